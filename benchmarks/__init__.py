@@ -1,0 +1,1 @@
+"""Measurements too long or too sensitive to noise for the test suite."""

@@ -1,0 +1,36 @@
+"""What a job's child does. Each task is a module with `run(job, progress)`."""
+
+from importlib import import_module
+from typing import Any, Optional, Protocol
+
+from hil.protocol.job import InferTask, Job
+from hil.protocol.stability import StabilityTask
+from hil.protocol.timing import LatencyTask, ThreadScalingTask
+from hil.protocol.zero_copy import ZeroCopyTask
+
+MODULES = {
+    InferTask: "hil.agent.tasks.infer",
+    ThreadScalingTask: "hil.agent.tasks.thread_scaling",
+    LatencyTask: "hil.agent.tasks.latency",
+    StabilityTask: "hil.agent.tasks.stability",
+    ZeroCopyTask: "hil.agent.tasks.zero_copy",
+}
+
+
+class Progress(Protocol):
+    """The child's line to the agent. What was said before a crash or a hang is kept."""
+
+    @property
+    def cache_dir(self) -> str:
+        """A folder that outlives the job, for compiled graphs."""
+
+    def phase(self, name: str, timeout_s: Optional[float] = None) -> None:
+        """Begin a phase, or renew it, with a fresh deadline: by default the job's `timeout_s`."""
+
+    def report(self, **evidence: Any) -> None:
+        """Set fields of the job's evidence."""
+
+
+def execute(job: Job, progress: Progress) -> None:
+    """An exception makes the job `failed`, with its text as the error."""
+    import_module(MODULES[type(job.task)]).run(job, progress)

@@ -1,0 +1,1 @@
+"""Private: pure functions from an expectation and an observation to a verdict."""

@@ -1,0 +1,43 @@
+"""The `hil` command. Each subcommand is a module of this package with a function, or a Typer app, named `command`."""
+
+import json
+import sys
+from importlib import import_module
+
+import typer
+
+from hil import __version__
+from hil.cli.common import Exit
+from hil.errors import HilError, LabFault
+from hil.text import printable
+
+COMMANDS = ("init", "run", "inspect", "explain", "bisect", "layers", "boards", "doctor")
+COMMANDS += ("report", "approve", "compare", "gate", "bundle")
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments == ["--version"]:
+        print(f"hil {__version__}")
+        return
+    try:
+        _app(arguments)(prog_name="hil")
+    except HilError as error:
+        status = Exit.LAB_FAULT if isinstance(error, LabFault) else Exit.USAGE
+        if "--json" in arguments:
+            print(json.dumps({"status": "lab-fault" if status is Exit.LAB_FAULT else "error", "error": str(error)}))
+        print(f"hil: {printable(str(error))}", file=sys.stderr)
+        sys.exit(status)
+
+
+def _app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(help="Check TensorFlow Lite models on real boards.")(lambda: None)
+    # Importing only the command that was asked for keeps the quick ones quick.
+    for name in [name for name in COMMANDS if [name] == arguments[:1]] or COMMANDS:
+        command = import_module(f"hil.cli.{name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app

@@ -1,0 +1,29 @@
+"""Options, exit statuses and output that every command shares."""
+
+import json
+from collections.abc import Sequence
+from enum import IntEnum
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from hil.text import printable
+
+
+class Exit(IntEnum):
+    GOOD = 0
+    FINDING = 1
+    USAGE = 2
+    LAB_FAULT = 3
+    INCONCLUSIVE = 4
+
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+Boards = Annotated[Path | None, typer.Option("--boards", help="Inventory file or folder. Default: this machine.")]
+BoardName = Annotated[str | None, typer.Option("--board", help="The board to use, by its name in the inventory.")]
+
+
+def finish(status: Exit, *, as_json: bool, data: dict[str, Any], lines: Sequence[str]) -> NoReturn:
+    print(json.dumps(data, indent=2) if as_json else printable("\n".join(lines)))
+    raise typer.Exit(status)

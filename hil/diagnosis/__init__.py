@@ -1,0 +1,1 @@
+"""Private: from model files, evidence and logs to causes and remedies."""

@@ -1,0 +1,61 @@
+"""Evidence: everything that a board observed during one job, however far the job got."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, Optional, Union
+
+from hil.protocol.board import BoardInfo, BoardState
+from hil.protocol.files import Outputs
+from hil.protocol.placement import Placement
+from hil.protocol.stability import StabilityMeasurement
+from hil.protocol.timing import LatencyMeasurement, ThreadScalingMeasurement
+from hil.protocol.zero_copy import ZeroCopyMeasurement
+
+Status = Literal["ok", "failed", "crashed", "timeout"]
+Measurement = Union[ThreadScalingMeasurement, LatencyMeasurement, StabilityMeasurement, ZeroCopyMeasurement]
+
+
+@dataclass(frozen=True)
+class Engine:
+    kind: str  # c, wheel or benchmark_model
+    version: str
+    library: str
+
+
+@dataclass(frozen=True)
+class DelegateOutcome:
+    name: str
+    # `dropped`: optional and failed. `undone`: applied, then removed by a later delegate's rollback.
+    state: Literal["applied", "not-created", "failed", "dropped", "undone"]
+    status: Optional[int] = None  # TfLiteStatus of ModifyGraphWithDelegate
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class OpTiming:
+    subgraph: int
+    node: int
+    op: str
+    mean_ms: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    status: Status = "ok"
+    phase: str = "start"  # the last one begun: load, delegate:NAME, allocate, first-invoke, invoke, close...
+    phase_ms: Mapping[str, float] = field(default_factory=dict)
+    error: str = ""  # TFLite's own message where it gave one
+    signal: Optional[str] = None
+    engine: Optional[Engine] = None
+    delegates: tuple[DelegateOutcome, ...] = ()
+    placement: Optional[Placement] = None  # only after a good invoke
+    unresolved_ops: Optional[tuple[str, ...]] = None  # None when the job ended before that was known
+    outputs: tuple[Outputs, ...] = ()  # one for each sample
+    invoke_ms: tuple[float, ...] = ()  # every invoke after the first
+    op_timings: tuple[OpTiming, ...] = ()
+    measurement: Optional[Measurement] = None
+    log: str = ""  # stdout and stderr of the job's child
+    kernel_log: Optional[str] = None
+    console: Optional[str] = None
+    board: Optional[BoardInfo] = None
+    state: Optional[BoardState] = None

@@ -1,0 +1,54 @@
+"""A job: one model, one delegate chain and one thing to do with them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Optional, Union
+
+from hil.protocol.files import Blob, BoardFile, Sample
+from hil.protocol.stability import StabilityTask
+from hil.protocol.timing import LatencyTask, ThreadScalingTask, Tuning
+from hil.protocol.zero_copy import ZeroCopyTask
+
+
+@dataclass(frozen=True)
+class DelegateSpec:
+    name: str
+    kind: str = "external"  # or xnnpack, neutron, vx, qnn, hexagon, gpu, nnapi
+    library: Optional[BoardFile] = None  # None when the TFLite library itself has the delegate
+    options: Mapping[str, str] = field(default_factory=dict)
+    exclude_nodes: tuple[int, ...] = ()
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class CustomOp:
+    name: str
+    library: BoardFile
+    symbol: str  # a function without arguments that returns the op's TfLiteRegistration
+
+
+@dataclass(frozen=True)
+class InferTask:
+    """Run every sample in order through one interpreter and keep the outputs."""
+
+    timed_runs: int = 0  # further invokes, only for `Evidence.invoke_ms`
+    profile: bool = False  # fill `Evidence.op_timings` where the library has a profiler
+
+
+Task = Union[InferTask, ThreadScalingTask, LatencyTask, StabilityTask, ZeroCopyTask]
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Blob
+    samples: tuple[Sample, ...]
+    delegates: tuple[DelegateSpec, ...] = ()
+    task: Task = field(default_factory=InferTask)
+    threads: int = 1
+    signature: Optional[str] = None
+    custom_ops: tuple[CustomOp, ...] = ()
+    timeout_s: float = 60.0  # for each phase
+    first_invoke_timeout_s: float = 300.0
+    env: Mapping[str, str] = field(default_factory=dict)  # set in the child, before any library is loaded
+    library: Optional[BoardFile] = None  # the board's session fills this in from the inventory
+    tuning: Tuning = field(default_factory=Tuning)

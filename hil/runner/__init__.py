@@ -1,0 +1,1 @@
+"""Private: one case from start to end: lease, reference, run, retry, judge."""

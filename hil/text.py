@@ -1,0 +1,31 @@
+"""Small helpers for messages."""
+
+import difflib
+import re
+from collections.abc import Iterable
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that text from a board or a model cannot drive a terminal or break XML."""
+    return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], text.replace("\r\n", "\n"))
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """The sentence to put after "unknown ...": the nearest name, or else all of them."""
+    by_folded = {name.casefold(): name for name in known}
+    if close := difflib.get_close_matches(word.casefold(), by_folded, n=1):
+        return f"Did you mean '{by_folded[close[0]]}'?"
+    return f"Choose from: {', '.join(sorted(by_folded.values()))}." if by_folded else "There are none to choose from."
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def table(rows: Iterable[Iterable[object]]) -> list[str]:
+    """Left-aligned columns."""
+    cells = [[printable(str(cell)).replace("\n", " ") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
