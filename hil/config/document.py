@@ -1,0 +1,139 @@
+"""A YAML file, checked against a schema, with errors that name the line."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from hil.config import secrets
+from hil.config.encoding import read_text
+from hil.config.parser import ParseError, Table, parse
+from hil.errors import UsageError
+from hil.text import did_you_mean
+
+Schema = TypeVar("Schema", bound=BaseModel)
+Location = Sequence[str | int]
+FORMAT_VERSION = 1
+_WANTED = {
+    "model_type": "keys and values",
+    "model_attributes_type": "keys and values",
+    "dict_type": "keys and values",
+    "mapping_type": "keys and values",
+    "list_type": "a list",
+    "tuple_type": "a list",
+    "string_type": "one value",
+    "path_type": "a path",
+    "int_parsing": "a whole number",
+    "int_type": "a whole number",
+    "float_parsing": "a number, such as 1.5",
+    "float_type": "a number",
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+}
+
+
+@dataclass(frozen=True)
+class Document:
+    """`data` is without its `version` key, which `read` has checked."""
+
+    path: Path | None  # None for values given in Python
+    data: dict[str, Any]
+
+    def validate(self, schema: type[Schema], data: Any = None, at: Location = ()) -> Schema:
+        """Check `data`, by default the whole file. `at` is where in the file it came from."""
+        data = self.data if data is None else data
+        try:
+            return schema.model_validate(data, context={"folder": self.path.absolute().parent if self.path else ""})
+        except ValidationError as error:
+            location, message = _explain(error.errors(), data)
+            raise self.error((*at, *location), message, line=line_of(data, location)) from None
+
+    def error(self, at: Location, message: str, line: int | None = None) -> UsageError:
+        place = [f"{self.path}:{line or line_of(self.data, at) or 1}"] if self.path else []
+        keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key:.80}" for key in at).lstrip(".")
+        return UsageError(secrets.redact(": ".join(filter(None, [*place, keys, message]))))
+
+
+def read(path: Path) -> Document:
+    try:
+        data = parse(read_text(path))
+    except ParseError as error:
+        raise UsageError(secrets.redact(f"{path}:{error.line}: {error}")) from None
+    if not isinstance(data, Table):
+        problem = "the file is empty" if data is None else "expected keys and values"
+        raise UsageError(f"{path}:1: {problem}. Start it with 'version: {FORMAT_VERSION}'.")
+    document = Document(path, data)
+    version = data.pop("version", str(FORMAT_VERSION))
+    if str(version).strip() not in (f"{FORMAT_VERSION}", f"{FORMAT_VERSION}.0"):
+        message = f"this hil reads version {FORMAT_VERSION}, not '{version!s:.20}'. Correct it, or upgrade hil."
+        raise document.error(["version"], message, line=data.lines["version"])
+    return document
+
+
+def load(path: Path, schema: type[Schema]) -> Schema:
+    return read(path).validate(schema)
+
+
+def line_of(data: Any, location: Location) -> int | None:
+    """The line of the deepest part of `location` that the data has."""
+    line = None
+    for key in location:
+        if not _has(data, key):
+            break
+        line = getattr(data, "lines", {}).get(key, line)
+        data = data[key]
+    return line
+
+
+def _has(data: Any, key: str | int) -> bool:
+    if isinstance(data, Mapping):
+        return key in data
+    return isinstance(data, list | tuple) and isinstance(key, int) and key < len(data)
+
+
+def _explain(errors: list[ErrorDetails], data: Any) -> tuple[Location, str]:
+    """Pick one error: the first, or where a value matched no choice of a union, the choice that got furthest."""
+    located = [(_location(error, data), error) for error in errors]
+    first = located[0][0]
+    rivals = [pair for pair in located if pair[0][: len(first)] == first]
+    location, error = max(rivals, key=lambda pair: (not pair[1]["type"].endswith("_type"), len(pair[0])))
+    return location, _message(error, secret=any(secrets.SECRET_NAME.search(str(key)) for key in location))
+
+
+def _location(error: ErrorDetails, data: Any) -> tuple[str | int, ...]:
+    """Pydantic's location without the names that it gives to a union's choices."""
+    keys = (*error["loc"], error["ctx"]["key"]) if error["type"] == "at_key" else error["loc"]
+    location = []
+    for key in keys:
+        if _has(data, key):
+            location.append(key)
+            data = data[key]
+    return tuple(location)
+
+
+def _message(error: ErrorDetails, secret: bool) -> str:
+    kind, value = error["type"], error["input"]
+    if kind == "missing":
+        return f"the key '{error['loc'][-1]}' is missing. Add it."
+    if kind in ("at_key", "value_error"):
+        return error["msg"].removeprefix("Value error, ")
+    found = _describe(value, secret)
+    if kind == "literal_error" and isinstance(value, str):
+        choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        return f"{found} is not known. {did_you_mean(value, choices)}"
+    if kind in _WANTED:
+        return f"expected {_WANTED[kind]}, found {found}."
+    return f"{error['msg'].removeprefix('Input ')}, found {found}."
+
+
+def _describe(value: object, secret: bool) -> str:
+    if isinstance(value, Mapping):
+        return "keys and values"
+    if isinstance(value, list | tuple):
+        return "a list" if value else "an empty list"
+    if value is None:
+        return "nothing"
+    return "another value" if secret else f"'{secrets.redact(str(value)):.60}'"

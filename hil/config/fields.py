@@ -1,0 +1,118 @@
+"""The base class and field types of every schema."""
+
+import os
+import re
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from pathlib import Path
+from types import UnionType
+from typing import Annotated, Any, ClassVar, Union, get_args, get_origin
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
+from pydantic_core import PydanticCustomError
+
+from hil.errors import UsageError
+from hil.protocol.files import Blob, BoardFile
+from hil.text import did_you_mean
+
+
+def problem_at(key: str, message: str) -> PydanticCustomError:
+    """For a model's validator to raise, so that the error points at one of its keys."""
+    return PydanticCustomError("at_key", "{message}", {"key": key, "message": message})
+
+
+class Strict(BaseModel):
+    """Unknown keys are errors, a key without a value takes its default, and one value will do for a list."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, protected_namespaces=()
+    )
+    short_form: ClassVar[str | None] = None  # the key that a bare value stands for
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if cls.short_form and isinstance(data, str):
+            data = {cls.short_form: data}
+        if not isinstance(data, Mapping):
+            return data
+        is_list = _keys(cls)
+        for key in data:
+            if key not in is_list:
+                raise problem_at(str(key), f"unknown key '{key}'. {did_you_mean(str(key), is_list)}")
+        given = {key: value for key, value in data.items() if value is not None}
+        return {
+            key: [value] if is_list[key] and isinstance(value, str | int) else value for key, value in given.items()
+        }
+
+
+@cache
+def _keys(schema: type[Strict]) -> dict[str, bool]:
+    return {field.alias or name: _is_list(field.annotation) for name, field in schema.model_fields.items()}
+
+
+def _is_list(annotation: Any) -> bool:
+    if get_origin(annotation) in (Union, UnionType):
+        return all(_is_list(choice) for choice in get_args(annotation) if choice is not type(None))
+    if get_origin(annotation) is Annotated:
+        return _is_list(get_args(annotation)[0])
+    return get_origin(annotation) in (tuple, list, set, frozenset)
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a NUL character")
+    folder = (info.context or {}).get("folder", "")
+    return Path(os.path.abspath(os.path.join(folder, os.path.expanduser(path))))
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.+= -]{0,127}", name) or name.endswith(" "):
+        raise ValueError(f"'{name:.60}' is not a usable name. Use up to 128 letters, digits, spaces and . _ + = -")
+    return name
+
+
+HostPath = Annotated[Path, AfterValidator(_beside_the_file)]
+Name = Annotated[str, AfterValidator(_check_name)]
+
+
+class Push(Strict):
+    push: HostPath
+
+
+BoardPath = str | Push
+
+
+def board_file(path: BoardPath) -> BoardFile:
+    return path if isinstance(path, str) else file_blob(path.push)
+
+
+def file_blob(path: Path) -> Blob:
+    """Hashes a file once for as long as it stays unchanged."""
+    try:
+        status = path.stat()
+        if not path.is_file():
+            raise UsageError(f"{path}: not a file. Check the path.")
+        return _hashed(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+
+
+@lru_cache(maxsize=1024)
+def _hashed(path: Path, _stamp: tuple[int, ...]) -> Blob:
+    return Blob.of_file(path)
+
+
+_SOC_SPELLINGS = {
+    "imx95": "imx95",
+    "imx8mp": "imx8mp",
+    "imx8mplus": "imx8mp",
+    "imx8m+": "imx8mp",
+    "snapdragon": "snapdragon",
+    "host": "host",
+}
+
+
+def soc_name(text: str) -> str:
+    """The built-in SoC that `i.MX 95` or `IMX8M-Plus` means. Any other name is a profile's and stays as it is."""
+    return _SOC_SPELLINGS.get(re.sub(r"[\s._-]", "", text).lower(), text)
