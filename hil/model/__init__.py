@@ -1,0 +1,7 @@
+"""Reads .tflite files without running them."""
+
+from hil.model.flat import ModelError
+from hil.model.graph import Converter, Entry, Operator, Signature, Subgraph, Tensor
+from hil.model.model import Model
+
+__all__ = ["Converter", "Entry", "Model", "ModelError", "Operator", "Signature", "Subgraph", "Tensor"]
