@@ -1,7 +1,19 @@
-"""Timed tasks and what they measure."""
+"""Timed tasks and what they measure.
+
+`contention` is always the share of wall time, from 0 to 1, in which a thread of the job was ready to run and was not
+given a core. It is None where the kernel does not count it.
+"""
 
 from dataclasses import dataclass
 from typing import Optional
+
+from hil.protocol.files import Blob, Sample
+
+QUIET_CONTENTION = 0.15
+
+
+def is_disturbed(contention: Optional[float]) -> bool:
+    return contention is not None and contention > QUIET_CONTENTION
 
 
 @dataclass(frozen=True)
@@ -11,11 +23,22 @@ class Tuning:
     cores: tuple[int, ...] = ()
     governor: Optional[str] = None
     cool_to_c: Optional[float] = None
+    cool_timeout_s: float = 120.0
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A model other than the job's own, with inputs that suit it."""
+
+    model: Blob
+    samples: tuple[Sample, ...]
 
 
 @dataclass(frozen=True)
 class ThreadScalingTask:
     threads: tuple[int, ...] = (1, 2)
+    rounds: int = 10  # disturbed ones are repeated, up to as many again
+    round_s: float = 0.08  # for each thread count
 
 
 @dataclass(frozen=True)
@@ -24,23 +47,33 @@ class ThreadRound:
     threads: int
     median_ms: float
     cpu_over_wall: Optional[float] = None
+    threads_started: Optional[int] = None  # by this interpreter and its delegates
+    worker_share: Optional[float] = None  # of the CPU time: what threads other than the caller used
+    contention: Optional[float] = None
 
 
 @dataclass(frozen=True)
 class ThreadScalingMeasurement:
-    rounds: tuple[ThreadRound, ...]
+    rounds: tuple[ThreadRound, ...]  # none for a count above `usable_cores`
     usable_cores: float
+    mixed_cores: bool = False  # the job was free to run on both fast and slow cores
 
 
 @dataclass(frozen=True)
 class LatencyTask:
     runs: int = 100
     compare_with_cpu: bool = False
+    duration_s: float = 1.0  # more runs are made until this has passed
+    cpu_workload: Optional[Workload] = None  # what the CPU runs, when the job's model is compiled for an accelerator
 
 
 @dataclass(frozen=True)
 class LatencyMeasurement:
-    samples_ms: tuple[float, ...]
+    samples_ms: tuple[float, ...]  # in the order taken; evenly thinned when there were thousands
     startup_ms: float
     first_invoke_ms: float
     cpu_samples_ms: tuple[float, ...] = ()
+    contention: Optional[float] = None
+    cpu_contention: Optional[float] = None
+    startup_contention: Optional[float] = None  # up to the end of the first invoke
+    mixed_cores: bool = False
