@@ -1,0 +1,1 @@
+"""Android devices, which have no Python: jobs run through TFLite's own benchmark_model."""

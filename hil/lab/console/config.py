@@ -1,0 +1,32 @@
+"""The inventory's `serial:` key."""
+
+from urllib.parse import urlsplit
+
+from pydantic import Field, PositiveInt, SecretStr, field_validator
+
+from hil.config import Strict
+from hil.config.secrets import register
+
+
+class SerialConfig(Strict):
+    short_form = "url"
+
+    url: str = Field(min_length=1)  # a device, or any pyserial URL
+    baud: PositiveInt = 115200
+    user: str = "root"
+    password: SecretStr | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _names_a_port(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme in ("socket", "rfc2217") and not (parts.hostname and parts.port):
+            raise ValueError(f"write the address as {parts.scheme}://HOST:PORT")
+        return url
+
+    @field_validator("password")
+    @classmethod
+    def _stays_secret(cls, password: SecretStr | None) -> SecretStr | None:
+        if password:
+            register(password.get_secret_value())
+        return password

@@ -1,0 +1,5 @@
+"""Boards that a labgrid coordinator hands out."""
+
+from hil.lab.labgrid.config import LabgridConfig
+
+__all__ = ["LabgridConfig"]

@@ -1,0 +1,17 @@
+"""The inventory's `labgrid:` key."""
+
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
+from hil.config import Strict
+
+# The coordinator's own rules, checked here so that a mistake gets a file and a line.
+TagKey = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]+$")]
+TagValue = Annotated[str, StringConstraints(pattern=r"^[^\s=]+$")]
+
+
+class LabgridConfig(Strict):
+    tags: dict[TagKey, TagValue] = Field(min_length=1)  # `name: PLACE` asks for one place
+    coordinator: str | None = None  # HOST:PORT; by default labgrid's own LG_COORDINATOR
+    client: str = "labgrid-client"  # installed in an environment of its own
