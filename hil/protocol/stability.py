@@ -15,7 +15,8 @@ class StabilityTask:
     reloads: int = 8
     cpu_load: bool = True
     others: tuple[Workload, ...] = ()  # loaded at the same time as the job's model
-    repeatable: bool = True  # false when the model keeps state that cannot be reset, or draws random numbers
+    stateful: bool = False  # its answers repeat only on a fresh interpreter
+    random: bool = False  # its answers never repeat
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,103 @@
+"""Does the model keep its answers, its memory and its speed over many runs, reloads and in company?"""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, cast
+
+from pydantic import Field
+
+from hil.checks.observation import Observation
+from hil.checks.stability.answers import wrong_answers
+from hil.checks.stability.wear import (
+    MIN_POINTS,
+    descriptor_leak,
+    growth,
+    is_brief,
+    memory_leak,
+    slowdown,
+    slowdown_cause,
+)
+from hil.checks.timed import Timed, board_state, measured
+from hil.checks.verdict import Verdict
+from hil.config import HostPath
+from hil.model import Model
+from hil.protocol.job import Job
+from hil.protocol.stability import StabilityMeasurement, StabilityTask
+from hil.protocol.timing import Workload
+from hil.text import count
+
+_RANDOM_OPS = {"RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL", "STABLEHLO_RNG_BIT_GENERATOR"}
+
+
+class Expectation(Timed):
+    runs: Annotated[int, Field(ge=25, le=100_000_000)] = StabilityTask.runs
+    duration_s: Annotated[float, Field(ge=0, le=7 * 86400)] = StabilityTask.duration_s
+    reloads: Annotated[int, Field(ge=0, le=10_000)] = StabilityTask.reloads
+    cpu_load: bool = StabilityTask.cpu_load
+    alongside: Annotated[tuple[HostPath, ...], Field(max_length=32)] = ()
+    max_steps: Annotated[int, Field(ge=0)] = 0
+    max_rel: Annotated[float, Field(ge=0)] = 1e-5
+    max_leak_kib_per_run: Annotated[float, Field(gt=0)] = 0.5
+    max_leak_kib_per_reload: Annotated[float, Field(gt=0)] = 128.0
+    max_slowdown: Annotated[float, Field(gt=1)] = 1.5
+
+
+def job(expectation: Expectation, base: Job, model: Model, others: Sequence[Workload] = ()) -> Job:
+    """`others` are the models of `expectation.alongside`."""
+    ops = {operator.name for subgraph in model.subgraphs for operator in subgraph.operators}
+    task = StabilityTask(
+        runs=expectation.runs,
+        duration_s=expectation.duration_s,
+        reloads=expectation.reloads,
+        cpu_load=expectation.cpu_load,
+        others=tuple(others),
+        stateful=model.is_stateful,
+        random=bool(ops & _RANDOM_OPS),
+    )
+    return expectation.timed_job(base, task)
+
+
+def judge(expectation: Expectation, seen: Observation) -> Verdict:
+    taken = measured(seen, StabilityMeasurement)
+    soak = [window.usage for window in taken.windows]
+    slower = slowdown(taken.windows)
+    found = (
+        wrong_answers(taken, expectation.max_steps, expectation.max_rel),
+        memory_leak(soak, "run", expectation.max_leak_kib_per_run)
+        or memory_leak(taken.reloads, "reload", expectation.max_leak_kib_per_reload),
+        descriptor_leak(soak, "run") or descriptor_leak(taken.reloads, "reload"),
+        slowdown_cause(taken.windows, slower.value) if slower.low > expectation.max_slowdown else None,
+    )
+    figures = {
+        "runs": float(taken.runs),
+        "slowdown": slower.value,
+        "leak_kib_per_run": growth([(usage.count, usage.memory_kib) for usage in soak]),
+    }
+    details = (*_coverage(taken, cast(StabilityTask, seen.job.task)), *board_state(seen))
+    if causes := tuple(cause for cause in found if cause):
+        return Verdict("fail", " ".join(cause.message for cause in causes), causes, details, figures)
+    if slower.value > expectation.max_slowdown and not is_brief(taken.windows):
+        summary = f"too noisy to judge: late runs took {slower.value:.2f} times as long as early ones"
+        return Verdict("inconclusive", summary, (), details, figures)
+    summary = f"steady over {count(taken.runs, 'run')} and {count(len(taken.reloads), 'reload')}"
+    return Verdict("pass", summary, (), details, figures)
+
+
+def _coverage(taken: StabilityMeasurement, task: StabilityTask) -> Iterator[str]:
+    """What ran, and what a pass therefore does not show."""
+    yield f"stages: {', '.join(taken.stages)}"
+    if taken.windows:
+        first, last = taken.windows[0].usage, taken.windows[-1].usage
+        yield f"memory: {first.memory_kib} to {last.memory_kib} KiB"
+        yield f"descriptors: {first.descriptors} to {last.descriptors}"
+    if is_brief(taken.windows):
+        yield "slow-down: the run was too brief for heat to show; raise `runs` or `duration_s`"
+    if task.random:
+        yield "drift: not collected, as the model draws random numbers"
+    elif task.stateful:
+        yield "drift: compared only between fresh interpreters, as the model keeps state"
+    if len(taken.reloads) < MIN_POINTS:
+        yield f"leaks across reloads: not collected, as it takes {MIN_POINTS} reloads"
+    if taken.cold_start_ms is None or taken.warm_start_ms is None:
+        yield "graph cache: no delegate has one"
+    else:
+        yield f"graph cache: start-up took {taken.cold_start_ms:.1f} ms cold and {taken.warm_start_ms:.1f} ms warm"

@@ -1,0 +1,62 @@
+"""Outputs that froze or changed. One fault tends to spoil every later stage, so only the first is named."""
+
+from hil.diagnosis.cause import Cause
+from hil.protocol.stability import Difference, StabilityMeasurement
+
+_TO_VENDOR = "Try the chain without the accelerator to confirm, then send the vendor a `hil bundle` of this case."
+
+
+def wrong_answers(taken: StabilityMeasurement, max_steps: int, max_rel: float) -> Cause | None:
+    beyond = [
+        one for one in taken.differences if one.size is None or one.size > (max_steps if one.integer else max_rel)
+    ]
+    for stage in taken.stages:
+        if taken.freeze and taken.freeze.stage == stage and stage != "together":
+            return _frozen(f"From {taken.freeze.where} on, different inputs gave the same output.")
+        if changed := [one for one in beyond if one.stage == stage]:
+            if not taken.responds and stage == "reload":
+                return _frozen("Every input gave the output of the first one that the interpreter saw.")
+            return _changed(changed)
+    if not taken.responds:
+        return Cause(
+            "reference-constant",
+            "Every input gave the same output from the start, so a freeze could not have shown.",
+            "Give the case at least two `inputs:` that the model answers differently. If `parity` shows that it "
+            "does so on the CPU, the delegate's output is stuck.",
+        )
+    return None
+
+
+def _frozen(message: str) -> Cause:
+    return Cause("output-frozen", message, f"The driver has stopped computing without an error. {_TO_VENDOR}")
+
+
+def _changed(changed: list[Difference]) -> Cause:
+    first, evidence = changed[0], tuple(map(_describe, changed))
+    if first.stage == "cache":
+        return Cause(
+            "cache-mismatch",
+            f"The answers depend on the graph cache: {evidence[0]}.",
+            "Delete the cache file, and give each model a path of its own: a delegate may load any file that it "
+            "finds there without checking which model it was compiled from.",
+            evidence,
+        )
+    if first.stage == "together":
+        return Cause(
+            "models-interfere",
+            f"With several models loaded, {evidence[0]}.",
+            "Run each model in a process of its own, and report it to the delegate's vendor.",
+            evidence,
+        )
+    if first.size is None:
+        return Cause("output-nan", f"For the same input, {evidence[0]}.", _TO_VENDOR, evidence)
+    tolerance = f"{'max_steps' if first.integer else 'max_rel'}: {first.size * (1 if first.integer else 1.01):.3g}"
+    remedy = f"If the delegate is known not to repeat itself exactly, `{tolerance}` allows this. {_TO_VENDOR}"
+    return Cause("output-drift", f"For the same input, {evidence[0]}.", remedy, evidence)
+
+
+def _describe(one: Difference) -> str:
+    if one.size is None:
+        return f"output '{one.output}' changed at {one.where}, and became NaN, infinite or of another size"
+    size = f"{one.size:g} step{'' if one.size == 1 else 's'}" if one.integer else f"{one.size:.3g} of its largest value"
+    return f"output '{one.output}' changed at {one.where}, by up to {size}"

@@ -1,0 +1,151 @@
+"""Do more threads make the model faster?
+
+Timings are trusted only from rounds in which the job had the cores to itself. Whether the threads were used at all
+is read from the threads started and the CPU time they took, which hold on a busy machine too.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median
+from typing import Annotated, NamedTuple
+
+from pydantic import Field, field_validator
+
+from hil.checks.observation import Observation
+from hil.checks.statistics import MIN_VALUES, Interval, quantile_interval
+from hil.checks.timed import Timed, board_state, measured, share
+from hil.checks.verdict import Verdict
+from hil.diagnosis.cause import Cause
+from hil.model import Model
+from hil.protocol.job import Job
+from hil.protocol.timing import ThreadRound, ThreadScalingMeasurement, ThreadScalingTask, is_disturbed
+from hil.text import count, table
+
+_IDLE_WORKERS = 0.01  # share of the CPU time
+_NO_GAIN = 0.1  # in the workers' share of the CPU time; a second busy thread adds 0.5
+
+
+class Expectation(Timed):
+    threads: Annotated[tuple[Annotated[int, Field(ge=1, le=1024)], ...], Field(max_length=16)] = (1, 2)
+    min_speedup: Annotated[float, Field(gt=0)] = 1.1  # of the most threads over the fewest
+    rounds: Annotated[int, Field(ge=MIN_VALUES, le=1000)] = ThreadScalingTask.rounds
+
+    @field_validator("threads")
+    @classmethod
+    def _two_counts(cls, threads: tuple[int, ...]) -> tuple[int, ...]:
+        if len(set(threads)) < 2:
+            raise ValueError("give at least two different thread counts, such as [1, 2]")
+        return tuple(sorted(set(threads)))
+
+
+class _Pair(NamedTuple):
+    few: ThreadRound
+    many: ThreadRound
+
+    @property
+    def speedup(self) -> float:
+        return self.few.median_ms / max(self.many.median_ms, 1e-6)
+
+    @property
+    def quiet(self) -> bool:
+        return not any(is_disturbed(one.contention) for one in self)
+
+
+def job(expectation: Expectation, base: Job, model: Model) -> Job:
+    task = ThreadScalingTask(expectation.threads, expectation.rounds)
+    return expectation.timed_job(replace(base, samples=base.samples[:1]), task)
+
+
+def judge(expectation: Expectation, seen: Observation) -> Verdict:
+    measurement = measured(seen, ThreadScalingMeasurement)
+    few, many = expectation.threads[0], expectation.threads[-1]
+    details = (*_table(measurement.rounds), *board_state(seen, measurement.mixed_cores))
+    if many > measurement.usable_cores:
+        summary = f"too few cores: {many} threads were asked for, and the job can use {measurement.usable_cores:g}"
+        return Verdict("inconclusive", summary, details=details)
+    by_key = {(one.round, one.threads): one for one in measurement.rounds}
+    pairs = [
+        _Pair(by_key[n, few], one) for (n, threads), one in by_key.items() if threads == many and (n, few) in by_key
+    ]
+    if not pairs:
+        return Verdict("inconclusive", f"no round timed both {few} and {many} threads", details=details)
+    quiet = [pair for pair in pairs if pair.quiet]
+    counted = quiet if len(quiet) >= MIN_VALUES else pairs
+    speedup = quantile_interval([pair.speedup for pair in counted])
+    figures = {"speedup": speedup.value, "speedup_low": speedup.low, "speedup_high": speedup.high}
+    found = f"{speedup.value:.2f}x from {few} to {many} threads (95%: {speedup.low:.2f} to {speedup.high:.2f})"
+    if (cpu_over_wall := _median_of([pair.many.cpu_over_wall for pair in counted])) is not None:
+        figures["cpu_over_wall"] = cpu_over_wall
+        found += f", CPU/wall {cpu_over_wall:.2f}"
+    return replace(_decide(expectation, seen.job, pairs, speedup, found), details=details, figures=figures)
+
+
+def _decide(expectation: Expectation, job: Job, pairs: Sequence[_Pair], speedup: Interval, found: str) -> Verdict:
+    wanted = expectation.min_speedup
+    if sign := _sign_of_ignored_threads(pairs):
+        return Verdict("fail", f"threads are ignored: {found}", (_ignored(sign, found, job),))
+    quiet = [pair for pair in pairs if pair.quiet]
+    if len(quiet) < MIN_VALUES:
+        return Verdict("inconclusive", f"too noisy: only {len(quiet)} of {count(len(pairs), 'round')} ran undisturbed")
+    if speedup.low >= wanted:
+        return Verdict("pass", found)
+    # To blame the model takes more: 99%, after giving back whatever time the threads spent waiting for a core.
+    generous = [pair.speedup / (1 - (pair.many.contention or 0.0)) for pair in quiet]
+    if quantile_interval(generous, confidence=0.99).high < wanted:
+        return Verdict("fail", f"{found}; expected at least {wanted:g}x", (_poor(found, wanted),))
+    return Verdict("inconclusive", f"too noisy to tell from {wanted:g}x: {found}")
+
+
+def _sign_of_ignored_threads(pairs: Sequence[_Pair]) -> str | None:
+    gains, shares, extra_threads = [], [], []
+    for few, many in pairs:
+        if few.worker_share is None or many.worker_share is None:
+            return None
+        gains.append(many.worker_share - few.worker_share)
+        shares.append(many.worker_share)
+        extra_threads.append((many.threads_started or 0) - (few.threads_started or 0))
+    few, many = pairs[0]
+    if max(extra_threads) <= 0 and median(gains) < _NO_GAIN:
+        started = count(many.threads_started or 0, "worker")
+        return f"Asking for {many.threads} threads started {started}, no more than asking for {few.threads}."
+    if max(shares) < _IDLE_WORKERS:
+        return f"Asking for {many.threads} threads started workers, but the calling thread did all the work."
+    return None
+
+
+def _ignored(sign: str, found: str, job: Job) -> Cause:
+    fixed = [delegate.name for delegate in job.delegates if "num_threads" in delegate.options]
+    remedy = (
+        f"Remove the num_threads option of {fixed[0]}, which overrides the thread count."
+        if fixed
+        else "Give the thread count when the interpreter and its delegates are created: XNNPACK sizes its pool then, "
+        "and a later setting never reaches it. A model that runs on an accelerator, or has only small or "
+        "single-threaded ops, cannot use threads: drop this check for it."
+    )
+    return Cause("threads-ignored", sign, remedy, (found,))
+
+
+def _poor(found: str, wanted: float) -> Cause:
+    return Cause(
+        "poor-scaling",
+        f"More threads gave less than {wanted:g}x on a quiet machine.",
+        "Look for ops that stay on one thread or on an accelerator, or a model too small to split. Pin the job to "
+        "cores of one size with `cores:`, or lower min_speedup.",
+        (found,),
+    )
+
+
+def _median_of(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return median(known) if known else None
+
+
+def _table(rounds: Sequence[ThreadRound]) -> list[str]:
+    rows = [("threads", "median ms", "CPU/wall", "workers started", "waiting for a core")]
+    for threads in sorted({one.threads for one in rounds}):
+        own = [one for one in rounds if one.threads == threads]
+        witnesses = (_median_of([one.cpu_over_wall for one in own]), _median_of([one.threads_started for one in own]))
+        cpu, started = ("not collected" if value is None else f"{value:.3g}" for value in witnesses)
+        waiting = share(_median_of([one.contention for one in own]))
+        rows.append((str(threads), f"{median(one.median_ms for one in own):.3f}", cpu, started, waiting))
+    return table(rows) if rounds else []

@@ -1,0 +1,52 @@
+"""What the timed checks share: the keys that steady a board, and the words for its state."""
+
+from dataclasses import replace
+from typing import Annotated, TypeVar
+
+from pydantic import Field
+
+from hil.checks.observation import Observation
+from hil.config import Strict
+from hil.errors import UsageError
+from hil.protocol.job import Job, Task
+from hil.protocol.timing import Tuning
+
+M = TypeVar("M")
+MIXED_CORES = "The job could run on both fast and slow cores. Pin it to one cluster with `cores:`."
+
+
+class Timed(Strict):
+    cores: tuple[Annotated[int, Field(ge=0, lt=1024)], ...] = ()
+    governor: Annotated[str, Field(pattern=r"^[a-z0-9_-]{1,32}$")] | None = None
+    cool_to_c: Annotated[float, Field(gt=0, lt=150)] | None = None
+    cool_timeout_s: Annotated[float, Field(gt=0, le=3600)] = Tuning.cool_timeout_s
+
+    def timed_job(self, base: Job, task: Task) -> Job:
+        return replace(base, task=task, tuning=Tuning(self.cores, self.governor, self.cool_to_c, self.cool_timeout_s))
+
+
+def measured(seen: Observation, kind: type[M]) -> M:
+    if not isinstance(seen.evidence.measurement, kind):
+        raise UsageError(f"the evidence holds no {kind.__name__}. Judge a check on the job that it asked for.")
+    return seen.evidence.measurement
+
+
+def board_state(seen: Observation, mixed_cores: bool = False) -> tuple[str, ...]:
+    state = seen.evidence.state
+    if state is None:
+        return ("board state: not collected",)
+    parts = {
+        "cores": ",".join(map(str, state.cores)),
+        "governor": state.governor,
+        "clocks": "/".join(map(str, state.clocks_mhz)) + " MHz" if state.clocks_mhz else None,
+        "temperature": None if state.temperature_c is None else f"{state.temperature_c:.1f} C",
+    }
+    return (
+        "board state: " + "; ".join(f"{name} {value or 'not collected'}" for name, value in parts.items()),
+        *(f"not set: {reason}" for reason in state.not_set),
+        *([MIXED_CORES] if mixed_cores else []),
+    )
+
+
+def share(value: float | None) -> str:
+    return "not collected" if value is None else f"{value:.0%}"
