@@ -1,7 +1,8 @@
 """Why something failed. Each code has an entry in docs/troubleshooting.md."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 Code = Literal[
     "bad-input",
@@ -27,11 +28,14 @@ Code = Literal[
     "lab-fault",
     "library-missing",
     "memory-leak",
+    "missing-constants",
     "models-interfere",
     "not-dma-buf",
     "nothing-delegated",
     "npu-fault",
+    "op-failed",
     "op-version",
+    "out-of-memory",
     "output-drift",
     "output-frozen",
     "output-mismatch",
@@ -60,3 +64,20 @@ class Cause:
     message: str
     remedy: str
     evidence: tuple[str, ...] = ()  # the log lines or figures that show it
+
+    @property
+    def see(self) -> str:
+        return f"docs/troubleshooting.md#{self.code}"
+
+    def as_json(self) -> dict[str, Any]:
+        return {**asdict(self), "see": self.see}
+
+
+def cause_lines(causes: Iterable[Cause]) -> list[str]:
+    """Causes as people read them: what happened, what shows it, and what to do."""
+    lines = []
+    for cause in causes:
+        lines.append(f"{cause.code}: {cause.message}")
+        lines += [f"  | {line}" for line in cause.evidence]
+        lines += [f"  Remedy: {cause.remedy}", f"  See {cause.see}"]
+    return lines

@@ -1,0 +1,59 @@
+"""`hil explain`: the causes in a pasted log."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from hil.cli.common import Exit, Json, finish
+from hil.diagnosis.cause import cause_lines
+from hil.diagnosis.explanation import Explanation, explain
+from hil.diagnosis.log import decode
+from hil.errors import UsageError
+from hil.text import count, table
+
+MAX_LOG_BYTES = 64 << 20
+_EXITS = {"harmless": Exit.GOOD, "fault": Exit.FINDING, "unknown": Exit.INCONCLUSIVE}
+
+
+def command(
+    log: Annotated[str, typer.Argument(help="stderr, logcat, benchmark_model or dmesg output; - reads stdin.")] = "-",
+    as_json: Json = False,
+) -> None:
+    """Say what went wrong in a log, and where the nodes ran."""
+    found = explain(decode(_read(log)))
+    data = {
+        "status": found.status,
+        "causes": [cause.as_json() for cause in found.causes],
+        "notes": [note.as_json() for note in found.notes],
+        "nodes_by_kernel": found.nodes_by_kernel,
+        "interpreters": found.interpreters,
+    }
+    finish(_EXITS[found.status], as_json=as_json, data=data, lines=_lines(found))
+
+
+def _read(path: str) -> bytes:
+    if path == "-" and sys.stdin.isatty():
+        print("Paste the log, then press Ctrl-D.", file=sys.stderr)
+    try:
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+            data = file.read(MAX_LOG_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}. Name a log file, or - for stdin.") from None
+    name = "the log" if path == "-" else path
+    if len(data) > MAX_LOG_BYTES:
+        raise UsageError(f"{name} is over the limit of {MAX_LOG_BYTES >> 20} MiB. Cut it down to the run in question.")
+    if data[4:8] == b"TFL3":
+        raise UsageError(f"{name} is a model, not a log. Use `hil inspect` for it.")
+    return data
+
+
+def _lines(found: Explanation) -> list[str]:
+    lines = cause_lines(found.causes) or ["Nothing in this log shows a fault."]
+    if found.nodes_by_kernel:
+        which = f"the last of {count(found.interpreters, 'interpreter')}" if found.interpreters > 1 else "the end"
+        lines += ["", f"Nodes, {'in' if found.interpreters > 1 else 'at'} {which}:"]
+        lines += [f"  {row}" for row in table(found.nodes_by_kernel.items())]
+    if found.notes:
+        lines += ["", "Worth knowing:", *cause_lines(found.notes)]
+    return lines

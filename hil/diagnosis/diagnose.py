@@ -1,0 +1,115 @@
+"""From the evidence of a job to its causes. What the interpreter reported outranks what was merely logged."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from hil.diagnosis import chain, custom_ops, inspection, remedies
+from hil.diagnosis.cause import Cause
+from hil.diagnosis.log import Log
+from hil.diagnosis.log_causes import Finding, in_order, log_findings, signature_findings
+from hil.diagnosis.log_placement import LogPlacement
+from hil.diagnosis.quantisation import degenerate_scales
+from hil.diagnosis.signatures import SIGNATURES, Role
+from hil.model import Model
+from hil.protocol.evidence import Evidence
+from hil.protocol.job import Job
+from hil.protocol.stability import StabilityMeasurement
+
+_FATAL = tuple(signature for signature in SIGNATURES if signature.fatal)
+_LAST_LINES = 3
+
+
+def diagnose(job: Job, evidence: Evidence, model: Model) -> tuple[Cause, ...]:
+    """Root cause first. Empty for a healthy run."""
+    idle = chain.idle_accelerator(job, evidence)
+    troubled = any(outcome.state != "applied" for outcome in evidence.delegates)
+    if evidence.status == "ok" and not idle and not troubled:
+        return fatal_warnings(evidence)
+    log = _log(evidence)
+    logged = [each for each in log_findings(log, LogPlacement(log).rollbacks) if each.role is not Role.NOTE]
+    told = chain.causes(job, evidence)
+    if idle:
+        told += [*inspection.why_not_taken(model, idle), chain.took_nothing(idle)]
+    if evidence.status != "ok":
+        told += [*_unresolved(evidence, told, logged), *_ending(job, evidence)]
+    causes = _merged(told, logged)
+    causes += _from_the_file(model, job, evidence, causes)
+    if evidence.status != "ok" and not causes:
+        return (_unknown(evidence),)
+    return causes
+
+
+def fatal_warnings(evidence: Evidence) -> tuple[Cause, ...]:
+    """What fails a run although it gave its outputs."""
+    return in_order(signature_findings(_log(evidence), _FATAL))
+
+
+def _log(evidence: Evidence) -> Log:
+    errors = [outcome.error for outcome in evidence.delegates] + [evidence.error]
+    # TFLite may have written the same errors to the log, where they are in order with everything else.
+    unlogged = [line for error in errors for line in error.splitlines() if line not in evidence.log]
+    return Log("\n".join((evidence.log, *dict.fromkeys(unlogged), evidence.kernel_log or "", evidence.console or "")))
+
+
+def _merged(told: list[Cause], logged: list[Finding]) -> tuple[Cause, ...]:
+    """The interpreter says what failed, and the log why: so specific lines come first, and symptoms last."""
+    known = {cause.code for cause in told}
+    if known & {"delegate-rollback", "delegate-order"}:
+        logged = [each for each in logged if each.cause.code not in ("unresolved-custom-op", "flex-op")]
+    if "delegate-missing" in known:
+        logged = [each for each in logged if each.cause.code != "delegate-failed"]
+    # Where both name the same fault, it keeps the interpreter's words and place and gains the log's lines.
+    findings = [Finding(Role.SYMPTOM, place - len(told), cause) for place, cause in enumerate(told)]
+    shared = ("delegate-failed", "delegate-rollback", "unresolved-custom-op", "flex-op", "crash")
+    findings += [
+        replace(each, role=Role.SYMPTOM) if each.cause.code in known & set(shared) else each for each in logged
+    ]
+    return in_order(findings)
+
+
+def _unresolved(evidence: Evidence, told: list[Cause], logged: list[Finding]) -> list[Cause]:
+    """An op that is unresolved only because its delegate failed is no cause of its own."""
+    codes = {cause.code for cause in told} | {each.cause.code for each in logged}
+    if codes & {"delegate-rollback", "delegate-order", "delegate-missing", "delegate-failed"}:
+        return []
+    return custom_ops.unresolved(evidence.unresolved_ops or ())
+
+
+def _ending(job: Job, evidence: Evidence) -> Iterator[Cause]:
+    where = f"in the phase '{evidence.phase}'"
+    measured = evidence.measurement
+    if isinstance(measured, StabilityMeasurement) and measured.stages[-1:] == ("together",):
+        message = f"The model ran well alone, and the job ended {where} once other models were loaded beside it."
+        yield Cause("models-interfere", message, "Run each model in a process of its own, and report it to the vendor.")
+    elif isinstance(measured, StabilityMeasurement) and measured.loads > 1:
+        where += f", on load {measured.loads} in one process; the first load worked"
+    if evidence.status == "crashed":
+        message = f"The process died{f' of {evidence.signal}' if evidence.signal else ''} {where}."
+        yield Cause("crash", message, remedies.CRASH, _last_lines(evidence.log))
+    elif evidence.status == "timeout":
+        key = "first_invoke_timeout_s" if evidence.phase == "first-invoke" else "timeout_s"
+        remedy = f"If it is only slow, raise `{key}` (now {getattr(job, key):g}). " + (
+            remedies.BISECT if job.delegates else "A loop in the model may never end for these inputs."
+        )
+        yield Cause("hang", f"The job passed its deadline {where}.", remedy, _last_lines(evidence.log))
+
+
+def _from_the_file(model: Model, job: Job, evidence: Evidence, found: tuple[Cause, ...]) -> tuple[Cause, ...]:
+    """What in the model lies behind the causes found so far."""
+    codes = {cause.code for cause in found}
+    more: list[Cause] = []
+    if codes & {"delegate-failed", "delegate-rollback"}:
+        more += degenerate_scales(model)
+    if evidence.board and codes & {"npu-fault", "version-mismatch", "delegate-failed", "unresolved-custom-op"}:
+        more += inspection.blockers(model, (evidence.board.soc,), job.delegates, None)
+    return tuple(cause for cause in more if cause.code not in codes)
+
+
+def _unknown(evidence: Evidence) -> Cause:
+    message = f"The job failed in the phase '{evidence.phase}', in a way that hil does not know."
+    lines = tuple(evidence.error.strip().splitlines()[:_LAST_LINES]) or _last_lines(evidence.log)
+    return Cause("unknown", message, "Read the error and the log; run it without delegates to narrow it down.", lines)
+
+
+def _last_lines(text: str) -> tuple[str, ...]:
+    return tuple(line.strip() for line in text[-720:].splitlines() if line.strip())[-_LAST_LINES:]

@@ -1,0 +1,137 @@
+"""What a model file alone says about how it will fare on a target."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from hil.diagnosis import custom_ops, op_versions, remedies, shapes
+from hil.diagnosis.cause import Cause
+from hil.diagnosis.quantisation import degenerate_scales, invalid_axes
+from hil.model import Model, Operator, dtypes
+from hil.protocol.job import DelegateSpec
+
+_NEUTRON_SOCS = ("imx95",)
+_WITHOUT_NEUTRON = ("imx8mp", "snapdragon")
+_NEED_FIXED_SHAPES = ("qnn", "hexagon", "gpu", "nnapi")
+_HEAVY_OPS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
+_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Target:
+    socs: Sequence[str]  # a profile, then those that it extends
+    delegates: Sequence[DelegateSpec]
+    runtime_version: str | None = None
+
+
+@dataclass(frozen=True)
+class Inspection:
+    problems: tuple[Cause, ...]  # what will not work, or not on the accelerator
+    doubts: tuple[Cause, ...]  # what only a run can settle
+
+
+def blockers(
+    model: Model, socs: Sequence[str], delegates: Sequence[DelegateSpec], runtime_version: str | None
+) -> tuple[Cause, ...]:
+    """Only what is certain to fail, and so not worth a board's time."""
+    return (*_wrong_neutron_target(model, socs, delegates), *_too_new(model, runtime_version))
+
+
+def inspect(model: Model, target: Target | None = None) -> Inspection:
+    problems = [*invalid_axes(model), *degenerate_scales(model)]
+    custom = [name for name in custom_op_names(model) if name not in custom_ops.IN_TFLITE]
+    if target is None:
+        return Inspection(tuple(problems), (*_open_ops(custom), *computed_shapes(model)))
+    certain = blockers(model, target.socs, target.delegates, target.runtime_version)
+    kinds = {spec.kind for spec in target.delegates}
+    if any(cause.code == "wrong-target" for cause in certain):
+        kinds.add("neutron")  # its ops have been accounted for
+    custom = [name for name in custom if custom_ops.OWNERS.get(name) not in kinds]
+    foreign = [name for name in custom if name in custom_ops.FOREIGN or name in custom_ops.OWNERS]
+    flex = [name for name in custom if name.startswith("Flex")]
+    problems = [*certain, *(_foreign(name, target) for name in foreign), *custom_ops.unresolved(flex), *problems]
+    doubts = list(_open_ops([name for name in custom if name not in foreign + flex]))
+    for spec in target.delegates:
+        (problems if _is_integer_only(spec) else doubts).extend(why_not_taken(model, spec))
+    (problems if kinds.intersection(_NEED_FIXED_SHAPES) and shapes.runtime_shapes(model) else doubts).extend(
+        computed_shapes(model)
+    )
+    return Inspection(tuple(problems), tuple(doubts))
+
+
+def custom_op_names(model: Model) -> list[str]:
+    return list(dict.fromkeys(op.name for op in _operators(model) if op.custom))
+
+
+def why_not_taken(model: Model, spec: DelegateSpec) -> Iterator[Cause]:
+    """Why an accelerator would leave this model, or the bulk of it, to the CPU."""
+    floats = Counter(_heavy_float_ops(model))
+    if floats and (_is_integer_only(spec) or spec.options.get("backend_type") == "htp"):
+        listed = ", ".join(f"{number} {op}" for op, number in floats.most_common())
+        fate = "is made for 8-bit integers" if _is_integer_only(spec) else "runs float only on newer chips, as float16"
+        message = f"The accelerator behind {spec.name} {fate}, and the model has float ops: {listed}."
+        yield Cause("float-on-integer-npu", message, remedies.QUANTISE)
+    if spec.kind == "neutron" and not set(custom_op_names(model)).intersection(custom_ops.NEUTRON_OPS):
+        message = "The model has no NeutronGraph, so a current Neutron delegate takes nothing and all runs on the CPU."
+        yield Cause("nothing-delegated", message, "Convert the int8 model with neutron-converter for this target.")
+
+
+def computed_shapes(model: Model) -> Iterator[Cause]:
+    nodes = shapes.runtime_shapes(model) + [node for node in shapes.control_flow(model) if "CALL_ONCE" not in node]
+    if nodes:
+        message = "The model has control flow or computes shapes as it runs, which a delegate may refuse altogether."
+        yield Cause("dynamic-shapes", message, remedies.DYNAMIC_SHAPES, tuple(nodes[:_SHOWN]))
+
+
+def _operators(model: Model) -> Iterator[Operator]:
+    return (op for graph in model.subgraphs for op in graph.operators)
+
+
+def _is_integer_only(spec: DelegateSpec) -> bool:
+    return spec.kind in ("neutron", "vx", "hexagon") or spec.options.get("backend_type") == "dsp"
+
+
+def _heavy_float_ops(model: Model) -> Iterator[str]:
+    for graph in model.subgraphs:
+        for op in graph.operators:
+            if op.name in _HEAVY_OPS and any(dtypes.is_float(each.dtype) for each in graph.tensors_at(op.outputs)):
+                yield op.name
+
+
+def _wrong_neutron_target(model: Model, socs: Sequence[str], delegates: Sequence[DelegateSpec]) -> Iterator[Cause]:
+    if not set(custom_op_names(model)).intersection(custom_ops.NEUTRON_OPS):
+        return
+    target = model.converter.target if model.converter else None
+    may_run_it = any(spec.kind in ("neutron", "external") for spec in delegates)
+    if set(socs).intersection(_WITHOUT_NEUTRON) and not may_run_it:
+        message = f"The model was compiled for a Neutron NPU ({target or 'target unknown'}), and {socs[0]} has none."
+        yield Cause("wrong-target", message, "Use the model that it was compiled from.")
+    elif target and set(socs).intersection(_NEUTRON_SOCS) and _folded(target) not in map(_folded, socs):
+        message = f"The model was compiled for {target}, not for {socs[0]}."
+        yield Cause("wrong-target", message, remedies.CONVERT_FOR_BOARD)
+
+
+def _folded(soc: str) -> str:
+    return "".join(filter(str.isalnum, soc)).lower()
+
+
+def _too_new(model: Model, runtime_version: str | None) -> Iterator[Cause]:
+    used = sorted({(op.name, op.version) for op in _operators(model) if not op.custom})
+    if new := [each for each in used if op_versions.is_too_new(*each, runtime_version)]:
+        listed = ", ".join(
+            f"{op} version {version} (from {op_versions.first_release(op, version)})" for op, version in new
+        )
+        yield Cause("op-version", f"TFLite {runtime_version} is too old for {listed}.", remedies.OP_VERSION)
+
+
+def _foreign(op: str, target: Target) -> Cause:
+    message = f"{op} is a graph compiled for an accelerator that no delegate of {target.socs[0]} drives."
+    return Cause("wrong-target", message, custom_ops.remedy_for(op))
+
+
+def _open_ops(names: Sequence[str]) -> Iterator[Cause]:
+    for cause in custom_ops.unresolved(names):
+        listed = ", ".join(name for name in names if name.startswith("Flex") == (cause.code == "flex-op"))
+        yield Cause(
+            cause.code, f"TFLite itself has no kernel for {listed}: something else must supply it.", cause.remedy
+        )

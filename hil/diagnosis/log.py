@@ -1,0 +1,50 @@
+"""A log as people paste it, made searchable."""
+
+import codecs
+import re
+import string
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+_ESCAPES = re.compile(r"\x1b\[[0-?]{0,32}[ -/]{0,4}[@-~]")
+# Mail, forums and word processors change these.
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\t\r", "''\"\"  \n", "\x00\ufeff\u200b")
+_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)  # unlike str.lower, it keeps positions
+_QUOTED = 240
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, or what Windows shells write. Stray bytes, as a serial line gives them, are replaced."""
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return data.decode("utf-32", "replace")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    # UTF-16 without a mark needs no case of its own: `Log` drops the zero bytes.
+    return data.decode("utf-8", "replace")
+
+
+@dataclass(frozen=True)
+class Hit:
+    start: int
+    line: str
+    groups: dict[str, str]  # those that took part in the match
+
+
+class Log:
+    def __init__(self, text: str) -> None:
+        self.text = _ESCAPES.sub("", text.translate(_TYPOGRAPHY))
+        self._lower = self.text.translate(_LOWER)
+
+    def find(self, pattern: str) -> Iterator[Hit]:
+        """`pattern` is written in lower case and matches any."""
+        for match in re.finditer(pattern, self._lower):
+            spans = {name: match.span(name) for name, value in match.groupdict().items() if value is not None}
+            groups = {name: self.text[start:end] for name, (start, end) in spans.items()}
+            yield Hit(match.start(), self._line_at(match.start()), groups)
+
+    def has(self, pattern: str) -> bool:
+        return re.search(pattern, self._lower) is not None
+
+    def _line_at(self, position: int) -> str:
+        before = self.text[max(position - _QUOTED, 0) : position].rpartition("\n")[2]
+        return (before + self.text[position : position + _QUOTED].partition("\n")[0]).strip()

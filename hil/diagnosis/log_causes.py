@@ -1,0 +1,89 @@
+"""From a log to its causes, root first."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from hil.diagnosis import custom_ops, remedies
+from hil.diagnosis.cause import Cause, Code
+from hil.diagnosis.log import Hit, Log
+from hil.diagnosis.log_placement import UNRESOLVED, Rollback
+from hil.diagnosis.signatures import SIGNATURES, Role, Signature
+
+_MOST_HITS = 200  # a line that repeats says nothing new
+_MOST_LINES = 6
+_FLEX_NODE = r"node number \d+ \((?P<op>flex\w+)\) failed to prepare"
+
+
+@dataclass(frozen=True)
+class Finding:
+    role: Role
+    start: int
+    cause: Cause
+
+
+def signature_findings(log: Log, signatures: Iterable[Signature] = SIGNATURES) -> Iterator[Finding]:
+    for signature in signatures:
+        hits = list(islice(log.find(signature.pattern), _MOST_HITS))
+        if not hits or not log.has(signature.needs) or (signature.unless and log.has(signature.unless)):
+            continue
+        messages = _first_distinct(signature.message.format(**hit.groups) for hit in hits)
+        cause = Cause(signature.code, " ".join(messages), signature.remedy, _lines(hits))
+        yield Finding(signature.role, hits[0].start, cause)
+
+
+def log_findings(log: Log, rollbacks: Sequence[Rollback]) -> list[Finding]:
+    orphans = {rollback.orphan for rollback in rollbacks}
+    findings = [*map(_rollback, rollbacks[-1:]), *_unresolved(log, orphans), *signature_findings(log)]
+    if rollbacks and findings[0].role is Role.CAUSE:
+        # The failure that set off a rollback is part of that story, not a cause before it.
+        return [replace(each, role=Role.SYMPTOM) if each.cause.code == "delegate-failed" else each for each in findings]
+    return findings
+
+
+def in_order(findings: Iterable[Finding]) -> tuple[Cause, ...]:
+    """One cause for each code, in the words of its first finding and with the lines of all of them."""
+    by_code: dict[Code, list[Finding]] = {}
+    for finding in findings:
+        by_code.setdefault(finding.cause.code, []).append(finding)
+    causes = []
+    for group in sorted(by_code.values(), key=lambda group: min((each.role, each.start) for each in group)):
+        lines = (line for each in sorted(group, key=lambda each: each.start) for line in each.cause.evidence)
+        causes.append(replace(group[0].cause, evidence=_first_distinct(lines)))
+    return tuple(causes)
+
+
+def rollback_message(failed: str | None, removed: Sequence[str], orphans: Sequence[str]) -> str:
+    if failed is None:
+        message = "A delegate failed, and TFLite then removed every delegate."
+    elif removed or orphans:
+        others = " and ".join(removed) or "the one before it"
+        message = f"{failed} failed first, and TFLite then removed every delegate, {others} too."
+    else:
+        message = f"{failed} failed, and TFLite removed it."
+    if orphans:
+        return f"{message} That {', '.join(orphans)} is unresolved is only the consequence."
+    return f"{message} Any count of delegated nodes before that is void."
+
+
+def _rollback(rollback: Rollback) -> Finding:
+    message = rollback_message(rollback.failed, rollback.removed, [rollback.orphan] if rollback.orphan else [])
+    cause = Cause("delegate-rollback", message, remedies.ROLLBACK, rollback.lines)
+    # It is the heart of the matter when it costs a healthy delegate, and otherwise only what follows a failure.
+    costly = rollback.failed and (rollback.removed or rollback.orphan)
+    return Finding(Role.CAUSE if costly else Role.SYMPTOM, rollback.start + 1, cause)
+
+
+def _unresolved(log: Log, orphans: set[str | None]) -> Iterator[Finding]:
+    for pattern in (UNRESOLVED, _FLEX_NODE):
+        hits = [hit for hit in islice(log.find(pattern), _MOST_HITS) if hit.groups["op"] not in orphans]
+        for cause in custom_ops.unresolved(hit.groups["op"] for hit in hits):
+            yield Finding(Role.CAUSE, hits[0].start, replace(cause, evidence=_lines(hits)))
+
+
+def _lines(hits: Iterable[Hit]) -> tuple[str, ...]:
+    return _first_distinct(hit.line for hit in hits)
+
+
+def _first_distinct(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(texts))[:_MOST_LINES]

@@ -1,0 +1,145 @@
+"""Where nodes ran, as far as a log tells. For pasted logs only: a job reads the execution plan instead."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from hil.diagnosis.log import Hit, Log
+
+GPU = "TfLiteGpuDelegateV2"
+HEXAGON = "TfLiteHexagonDelegate"
+_N = r"\d{1,9}"
+ROLLBACK = r"restored original execution plan"
+FAILED_PREPARE = rf"node number {_N} \((?P<kernel>[^()\n]*delegate[^()\n]*)\) failed to prepare"
+UNRESOLVED = r"encountered unresolved custom op: (?P<op>[\w:/-]+(?:\.(?!see|node)\w+)*)"
+_EVENTS = (
+    (
+        "replaced",
+        rf"replacing (?P<nodes>{_N}) (?:out of (?P<plan>{_N}) )?node\(s\) with delegate \((?P<kernel>[^()\n]+)\) node"
+        rf"(?:, yielding (?P<parts>{_N}) partitions(?: for subgraph (?P<subgraph>{_N}))?)?",
+    ),
+    (
+        "announced",
+        rf"\b(?P<kernel>\w{{1,60}}) delegate: (?P<nodes>{_N}) nodes delegated out of (?P<plan>{_N}) nodes"
+        rf"(?: with (?P<parts>{_N}) partitions)?",
+    ),
+    ("gpu", rf"\b(?P<nodes>{_N}) operations will run on the gpu, and the remaining (?P<rest>{_N})"),
+    ("gpu", rf"no operations will run on the gpu, and all (?P<rest>{_N})"),
+    ("hexagon", rf"delegated (?P<nodes>{_N})/(?P<plan>{_N}) nodes to hexagon"),
+    ("dump", rf"-subgraph-(?P<subgraph>{_N}) has {_N} tensors and (?P<plan>{_N}) nodes"),
+    ("dumped", rf"is a (?P<kernel>[^\n]{{1,60}}?) node \(\w+\), which has delegated (?P<nodes>{_N}) nodes"),
+    ("started", r"initialized tensorflow lite runtime|starting!"),
+    ("finished", r"created interpreter"),
+    ("restored", ROLLBACK),
+    ("failed", FAILED_PREPARE),
+    ("unresolved", UNRESOLVED),
+)
+
+
+@dataclass(frozen=True)
+class Rollback:
+    start: int
+    failed: str | None  # the kernel to blame, where the log names it
+    removed: tuple[str, ...]  # the other kernels, which went with it
+    orphan: str | None  # the custom op that this left without a kernel
+    lines: tuple[str, ...]
+
+
+@dataclass
+class Tally:
+    """The entry subgraph of one interpreter."""
+
+    total: int | None = None
+    nodes: dict[str, int] = field(default_factory=dict)
+    most_kernels: dict[str, int] = field(default_factory=dict)  # the plan has one node for each partition
+    announced: str | None = None  # a delegate has given its own count; TFLite's, which is final, may follow
+    failure: Hit | None = None
+    finished: bool = False
+
+    @property
+    def undelegated(self) -> int | None:
+        return None if self.total is None else max(self.total - sum(self.nodes.values()), 0)
+
+    def by_kernel(self) -> dict[str, int]:
+        rest = {} if self.undelegated is None else {"undelegated": self.undelegated}
+        return {kernel: nodes for kernel, nodes in self.nodes.items() if nodes} | rest
+
+    def can_follow(self, kernel: str, nodes: int, plan: int | None) -> bool:
+        """Whether a count can be that of the next delegate of this same interpreter."""
+        if self.finished or kernel in self.nodes:
+            return False
+        if self.undelegated is None:
+            return True
+        fewest, most = sum(map(bool, self.nodes.values())), sum(self.most_kernels.values())
+        return nodes <= self.undelegated and (plan is None or fewest <= plan - self.undelegated <= most)
+
+
+class LogPlacement:
+    """Replays a log. `last` is the final state of the last interpreter that gave a count."""
+
+    def __init__(self, log: Log) -> None:
+        self.last = Tally()
+        self.interpreters = 0
+        self.rollbacks: list[Rollback] = []
+        self.counts: dict[str, Hit] = {}  # the latest line that counts each kernel's nodes
+        self._dumping = False
+        for kind, hit in sorted(_events(log), key=lambda event: event[1].start):
+            self._replay(kind, hit)
+
+    def _replay(self, kind: str, hit: Hit) -> None:
+        if kind in ("replaced", "announced", "gpu", "hexagon"):
+            self._count(kind, hit)
+        elif kind in ("dump", "dumped"):
+            self._read_dump(kind, hit)
+        elif kind in ("started", "finished"):
+            self.last.finished, self.last.failure = True, None
+        elif kind == "failed":
+            self.last.failure = hit
+        elif kind == "restored" or self.last.failure:
+            # A rollback that orphans a custom op fails too, and so never logs that it restored the plan.
+            self._roll_back(hit)
+
+    def _count(self, kind: str, hit: Hit) -> None:
+        numbers = {name: int(value) for name, value in hit.groups.items() if name != "kernel"}
+        if numbers.get("subgraph", 0):
+            return
+        kernel = hit.groups.get("kernel", GPU if kind == "gpu" else HEXAGON)
+        nodes = numbers.get("nodes", 0)
+        plan = nodes + numbers["rest"] if "rest" in numbers else numbers.get("plan")
+        confirms = kind == "replaced" and self.last.announced == kernel and not self.last.finished
+        if not self.interpreters or not (confirms or self.last.can_follow(kernel, nodes, plan)):
+            self.last = Tally()
+            self.interpreters += 1
+        tally = self.last
+        if tally.total is None and not any(count for name, count in tally.nodes.items() if name != kernel):
+            tally.total = plan
+        tally.nodes[kernel] = nodes
+        tally.most_kernels[kernel] = min(nodes, numbers.get("parts", nodes))
+        tally.announced = None if kind == "replaced" else kernel
+        self.counts[kernel] = hit
+
+    def _read_dump(self, kind: str, hit: Hit) -> None:
+        """benchmark_model's dump of the interpreter's state is the plan itself, so it replaces all counts."""
+        if kind == "dump":
+            self._dumping = int(hit.groups["subgraph"]) == 0
+            if self._dumping:
+                idle = {kernel: 0 for kernel, nodes in self.last.nodes.items() if not nodes}
+                self.last = Tally(total=int(hit.groups["plan"]), nodes=idle, finished=True)
+                self.interpreters = max(self.interpreters, 1)
+        elif self._dumping and self.last.total:
+            kernel = hit.groups["kernel"]
+            self.last.nodes[kernel] = self.last.nodes.get(kernel, 0) + int(hit.groups["nodes"])
+            self.last.total -= 1  # the dump counts delegate kernels as nodes
+            self.counts[kernel] = hit
+
+    def _roll_back(self, hit: Hit) -> None:
+        tally, failure = self.last, self.last.failure
+        failed = failure.groups["kernel"] if failure else None
+        applied = [] if tally.finished else [kernel for kernel, nodes in tally.nodes.items() if nodes]
+        removed = tuple(kernel for kernel in applied if kernel != failed)
+        lines = (failure.line, hit.line) if failure else (hit.line,)
+        self.rollbacks.append(Rollback((failure or hit).start, failed, removed, hit.groups.get("op"), lines))
+        self.last = Tally(total=tally.total)
+
+
+def _events(log: Log) -> Iterator[tuple[str, Hit]]:
+    return ((kind, hit) for kind, pattern in _EVENTS for hit in log.find(pattern))

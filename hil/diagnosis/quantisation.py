@@ -1,0 +1,78 @@
+"""Quantisation parameters that runtimes and delegates choke on."""
+
+import math
+from collections.abc import Iterator
+
+from hil.diagnosis import remedies
+from hil.diagnosis.cause import Cause
+from hil.model import Model, Operator, Subgraph, Tensor
+
+XNNPACK_RATIO_LIMIT = 256
+# The positions of the data and the filter among the inputs.
+_WEIGHTED = {"CONV_2D": (0, 1), "DEPTHWISE_CONV_2D": (0, 1), "FULLY_CONNECTED": (0, 1), "TRANSPOSE_CONV": (2, 1)}
+_SHOWN = 6
+
+
+def describe_tensor(tensor: Tensor) -> str:
+    """Such as `int8[1,10] scale 0.0039 zero point -128`."""
+    text = f"{tensor.dtype}[{','.join(map(str, tensor.shape_signature))}]"
+    if tensor.block_size:
+        return f"{text} in blocks of {tensor.block_size}"
+    if len(tensor.scales) > 1:
+        span = f"{min(tensor.scales):.4g} to {max(tensor.scales):.4g}"
+        return f"{text} {len(tensor.scales)} scales from {span} along axis {tensor.quantized_dimension}"
+    if tensor.scales:
+        return f"{text} scale {tensor.scales[0]:.4g} zero point {tensor.zero_points[0] if tensor.zero_points else 0}"
+    return text
+
+
+def node_name(graph: Subgraph, op: Operator) -> str:
+    return f"node {op.index} ({op.name})" + (f" of subgraph {graph.index}" if graph.index else "")
+
+
+def scale_ratio(graph: Subgraph, op: Operator) -> float | None:
+    """Input scale x weight scale / output scale: how many output steps one step of the accumulator makes."""
+    positions = () if op.custom else _WEIGHTED.get(op.name, ())
+    if not positions or len(op.inputs) <= max(positions) or not op.outputs:
+        return None
+    tensors = graph.tensors_at((*(op.inputs[at] for at in positions), op.outputs[0]))
+    if len(tensors) < 3 or not all(tensor.scales and tensor.dtype in ("int8", "uint8") for tensor in tensors):
+        return None
+    data, weights, output = tensors
+    return data.scales[0] * max(weights.scales) / output.scales[0] if output.scales[0] > 0 else None
+
+
+def degenerate_scales(model: Model) -> Iterator[Cause]:
+    lines = [line for graph in model.subgraphs for line in _degenerate(graph)]
+    if lines:
+        more = f" There are {len(lines) - 1} more like it." if len(lines) > 1 else ""
+        message = f"{lines[0][0].upper()}{lines[0][1:]}.{more}"
+        yield Cause("degenerate-scale", message, remedies.DEGENERATE_SCALE, tuple(lines[1:_SHOWN]))
+
+
+def invalid_axes(model: Model) -> Iterator[Cause]:
+    bad = [tensor for graph in model.subgraphs for tensor in graph.tensors if _has_invalid_axis(tensor)]
+    if bad:
+        message = f"Per-channel scales do not fit their tensor's shape ({len(bad)} in all). TFLite refuses such a file."
+        lines = (f"tensor {tensor.index} ({tensor.name}): {describe_tensor(tensor)}" for tensor in bad[:_SHOWN])
+        yield Cause("bad-model", message, "Convert the model again with a current converter.", tuple(lines))
+
+
+def _degenerate(graph: Subgraph) -> Iterator[str]:
+    for op in graph.operators:
+        ratio = scale_ratio(graph, op)
+        if ratio is not None and ratio >= XNNPACK_RATIO_LIMIT:
+            yield (
+                f"{node_name(graph, op)} has input scale x weight scale / output scale = {ratio:.4g}; "
+                f"XNNPACK accepts such a node and then fails on it, from {XNNPACK_RATIO_LIMIT} up"
+            )
+    for tensor in graph.tensors:
+        if tensor.dtype in ("int8", "uint8", "int16") and not all(0 < scale < math.inf for scale in tensor.scales):
+            yield f"tensor {tensor.index} ({tensor.name}) has a scale that is zero, negative or not finite"
+
+
+def _has_invalid_axis(tensor: Tensor) -> bool:
+    if len(tensor.scales) < 2 or not tensor.shape:
+        return False
+    axis = tensor.quantized_dimension
+    return not 0 <= axis < len(tensor.shape) or tensor.shape[axis] != len(tensor.scales)

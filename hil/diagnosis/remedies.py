@@ -1,0 +1,27 @@
+"""Remedies for the faults that more than one kind of evidence can show."""
+
+BISECT = "Run `hil bisect` with the same model and delegates: it finds the node and tries an `exclude_nodes` line."
+CONVERT_FOR_BOARD = "Convert the source model again with the neutron-converter of the board's SDK, for its own target."
+CRASH = f"Read the last lines of the log. If a delegate is in use: {BISECT[0].lower()}{BISECT[1:]}"
+CUSTOM_OP = "Register its kernel under `custom_ops`, or add the delegate that owns it."
+DEGENERATE_SCALE = "Quantise again with calibration data that excites this layer, or list it in `exclude_nodes`."
+DYNAMIC_SHAPES = "Export the model with fixed shapes and without loops, or leave this delegate out."
+FLEX = "Rewrite these ops with builtin ones and convert without SELECT_TF_OPS, or link the Flex delegate."
+NEUTRON_FIRST = "Put `neutron` first among the delegates, on a board with that NPU, or run the unconverted model."
+NPU_FAULT = "Check that converter, driver and firmware are of one SDK release, reboot the board, then run `hil bisect`."
+OP_VERSION = "Update TFLite on the board, or convert the model with the TensorFlow release that the board has."
+OUT_OF_MEMORY = "Free memory on the board, enlarge its CMA pool, or use a smaller model or input."
+PERMISSION = "Give the user access to the device (its group, or a udev rule), and log in again."
+QUANTISE = "Quantise the whole model to int8, with a representative dataset."
+ROLLBACK = (
+    "Keep the failing delegate off the node that it cannot handle, and the others stay: "
+    "`hil bisect` finds that node and tries an `exclude_nodes` line."
+)
+SKEL = (
+    "Install the skel for this chip's Hexagon version, from the SDK release of the delegate, "
+    "and name its folder in ADSP_LIBRARY_PATH (separated by semicolons) or `skel_library_dir`."
+)
+THREADS = "Give the count when the delegate is created: in XNNPACK's own options, or to the interpreter's builder."
+WHY_NOT_TAKEN = (
+    "`hil inspect MODEL --target SOC` may say why. Also check that all of the delegate's libraries are there."
+)

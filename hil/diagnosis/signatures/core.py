@@ -1,0 +1,184 @@
+"""TFLite itself, benchmark_model, and the XNNPACK, GPU and NNAPI delegates."""
+
+from hil.diagnosis import remedies
+from hil.diagnosis.signatures.signature import Role, Signature
+
+_DELEGATE = r"[^()\n]*delegate[^()\n]*"
+
+SIGNATURES = (
+    Signature(
+        "bad-model",
+        r"model provided has model identifier|model is not a valid flatbuffer|model provided must have at least",
+        "The file is not a whole TFLite model.",
+        "Run `hil inspect` on it, and copy or convert it again.",
+    ),
+    Signature(
+        "bad-model",
+        r"could not open '(?P<path>[^'\n]{1,300})'|failed to (?:mmap|load) model",
+        "TFLite could not read the model file.",
+        "Check its path and permissions on the board.",
+    ),
+    Signature(
+        "bad-model",
+        r"tensor (?P<tensor>\d+) (?:has invalid (?:quantization|sparsity) parameters|is invalidly specified)",
+        "TFLite rejects how the file describes tensor {tensor}.",
+        "Convert the model again with a current converter. `hil inspect` shows what is wrong.",
+    ),
+    Signature(
+        "op-version",
+        r"didn't find op for builtin opcode '(?P<op>\w+)' version '(?P<version>\d+)'",
+        "This TFLite has no version {version} of {op}.",
+        remedies.OP_VERSION,
+    ),
+    Signature(
+        "op-version",
+        r"op builtin_code out of range: (?P<code>\d+)",
+        "This TFLite is older than builtin op {code}.",
+        remedies.OP_VERSION,
+    ),
+    Signature(
+        "op-version",
+        r"unsupported data type (?P<type>\d+) in tensor",
+        "This TFLite is older than tensor type {type}.",
+        remedies.OP_VERSION,
+    ),
+    Signature(
+        "missing-constants",
+        r"input tensor (?P<tensor>\d+) lacks data",
+        "Tensor {tensor} has no data. TFLite's C API up to 2.20 misses constants stored after the flatbuffer.",
+        "Load the model through `hil.runtime`, which moves them inside, or export it without buffer offsets.",
+    ),
+    Signature(
+        "flex-op",
+        r"tensorflow op(?:\(s\), included in the given model, is\(are\)|s are) not supported by this interpreter",
+        "The model needs TensorFlow's own kernels, and no Flex delegate is active.",
+        remedies.FLEX,
+    ),
+    Signature(
+        "unresolved-custom-op",
+        r"encountered an unresolved custom op",
+        "A custom op has no kernel and no delegate took it. `hil inspect` names it.",
+        remedies.CUSTOM_OP,
+    ),
+    Signature(
+        "dynamic-shapes",
+        r"only supports static-sized tensors with a graph that has dynamic-sized tensors",
+        "The delegate needs fixed shapes, and the model computes some while it runs.",
+        remedies.DYNAMIC_SHAPES,
+    ),
+    Signature(
+        "dynamic-shapes",
+        r"xnnpack delegate failed to reshape",
+        "XNNPACK could not follow a shape that changes at run time.",
+        remedies.DYNAMIC_SHAPES,
+    ),
+    Signature(
+        "delegate-order",
+        r"modifygraphwithdelegate is disallowed when graph is immutable",
+        "This TFLite allows no delegate after one that needs fixed shapes.",
+        "Apply that delegate last, or update TFLite.",
+    ),
+    Signature(
+        "bad-input",
+        r"custom allocation is too small for tensor idx: (?P<tensor>\d+)",
+        "The buffer given for tensor {tensor} is smaller than the tensor.",
+        "Allocate at least the tensor's size in bytes, aligned to 64.",
+    ),
+    Signature(
+        "delegate-missing",
+        r"can not open opencl library|gpu acceleration is unsupported on this platform",
+        "The GPU delegate finds no OpenCL here.",
+        "Install the vendor's OpenCL driver, so that libOpenCL.so can be loaded.",
+        unless=r"initialized opengl-based api",
+    ),
+    Signature(
+        "delegate-missing",
+        r"could not find the specified nnapi accelerator|nnapi delegate requested but no accelerators",
+        "NNAPI has no such accelerator on this device.",
+        "Name one of the accelerators that the device has, or use the vendor's own delegate.",
+    ),
+    Signature(
+        "delegate-failed",
+        r"failed to create xnnpack runtime",
+        "XNNPACK accepted a node and then could not build it, as happens with a degenerate quantisation scale.",
+        remedies.BISECT,
+    ),
+    Signature(
+        "delegate-failed",
+        r"tflitegpudelegate (?:init|prepare|invoke): (?P<why>.{0,200})",
+        "The GPU delegate failed: {why}",
+        remedies.BISECT,
+    ),
+    Signature(
+        "delegate-failed",
+        r"nn api returned error (?P<error>\w+)",
+        "The NNAPI driver returned {error}.",
+        remedies.BISECT,
+    ),
+    Signature(
+        "delegate-failed",
+        rf"node number \d+ \((?P<kernel>{_DELEGATE})\) failed to (?P<step>prepare|invoke)",
+        "{kernel} failed to {step}.",
+        remedies.BISECT,
+        Role.SYMPTOM,
+    ),
+    Signature(
+        "delegate-failed",
+        r"fail(?:ed)? to (?:apply|load|create) [\w ]{0,30}(?:delegate|xnnpack)",
+        "A delegate could not be created or applied.",
+        "Look for the delegate's own message above that line; raise its log level if there is none.",
+        Role.SYMPTOM,
+    ),
+    Signature(
+        "op-failed",
+        rf"node number (?P<node>\d+) \((?!{_DELEGATE}\))(?P<op>[^()\n]+)\) failed to (?P<step>prepare|invoke)",
+        "The CPU kernel of node {node} ({op}) failed to {step}.",
+        "The line before says what it refused. Check the node's types and shapes, and the inputs' values.",
+        Role.SYMPTOM,
+        unless=r"unresolved custom op|not supported by this interpreter",
+    ),
+    Signature(
+        "nothing-delegated",
+        r"though (?P<delegate>\w+) delegate is explicitly applied, the model graph will not be executed",
+        "The {delegate} delegate took no node, so the model runs on the CPU.",
+        remedies.WHY_NOT_TAKEN,
+    ),
+    Signature(
+        "cpu-fallback",
+        r"disallowed cpu fallback detected",
+        "Full delegation was required, and some nodes stayed on the CPU.",
+        "`hil run` lists those nodes.",
+    ),
+    Signature(
+        "threads-ignored",
+        r"interpreter\w{0,20}(?:->|\.)setnumthreads\((?![01]\))",
+        "The thread count is set on a built interpreter. XNNPACK sized its pool before that, and keeps it.",
+        remedies.THREADS,
+        needs="xnnpack",
+    ),
+    Signature(
+        "bad-input",
+        r"unconsumed cmdline flags: (?P<flags>.{1,200})",
+        "benchmark_model ignored these flags: {flags}",
+        "Check their spelling against `benchmark_model --help`, and write each as --name=value.",
+        Role.NOTE,
+    ),
+)
+
+HARMLESS = (
+    r"initialized tensorflow lite runtime",
+    r"created tensorflow lite (?:xnnpack )?delegate for",
+    r"created interpreter",
+    r"initialized open[cg]l-based api",
+    r"created \d+ gpu delegate kernels",
+    r"falling back to opengl",
+    r"can not open opencl library",
+    r"following operations are not supported by gpu delegate",
+    r"operations will run on the gpu",
+    r" delegate created\.",
+    r"applied \w+ delegate, and the model graph will be",
+    r"inference timings in us",
+    r"count=\d+ (?:first|curr)=",
+    r"outputdiff\[\d+\]",
+    r"loaded model ",
+)

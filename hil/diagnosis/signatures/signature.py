@@ -1,0 +1,27 @@
+"""One kind of log line, and what it means."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from hil.diagnosis.cause import Code
+
+
+class Role(IntEnum):
+    """Causes are listed by role, and within a role in the order of the log."""
+
+    SETUP = 0  # wrong with the board or its software, and so behind anything else in the log
+    CAUSE = 1
+    SYMPTOM = 2  # what many faults end in
+    NOTE = 3  # worth knowing, but no failure
+
+
+@dataclass(frozen=True)
+class Signature:
+    code: Code
+    pattern: str  # sought anywhere in the lower-cased log, so prefixes and timestamps do not matter
+    message: str  # {name} is the pattern's group of that name, in the log's own case
+    remedy: str
+    role: Role = Role.CAUSE
+    fatal: bool = False  # fails a run that otherwise looks good
+    needs: str = ""  # a pattern that must also occur, anywhere in the log
+    unless: str = ""  # a pattern that shows the line to mean something else

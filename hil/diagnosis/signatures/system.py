@@ -1,0 +1,126 @@
+"""Linux, Android and the dynamic loader."""
+
+from hil.diagnosis import remedies
+from hil.diagnosis.signatures.signature import Role, Signature
+
+_INSTALL = "Install it, or add its folder to LD_LIBRARY_PATH in the board's `env`."
+_REBUILD = "Use a build of the library that was made for this BSP."
+
+SIGNATURES = (
+    Signature(
+        "permission-denied",
+        r"(?P<node>/dev/[\w,./-]{0,80}\w).{0,80}(?:permission denied|operation not permitted|errno[ =:]+13\b)",
+        "This user may not open {node}.",
+        remedies.PERMISSION,
+        Role.SETUP,
+    ),
+    Signature(
+        "permission-denied",
+        r"(?:permission denied|operation not permitted).{0,80}?(?P<node>/dev/[\w,./-]{0,80}\w)",
+        "This user may not open {node}.",
+        remedies.PERMISSION,
+        Role.SETUP,
+    ),
+    Signature(
+        "permission-denied",
+        r"avc: +denied .{0,200}?(?P<node>[ac]dsprpc|fastrpc|qdsp|kgsl|dma_?heap|dmabuf)(?!.{0,300}permissive=1)",
+        "SELinux keeps this process away from {node}.",
+        "Run it from a domain that may use the accelerator, such as the adb shell, or change the policy.",
+        Role.SETUP,
+    ),
+    Signature(
+        "permission-denied",
+        r"(?:[ac]dsprpc|fastrpc|apps_dev_init|rpcmem).{0,160}permission denied",
+        "This user may not open the DSP's device or its memory heap.",
+        remedies.PERMISSION,
+        Role.SETUP,
+    ),
+    Signature(
+        "library-missing",
+        r"(?P<library>\blib[\w.+-]{1,80}): cannot open shared object file",
+        "{library} is not installed, or not on the library path.",
+        _INSTALL,
+        Role.SETUP,
+    ),
+    Signature(
+        "library-missing",
+        r"dlopen failed: library \x22(?P<library>[^\x22\n]{1,200})\x22 not found",
+        "{library} is not installed, or not on the library path.",
+        _INSTALL,
+        Role.SETUP,
+    ),
+    Signature(
+        "library-missing",
+        r"wrong elf class|invalid elf header",
+        "A library was built for another architecture, or is damaged.",
+        "Use the build for this board.",
+        Role.SETUP,
+    ),
+    Signature(
+        "version-mismatch",
+        r"undefined symbol: (?P<symbol>\w+)",
+        "A library needs {symbol}, which those on the board lack.",
+        _REBUILD,
+        Role.SETUP,
+    ),
+    Signature(
+        "version-mismatch",
+        r"version .(?P<version>(?:glibc|glibcxx|cxxabi)_[\d.]+). not found",
+        "A library needs {version}, and the board's is older.",
+        _REBUILD,
+        Role.SETUP,
+    ),
+    Signature(
+        "descriptor-leak",
+        r"too many open files",
+        "The process ran out of file descriptors.",
+        "Find what leaves them open with the `stability` check. A higher limit only delays this.",
+    ),
+    Signature(
+        "out-of-memory",
+        r"out of memory: kill|invoked oom-killer|std::bad_alloc|cannot allocate memory|cma.{0,40}alloc failed",
+        "Memory ran out.",
+        remedies.OUT_OF_MEMORY,
+    ),
+    Signature(
+        "kernel-fault",
+        r"kernel panic - not syncing|internal error: oops|unable to handle kernel|kernel bug at",
+        "The kernel hit a fault of its own.",
+        "Reboot the board, and send the trace to the maker of the driver that it names.",
+        Role.CAUSE,
+        fatal=True,
+    ),
+    Signature(
+        "kernel-fault",
+        r"soft lockup - cpu|self-detected stall|detected stalls on cpu",
+        "A core stayed stuck in the kernel.",
+        "Reboot the board, and send the trace to the maker of the driver that it names.",
+    ),
+    Signature(
+        "hang",
+        r"task (?P<task>\S{1,40}) blocked for more than \d+ seconds",
+        "{task} is stuck waiting inside the kernel.",
+        "Check that driver and firmware match this kernel, and reboot the board.",
+        Role.SYMPTOM,
+    ),
+    Signature(
+        "thermal-slowdown",
+        r"critical temperature reached|temperature too high|cpu clock throttled",
+        "The board overheated.",
+        "Fit a heat sink or a fan, or lower the load.",
+    ),
+    Signature(
+        "crash",
+        r"segmentation fault|sigsegv|segfault at",
+        "The process died of a bad memory access.",
+        remedies.CRASH,
+        Role.SYMPTOM,
+    ),
+    Signature(
+        "crash",
+        r"sig(?:abrt|bus|ill|fpe)\b|\(core dumped\)|illegal instruction|terminate called|(?m:^aborted$)",
+        "The process was ended by a fatal signal.",
+        remedies.CRASH,
+        Role.SYMPTOM,
+    ),
+)
