@@ -1,0 +1,172 @@
+"""Takes each result to the baseline, the run record, Allure, JUnit and the terminal."""
+
+import os
+import time
+import uuid
+from collections.abc import Generator, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from hil import __version__
+from hil.checks.verdict import Verdict
+from hil.diagnosis.cause import Cause
+from hil.errors import UsageError
+from hil.plugin.report_allure import AllureBridge
+from hil.plugin.report_terminal import Terminal, carry
+from hil.report.allure_results import FOLDER
+from hil.report.baselines import Baselines
+from hil.report.entry import DEFAULT_LABEL, Entry, Header, hardware
+from hil.report.nodes import off_accelerator
+from hil.report.recorder import HEADER, Recorder, mark_finished
+from hil.report.redaction import redacted
+from hil.report.rows import digest
+from hil.runner.result import Result, Subject
+from hil.text import printable
+
+_RUN_ID = "hil_run_id"
+_CUT_SHORT = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
+
+
+class Reporting:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        worker = getattr(config, "workerinput", None)
+        self._is_worker = worker is not None
+        self._started = time.time()
+        self._id = worker.get(_RUN_ID, worker["testrunuid"]) if worker else _new_id(self._started)
+        self._label = config.option.hil_label or DEFAULT_LABEL
+        self.folder = self._place("hil_reports", "reports") / self._id
+        self._baselines = self._open_baselines()
+        self._plan: dict[Subject, None] = {}
+        self._collection_errors: list[str] = []
+        self._outputs: tuple[Recorder, AllureBridge] | None = None
+        self._entries: list[Entry] = []  # of the item that is running
+        self._attempt = 0.0
+        if not self._is_worker:
+            config.pluginmanager.register(Terminal(config, self.folder), "hil-terminal")
+
+    def plan(self, subjects: Iterable[Subject]) -> None:
+        """Note what the suites ask for, left-out and deselected included, so that the gate can miss it."""
+        self._plan.update(dict.fromkeys(subjects))
+
+    def publish(self, item: pytest.Item, result: Result) -> Result:
+        """Record a result, and give it back as the baseline leaves it."""
+        recorder, allure = self._open()
+        job, placement = result.job, result.evidence and result.evidence.placement
+        entry = Entry(item.nodeid, result, off_accelerator(job, placement) if job and placement else None)
+        entry = self._against_baseline(replace(entry, met_expectation=result.verdict.outcome == "pass"))
+        kept = replace(entry, result=redacted(entry.result))
+        recorder.append(kept, self._attempt)
+        allure.add(kept)
+        self._entries.append(kept)
+        item.user_properties += _junit_properties(kept, self._label)
+        return entry.result
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[_RUN_ID] = self._id
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._collection_errors.append(report.nodeid)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        # Opened before the first result, so that a run killed early cannot leave an older one as the latest.
+        if not self._config.option.collectonly and any(map(_uses_a_board, session.items)):
+            self._open()
+        return (yield)
+
+    def pytest_runtest_logstart(self) -> None:
+        self._entries, self._attempt = [], time.time()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if call.excinfo and report.failed and self._entries and all(e.state == "pass" for e in self._entries):
+            # A Python test's own assertion failed after the board did its part. The record must not be all green.
+            last = self._entries[-1].result
+            verdict = Verdict("fail", call.excinfo.exconly(tryshort=True).partition("\n")[0])
+            self.publish(item, replace(last, subject=replace(last.subject, check="test"), verdict=verdict))
+        if report.when == "teardown" and self._entries:
+            carry(report, map(digest, self._entries))
+        return report
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, exitstatus: int) -> None:
+        if self._outputs:
+            self._outputs[0].close()
+        if not self._is_worker and exitstatus not in _CUT_SHORT and (self.folder / HEADER).exists():
+            mark_finished(self.folder, time.time())
+
+    def _against_baseline(self, entry: Entry) -> Entry:
+        try:
+            return self._baselines.judged(entry)
+        except UsageError as error:
+            cause = Cause("bad-input", str(error), "Mend the baseline and run again.")
+            verdict = replace(entry.result.verdict, outcome="fail", summary=str(error), causes=(cause,))
+            return replace(entry, result=replace(entry.result, verdict=verdict))
+
+    def _open(self) -> tuple[Recorder, AllureBridge]:
+        if self._outputs is None:
+            try:
+                recorder = Recorder(self.folder, self._header())
+            except UsageError as error:
+                pytest.exit(f"--hil-reports: {error}", pytest.ExitCode.USAGE_ERROR)
+            self._outputs = recorder, AllureBridge(self._config, self.folder / FOLDER, self._id, self._label)
+        return self._outputs
+
+    def _open_baselines(self) -> Baselines:
+        against = self._config.option.hil_against
+        baselines = Baselines(self._place("hil_baselines", "baselines"), against or self._label)
+        if against and not baselines.folder.is_dir():
+            raise pytest.UsageError(
+                f"--hil-against: there is no baseline in {baselines.folder}. "
+                f"Run with --hil-label '{printable(against)}' and then `hil approve`, or name another label."
+            )
+        return baselines
+
+    def _place(self, option: str, default: str) -> Path:
+        given: Path | None = self._config.getoption(option)
+        return self._config.invocation_params.dir / given if given else self._config.rootpath / default
+
+    def _header(self) -> Header:
+        config = self._config
+        alluredir = config.getoption("allure_report_dir", None)
+        beside_the_suites = sorted({os.path.dirname(subject.suite) or "." for subject in self._plan})
+        return Header(
+            self._id,
+            self._label,
+            self._started,
+            hil=__version__,
+            root=str(config.rootpath),
+            suite_paths=tuple(config.getini("testpaths") or (["."] if config.inipath else beside_the_suites)),
+            baselines=os.path.relpath(self._baselines.folder.parent, config.rootpath),
+            each_board=bool(config.getoption("hil_each_board", False)),
+            alluredir=alluredir and str(config.invocation_params.dir / alluredir),
+            plan=tuple(self._plan),
+            collection_errors=tuple(self._collection_errors),
+        )
+
+
+def _new_id(started: float) -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(started))}-{uuid.uuid4().hex[:6]}"
+
+
+def _uses_a_board(item: pytest.Item) -> bool:
+    return hasattr(item, "subject") or "board" in getattr(item, "fixturenames", ())
+
+
+def _junit_properties(entry: Entry, label: str) -> list[tuple[str, object]]:
+    result = entry.result
+    facts = {"verdict": entry.state, "label": label, "board": entry.board, "hardware": hardware(result.board)}
+    facts["model_sha256"] = result.job and result.job.model.sha256
+    facts["cause"] = result.verdict.causes[0].code if result.verdict.causes else None
+    facts["change"] = entry.change and entry.change.trend
+    figures = [(f"hil.{result.subject.check}.{name}", value) for name, value in result.verdict.figures.items()]
+    return [*((f"hil.{name}", printable(value)) for name, value in facts.items() if value), *figures]

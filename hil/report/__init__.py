@@ -1,0 +1,1 @@
+"""Private: run records, baselines, the gate, and everything that people read about a run."""

@@ -1,0 +1,171 @@
+"""Turns entries into Allure's test results: suites by SoC and model, steps by phase, and attachments."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from allure_commons import hookimpl
+from allure_commons.logger import AllureFileLogger
+from allure_commons.model2 import Attachment, Label, Parameter, StatusDetails, TestResult, TestStepResult
+
+from hil.protocol.evidence import Evidence
+from hil.report.changes import setup
+from hil.report.describe import explanation, logs, placement_lines
+from hil.report.entry import WORST_FIRST, Entry, board_title, hardware
+from hil.report.pictures import pictures
+from hil.text import printable
+
+FOLDER = "allure-results"
+ITEM_LABEL = "_hil_item"  # Allure does not show labels that start with an underscore
+_STATUS = {"pass": "passed", "fail": "failed", "lab-fault": "broken"}
+_PREFIX = {"lab-fault": "Lab fault: ", "inconclusive": "Inconclusive: ", "known-failure": "Known failure: "}
+CATEGORIES = [
+    {"name": "Lab faults", "matchedStatuses": ["broken"], "messageRegex": r"^Lab fault: [\s\S]*"},
+    {"name": "Regressions", "matchedStatuses": ["failed"], "messageRegex": r"^Regression: [\s\S]*"},
+    {"name": "Model, delegate or BSP faults", "matchedStatuses": ["failed"]},
+    {"name": "Known failures", "matchedStatuses": ["skipped"], "messageRegex": r"^Known failure: [\s\S]*"},
+    {"name": "Inconclusive timings", "matchedStatuses": ["skipped"], "messageRegex": r"^Inconclusive: [\s\S]*"},
+]
+
+
+class FileLogger(AllureFileLogger):  # type: ignore[misc]
+    """Writes the same files as its base, whose way of making JSON costs more than a warm check does."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._folder = folder
+
+    @hookimpl  # type: ignore[untyped-decorator]
+    def report_result(self, result: TestResult) -> None:
+        text = json.dumps(result, default=lambda part: {name: value for name, value in vars(part).items() if value})
+        partial = self._folder / f"{uuid.uuid4()}-result.tmp"
+        partial.write_text(text, "ascii")
+        partial.replace(partial.with_suffix(".json"))
+
+
+class Describer:
+    """Attachments are named by their content, so what several checks share is written once."""
+
+    def __init__(self, run_id: str, write: Callable[..., Any]) -> None:
+        self._run_id = run_id
+        self._write = write
+        self._written: set[str] = set()
+        self._evidence: Evidence | None = None
+        self._shared: list[Attachment] = []
+
+    def describe(self, test: TestResult, entries: Sequence[Entry]) -> None:
+        worst = min(entries, key=lambda entry: WORST_FIRST.index(entry.state))
+        self._identify(test, worst)
+        # pytest's own status stands where it is the graver one, as under --hil-strict or for an expected exception.
+        own = _STATUS.get(worst.state, "skipped")
+        if test.status is None or (worst.state != "pass" and test.status != "passed"):
+            test.status = "failed" if worst.state == "inconclusive" and test.status == "failed" else own
+            test.statusDetails = _details(worst)
+        if len(entries) == 1:
+            self._fill(test, worst)
+            return
+        for entry in entries:
+            step = _verdict_step(entry)
+            self._fill(step, entry)
+            test.steps.append(step)
+
+    def _identify(self, test: TestResult, entry: Entry) -> None:
+        subject, board = entry.result.subject, entry.result.board
+        kind = hardware(board)
+        suffix = f" ({kind})" if kind in ("simulated", "unidentified") else ""
+        labels = {"parentSuite": subject.soc + suffix, "suite": subject.case, "subSuite": "", "host": entry.board}
+        test.labels = [label for label in test.labels if label.name not in labels]
+        labels |= {"tag": kind or "", "feature": subject.check}
+        test.labels += [Label(name, printable(value)) for name, value in labels.items() if value]
+        test.labels.append(Label(ITEM_LABEL, item_key(self._run_id, entry)))
+        test.name = printable(test.name) + suffix
+        # History follows the item, whichever board answers and whatever the release is called.
+        test.testCaseId = test.historyId = hashlib.sha256(printable(entry.item).encode()).hexdigest()[:32]
+        shown = {"board": board_title(board)}
+        if entry.result.job:
+            shown["model"] = f"{entry.result.job.model.name} {entry.result.job.model.sha256[:12]}"
+        shown |= {name: f"{value:.6g}" for name, value in entry.result.verdict.figures.items()}
+        test.parameters += [Parameter(name, printable(value), excluded=True) for name, value in shown.items()]
+
+    def _fill(self, parent: TestResult | TestStepResult, entry: Entry) -> None:
+        evidence = entry.result.evidence
+        if evidence:
+            parent.steps += _phase_steps(evidence, entry.result.started)
+        if isinstance(parent, TestResult):
+            parent.steps.append(_verdict_step(entry))
+        for picture in pictures(entry.result):
+            parent.attachments.append(self._attachment(picture.title, picture.svg, "image/svg+xml", "svg"))
+        if evidence is not self._evidence:
+            texts = (
+                {"placement": "\n".join(placement_lines(evidence.placement))} if evidence and evidence.placement else {}
+            )
+            self._evidence = evidence
+            self._shared = [
+                self._attachment(title, printable(text), "text/plain", "txt")
+                for title, text in (texts | logs(entry)).items()
+            ]
+        parent.attachments += self._shared
+
+    def _attachment(self, title: str, text: str, media_type: str, extension: str) -> Attachment:
+        body = text.encode()
+        source = f"{hashlib.sha256(body).hexdigest()[:32]}-attachment.{extension}"
+        if source not in self._written:
+            self._written.add(source)
+            self._write(body=body, file_name=source)
+        return Attachment(title, source, media_type)
+
+
+def item_key(run_id: str, entry: Entry) -> str:
+    return printable(f"{run_id} {entry.item}")
+
+
+def environment(entry: Entry) -> dict[str, str]:
+    board = entry.result.board
+    if board is None:
+        return {}
+    facts = {"hardware": f"{board.soc}, {hardware(board)}", **setup(board, entry.result.evidence)}
+    return {f"{board.name} {name}": value for name, value in facts.items()}
+
+
+def properties(pairs: Iterable[tuple[str, str]]) -> str:
+    """Java's properties format, as Allure's environment file has it."""
+    return "".join(f"{_escaped(name, ' :=#!')}={_escaped(value, '')}\n" for name, value in pairs)
+
+
+def _escaped(text: str, special: str) -> str:
+    return "".join(f"\\{char}" if char in special else char for char in json.dumps(printable(text))[1:-1])
+
+
+def _details(entry: Entry) -> StatusDetails:
+    verdict = entry.result.verdict
+    regression = entry.state == "fail" and entry.change is not None and entry.change.trend == "regressed"
+    message = ("Regression: " if regression else _PREFIX.get(entry.state, "")) + verdict.summary
+    if entry.state == "known-failure":
+        message += f" ({entry.result.known_failure})"
+    return StatusDetails(message=printable(message), trace=printable("\n".join(explanation(entry))))
+
+
+def _phase_steps(evidence: Evidence, started: float) -> list[TestStepResult]:
+    steps = []
+    now = started * 1000
+    for phase, took in {**evidence.phase_ms, evidence.phase: evidence.phase_ms.get(evidence.phase, 0.0)}.items():
+        stopped_here = phase == evidence.phase and evidence.status != "ok"
+        step = TestStepResult(printable(phase), "failed" if stopped_here else "passed")
+        if stopped_here:
+            step.statusDetails = StatusDetails(
+                message=printable(f"{evidence.status}: {evidence.signal or evidence.error}")
+            )
+        step.start, step.stop = round(now), round(now := now + took)
+        steps.append(step)
+    return steps
+
+
+def _verdict_step(entry: Entry) -> TestStepResult:
+    result = entry.result
+    name = printable(f"{result.subject.check}: {result.verdict.summary}")
+    step = TestStepResult(name, _STATUS.get(entry.state, "skipped"))
+    step.start = step.stop = round((result.started + result.duration_s) * 1000)
+    return step

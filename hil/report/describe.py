@@ -1,0 +1,51 @@
+"""Results in words, for every kind of report."""
+
+from collections.abc import Iterable
+
+from hil.protocol.placement import Placement
+from hil.report.entry import Entry
+from hil.text import count
+
+NOT_COLLECTED = "not collected"
+
+
+def explanation(entry: Entry) -> list[str]:
+    """What follows the summary of a verdict."""
+    result = entry.result
+    lines = list(result.verdict.details)
+    for cause in result.verdict.causes:
+        lines += [f"{cause.code}: {cause.message}", *(f"  | {line}" for line in cause.evidence)]
+        lines.append(f"  Remedy: {cause.remedy}")
+    return lines + [f"Lab fault on the way: {fault}" for fault in result.lab_faults]
+
+
+def placement_lines(placement: Placement) -> list[str]:
+    lines = []
+    for part in (placement, *placement.subgraphs):
+        lines.append(f"subgraph {part.subgraph}: {count(part.total_nodes, 'node')}")
+        for delegate in part.delegates:
+            taken = f"{count(len(delegate.node_indices), 'node')} in {count(delegate.partitions, 'partition')}"
+            kernel = f" ({delegate.kernel})" if delegate.kernel else ""
+            lines.append(f"  {delegate.name}{kernel}: {taken}: {ranges(delegate.node_indices) or 'none'}")
+        lines.append(f"  undelegated: {', '.join(f'{n.op} (node {n.node})' for n in part.undelegated) or 'none'}")
+    return lines
+
+
+def ranges(indices: Iterable[int]) -> str:
+    """Such as "0-3, 7"."""
+    runs: list[list[int]] = []
+    for index in sorted(indices):
+        if runs and index == runs[-1][1] + 1:
+            runs[-1][1] = index
+        else:
+            runs.append([index, index])
+    return ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)
+
+
+def logs(entry: Entry) -> dict[str, str]:
+    """By title. Those that are empty or were not collected are left out."""
+    evidence = entry.result.evidence
+    if evidence is None:
+        return {}
+    found = {"log": evidence.log, "kernel log": evidence.kernel_log, "console": evidence.console}
+    return {title: text for title, text in found.items() if text}

@@ -1,0 +1,87 @@
+"""What a run record holds."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from hil.protocol.board import BoardInfo
+from hil.runner.result import Result, Subject
+
+State = Literal["fail", "lab-fault", "missing", "inconclusive", "known-failure", "pass"]
+WORST_FIRST: tuple[State, ...] = ("fail", "lab-fault", "missing", "inconclusive", "known-failure", "pass")
+Hardware = Literal["real", "simulated", "unidentified"]
+Trend = Literal["regressed", "inconclusive", "improved", "same"]
+DEFAULT_LABEL = "default"
+
+
+@dataclass(frozen=True)
+class Node:
+    subgraph: int
+    node: int
+    op: str
+
+
+@dataclass(frozen=True)
+class Change:
+    """How a result differs from an earlier one."""
+
+    trend: Trend
+    text: str = ""
+    since: str = ""  # the baseline's label
+
+
+@dataclass(frozen=True)
+class Entry:
+    item: str  # pytest's node id; a Python test may have several entries
+    result: Result
+    off_accelerator: tuple[Node, ...] | None = None  # None without a placement
+    change: Change | None = None  # None without a baseline
+    met_expectation: bool = False  # the check passed, whatever the baseline then said
+    tensors: Any = field(default=None, repr=False)  # a failure's outputs and reference, still encoded
+
+    @property
+    def state(self) -> State:
+        outcome = self.result.verdict.outcome
+        return "known-failure" if outcome == "fail" and self.result.known_failure is not None else outcome
+
+    @property
+    def board(self) -> str:
+        return self.result.board.name if self.result.board else ""
+
+
+@dataclass(frozen=True)
+class Header:
+    """The content of run.json."""
+
+    id: str
+    label: str = DEFAULT_LABEL
+    started: float = 0.0
+    finished: float | None = None  # None when the run was killed or interrupted
+    hil: str = ""
+    root: str = ""  # pytest's root directory
+    suite_paths: tuple[str, ...] = ()  # where this project keeps its suites, relative to the root
+    baselines: str = "baselines"  # relative to the root
+    each_board: bool = False
+    alluredir: str | None = None  # None for the run's own folder
+    plan: tuple[Subject, ...] = ()  # all that the collected suites ask for, selected or not
+    collection_errors: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    header: Header
+    entries: tuple[Entry, ...]
+
+
+def hardware(board: BoardInfo | None) -> Hardware | None:
+    if board is None:
+        return None
+    return "real" if board.real else "simulated" if board.simulated else "unidentified"
+
+
+def board_title(board: BoardInfo | None) -> str:
+    """The name to show. It always says when a board is not known to be real."""
+    if board is None:
+        return "no board"
+    return board.name if board.real else f"{board.name} ({hardware(board)})"

@@ -1,0 +1,75 @@
+"""Writes a run record.
+
+Each process appends lines of JSON to a file of its own, with one write for each result, so a kill loses at most the
+line being written. The checks that share a job refer to one line that holds the job and its evidence.
+"""
+
+import json
+import os
+import shutil
+import uuid
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hil.protocol.blobs import blobs_in
+from hil.protocol.codec import encode
+from hil.protocol.files import Blob
+from hil.report import stored
+from hil.report.entry import Entry, Header
+from hil.runner.result import Result
+
+HEADER = "run.json"
+RESULTS = "results-*.jsonl"
+FILES = "files"
+
+
+class Recorder:
+    def __init__(self, folder: Path, header: Header) -> None:
+        self._folder = folder
+        if not (folder / HEADER).exists():
+            stored.save(folder / HEADER, header)
+        self._file = (folder / RESULTS.replace("*", uuid.uuid4().hex[:8])).open("ab")
+        self._shared: tuple[object, ...] = ()
+
+    def append(self, entry: Entry, attempt: float) -> None:
+        """Of the entries for one item, only those of the highest `attempt` count."""
+        result = entry.result
+        lines = []
+        shared = (result.job, result.evidence and replace(result.evidence, outputs=()), entry.off_accelerator)
+        if shared != self._shared:
+            self._shared = shared
+            lines.append(dict(zip(("job", "evidence", "off_accelerator"), encode(shared), strict=True)))
+        own = encode(replace(entry, result=replace(result, job=None, evidence=None), off_accelerator=None))
+        if result.verdict.outcome == "fail":
+            own["tensors"] = self._keep_for_reproduction(result)
+        lines.append({"attempt": attempt, "entry": own})
+        self._file.write("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode())
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _keep_for_reproduction(self, result: Result) -> Any:
+        for blob in blobs_in((result.job, result.source_model)):
+            self._keep(blob)
+        outputs = result.evidence.outputs if result.evidence else ()
+        return encode((outputs, result.reference), lambda data: self._keep(Blob.of_bytes(data)))
+
+    def _keep(self, blob: Blob) -> str:
+        path = self._folder / FILES / blob.sha256
+        if path.exists():
+            return blob.sha256
+        if isinstance(blob.source, bytes):
+            stored.write_atomically(path, blob.source)
+        elif os.path.isfile(blob.source):
+            partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+            path.parent.mkdir(exist_ok=True)
+            shutil.copyfile(blob.source, partial)
+            partial.replace(path)
+        return blob.sha256
+
+
+def mark_finished(folder: Path, when: float) -> None:
+    header = json.loads((folder / HEADER).read_bytes())
+    stored.write_atomically(folder / HEADER, json.dumps({**header, "finished": when}).encode() + b"\n")

@@ -1,0 +1,61 @@
+"""Takes secrets out of a result's free text before anything is stored.
+
+Names, hashes and states are left alone: a password such as "pass" would otherwise garble the record.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from hil.checks.verdict import Verdict
+from hil.config.secrets import SECRET_NAME, redact
+from hil.diagnosis.cause import Cause
+from hil.protocol.evidence import Evidence
+from hil.protocol.job import Job
+from hil.runner.result import Result
+
+MASK = "***"
+
+
+def redacted(result: Result) -> Result:
+    return replace(
+        result,
+        verdict=_verdict(result.verdict),
+        job=result.job and _job(result.job),
+        evidence=result.evidence and _evidence(result.evidence),
+        known_failure=result.known_failure and redact(result.known_failure),
+        lab_faults=_each(result.lab_faults),
+    )
+
+
+def _verdict(verdict: Verdict) -> Verdict:
+    causes = tuple(Cause(c.code, redact(c.message), redact(c.remedy), _each(c.evidence)) for c in verdict.causes)
+    return replace(verdict, summary=redact(verdict.summary), causes=causes, details=_each(verdict.details))
+
+
+def _job(job: Job) -> Job:
+    delegates = tuple(replace(delegate, options=_settings(delegate.options)) for delegate in job.delegates)
+    return replace(job, delegates=delegates, env=_settings(job.env))
+
+
+def _evidence(evidence: Evidence) -> Evidence:
+    return replace(
+        evidence,
+        error=redact(evidence.error),
+        delegates=tuple(replace(outcome, error=redact(outcome.error)) for outcome in evidence.delegates),
+        log=redact(evidence.log),
+        kernel_log=evidence.kernel_log and redact(evidence.kernel_log),
+        console=evidence.console and redact(evidence.console),
+    )
+
+
+def _settings(settings: Mapping[str, str]) -> dict[str, str]:
+    return {name: MASK if _is_secret(name) else redact(value) for name, value in settings.items()}
+
+
+def _is_secret(name: str) -> bool:
+    # Delegates call the key of their compilation cache a token.
+    return name != "model_token" and SECRET_NAME.search(name) is not None
+
+
+def _each(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(map(redact, texts))
