@@ -36,6 +36,10 @@ def buffer(table: Table) -> Extent:
     return _stored(table, inside=0, offset=1)
 
 
+def custom_options(operator: Table) -> Extent:
+    return _stored(operator, inside=5, offset=9)
+
+
 def _stored(table: Table, *, inside: int, offset: int) -> Extent:
     """Bytes that are either a vector or, given an offset above 1, stored after the flatbuffer."""
     start = table.integer(offset, "Q")
@@ -114,7 +118,7 @@ def _operator(table: Table, index: int, codes: Sequence[OpCode]) -> Operator:
         inputs=table.numbers(1, "i"),
         outputs=table.numbers(2, "i"),
         calls=_calls(table),
-        custom_options=table.flat.copy(*_stored(table, inside=5, offset=9)),
+        custom_options=table.flat.copy(*custom_options(table)),
     )
 
 
