@@ -1,0 +1,6 @@
+"""Do the board's outputs agree with the reference?"""
+
+from hil.checks.parity.expectation import Expectation
+from hil.checks.parity.verdict import judge
+
+__all__ = ["Expectation", "judge"]

@@ -1,0 +1,72 @@
+"""The limits of an output that was given none. docs/parity.md has the measurements behind them."""
+
+import math
+
+import numpy as np
+
+from hil.checks.parity.outputs import Output
+from hil.inputs.arrays import Array
+
+_FLOAT_PART = 0.01  # of the largest value nearby, which leaves room for half precision
+_SMALLEST_NEIGHBOURHOOD = 32
+_MOST_OF_RANGE = 0.25
+_FLOAT_LOG_ODDS = 0.1
+_MOST_LOG_ODDS = 1.5
+_FLOAT_PROBABILITY = 1e-3
+
+
+def is_probability(output: Output) -> bool:
+    low, high = output.bounds
+    return output.origin.op in ("SOFTMAX", "LOGISTIC") and not output.exact and low >= 0 and high <= 1.001
+
+
+def allowed_errors(output: Output, sample: int) -> Array:
+    """How far each element of one sample may lie from the reference."""
+    expected = output.expected[sample]
+    if output.exact:
+        return np.zeros_like(expected)
+    if is_probability(output):
+        return _probability_limit(output, expected, output.got[sample])
+    widest = max(_MOST_OF_RANGE * (output.bounds[1] - output.bounds[0]), output.rounding)
+    if output.origin.layers or output.step:
+        return np.asarray(np.minimum((output.origin.layers + 1) * _unit(output, expected), widest))
+    return np.minimum(_FLOAT_PART * _nearby_peak(output, expected), widest)
+
+
+def allowed_typical_error(output: Output, sample: int) -> Array | None:
+    """For the root mean square. Layers round independently, so their errors add up like a random walk."""
+    expected = output.expected[sample]
+    if output.exact or is_probability(output) or not output.origin.layers or expected.size < _SMALLEST_NEIGHBOURHOOD:
+        return None
+    return (math.sqrt(output.origin.layers) + 1) * _unit(output, expected)
+
+
+def _unit(output: Output, expected: Array) -> Array:
+    """One step. An output in floats or 16 bits is no finer than the 8-bit layers before it."""
+    if output.step and (not output.origin.coarse or output.peak <= 256 * output.step):
+        return np.full_like(expected, output.step)
+    return np.maximum(_nearby_peak(output, expected) / (127 if output.origin.coarse else 32767), output.step)
+
+
+def _nearby_peak(output: Output, expected: Array) -> Array:
+    """The largest value along an element's slices. Pixel coordinates must not set the limit for scores."""
+    magnitude = np.abs(expected)
+    peak = np.full_like(expected, output.peak)
+    for axis, size in enumerate(expected.shape):
+        if size > 1 and expected.size >= size * _SMALLEST_NEIGHBOURHOOD:
+            others = tuple(other for other in range(expected.ndim) if other != axis)
+            peak = np.minimum(peak, 4 * magnitude.max(axis=others, keepdims=True))
+    return np.maximum(peak, 0.005 * output.peak)
+
+
+def _probability_limit(output: Output, expected: Array, got: Array) -> Array:
+    """Rounding happens to the logits. One step there moves a probability near 0.5 a lot, and one near 0 hardly."""
+    origin = output.origin
+    shift = _FLOAT_LOG_ODDS
+    if origin.layers:
+        shift = min((origin.layers + 1) * origin.op_input_step or math.inf, _MOST_LOG_ODDS)
+    margin = max(output.step, _FLOAT_PROBABILITY * output.peak)
+    direction = np.where(got > expected, 1.0, -1.0)
+    start = np.clip(expected + direction * margin / 2, 0, 1)
+    scaled = start * np.exp(direction * shift)
+    return np.asarray(np.abs(scaled / (scaled + 1 - start) - expected) + margin)

@@ -1,0 +1,61 @@
+"""A case's `parity`."""
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field, field_validator
+
+from hil.config import HostPath, Strict
+
+BoxFormat = Literal["ssd", "yolov5", "yolov8", "end2end"]
+
+
+class Detections(Strict):
+    short_form: ClassVar[str | None] = "format"
+
+    format: BoxFormat | None = None
+    min_score: float | None = Field(default=None, ge=0, le=1)
+    min_iou: float = Field(default=0.5, gt=0, le=1)
+    max_score_diff: float = Field(default=0.1, ge=0, le=1)
+    min_matched: float = Field(default=0.75, gt=0, le=1)
+
+
+class Mask(Strict):
+    short_form: ClassVar[str | None] = "min_iou"
+
+    min_iou: float = Field(default=0.8, gt=0, le=1)
+    threshold: float = 0.5
+
+
+class Limits(Strict):
+    """Every limit that is given must hold. An output that none of them applies to gets the defaults."""
+
+    skip: str | None = None
+    max_steps: int | None = Field(default=None, ge=0, le=2**64)
+    max_abs: float | None = Field(default=None, ge=0)
+    max_rel: float | None = Field(default=None, ge=0)
+    min_cosine: float | None = Field(default=None, ge=-1, le=1)
+    top_k: int | None = Field(default=None, ge=1, le=2**32)
+    detections: Detections | None = None
+    mask: Mask | None = None
+
+    @field_validator("detections", "mask", mode="before")
+    @classmethod
+    def _switch(cls, value: Any) -> Any:
+        switches: dict[str, Any] = {"true": {}, "false": None}
+        return switches.get(str(value).lower(), str(value) if isinstance(value, float) else value)
+
+    @field_validator("skip")
+    @classmethod
+    def _reason(cls, reason: str | None) -> str | None:
+        if reason is not None and reason.strip().lower() in ("", "true", "false", "yes", "no"):
+            raise ValueError("give the reason, as in `skip: the model samples at random`, or remove the key")
+        return reason
+
+
+class Golden(Strict):
+    files: HostPath
+
+
+class Expectation(Limits):
+    reference: Literal["host", "host-xnnpack", "board-cpu"] | Golden = "host"
+    outputs: dict[str | int, Limits] = Field(default_factory=dict)  # by name or position; replaces the limits above

@@ -1,0 +1,51 @@
+"""The tolerance that would have passed, as a line for a suite."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from hil.checks.parity.comparison import Finding, compare, could_fail, limits_by_position
+from hil.checks.parity.expectation import Expectation, Limits
+from hil.checks.parity.outputs import Output
+from hil.inputs.slots import find_slot
+
+
+def passing_line(expectation: Expectation, outputs: Sequence[Output], failed: Sequence[Finding]) -> str | None:
+    """Loosens only what failed. None when nothing passes that could still fail."""
+    loosened: dict[int, Limits] = {}
+    for finding in failed:
+        position = finding.output.slot.position
+        loosened[position] = loosened.get(position, finding.limits).model_copy(update=finding.reading.fix)
+    wider = _with_limits(expectation, outputs, loosened)
+    limits = limits_by_position(wider, outputs)
+    if all(each.reading.passed for each in compare(outputs, limits)) and could_fail(outputs, limits) >= set(loosened):
+        return f"parity: {_flow(wider.model_dump(mode='json', exclude_defaults=True))}"
+    return None
+
+
+def _with_limits(expectation: Expectation, outputs: Sequence[Output], loosened: dict[int, Limits]) -> Expectation:
+    one_result = len(outputs) == 1 or all(output.is_box_list for output in outputs)
+    if one_result and len(loosened) == 1 and not expectation.outputs:
+        (limits,) = loosened.values()
+        if limits.detections or len(outputs) == 1:
+            return expectation.model_copy(update=_fields(limits))
+    slots = [output.slot for output in outputs]
+    keys = {slot.position: key for key in expectation.outputs if (slot := find_slot(key, slots))}
+    own = dict(expectation.outputs)
+    for position, limits in loosened.items():
+        name = slots[position].name
+        usable = re.fullmatch(r"[\w:/;. -]{1,60}", name) and find_slot(name, slots) is slots[position]
+        own[keys.get(position, name if usable else position)] = Limits.model_construct(**_fields(limits))
+    return expectation.model_copy(update={"outputs": own})
+
+
+def _fields(limits: Limits) -> dict[str, Any]:
+    return {name: getattr(limits, name) for name in Limits.model_fields}
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
+    plain = isinstance(value, str) and re.fullmatch(r"\w[\w-]*", value) and value.lower() != "null"
+    return str(value) if plain else json.dumps(value, ensure_ascii=False)

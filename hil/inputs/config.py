@@ -1,0 +1,60 @@
+"""A case's `inputs`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from hil.config import HostPath, Strict
+from hil.config.fields import problem_at
+
+MAX_SAMPLES = 1000
+EVERY_INPUT = "*"
+
+T = TypeVar("T")
+
+
+def _by_input(value: Any) -> Any:
+    return value if isinstance(value, Mapping) else {EVERY_INPUT: value}
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _rising(span: tuple[float, float]) -> tuple[float, float]:
+    if span[0] > span[1]:
+        raise ValueError("the low end must come first, as in [0, 255]")
+    return span
+
+
+# A mapping from an input's name or position, or else one value for all inputs.
+PerInput = Annotated[dict[str | int, T], BeforeValidator(_by_input)]
+Globs = Annotated[tuple[HostPath, ...], BeforeValidator(_listed), Field(min_length=1)]
+Shape = Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_listed)]
+Span = Annotated[tuple[float, float], AfterValidator(_rising)]
+
+_IMAGE_KEYS = ("resize", "layout", "color", "mean", "std")
+
+
+class InputsConfig(Strict):
+    random: int = Field(default=4, ge=1, le=MAX_SAMPLES)
+    seed: int = Field(default=0, ge=0)
+    range: PerInput[Span] = Field(default_factory=dict)
+    shapes: PerInput[Shape] = Field(default_factory=dict)
+    files: PerInput[Globs] = Field(default_factory=dict)
+    resize: Literal["stretch", "letterbox", "crop", "none"] = "stretch"
+    layout: Literal["nhwc", "nchw"] | None = None
+    color: Literal["rgb", "bgr"] = "rgb"
+    mean: tuple[float, ...] = ()
+    std: tuple[Annotated[float, Field(gt=0)], ...] = ()
+
+    @model_validator(mode="after")
+    def _one_source(self) -> "InputsConfig":
+        given = self.model_fields_set
+        if self.files and "random" in given:
+            raise problem_at("random", "'random' and 'files' exclude each other. Keep one of them.")
+        for key in _IMAGE_KEYS:
+            if key in given and not self.files:
+                raise problem_at(key, f"'{key}' applies to image files. Add 'files', or remove it.")
+        return self

@@ -1,0 +1,161 @@
+"""Samples from files: images, .npy, .npz and raw buffers."""
+
+import glob
+import io
+import math
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from hil.errors import UsageError
+from hil.inputs.arrays import Array, from_buffer, to_input
+from hil.inputs.config import EVERY_INPUT, MAX_SAMPLES, InputsConfig
+from hil.inputs.slots import Slot, by_position, fit_shape, fit_type
+from hil.model import dtypes
+from hil.protocol.files import InputTensor
+from hil.text import count
+
+MAX_BYTES = 1 << 30
+_RAW_SUFFIXES = (".bin", ".raw", ".dat")
+_CLUTTER = ("thumbs.db", "desktop.ini")
+_DAMAGED = (ValueError, EOFError, MemoryError, SyntaxError, TokenError, RuntimeError, zipfile.BadZipFile, zlib.error)
+
+
+def find_files(pattern: Path) -> list[Path]:
+    """In natural order, so that frame2 comes before frame10. A folder stands for the files in it."""
+    try:
+        # Folders that exist are taken literally, whatever characters their names hold.
+        root = next(place for place in (pattern, *pattern.parents) if place.exists())
+        rest = "*" if root == pattern else str(pattern.relative_to(root))
+        found = [root / name for name in glob.glob(rest, root_dir=root, recursive=True)] if root.is_dir() else []
+        files = [path for path in found or [pattern] if path.is_file() and path.name.lower() not in _CLUTTER]
+    except OSError as error:
+        raise UsageError(f"{pattern}: cannot be searched ({error.strerror}). Check the path.") from None
+    if not files:
+        raise UsageError(f"{pattern}: no file matches. Paths are relative to the suite file, and case matters.")
+    if len(files) > MAX_SAMPLES:
+        raise UsageError(f"{pattern}: {len(files)} files match, and the limit is {MAX_SAMPLES}. Narrow the pattern.")
+    return sorted(files, key=lambda path: (re.sub(r"\d+", lambda digits: digits[0].zfill(24), str(path)), path))
+
+
+def read_inputs(config: InputsConfig, slots: Sequence[Slot]) -> list[dict[int, InputTensor]]:
+    """For each sample, the inputs that files give, by position."""
+    named = by_position(
+        {key: globs for key, globs in config.files.items() if key != EVERY_INPUT}, slots, "inputs.files"
+    )
+    sources = [([slots[position]], globs) for position, globs in named.items()]
+    if EVERY_INPUT in config.files:
+        sources.append(([slot for slot in slots if slot.position not in named], config.files[EVERY_INPUT]))
+    columns: dict[int, list[InputTensor]] = {}
+    size = 0
+    for targets, globs in sources:
+        for path in (path for pattern in globs for path in find_files(pattern)):
+            for slot, tensor in _read(path, targets, config):
+                column = columns.setdefault(slot.position, [])
+                column.append(tensor)
+                size += tensor.data.size
+                if len(column) > MAX_SAMPLES or size > MAX_BYTES:
+                    raise UsageError(f"{path}: over {MAX_SAMPLES} samples or {MAX_BYTES >> 20} MiB. Use fewer inputs.")
+    longest = max(map(len, columns.values()))
+    if any(len(column) not in (1, longest) for column in columns.values()):
+        found = ", ".join(f"{len(column)} for {slots[position]}" for position, column in columns.items())
+        raise UsageError(f"inputs.files: the samples do not pair up: {found}. Give each input as many, or just one.")
+    return [{at: column[number % len(column)] for at, column in columns.items()} for number in range(longest)]
+
+
+def _read(path: Path, slots: Sequence[Slot], config: InputsConfig) -> Iterator[tuple[Slot, InputTensor]]:
+    if holds_arrays(path):
+        for slot, stack in read_arrays(path, slots):
+            arrays = unstack(stack, slot)
+            for number, array in enumerate(arrays):
+                fitted = fit_type(fit_shape(array, slot, str(path)), slot, str(path))
+                yield slot, to_input(fitted, slot.dtype, f"{path.name}[{number}]" if len(arrays) > 1 else path.name)
+    else:
+        from hil.inputs.images import image_to_array  # Pillow is slow to import
+
+        slot = _only(path, slots)
+        yield slot, to_input(image_to_array(_content(path), str(path), slot, config), slot.dtype, path.name)
+
+
+def holds_arrays(path: Path) -> bool:
+    return path.suffix.lower() in (".npy", ".npz", *_RAW_SUFFIXES)
+
+
+def read_arrays(path: Path, slots: Sequence[Slot]) -> list[tuple[Slot, Array]]:
+    """One array for each slot. It may be a stack of several samples."""
+    data = _content(path)
+    if path.suffix.lower() in _RAW_SUFFIXES and not data.startswith(b"\x93NUMPY"):
+        slot = _only(path, slots)
+        return [(slot, _raw(data, path, slot))]
+    arrays = _numpy_arrays(data, path)
+    if len(arrays) == 1:
+        return [(_only(path, slots), array) for array in arrays.values()]
+    # numpy.savez calls unnamed arrays arr_0, arr_1...
+    named = by_position({re.sub(r"^arr_(?=\d+$)", "", key): array for key, array in arrays.items()}, slots, str(path))
+    if missing := [str(slot) for slot in slots if slot.position not in named]:
+        raise UsageError(f"{path}: it has no array for {', '.join(missing)}. Save one under that name.")
+    return [(slot, named[slot.position]) for slot in slots]
+
+
+def unstack(array: Array, slot: Slot) -> list[Array]:
+    """Splits samples that are stacked along a new first axis, or along a batch axis of 1."""
+    if array.ndim == 0 or len(array) < 2 or array.shape == slot.shape:
+        return [array]
+    row = array.shape[1:]
+    squeezed = [size for size in row if size != 1] == [size for size in slot.shape if size != 1]
+    stacked = squeezed or slot.allows(row) or (slot.shape[:1] == (1,) and len(row) > 0 and slot.allows((1, *row)))
+    return [array[number, ...] for number in range(len(array))] if stacked else [array]
+
+
+def _only(path: Path, slots: Sequence[Slot]) -> Slot:
+    if len(slots) != 1:
+        raise UsageError(
+            f"{path}: it holds one tensor, and the model needs {len(slots)}: {', '.join(map(str, slots))}. "
+            "Use a .npz file with an array for each, or for inputs write `files: {NAME: GLOB}`."
+        )
+    return slots[0]
+
+
+def _content(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UsageError(f"{path}: larger than {MAX_BYTES >> 20} MiB. Use a smaller file.")
+        data = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read ({error.strerror}). Check its permissions.") from None
+    if data.startswith(b"version https://git-lfs"):
+        raise UsageError(f"{path}: a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+    if not data:
+        raise UsageError(f"{path}: the file is empty. Replace or remove it.")
+    return data
+
+
+def _numpy_arrays(data: bytes, path: Path) -> dict[str, Array]:
+    try:
+        loaded = np.load(io.BytesIO(data), allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return {"": loaded}
+        if sum(member.file_size for member in loaded.zip.infolist()) > MAX_BYTES:
+            raise UsageError(f"{path}: it unpacks to over {MAX_BYTES >> 20} MiB. Use a smaller file.")
+        return {key: np.asarray(loaded[key]) for key in loaded.files}
+    except _DAMAGED:
+        raise UsageError(
+            f"{path}: damaged, or holds pickled objects. Write plain arrays with numpy.save or numpy.savez."
+        ) from None
+
+
+def _raw(data: bytes, path: Path, slot: Slot) -> Array:
+    size = dtypes.byte_size(slot.dtype, slot.shape)
+    if not size:
+        raise UsageError(f"{path}: a raw file cannot fill {slot}. Use a .npy file.")
+    if len(data) != size:
+        raise UsageError(
+            f"{path}: {count(len(data), 'byte')}, but {slot} takes {size} for {count(math.prod(slot.shape), 'value')}. "
+            "Write the tensor's own type with no header, or use a .npy file."
+        )
+    return from_buffer(data, slot.dtype, slot.shape)

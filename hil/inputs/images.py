@@ -1,0 +1,136 @@
+"""Image files as input tensors, and input tensors as pictures."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from hil.errors import UsageError
+from hil.inputs.arrays import Array, integer_range, numpy_type, quantise, real_values, to_array
+from hil.inputs.config import InputsConfig
+from hil.inputs.slots import Slot
+from hil.protocol.files import InputTensor
+
+_CHANNEL_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_LETTERBOX_GREY = 114  # what YOLO models are trained with
+_RESAMPLING = Image.Resampling.BILINEAR
+
+
+class Geometry(NamedTuple):
+    height: int
+    width: int
+    channels: int
+    planar: bool
+
+
+def geometry(shape: Sequence[int], layout: str | None = None) -> Geometry | None:
+    """How a tensor of this shape holds one image, if it can."""
+    if len(shape) == 4 and shape[0] == 1:
+        shape = shape[1:]
+    if len(shape) == 2 and min(shape) > 1:
+        shape = (*shape, 1)
+    if len(shape) != 3:
+        return None
+    if layout != "nchw" and shape[2] in _CHANNEL_MODES:
+        return Geometry(shape[0], shape[1], shape[2], planar=False)
+    if layout != "nhwc" and shape[0] in _CHANNEL_MODES:
+        return Geometry(shape[1], shape[2], shape[0], planar=True)
+    return None
+
+
+def image_to_array(data: bytes, where: str, slot: Slot, config: InputsConfig) -> Array:
+    wanted = geometry(slot.shape, config.layout)
+    if wanted is None or numpy_type(slot.dtype).kind not in "iuf":
+        layout = f" as {config.layout}" if config.layout else ""
+        raise UsageError(f"{where}: {slot} does not hold one image of 1, 3 or 4 channels{layout}. Use a .npy file.")
+    if min(wanted.height, wanted.width) == 1 and -1 in slot.signature[1:]:
+        raise UsageError(f"{where}: {slot} has no fixed size. Choose one with `shapes`.")
+    image = _resized(_decode(data, where, _CHANNEL_MODES[wanted.channels]), wanted, config.resize, where)
+    pixels = np.asarray(image).reshape(wanted.height, wanted.width, wanted.channels)
+    if config.color == "bgr" and wanted.channels > 1:
+        pixels = pixels[..., [2, 1, 0, 3][: wanted.channels]]
+    values = _normalised(pixels.astype(np.float64), slot, config)
+    return (values.transpose(2, 0, 1) if wanted.planar else values).reshape(slot.shape)
+
+
+def _decode(data: bytes, where: str, mode: str) -> Image.Image:
+    # Pillow hands EPS to Ghostscript, which would run it as a program.
+    Image.init()
+    formats = [name for name in Image.OPEN if name != "EPS"]
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            warnings.simplefilter("error", Image.DecompressionBombWarning)
+            image = _eight_bit(ImageOps.exif_transpose(Image.open(io.BytesIO(data), formats=formats)) or Image.Image())
+            if mode != "RGBA" and image.has_transparency_data:
+                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+            return image.convert(mode)
+    except UnidentifiedImageError:
+        raise UsageError(
+            f"{where}: not an image, or in a format that Pillow cannot read. "
+            "Use images and .npy, .npz, .bin or .raw files, or narrow the pattern."
+        ) from None
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise UsageError(f"{where}: over {Image.MAX_IMAGE_PIXELS} pixels. Scale the image down.") from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise UsageError(f"{where}: the image is damaged ({error}). Replace or remove it.") from None
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deep grey images at 255 instead of scaling them."""
+    if image.mode[0] not in "IF":
+        return image
+    values = np.nan_to_num(np.asarray(image, np.float64))
+    white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+    return Image.fromarray(np.rint(np.clip(values / white, 0, 1) * 255).astype(np.uint8))
+
+
+def _resized(image: Image.Image, wanted: Geometry, how: str, where: str) -> Image.Image:
+    size = (wanted.width, wanted.height)
+    if image.size == size:
+        return image
+    if how == "none":
+        raise UsageError(
+            f"{where}: {image.width}x{image.height}, but the model takes {wanted.width}x{wanted.height}. "
+            "Set `resize` to stretch, letterbox or crop."
+        )
+    if how == "stretch":
+        return image.resize(size, _RESAMPLING)
+    if how == "crop":
+        return ImageOps.fit(image, size, _RESAMPLING)
+    ratio = min(wanted.width / image.width, wanted.height / image.height)
+    inner = image.resize((max(1, round(image.width * ratio)), max(1, round(image.height * ratio))), _RESAMPLING)
+    boxed = Image.new("L", size, _LETTERBOX_GREY).convert(image.mode)
+    boxed.paste(inner, ((wanted.width - inner.width) // 2, (wanted.height - inner.height) // 2))
+    return boxed
+
+
+def _normalised(pixels: Array, slot: Slot, config: InputsConfig) -> Array:
+    for key, numbers in (("mean", config.mean), ("std", config.std)):
+        if len(numbers) not in (0, 1, pixels.shape[-1]):
+            raise UsageError(f"inputs.{key}: {len(numbers)} numbers for {slot}. Give one, or one for each channel.")
+    is_float, (scale, zero_point) = numpy_type(slot.dtype).kind == "f", slot.quantisation
+    if config.mean or config.std:
+        values = (pixels - np.array(config.mean or 0.0)) / np.array(config.std or 1.0)
+        return values if is_float else quantise(values, slot.dtype, scale or 1.0, zero_point)
+    if is_float:
+        return pixels / 255
+    if not scale and slot.dtype != "int8":
+        return pixels
+    low, high = integer_range(slot.dtype)
+    return np.asarray(np.rint(low + pixels * ((high - low) / 255)))
+
+
+def input_picture(tensor: InputTensor) -> Image.Image | None:
+    """An RGB picture of an input that has the shape of one, with its values stretched from black to white."""
+    found = geometry(tensor.shape)
+    if found is None or min(found.height, found.width) < 8 or numpy_type(tensor.dtype).kind not in "iuf":
+        return None
+    values = np.nan_to_num(real_values(to_array(tensor)), posinf=0, neginf=0)
+    values = values.reshape(found.channels, -1).T if found.planar else values.reshape(-1, found.channels)
+    pixels = np.rint((values - values.min()) * 255 / (np.ptp(values) or 1)).astype(np.uint8)
+    rgb = pixels[:, :3] if found.channels > 1 else pixels.repeat(3, axis=1)
+    return Image.fromarray(rgb.reshape(found.height, found.width, 3))
