@@ -28,5 +28,5 @@ class NoAccess(LabFault):
     """This user's key, password or settings do not fit the board. Neither a reboot nor quarantine would help."""
 
 
-class DiskFull(LabFault):
-    """The board cannot store a file. It is unwell, but a reboot would not help."""
+class Unfit(LabFault):
+    """The board answers but cannot work, as with a full disk. A reboot would not help."""

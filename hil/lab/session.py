@@ -28,6 +28,10 @@ class Session(Protocol):
     @property
     def info(self) -> BoardInfo: ...
 
+    @property
+    def faults_met(self) -> list[str]:
+        """Those that the lab got over by itself, for the record."""
+
     def run(self, job: Job) -> Evidence:
         """Raises LabFault, or BoardDown when the board itself went down in mid-job."""
 

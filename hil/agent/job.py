@@ -1,0 +1,132 @@
+"""One job in one child: what the child says, and what the agent makes of it."""
+
+import errno
+import os
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any, Optional
+
+from hil.agent.child import Child
+from hil.agent.link import Link
+from hil.agent.logs import BoundedLog
+from hil.agent.tasks import execute
+from hil.errors import HilError
+from hil.protocol.codec import encode
+from hil.protocol.evidence import Evidence
+from hil.protocol.job import Job
+from hil.protocol.wire import Message, Parts, Reader, WireError, pack
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# Telling the host of each phase would slow a quick job down. It matters only if the board dies before the result.
+_QUIET_START_S = 0.02
+_LOG_TAIL = 2000
+
+
+def _report(name: str, value: Any) -> bytes:
+    """Sets one field of the evidence."""
+    parts = Parts()
+    encoded = encode(Evidence(**{name: value}), parts.put)[name]
+    return pack("report", parts, name=name, value=encoded)
+
+
+class ChildProgress:
+    def __init__(self, pipe: int, job: Job, cache_dir: str) -> None:
+        self.cache_dir = cache_dir
+        self._pipe = pipe
+        self._timeout_s = job.timeout_s
+
+    def phase(self, name: str, timeout_s: Optional[float] = None) -> None:
+        self.write(pack("phase", name=name, at=time.monotonic(), timeout_s=timeout_s or self._timeout_s))
+
+    def report(self, **evidence: Any) -> None:
+        self.write(b"".join(_report(name, value) for name, value in evidence.items()))
+
+    def write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(self._pipe, rest) :]
+
+
+class JobRun:
+    def __init__(self, link: Link, job: Job, cache_dir: str) -> None:
+        self._link, self._job, self._cache_dir = link, job, cache_dir
+        self._log, self._reader = BoundedLog(), Reader()
+        self._started = self._phase_began = time.monotonic()
+        self._phase, self._timeout_s = "start", job.timeout_s
+        self._phase_ms: dict[str, float] = {}
+        self._end: Optional[Message] = None
+        self._garbled = False
+        self.reports: dict[str, Message] = {}  # passed on as they are, so the agent never decodes outputs
+        self.stuck_pid: Optional[int] = None
+
+    def run(self) -> dict[str, Any]:
+        """Gives the fields of the evidence that the child cannot report itself."""
+        child = Child(self._link, self._in_child, [self._log.add, self._hear])
+        try:
+            in_time = child.wait(lambda: self._phase_began + self._timeout_s)
+            ended = time.monotonic()
+        finally:
+            self.stuck_pid = None if child.kill() else child.pid
+        self._count_phase(self._end["at"] if self._end else ended)
+        if self._end and self._end["errno"] in DISK_FULL:
+            raise OSError(self._end["errno"], self._end["error"])
+        outcome = self._outcome(child.returncode if in_time else None)
+        return {**outcome, "phase": self._phase, "phase_ms": self._phase_ms, "log": self._log.text()}
+
+    def _outcome(self, returncode: Optional[int]) -> dict[str, str]:
+        if returncode is None:
+            return {"status": "timeout", "error": f"no end to the phase '{self._phase}' within {self._timeout_s:g} s"}
+        if returncode < 0:
+            name = _signal_name(-returncode)
+            return {"status": "crashed", "signal": name, "error": f"killed by {name} in the phase '{self._phase}'"}
+        if self._garbled:
+            return {"status": "crashed", "error": f"the job wrote over its own report in the phase '{self._phase}'"}
+        if self._end is None:
+            return {"status": "crashed", "error": f"exited with status {returncode} in the phase '{self._phase}'"}
+        return {"status": "failed", "error": self._end["error"]} if self._end["error"] else {}
+
+    def _in_child(self, pipes: Sequence[int]) -> None:
+        progress = ChildProgress(pipes[1], self._job, self._cache_dir)
+        message, number = "", None
+        try:
+            os.environ.update(self._job.env)
+            execute(self._job, progress)
+        except BaseException as error:
+            message, number = str(error) or type(error).__name__, getattr(error, "errno", None)
+            if not isinstance(error, (HilError, RuntimeError, OSError, ValueError)):  # a bug, not a finding
+                sys.__excepthook__(type(error), error, error.__traceback__)
+        progress.write(pack("end", at=time.monotonic(), error=message, errno=number))
+
+    def _hear(self, data: bytes) -> None:
+        if self._garbled:
+            return
+        self._reader.feed(data)
+        try:
+            while message := self._reader.next():
+                if message.kind == "phase":
+                    self._begin_phase(message)
+                elif message.kind == "report":
+                    self.reports[message["name"]] = message
+                else:
+                    self._end = message
+        except WireError:
+            self._garbled = True
+
+    def _begin_phase(self, message: Message) -> None:
+        self._count_phase(message["at"])
+        self._phase, self._timeout_s = message["name"], message["timeout_s"]
+        if self._phase not in self._phase_ms and self._phase_began - self._started > _QUIET_START_S:
+            self._link.send("progress", phase=self._phase, log=self._log.text()[-_LOG_TAIL:])
+
+    def _count_phase(self, now: float) -> None:
+        self._phase_ms[self._phase] = self._phase_ms.get(self._phase, 0.0) + 1000 * (now - self._phase_began)
+        self._phase_began = now
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

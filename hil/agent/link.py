@@ -1,0 +1,106 @@
+"""The agent's line to the host."""
+
+import os
+import select
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Optional
+
+from hil.protocol.wire import Message, Reader, pack
+
+
+class HostGone(BaseException):
+    """The host hung up or fell silent. Whatever is under way is undone, and the agent ends."""
+
+
+class Refusal(Exception):
+    """A request cannot be served. The host turns `reason` into one of its faults."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+
+
+class Link:
+    def __init__(self) -> None:
+        # Off descriptors 0 and 1, where anything might read or print.
+        self.input, self._output = os.dup(0), os.dup(1)
+        nothing = os.open(os.devnull, os.O_RDONLY)
+        os.dup2(nothing, 0)
+        os.close(nothing)
+        os.dup2(2, 1)
+        os.set_blocking(self._output, False)
+        self.patience_s = 600.0  # how long the host may be silent
+        self._reader = Reader()
+        self._heard = time.monotonic()
+        self._sending = self._interruptible = False
+        signal.signal(signal.SIGALRM, self._beat)
+
+    @property
+    def silent_at(self) -> float:
+        return self._heard + self.patience_s
+
+    def send(self, kind: str, /, **fields: Any) -> None:
+        self.write(pack(kind, **fields))
+
+    def write(self, data: bytes) -> None:
+        self._sending = True
+        try:
+            rest = memoryview(data)
+            while rest:
+                if not select.select([], [self._output], [], self.patience_s)[1]:
+                    raise HostGone
+                with suppress(BlockingIOError):
+                    rest = rest[os.write(self._output, rest) :]
+        except OSError:
+            raise HostGone from None
+        finally:
+            self._sending = False
+
+    def receive(self) -> Message:
+        while (message := self._reader.next()) is None or message.kind == "ping":
+            if message is None:
+                self.listen(None)
+        return message
+
+    def listen(self, wait_s: Optional[float] = 0) -> None:
+        """Take in what the host has sent, which shows that it is still there."""
+        wait_s = max(0, self.silent_at - time.monotonic()) if wait_s is None else wait_s
+        if select.select([self.input], [], [], wait_s)[0]:
+            try:
+                data = os.read(self.input, 1 << 18)
+            except OSError:
+                data = b""
+            if not data:
+                raise HostGone
+            self._reader.feed(data)
+            self._heard = time.monotonic()
+        elif time.monotonic() >= self.silent_at:
+            raise HostGone
+
+    @contextmanager
+    def beating(self, interval_s: float) -> Iterator[None]:
+        """Show the host that the board is alive. A timer does it, since a thread would make forking unsafe."""
+        signal.setitimer(signal.ITIMER_REAL, interval_s, interval_s)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """For a long wait that does not use the link: HostGone may be raised at any point in it."""
+        self._interruptible = True
+        try:
+            yield
+        finally:
+            self._interruptible = False
+
+    def _beat(self, *_: object) -> None:
+        if self._interruptible:
+            self.listen()
+        if not self._sending:
+            with suppress(HostGone):  # not here, which may be in the middle of cleaning up
+                self.send("beat")

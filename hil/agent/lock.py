@@ -1,0 +1,61 @@
+"""The lock on the board itself, which keeps out controllers that do not share this one's leases."""
+
+import fcntl
+import os
+import time
+from contextlib import suppress
+from typing import Optional
+
+from hil.agent.link import Link, Refusal
+
+_RETRY_S = 0.02
+
+
+class BoardLock:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._descriptor: Optional[int] = None
+
+    @property
+    def held(self) -> bool:
+        return self._descriptor is not None
+
+    def take(self, path: str, holder: str, wait_s: float) -> None:
+        if self.held:
+            return
+        descriptor = _open_for_everyone(path)
+        try:
+            self._wait(descriptor, time.monotonic() + wait_s)
+        except BaseException:
+            os.close(descriptor)
+            raise
+        self._descriptor = descriptor
+        with suppress(OSError):  # on a full disk the lock works without a name
+            os.pwrite(descriptor, holder.encode(errors="replace")[:511].ljust(512), 0)
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def _wait(self, descriptor: int, deadline: float) -> None:
+        pause_s = _RETRY_S / 32  # mostly the last holder's release is only just behind
+        while True:
+            with suppress(BlockingIOError):
+                return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if time.monotonic() >= deadline:
+                raise Refusal("busy", os.pread(descriptor, 512, 0).decode(errors="replace").strip())
+            self._link.listen(pause_s)
+            pause_s = min(2 * pause_s, _RETRY_S)
+
+
+def _open_for_everyone(path: str) -> int:
+    # In /tmp, Linux refuses O_CREAT on another user's file.
+    with suppress(FileNotFoundError):
+        return os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    mask = os.umask(0)
+    try:
+        return os.open(path, os.O_RDWR | os.O_NOFOLLOW | os.O_CREAT, 0o666)
+    finally:
+        os.umask(mask)

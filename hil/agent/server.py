@@ -1,0 +1,185 @@
+"""The resident agent. It loads no library and starts no thread, so that it can fork for ever."""
+
+import gc
+import os
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from importlib import import_module
+from typing import Any, Optional
+
+from hil.agent import processes, survey, tasks
+from hil.agent.child import LIBC, Child, prepare_for_children
+from hil.agent.job import DISK_FULL, JobRun
+from hil.agent.link import HostGone, Link, Refusal
+from hil.agent.lock import BoardLock
+from hil.agent.logs import BoundedLog, KernelLog
+from hil.agent.store import Store, free_bytes, write_checked
+from hil.agent.tuning import tuned
+from hil.protocol.blobs import blobs_in
+from hil.protocol.codec import decode, encode
+from hil.protocol.files import Blob
+from hil.protocol.job import Job
+from hil.protocol.wire import Message, pack
+
+_SHELL_OUTPUT_LIMIT = 16 << 20
+_BIG_REPLY = 1 << 20
+
+
+def serve(workdir: str) -> None:
+    with suppress(HostGone):
+        link = Link()
+        link.send("hello", fingerprint=encode(survey.fingerprint()), boot_id=survey.boot_id(), stamp=_own_stamp())
+        _preload()
+        prepare_for_children()
+        Server(link, workdir, link.receive()).serve()
+    os._exit(0)  # the kernel drops the lock, and kills what hangs on a lifeline
+
+
+def _own_stamp() -> Optional[str]:
+    return processes.stamp_of(os.getpid())
+
+
+def _preload() -> None:
+    """Import once here what every child would otherwise import for itself."""
+    for module in tasks.MODULES.values():
+        with suppress(ImportError):  # a job that needs it will say so
+            import_module(module)
+    gc.collect()
+    gc.freeze()  # so that a child's collector does not touch, and thereby copy, these pages
+
+
+class Server:
+    def __init__(self, link: Link, workdir: str, settings: Message) -> None:
+        self._link, self._workdir, self._settings = link, workdir, settings
+        self._store = Store(workdir, settings["cache_bytes"])
+        self._lock = BoardLock(link)
+        self._stuck_file = os.path.join(workdir, "stuck")
+        self._shells: list[Child] = []
+        processes.kill(settings["replaces"])  # frozen, or behind a dead link, it would keep the lock
+
+    def serve(self) -> None:
+        handlers = {"job": self._job, "shell": self._shell, "put": self._put, "survey": self._survey}
+        while True:
+            self._link.patience_s = self._settings["patience_s" if self._lock.held else "idle_s"]
+            request = self._link.receive()
+            if request.kind == "release":
+                self._release()
+            elif request.kind in handlers:  # anything else is the rest of an upload that was refused
+                self._link.patience_s = self._settings["patience_s"]
+                with self._link.beating(self._settings["beat_s"]):
+                    size = self._answer(handlers[request.kind], request)
+                if size > _BIG_REPLY and hasattr(LIBC, "malloc_trim"):
+                    LIBC.malloc_trim(0)
+
+    def _answer(self, handler: Any, request: Message) -> int:
+        try:
+            if request["lease"]:
+                self._lock.take(self._settings["lock"] or os.path.join(self._workdir, "lock"), *request["lease"])
+            reply = handler(request)
+        except Refusal as refusal:
+            reply = pack("refused", reason=refusal.reason, detail=str(refusal))
+        except OSError as error:
+            reply = pack("refused", reason="full" if error.errno in DISK_FULL else "system", detail=str(error))
+        self._link.write(reply)
+        return len(reply)
+
+    def _release(self) -> None:
+        while self._shells:
+            self._shells.pop().kill()
+        self._lock.release()
+
+    def _job(self, request: Message) -> bytes:
+        job = decode(Job, request["job"], request.parts.__getitem__)
+        if pid := processes.living_pid(survey.text_of(self._stuck_file)):
+            raise Refusal("stuck", str(pid))
+        blobs = list(blobs_in(job))
+        with ExitStack() as stack:
+            self._fetch(stack.enter_context(self._store.keeping(blobs)))
+            self._locate(job, blobs)
+            with self._link.interruptible():
+                state = stack.enter_context(tuned(job.tuning, self._workdir))
+            kernel_log = stack.enter_context(closing(KernelLog()))
+            self._link.send("started")
+            run = JobRun(self._link, job, self._store.compiled)
+            try:
+                fields = run.run()
+            finally:
+                self._remember_stuck(run.stuck_pid)
+            fields.update(state=state(), kernel_log=kernel_log.read())
+        reports = [message.pack() for message in run.reports.values()]
+        done = pack("done", evidence=encode(fields), hashes=self._hashes(job, run), stuck=run.stuck_pid)
+        return b"".join([*reports, done])
+
+    def _fetch(self, missing: Sequence[Blob]) -> None:
+        if missing:
+            self._link.send("need", sha256=[blob.sha256 for blob in missing])
+        for blob in missing:
+            self._store.add(blob, self._chunks())
+
+    def _chunks(self) -> Iterator[bytes]:
+        while parts := self._link.receive().parts:
+            yield parts[0]
+
+    def _locate(self, job: Job, blobs: Sequence[Blob]) -> None:
+        """Fill in where the cached copies are. The job was decoded here, so nobody else has seen its blobs."""
+        for blob in blobs:
+            object.__setattr__(blob, "source", self._store.path(blob))
+        for library in blobs_in((job.library, job.delegates, job.custom_ops)):
+            object.__setattr__(library, "source", self._store.named_path(library))
+
+    def _remember_stuck(self, pid: Optional[int]) -> None:
+        if pid:
+            with suppress(OSError), open(self._stuck_file, "w") as file:
+                file.write(processes.stamp_of(pid) or "")
+
+    def _hashes(self, job: Job, run: JobRun) -> dict[str, Optional[str]]:
+        engine = run.reports["engine"]["value"] if "engine" in run.reports else None
+        library = job.library or (engine and engine["library"])
+        return {
+            "library": survey.sha256_of(library) if library else None,
+            **{f"delegate:{spec.name}": survey.sha256_of(spec.library) for spec in job.delegates if spec.library},
+            **survey.firmware_hashes(self._settings["firmware"]),
+        }
+
+    def _shell(self, request: Message) -> bytes:
+        def execute(pipes: Sequence[int]) -> None:
+            os.dup2(pipes[1], 2)
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores, and exec would pass that on
+                signal.signal(number, signal.SIG_DFL)
+            os.execvp("sh", ["sh", "-c", request["command"]])
+
+        output, errors = BoundedLog(_SHELL_OUTPUT_LIMIT), BoundedLog(_SHELL_OUTPUT_LIMIT)
+        deadline = time.monotonic() + request["timeout_s"]
+        self._link.send("started")
+        child = Child(self._link, execute, [output.add, errors.add])
+        child.wait(lambda: deadline)
+        returncode = child.returncode
+        if returncode is not None and self._lock.held and child.left_others_running():
+            self._shells.append(child)  # a test's background processes last as long as its lease
+        else:
+            child.kill()
+        return pack("done", returncode=returncode, stdout=output.text(), stderr=errors.text())
+
+    def _put(self, request: Message) -> bytes:
+        blob = decode(Blob, request["blob"])
+        path = os.path.abspath(os.path.expanduser(request["path"]))
+        if request["path"].endswith("/") or os.path.isdir(path):
+            path = os.path.join(path, blob.name)
+        try:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            self._link.send("need", sha256=[blob.sha256])
+            write_checked(path, blob, self._chunks(), request["mode"])
+        except OSError as error:
+            if error.errno in DISK_FULL:
+                raise
+            raise Refusal("unwritable", f"{path}: {error.strerror}") from None
+        return pack("done")
+
+    def _survey(self, request: Message) -> bytes:
+        matches = {pattern: survey.access(pattern) for pattern in request["patterns"]}
+        with closing(KernelLog()) as kernel_log:
+            readable = kernel_log.read() is not None
+        found = {"matches": matches, "uid": os.geteuid(), "kernel_log": readable, "workdir": self._workdir}
+        return pack("done", **found, free_bytes=free_bytes(self._workdir))

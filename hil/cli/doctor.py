@@ -1,0 +1,74 @@
+"""`hil doctor`"""
+
+from contextlib import closing
+from dataclasses import asdict
+from multiprocessing.pool import ThreadPool
+from typing import Annotated
+
+import typer
+
+from hil.cli.common import BoardName, Boards, Exit, Json, finish
+from hil.config.secrets import redact
+from hil.errors import LabFault
+from hil.lab import quarantine
+from hil.lab.board import Board
+from hil.lab.doctor import Finding, examine
+from hil.lab.faults import BoardBusy
+from hil.lab.inventory import Inventory, load_inventory
+from hil.lab.lab import Lab
+from hil.text import table
+
+Wait = Annotated[float, typer.Option("--wait", min=0, metavar="SECONDS", help="How long to wait for a busy board.")]
+
+
+def command(boards: Boards = None, board: BoardName = None, wait: Wait = 60, as_json: Json = False) -> None:
+    """Check each board, and say how to mend what is wrong."""
+    inventory = load_inventory(boards)
+    chosen = [inventory.board(board)] if board else list(inventory.boards.values())
+    # Its threads are daemons, so Ctrl-C does not wait for them.
+    with ThreadPool(min(len(chosen), 16)) as pool:
+        reports = dict(zip(chosen, pool.map(lambda one: _visit(inventory, one, wait), chosen), strict=True))
+    problems = {finding.check for findings in reports.values() for finding in findings if finding.status == "problem"}
+    status = Exit.LAB_FAULT if problems & {"connection", "lease"} else Exit.FINDING if problems else Exit.GOOD
+    data = [
+        {
+            "name": one.name,
+            "soc": one.soc,
+            "simulated": one.simulated,
+            "healthy": all(finding.status != "problem" for finding in findings),
+            "findings": [asdict(finding) for finding in findings],
+        }
+        for one, findings in reports.items()
+    ]
+    lines = [line for one, findings in reports.items() for line in _lines(one, findings)]
+    finish(status, as_json=as_json, data={"boards": data}, lines=lines)
+
+
+def _visit(inventory: Inventory, board: Board, wait_s: float) -> list[Finding]:
+    try:
+        with closing(Lab(inventory, wait_s)) as lab, lab.reserve([board], "hil doctor"):
+            with lab.attend(board, "hil doctor") as station:
+                findings = list(examine(station))
+            return findings + _review_quarantine(board, findings)
+    except LabFault as fault:
+        return [Finding("lease" if isinstance(fault, BoardBusy) else "connection", "problem", redact(str(fault)))]
+
+
+def _review_quarantine(board: Board, findings: list[Finding]) -> list[Finding]:
+    barred = quarantine.of(board)
+    if barred is None:
+        return []
+    passed = {finding.check for finding in findings if finding.status == "ok"}
+    if barred.by_hand or "model" not in passed:
+        remedy = f"Run `hil boards release {board.name}`." if barred.by_hand else "It ends once the model check passes."
+        return [Finding("quarantine", "problem", barred.reason, remedy)]
+    quarantine.lift(board)
+    return [Finding("quarantine", "ok", f"lifted; it was for: {barred.reason}")]
+
+
+def _lines(board: Board, findings: list[Finding]) -> list[str]:
+    rows: list[tuple[str, ...]] = []
+    for finding in findings:
+        rows.append(("", finding.status, finding.check, finding.detail))
+        rows += [("", "", "", f"-> {finding.remedy}")] if finding.remedy else []
+    return [f"{board.name} ({'simulated ' if board.simulated else ''}{board.soc})", *table(rows)]

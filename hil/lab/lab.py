@@ -1,0 +1,183 @@
+"""Hands out boards that work, and looks after those that do not."""
+
+import atexit
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+
+from hil.errors import LabFault
+from hil.lab import leases, quarantine
+from hil.lab.board import Board
+from hil.lab.faults import BoardBusy, NoAccess
+from hil.lab.health import check_health
+from hil.lab.identity import identity
+from hil.lab.inventory import Inventory, single_board
+from hil.lab.leased import LeasedSession, named
+from hil.lab.profiles import HOST
+from hil.lab.schema import BoardConfig
+from hil.lab.session import Session
+from hil.lab.station import Station
+from hil.places import cache_dir
+
+QUEUE_TIMEOUT_S = 1800.0
+HELD_VARIABLE = "HIL_HELD"  # set by `hil boards hold`, so that the command which it runs may use the board
+_NO_ACCESS_S = 60  # before a refused login is tried again: servers ban those who insist
+
+
+class Lab:
+    """One for each process."""
+
+    def __init__(self, inventory: Inventory, queue_timeout_s: float = QUEUE_TIMEOUT_S) -> None:
+        self.inventory, self._queue_timeout_s = inventory, queue_timeout_s
+        self._stations: dict[Board, Station] = {}
+        self._no_access: dict[Board, tuple[float, str]] = {}
+        self._opened = time.time()
+
+    def usable(self, board: Board) -> bool:
+        """Not quarantined, or else due another health check."""
+        barred = quarantine.of(board)
+        return barred is None or barred.is_due_a_check
+
+    @contextmanager
+    def lease(self, candidates: Sequence[Board], purpose: str) -> Iterator[Session]:
+        """A session on the first candidate that is free and answers."""
+        queued_at = time.monotonic()
+        faults: dict[Board, str] = {}
+        while boards := self._worth_trying([board for board in candidates if board not in faults]):
+            with ExitStack() as stack:
+                board = stack.enter_context(self.reserve(boards, purpose, queued_at))
+                if not self._worth_trying([board]):  # its last holder has just quarantined it
+                    continue
+                try:
+                    session = stack.enter_context(self._session(board, purpose, queued_at, [*faults.values()]))
+                except LabFault as fault:
+                    faults[board] = named(board, fault)
+                    continue
+                yield session
+                return
+        reasons = [faults.get(board) or self._why_not(board) for board in candidates]
+        raise LabFault("\n".join(reasons) or f"there is no board for {purpose}")
+
+    @contextmanager
+    def reserve(self, boards: Sequence[Board], purpose: str, queued_at: float | None = None) -> Iterator[Board]:
+        """Only the lease, whatever the board's health, and without touching it."""
+        queued_at = queued_at or time.monotonic()
+        keys = [_lease_key(board) for board in boards]
+        lease = leases.acquire(keys, purpose, queued_at + self._queue_timeout_s, queued_at)
+        if lease is None:
+            states = [f"'{board.name}' is {_occupation(key)}" for board, key in zip(boards, keys, strict=True)]
+            raise BoardBusy(f"no board came free within {self._queue_timeout_s:g} s: {'; '.join(states)}.")
+        try:
+            yield boards[keys.index(lease.key)]
+        finally:
+            lease.release()
+
+    @contextmanager
+    def attend(self, board: Board, purpose: str, queued_at: float | None = None) -> Iterator[Station]:
+        """The wiring of a board that has been reserved."""
+        if board not in self._stations:
+            self._stations[board] = Station(board)
+        station, waited_s = self._stations[board], time.monotonic() - (queued_at or time.monotonic())
+        try:
+            station.begin(str(leases.Holder.me(purpose)), max(1.0, self._queue_timeout_s - waited_s))
+            yield station
+        finally:
+            station.end()
+
+    def close(self) -> None:
+        while self._stations:
+            self._stations.popitem()[1].close()
+
+    @contextmanager
+    def _session(self, board: Board, purpose: str, queued_at: float, faults_met: list[str]) -> Iterator[Session]:
+        with self.attend(board, purpose, queued_at) as station:
+            session = LeasedSession(station, faults_met)
+            self._admit(session)
+            try:
+                yield session
+            except Exception as error:  # Ctrl-C, which is not one, does not wait for a reboot
+                session.note(error)
+                self._see_to(session)
+                raise
+            self._see_to(session)
+
+    def _admit(self, session: LeasedSession) -> None:
+        board, driver, barred = session.board, session.station.driver, quarantine.of(session.board)
+        try:
+            if barred:
+                driver.close()
+                check_health(board, driver)
+                quarantine.lift(board)
+            driver.fingerprint()
+        except LabFault as fault:
+            session.note(fault)
+            if remaining := self._bar(board, fault) if barred else self._see_to(session):
+                raise LabFault(remaining) from None
+            session.faults_met.append(named(board, f"recovered from: {fault}"))
+
+    def _see_to(self, session: LeasedSession) -> str | None:
+        """Gives what is still wrong with the board."""
+        fault, recovery = session.fault, session.recover()
+        if isinstance(fault, NoAccess | BoardBusy):
+            return self._bar(session.board, fault)
+        if recovery and recovery.fault:
+            return self._bar(session.board, recovery.fault, recovery.tried)
+        return None
+
+    def _bar(self, board: Board, fault: LabFault, tried: Sequence[str] = ()) -> str:
+        if isinstance(fault, NoAccess):
+            self._no_access[board] = (time.monotonic() + _NO_ACCESS_S, named(board, fault))
+        if isinstance(fault, NoAccess | BoardBusy):
+            return str(fault)
+        reason = named(board, fault).removeprefix(named(board, "")).rstrip(".") + "."
+        quarantine.impose(board, reason + (f" Tried: {', '.join(tried)}." if tried else ""))
+        return self._why_not(board)
+
+    def _worth_trying(self, boards: Sequence[Board]) -> list[Board]:
+        boards = [board for board in boards if self._no_access.get(board, (0, ""))[0] < time.monotonic()]
+        if usable := [board for board in boards if self.usable(board)]:
+            return usable
+        # With nothing else to try, look again at what an earlier run gave up on: it may have been mended since.
+        records = {board: quarantine.of(board) for board in boards}
+        return [board for board, it in records.items() if not it or (not it.by_hand and it.checked < self._opened)]
+
+    def _why_not(self, board: Board) -> str:
+        barred = quarantine.of(board)
+        if barred is None:
+            return self._no_access.get(board, (0, named(board, "not usable")))[1]
+        remedy = f"hil boards release {board.name}" if barred.by_hand else f"hil doctor --board {board.name}"
+        return named(board, f"{barred.reason.rstrip('.')}. It is quarantined; once it is mended, run `{remedy}`.")
+
+
+def host_session() -> Session:
+    """This machine's own Python, without a lease. The agent is kept for the life of the process."""
+    return _host_session(cache_dir().absolute(), os.getpid())
+
+
+@cache
+def _host_session(folder: Path, _pid: int) -> Session:
+    station = Station(single_board(HOST, BoardConfig(soc=HOST, local=True, workdir=str(folder / "reference-agent"))))
+    atexit.register(station.close)
+    return LeasedSession(station, [])
+
+
+def _lease_key(board: Board) -> str:
+    """Inside a hold, the board's users queue among themselves, under a key that only they know."""
+    for held in os.environ.get(HELD_VARIABLE, "").split()[::-1]:
+        key, _, pid = held.rpartition("-")
+        if key.startswith(identity(board)) and (holder := leases.holder_of(key)) and str(holder.pid) == pid:
+            return f"{key}-held"
+    return identity(board)
+
+
+def held_variable(board: Board) -> str:
+    """The value of HELD_VARIABLE for a command that runs under this process's lease."""
+    return f"{os.environ.get(HELD_VARIABLE, '')} {_lease_key(board)}-{os.getpid()}".strip()
+
+
+def _occupation(key: str) -> str:
+    holder = leases.holder_of(key)
+    return f"held by {holder}" if holder else "promised to an earlier request"

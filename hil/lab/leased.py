@@ -1,0 +1,126 @@
+"""A session: the driver's evidence, with the console added, secrets removed and faults looked into."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from hil.config.secrets import redact
+from hil.errors import LabFault
+from hil.lab.board import Board
+from hil.lab.console import kernel_events
+from hil.lab.faults import BoardBusy, BoardDown, LinkLost, NoAccess
+from hil.lab.recovery import Recovery
+from hil.lab.session import ShellResult
+from hil.lab.station import Station
+from hil.protocol.board import BoardInfo, BoardState
+from hil.protocol.evidence import Evidence
+from hil.protocol.job import Job
+
+_NEEDS_A_REBOOT = ("oops", "lockup", "npu-hang")
+
+
+def named(board: Board, problem: object) -> str:
+    prefix = f"board '{board.name}': "
+    return redact(prefix + str(problem).removeprefix(prefix))
+
+
+class LeasedSession:
+    def __init__(self, station: Station, faults_met: list[str]) -> None:
+        self.station = station
+        self.faults_met = faults_met
+        self.fault: LabFault | None = None  # one that recovery has yet to see to
+        self._seen_to: LabFault | None = None
+        self._recovery: Recovery | None = None
+        self._needs_reboot = False
+        self._mark = station.mark()
+        self._turn = threading.RLock()
+
+    @property
+    def board(self) -> Board:
+        return self.station.board
+
+    @property
+    def info(self) -> BoardInfo:
+        with self._watched():
+            return self.station.info()
+
+    def run(self, job: Job) -> Evidence:
+        station, withheld = self.station, job.tuning.governor and self.board.config.privilege == "none"
+        tuning = replace(job.tuning, governor=None) if withheld else job.tuning
+        with self._watched():
+            info, self._mark = station.info(), station.mark()
+            station.last_boot_id = station.driver.boot_id()
+            try:
+                evidence = station.driver.run(replace(job, library=job.library or self.board.library, tuning=tuning))
+            except (LinkLost, BoardDown) as fault:
+                self._seen_to = self._look_into(fault, info)
+                raise self._seen_to from None
+            station.verify()
+            if station.driver.boot_id() != station.last_boot_id:
+                self.faults_met.append(named(self.board, "it rebooted while it was idle"))
+            evidence = _completed(evidence, station.info(evidence.board), station.console_since(self._mark))
+        events = kernel_events(f"{evidence.kernel_log or ''}\n{evidence.console or ''}")
+        self._needs_reboot |= any(event.kind in _NEEDS_A_REBOOT for event in events)
+        return _without_governor(evidence) if withheld else evidence
+
+    def shell(self, command: str, timeout_s: float = 60) -> ShellResult:
+        with self._watched():
+            return self.station.driver.shell(command, timeout_s)
+
+    def put(self, local: Path | str, remote: str) -> None:
+        with self._watched():
+            self.station.driver.put(Path(local), str(remote))
+
+    def note(self, error: Exception) -> None:
+        if isinstance(error, LabFault) and error is not self._seen_to:
+            self.fault = error
+
+    def recover(self) -> Recovery | None:
+        """Climb the ladder if anything calls for it. Gives the last climb of this lease."""
+        needed = self.fault is not None and not isinstance(self.fault, BoardBusy | NoAccess)
+        if needed or self._needs_reboot:
+            self._recovery = Recovery(self.station, self._mark).climb(reboot=self._needs_reboot)
+        self.fault, self._needs_reboot = None, False
+        return self._recovery
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        with self._turn:
+            try:
+                yield
+            except LabFault as fault:
+                fault.args = (named(self.board, fault),)
+                self.note(fault)
+                raise
+
+    def _look_into(self, fault: LinkLost | BoardDown, info: BoardInfo) -> LabFault:
+        """Only recovery can tell a board that went down from a link that broke."""
+        stuck = isinstance(fault, BoardDown)
+        self._recovery = Recovery(self.station, self._mark).climb(lost_a_job=not stuck)
+        sign = str(fault) if stuck else self._recovery.went_down
+        # A job that was never heard to start is blamed only for a panic, which may have outrun the news.
+        if sign and (fault.evidence or kernel_events(self._recovery.console or "")):
+            evidence = fault.evidence or Evidence()
+            evidence = replace(evidence, status="crashed", error=f"the board went down: {sign}")
+            return BoardDown(f"it went down in mid-job: {sign}", _completed(evidence, info, self._recovery.console))
+        return LabFault(f"lost in mid-job: {fault}")
+
+
+def _completed(evidence: Evidence, info: BoardInfo, console: str | None) -> Evidence:
+    return replace(
+        evidence,
+        board=info,
+        console=console,
+        log=redact(evidence.log),
+        error=redact(evidence.error),
+        kernel_log=evidence.kernel_log and redact(evidence.kernel_log),
+        delegates=tuple(replace(outcome, error=redact(outcome.error)) for outcome in evidence.delegates),
+    )
+
+
+def _without_governor(evidence: Evidence) -> Evidence:
+    state = evidence.state or BoardState()
+    not_set = (*state.not_set, "governor: the board has 'privilege: none'")
+    return replace(evidence, state=replace(state, not_set=not_set))

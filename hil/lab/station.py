@@ -1,0 +1,127 @@
+"""One board with all that is wired to it. It keeps its connection from one lease to the next."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from hil.errors import LabFault
+from hil.lab.board import Board
+from hil.lab.console import Console
+from hil.lab.power import power_switch
+from hil.lab.remote.driver import AgentDriver
+from hil.lab.session import Broker, Driver
+from hil.lab.transports import Transport
+from hil.lab.transports.local import LocalTransport
+from hil.lab.transports.ssh_config import SshConfig
+from hil.protocol.board import BoardInfo
+
+
+class Station:
+    def __init__(self, board: Board) -> None:
+        config = board.config
+        self.board = board
+        self.console: Console | None = None  # open, and so only during a lease
+        self.console_problem: str | None = None
+        self.power_cycle: Callable[[], None] | None = None
+        self.last_boot_id: str | None = None
+        self._broker = _broker(board)
+        self.ssh = config.ssh
+        self._driver = None if self._broker else _driver(board, config.ssh)
+
+    @property
+    def driver(self) -> Driver:
+        assert self._driver, "a brokered board has no driver before its first lease"
+        return self._driver
+
+    def begin(self, holder: str, wait_s: float) -> None:
+        """`end` must follow, even if this fails."""
+        config = self.board.config
+        serial = config.serial
+        self.power_cycle = power_switch(config.power).cycle if config.power else None
+        if self._broker:
+            wiring = self._broker.acquire(wait_s)
+            serial, self.power_cycle = serial or wiring.serial, self.power_cycle or wiring.power_cycle
+            self._rewire(wiring.ssh)
+        self.driver.begin(holder, wait_s)
+        if serial:
+            self._open_console(Console(serial))
+
+    def end(self) -> None:
+        if self._driver:
+            self._driver.end()
+        self.free_console()
+        if self._broker:
+            self._broker.release()
+
+    def free_console(self) -> None:
+        console, self.console = self.console, None
+        if console:
+            with suppress(LabFault):
+                console.close()
+
+    def close(self) -> None:
+        if self._driver:
+            self._driver.close()
+        if self._broker:
+            self._broker.close()
+
+    def verify(self) -> None:
+        """Raises BoardBusy if the board has been given to somebody else."""
+        if self._broker:
+            self._broker.verify()
+
+    def info(self, reported: BoardInfo | None = None) -> BoardInfo:
+        board, fingerprint = self.board, self.driver.fingerprint()
+        if reported:
+            fingerprint = replace(fingerprint, hashes={**fingerprint.hashes, **reported.fingerprint.hashes})
+        identified = board.profile.recognises(fingerprint.compatible)
+        return BoardInfo(board.name, board.soc, board.simulated, identified, fingerprint)
+
+    def mark(self) -> int:
+        return self.console.mark() if self.console else 0
+
+    def console_since(self, mark: int) -> str | None:
+        return self.console.since(mark) if self.console else None
+
+    def _rewire(self, ssh: SshConfig) -> None:
+        if ssh != self.ssh:
+            if self._driver:
+                self._driver.close()
+            self.ssh, self._driver, self.last_boot_id = ssh, _driver(self.board, ssh), None
+
+    def _open_console(self, console: Console) -> None:
+        """A board without its console still gives evidence, with the console shown as not collected."""
+        try:
+            console.open()
+        except LabFault as fault:
+            self.console_problem = str(fault)
+        else:
+            self.console, self.console_problem = console, None
+
+
+def _driver(board: Board, ssh: SshConfig | None) -> Driver:
+    if not board.has_agent:
+        from hil.lab.android import BenchmarkDriver
+
+        return BenchmarkDriver(board)
+    return AgentDriver(board, _transport(board, ssh))
+
+
+def _transport(board: Board, ssh: SshConfig | None) -> Transport:
+    if ssh:
+        from hil.lab.transports.ssh import SshTransport  # fabric takes a while to import
+
+        return SshTransport(ssh, board.config.timeouts, board.name)
+    if board.config.adb:
+        from hil.lab.transports.adb import AdbTransport
+
+        return AdbTransport(board.config.adb)
+    return LocalTransport()
+
+
+def _broker(board: Board) -> Broker | None:
+    if not board.config.labgrid:
+        return None
+    from hil.lab.labgrid import LabgridBroker
+
+    return LabgridBroker(board.config.labgrid, board.name)

@@ -1,0 +1,15 @@
+"""Builds the model that health checks run: `python -m tests.lab.known_good`."""
+
+from fixtures.models.graph import Graph, options, serialize
+from hil.lab.health import MODEL, SHAPE
+
+
+def build():
+    graph = Graph()
+    terms = [graph.input(name, "int8", SHAPE, scale=1.0) for name in "ab"]
+    graph.op("ADD", terms, [graph.output("sum", "int8", SHAPE, scale=1.0)], options("Add"), version=2)
+    return serialize(graph, description="tflite-hil health check")
+
+
+if __name__ == "__main__":
+    MODEL.write_bytes(build())
