@@ -36,13 +36,11 @@ class AllureBridge:
             write_atomically(self._folder / "categories.json", json.dumps(CATEGORIES).encode())
         self._note({"label": label})
 
-    def add(self, entry: Entry) -> None:
-        if self._folder is None:
-            return
-        self._entries.append(entry)
-        if entry.board not in self._boards:
-            self._boards.add(entry.board)
-            self._note(environment(entry))
+    def add(self, entries: list[Entry]) -> None:
+        self._entries = entries
+        if entries[0].board not in self._boards:
+            self._boards.add(entries[0].board)
+            self._note(environment(entries[0]))
 
     @allure_commons.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
     def report_result(self, result: TestResult) -> None:

@@ -13,9 +13,10 @@ import pytest
 from hil import __version__
 from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
-from hil.errors import UsageError
+from hil.errors import LabFault, UsageError
 from hil.plugin.report_allure import AllureBridge
 from hil.plugin.report_terminal import Terminal, carry
+from hil.plugin.slots import SLOT
 from hil.report.allure_results import FOLDER
 from hil.report.baselines import Baselines
 from hil.report.entry import DEFAULT_LABEL, Entry, Header, hardware
@@ -44,7 +45,6 @@ class Reporting:
         self._collection_errors: list[str] = []
         self._outputs: tuple[Recorder, AllureBridge] | None = None
         self._entries: list[Entry] = []  # of the item that is running
-        self._attempt = 0.0
         if not self._is_worker:
             config.pluginmanager.register(Terminal(config, self.folder), "hil-terminal")
 
@@ -53,16 +53,12 @@ class Reporting:
         self._plan.update(dict.fromkeys(subjects))
 
     def publish(self, item: pytest.Item, result: Result) -> Result:
-        """Record a result, and give it back as the baseline leaves it."""
-        recorder, allure = self._open()
+        """Give the result back as the baseline leaves it. It is recorded when its item ends."""
         job, placement = result.job, result.evidence and result.evidence.placement
         entry = Entry(item.nodeid, result, off_accelerator(job, placement) if job and placement else None)
         entry = self._against_baseline(replace(entry, met_expectation=result.verdict.outcome == "pass"))
-        kept = replace(entry, result=redacted(entry.result))
-        recorder.append(kept, self._attempt)
-        allure.add(kept)
-        self._entries.append(kept)
-        item.user_properties += _junit_properties(kept, self._label)
+        self._entries.append(replace(entry, result=redacted(entry.result)))
+        item.user_properties += _junit_properties(self._entries[-1], self._label)
         return entry.result
 
     @pytest.hookimpl(optionalhook=True)
@@ -76,12 +72,12 @@ class Reporting:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         # Opened before the first result, so that a run killed early cannot leave an older one as the latest.
-        if not self._config.option.collectonly and any(map(_uses_a_board, session.items)):
+        if not self._config.option.collectonly and any(SLOT in item.stash for item in session.items):
             self._open()
         return (yield)
 
     def pytest_runtest_logstart(self) -> None:
-        self._entries, self._attempt = [], time.time()
+        self._entries = []
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -89,11 +85,12 @@ class Reporting:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if call.excinfo and report.failed and self._entries and all(e.state == "pass" for e in self._entries):
-            # A Python test's own assertion failed after the board did its part. The record must not be all green.
-            last = self._entries[-1].result
-            verdict = Verdict("fail", call.excinfo.exconly(tryshort=True).partition("\n")[0])
-            self.publish(item, replace(last, subject=replace(last.subject, check="test"), verdict=verdict))
-        if report.when == "teardown" and self._entries:
+            self._publish_own_failure(item, call.excinfo)
+        # Not before: a Python test that is killed halfway must not be on record with the checks that it had passed.
+        if call.when == "teardown" and self._entries:
+            recorder, allure = self._open()
+            recorder.append(self._entries)
+            allure.add(self._entries)
             carry(report, map(digest, self._entries))
         return report
 
@@ -103,6 +100,13 @@ class Reporting:
             self._outputs[0].close()
         if not self._is_worker and exitstatus not in _CUT_SHORT and (self.folder / HEADER).exists():
             mark_finished(self.folder, time.time())
+
+    def _publish_own_failure(self, item: pytest.Item, error: pytest.ExceptionInfo[BaseException]) -> None:
+        """A Python test failed after its checks had passed, so the record must not be all green."""
+        if not isinstance(error.value, LabFault):  # which the `board` fixture publishes
+            first = self._entries[0].result
+            verdict = Verdict("fail", f"{error.typename}: {error.value}".partition("\n")[0])
+            self.publish(item, Result(replace(first.subject, check="test"), verdict, time.time(), board=first.board))
 
     def _against_baseline(self, entry: Entry) -> Entry:
         try:
@@ -156,10 +160,6 @@ class Reporting:
 
 def _new_id(started: float) -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(started))}-{uuid.uuid4().hex[:6]}"
-
-
-def _uses_a_board(item: pytest.Item) -> bool:
-    return hasattr(item, "subject") or "board" in getattr(item, "fixturenames", ())
 
 
 def _junit_properties(entry: Entry, label: str) -> list[tuple[str, object]]:

@@ -40,9 +40,8 @@ class FileLogger(AllureFileLogger):  # type: ignore[misc]
 
     @hookimpl  # type: ignore[untyped-decorator]
     def report_result(self, result: TestResult) -> None:
-        text = json.dumps(result, default=lambda part: {name: value for name, value in vars(part).items() if value})
         partial = self._folder / f"{uuid.uuid4()}-result.tmp"
-        partial.write_text(text, "ascii")
+        partial.write_text(as_json(result), "ascii")
         partial.replace(partial.with_suffix(".json"))
 
 
@@ -116,6 +115,10 @@ class Describer:
             self._written.add(source)
             self._write(body=body, file_name=source)
         return Attachment(title, source, media_type)
+
+
+def as_json(test: TestResult) -> str:
+    return json.dumps(test, default=lambda part: {name: value for name, value in vars(part).items() if value})
 
 
 def item_key(run_id: str, entry: Entry) -> str:

@@ -104,6 +104,8 @@ def _parity(before: Snapshot, after: Snapshot) -> Change | None:
     shared = [name for name in _PARITY if name in old and name in new]
     if not shared:
         return None
+    # The last figure moves when a tolerance is edited, so it serves only where there is no other, as for detectors.
+    shared = [name for name in shared if name != "error_over_limit"] or shared
     if worse := [name for name in shared if _PARITY[name][1](old[name], new[name])]:
         return Change("regressed", f"parity worsened: {_moved(worse[0], old, new)}")
     if better := [name for name in shared if _PARITY[name][1](new[name], old[name])]:
@@ -128,5 +130,6 @@ _PARITY: dict[str, tuple[str, Callable[[float, float], bool]]] = {
     "max_steps": ("largest error in steps", lambda old, new: new > old * 1.1),
     "max_abs": ("largest error", lambda old, new: new > max(2 * old, _FLOAT_NOISE)),
     "min_cosine": ("cosine", lambda old, new: 1 - new > max(2 * (1 - old), _COSINE_NOISE)),
+    "error_over_limit": ("error over its limit", lambda old, new: new > max(2 * old, 0.1)),
 }
 COMPARED = {"delegation": _placement, "parity": _parity, "latency": _latency}

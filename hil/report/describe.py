@@ -2,21 +2,17 @@
 
 from collections.abc import Iterable
 
+from hil.diagnosis.cause import cause_lines
 from hil.protocol.placement import Placement
 from hil.report.entry import Entry
 from hil.text import count
-
-NOT_COLLECTED = "not collected"
 
 
 def explanation(entry: Entry) -> list[str]:
     """What follows the summary of a verdict."""
     result = entry.result
-    lines = list(result.verdict.details)
-    for cause in result.verdict.causes:
-        lines += [f"{cause.code}: {cause.message}", *(f"  | {line}" for line in cause.evidence)]
-        lines.append(f"  Remedy: {cause.remedy}")
-    return lines + [f"Lab fault on the way: {fault}" for fault in result.lab_faults]
+    faults = [f"Lab fault on the way: {fault}" for fault in result.lab_faults]
+    return [*cause_lines(result.verdict.causes), *result.verdict.details, *faults]
 
 
 def placement_lines(placement: Placement) -> list[str]:

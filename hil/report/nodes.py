@@ -1,17 +1,18 @@
 """Which nodes a placement leaves off the accelerator."""
 
-from functools import lru_cache
+from pathlib import Path
 
 from hil.model import Model, ModelError
 from hil.protocol.files import Blob
 from hil.protocol.job import Job
 from hil.protocol.placement import Placement
 from hil.report.entry import Node
+from hil.runner.prepared import open_model
 
 
-@lru_cache(maxsize=2)
-def open_model(blob: Blob) -> Model:
-    return Model.from_bytes(blob.source) if isinstance(blob.source, bytes) else Model.open(blob.source)
+def model_of(blob: Blob) -> Model:
+    """Through the runner's cache, which has it parsed already. Raises ModelError."""
+    return Model.from_bytes(blob.source) if isinstance(blob.source, bytes) else open_model(Path(blob.source))[1]
 
 
 def cpu_delegates(job: Job) -> set[str]:
@@ -32,6 +33,6 @@ def off_accelerator(job: Job, placement: Placement) -> tuple[Node, ...]:
 
 def _op(model: Blob, subgraph: int, node: int) -> str:
     try:
-        return open_model(model).subgraphs[subgraph].operators[node].name
+        return model_of(model).subgraphs[subgraph].operators[node].name
     except (ModelError, IndexError):  # the file changed under the run
         return "unknown op"

@@ -1,13 +1,15 @@
 """Writes a run record.
 
-Each process appends lines of JSON to a file of its own, with one write for each result, so a kill loses at most the
-line being written. The checks that share a job refer to one line that holds the job and its evidence.
+Each process appends lines of JSON to a file of its own, with one write for each item, so a kill loses only the
+item that was running. The checks that share a job refer to one line that holds the job and its evidence.
 """
 
 import json
 import os
 import shutil
+import time
 import uuid
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -32,23 +34,26 @@ class Recorder:
         self._file = (folder / RESULTS.replace("*", uuid.uuid4().hex[:8])).open("ab")
         self._shared: tuple[object, ...] = ()
 
-    def append(self, entry: Entry, attempt: float) -> None:
-        """Of the entries for one item, only those of the highest `attempt` count."""
-        result = entry.result
-        lines = []
-        shared = (result.job, result.evidence and replace(result.evidence, outputs=()), entry.off_accelerator)
-        if shared != self._shared:
-            self._shared = shared
-            lines.append(dict(zip(("job", "evidence", "off_accelerator"), encode(shared), strict=True)))
-        own = encode(replace(entry, result=replace(result, job=None, evidence=None), off_accelerator=None))
-        if result.verdict.outcome == "fail":
-            own["tensors"] = self._keep_for_reproduction(result)
-        lines.append({"attempt": attempt, "entry": own})
+    def append(self, entries: Sequence[Entry]) -> None:
+        """All of one item's entries. Should the item run again, the later ones replace them."""
+        attempt = time.time()
+        lines = (line for entry in entries for line in self._lines(entry, attempt))
         self._file.write("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode())
         self._file.flush()
 
     def close(self) -> None:
         self._file.close()
+
+    def _lines(self, entry: Entry, attempt: float) -> Iterator[dict[str, Any]]:
+        result = entry.result
+        shared = (result.job, result.evidence and replace(result.evidence, outputs=()), entry.off_accelerator)
+        if shared != self._shared:
+            self._shared = shared
+            yield dict(zip(("job", "evidence", "off_accelerator"), encode(shared), strict=True))
+        own = encode(replace(entry, result=replace(result, job=None, evidence=None), off_accelerator=None))
+        if result.verdict.outcome == "fail":
+            own["tensors"] = self._keep_for_reproduction(result)
+        yield {"attempt": attempt, "entry": own}
 
     def _keep_for_reproduction(self, result: Result) -> Any:
         for blob in blobs_in((result.job, result.source_model)):
@@ -63,10 +68,8 @@ class Recorder:
         if isinstance(blob.source, bytes):
             stored.write_atomically(path, blob.source)
         elif os.path.isfile(blob.source):
-            partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-            path.parent.mkdir(exist_ok=True)
-            shutil.copyfile(blob.source, partial)
-            partial.replace(path)
+            with stored.replacing(path) as partial:
+                shutil.copyfile(blob.source, partial)
         return blob.sha256
 
 

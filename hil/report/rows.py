@@ -70,7 +70,10 @@ class Row:
         figures = self._figures("parity")
         if "max_steps" in figures:
             return f"{figures['max_steps']:g} step{'' if figures['max_steps'] == 1 else 's'}"
-        return f"{figures['max_abs']:.2g} abs" if "max_abs" in figures else ""
+        if "max_abs" in figures:
+            return f"{figures['max_abs']:.2g} abs"
+        load = figures.get("error_over_limit")
+        return "" if load is None else "within limit" if load <= 1 else "over limit"
 
     @property
     def problems(self) -> str:

@@ -1,28 +1,47 @@
 """Pictures of a result, as SVG text: cheap enough to draw while a run goes on."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
-from hil.model import ModelError
+from hil.errors import UsageError
+from hil.protocol.evidence import Evidence
+from hil.protocol.job import Job
+from hil.protocol.timing import LatencyMeasurement, ThreadScalingMeasurement
 from hil.report.entry import hardware
-from hil.report.nodes import cpu_delegates, open_model
+from hil.report.nodes import cpu_delegates, model_of
+from hil.report.pictures import parity, timings
 from hil.report.pictures.graph import graph
 from hil.runner.result import Result
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     title: str
     svg: str
 
 
 def pictures(result: Result) -> list[Picture]:
-    job, evidence = result.job, result.evidence
-    if job is None or evidence is None or evidence.placement is None or result.subject.check != "delegation":
-        return []
-    kind = hardware(result.board)
-    try:
-        model = open_model(job.model)
-    except ModelError:
-        return []
-    stamp = "" if kind == "real" else kind or ""
-    return [Picture("graph", graph(job.model.name, stamp, model, evidence.placement, cpu_delegates(job)))]
+    drawn = []
+    if result.job and result.evidence:
+        # A file that has gone or changed since the job ran costs a picture, and never the verdict.
+        with suppress(UsageError, OSError, IndexError):
+            for picture in _draw(result, result.job, result.evidence):
+                drawn.append(picture)
+    return drawn
+
+
+def _draw(result: Result, job: Job, evidence: Evidence) -> Iterator[Picture]:
+    kind, name, measured = hardware(result.board), job.model.name, evidence.measurement
+    stamp = "" if kind in (None, "real") else str(kind)
+    if isinstance(measured, ThreadScalingMeasurement) and measured.rounds:
+        yield Picture("thread scaling", timings.thread_scaling(f"Thread scaling of {name}", stamp, measured))
+    if isinstance(measured, LatencyMeasurement) and measured.samples_ms:
+        yield Picture("latency", timings.latency(f"Latency of {name}", stamp, measured))
+    if worst := parity.worst_difference(result.reference, evidence.outputs):
+        sample, difference = worst
+        yield Picture("parity error", parity.error_plot(stamp, sample, difference))
+        sides = result.reference[sample], evidence.outputs[sample]
+        if boxes := parity.boxes(stamp, sample, job.samples[sample][0], *sides):
+            yield Picture("detections", boxes)
+    if evidence.placement and result.subject.check in ("delegation", "test"):
+        yield Picture("graph", graph(name, stamp, model_of(job.model), evidence.placement, cpu_delegates(job)))

@@ -1,0 +1,52 @@
+"""`hil gate`."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import groupby
+
+from hil.cli.common import Exit, Json, finish
+from hil.report.gate import Gate, judge
+from hil.report.options import REPORTS, Label, Reports, Runs, Suites
+from hil.report.release import merge
+from hil.report.runs import load_runs
+from hil.text import count, table
+
+_MOST_FOR_A_REASON = 10
+
+
+def command(
+    runs: Runs = None, label: Label = None, suites: Suites = None, reports: Reports = REPORTS, as_json: Json = False
+) -> None:
+    """Exit 0 only if everything that the suites ask for passed on real hardware."""
+    release = merge(load_runs(runs or [], reports, label))
+    gate = judge(release, suites or [])
+    known = [entry.result for entry in release.entries if entry.state == "known-failure"]
+    run_ids = [run.header.id for run in release.runs]
+    data = {
+        "status": "blocked" if gate.blockers else "passed",
+        "label": release.label,
+        "runs": run_ids,
+        "results": len(release.kept),
+        "simulated": release.simulated,
+        "blockers": [asdict(blocker) for blocker in gate.blockers],
+        "known_failures": [{"name": r.subject.name, "reason": r.known_failure, "until": r.known_until} for r in known],
+    }
+    lines = [f"Release {release.label}: {count(len(release.kept), 'result')} from {', '.join(run_ids)}"]
+    lines += table([*_blocker_rows(gate), *(("known", r.subject.name, "", r.known_failure) for r in known)])
+    lines.append(f"Gate {data['status']}: {gate.summary}.")
+    finish(_status(gate), as_json=as_json, data=data, lines=lines)
+
+
+def _blocker_rows(gate: Gate) -> Iterator[tuple[str, ...]]:
+    for reason, group in groupby(gate.blockers, key=lambda blocker: blocker.reason):
+        blockers = list(group)
+        yield from ((reason, b.name, b.board, b.message) for b in blockers[:_MOST_FOR_A_REASON])
+        if rest := blockers[_MOST_FOR_A_REASON:]:
+            yield reason, f"and {len(rest)} more", "", "--json lists them all"
+
+
+def _status(gate: Gate) -> Exit:
+    reasons = {blocker.reason for blocker in gate.blockers}
+    if reasons - {"lab-fault", "inconclusive"}:
+        return Exit.FINDING
+    return Exit.LAB_FAULT if "lab-fault" in reasons else Exit.INCONCLUSIVE if reasons else Exit.GOOD

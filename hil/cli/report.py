@@ -1,0 +1,54 @@
+"""`hil report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hil.cli.common import Exit, Json, finish
+from hil.report.dashboard import NoAllure, find_allure, render_dashboard
+from hil.report.gate import judge
+from hil.report.markdown import render_markdown
+from hil.report.options import REPORTS, Label, Reports, Runs, Suites
+from hil.report.page import render_page
+from hil.report.release import merge
+from hil.report.runs import load_runs
+from hil.report.stored import write_atomically
+from hil.text import table
+
+
+def command(
+    runs: Runs = None,
+    out: Annotated[Path | None, typer.Option(help="Default: the run's folder, or merged/ beside several.")] = None,
+    allure: Annotated[str | None, typer.Option(help="Allure 3's command. Default: `allure`, if it is there.")] = None,
+    no_allure: Annotated[bool, typer.Option("--no-allure", help="Write only the page and the summary.")] = False,
+    history: Annotated[Path | None, typer.Option(help="Allure's trends. Default: a file beside the runs.")] = None,
+    label: Label = None,
+    suites: Suites = None,
+    reports: Reports = REPORTS,
+    as_json: Json = False,
+) -> None:
+    """Write the release page, a Markdown summary and the Allure dashboard."""
+    release = merge(load_runs(runs or [], reports, label))
+    gate = judge(release, suites or [])
+    latest = release.runs[-1].folder
+    beside = latest.absolute().parent
+    out = out or (latest if len(release.runs) == 1 else latest.parent / "merged")
+    written = {"page": out / "release.html", "summary": out / "summary.md"}
+    write_atomically(written["page"], render_page(release, gate).encode())
+    write_atomically(written["summary"], render_markdown(release, gate).encode())
+    note = None
+    if not no_allure:
+        history = history or beside / f"allure-history{'-simulated' if release.simulated else ''}.jsonl"
+        try:
+            render_dashboard(release, gate, find_allure(allure), history, out / "allure.html")
+            written["allure"] = out / "allure.html"
+        except NoAllure as error:
+            if allure:
+                raise
+            note = f"No Allure dashboard: {error}"
+    state = "blocked" if gate.blockers else "passed"
+    data = {"label": release.label, "simulated": release.simulated, "gate": state, "allure": None, "note": note}
+    lines = [f"Release {release.label}{' (SIMULATED)' if release.simulated else ''}; gate {state}: {gate.summary}."]
+    lines += [*table(written.items()), *([note] if note else [])]
+    finish(Exit.GOOD, as_json=as_json, data=data | {name: str(path) for name, path in written.items()}, lines=lines)

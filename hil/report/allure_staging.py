@@ -1,0 +1,65 @@
+"""Gathers the Allure results of merged runs in one folder, so that the dashboard agrees with the release page."""
+
+import json
+import shutil
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from allure_commons.model2 import TestResult
+
+from hil.report.allure_results import FOLDER, ITEM_LABEL, Describer, FileLogger, as_json, item_key
+from hil.report.entry import Entry, Run
+from hil.report.release import Release
+from hil.report.runs import restored
+
+
+def stage(release: Release, folder: Path) -> None:
+    logger = FileLogger(folder)
+    wanted: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    for run, entry in release.kept:
+        wanted[run.header.id][item_key(run.header.id, entry)].append(entry)
+    answers = Counter(entries[0].item for items in wanted.values() for entries in items.values())
+    for run in release.runs:
+        found = _gather(run, folder)
+        describer = Describer(run.header.id, logger.report_attached_data)
+        for key, entries in wanted[run.header.id].items():
+            test = found.get(key) or _rebuilt(run, entries, describer)
+            if answers[entries[0].item] > 1:  # or Allure would take one board's verdict for a retry of another's
+                test["parameters"].append({"name": "answered by", "value": entries[0].board})
+            (folder / f"{uuid.uuid4()}-result.json").write_text(json.dumps(test))
+
+
+def _gather(run: Run, folder: Path) -> dict[str, dict[str, Any]]:
+    """Copy what needs no choice, such as attachments and plain tests. Gives hil's results by item, the last of each."""
+    own = run.header.alluredir is None
+    source = Path(run.header.alluredir or run.folder / FOLDER)
+    for path in (*source.glob("*-attachment.*"), *source.glob("*-container.json")):
+        shutil.copyfile(path, folder / path.name)
+    by_item = {}
+    for path, test in sorted(_results(source), key=lambda pair: pair[1].get("start", 0)):
+        if key := next((label["value"] for label in test.get("labels", ()) if label["name"] == ITEM_LABEL), None):
+            by_item[key] = test
+        elif own:  # a folder of the user's may hold other runs' tests too
+            shutil.copyfile(path, folder / path.name)
+    return by_item
+
+
+def _results(source: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    for path in source.glob("*-result.json"):
+        try:
+            yield path, dict(json.loads(path.read_bytes()))
+        except (ValueError, TypeError):
+            continue  # the record has the verdict all the same
+
+
+def _rebuilt(run: Run, entries: list[Entry], describer: Describer) -> dict[str, Any]:
+    """For an item whose Allure result was lost with its worker, or stayed on another machine."""
+    first, last = entries[0].result, entries[-1].result
+    test = TestResult(name=entries[0].item.rpartition("::")[2], uuid=str(uuid.uuid4()), fullName=entries[0].item)
+    test.start, test.stop = round(first.started * 1000), round((last.started + last.duration_s) * 1000)
+    describer.describe(test, [replace(entry, result=restored(run, entry)) for entry in entries])
+    return dict(json.loads(as_json(test)))

@@ -1,0 +1,117 @@
+"""Packs a failed check so that someone without this project can see it fail."""
+
+import io
+import json
+import re
+import tarfile
+import time
+from pathlib import Path
+
+from hil.errors import UsageError
+from hil.lab.remote.bundle import sources
+from hil.protocol.blobs import blobs_in
+from hil.protocol.codec import encode
+from hil.protocol.evidence import Evidence
+from hil.protocol.files import Blob
+from hil.protocol.job import Job
+from hil.report import replay, stored
+from hil.report.changes import setup
+from hil.report.describe import explanation, logs, placement_lines
+from hil.report.entry import Entry, Run, board_title
+from hil.report.runs import restored
+from hil.runner.result import Result
+from hil.text import printable
+
+_HOW_TO_REPLAY = """
+To replay it, copy this folder to the board and run:
+
+    python3 replay.py
+
+It needs Python 3.9 or newer and the board's TFLite library, and installs nothing. `--library PATH` and
+`--delegate NAME=PATH` replace the recorded libraries, and `--here` stays in one process for a debugger.
+It exits 1 if the failure happens again, 0 if not, 2 if the job fails in another way, and 4 for a measurement.
+
+job.json    the job with its options, and the recorded evidence
+model/      the model that ran, and the one that it was compiled from
+inputs/     raw input tensors; job.json has their types and shapes
+outputs/    raw output tensors: those recorded, then the reference's
+libraries/  files that the harness had sent to the board
+logs/       what the job, the kernel and the console said
+hil/        the runtime
+"""
+
+
+def write_bundle(run: Run, entry: Entry, path: Path) -> list[str]:
+    """Gives the names of the job's own files, so that the sender knows what they give away."""
+    result = restored(run, entry)
+    if result.job is None or result.evidence is None:
+        raise UsageError(f"{result.subject.name} never reached a board, so there is nothing to replay.")
+    files = _job_files(result.job, result.source_model)
+    for name, blob in files.items():
+        if not (Path(str(blob.source)).is_file() and Blob.of_file(str(blob.source)).sha256 == blob.sha256):
+            raise UsageError(f"{blob.source} ({name}) is missing or damaged. Keep a run's whole folder, or run again.")
+    contents = {name: text.encode() for name, text in sources().items()}
+    contents |= _manifest(result, result.job, result.evidence, files)
+    contents |= {f"logs/{title.replace(' ', '-')}.txt": printable(text).encode() for title, text in logs(entry).items()}
+    contents |= {"replay.py": Path(replay.__file__).read_bytes(), "README.txt": _readme(run, entry).encode()}
+    _pack(path, safe_name(result.subject.name), contents, files)
+    return list(files)
+
+
+def safe_name(name: str) -> str:
+    return re.sub(r"[^\w.@-]+", "_", name, flags=re.ASCII).lstrip(".-")[-100:] or "unnamed"
+
+
+def _job_files(job: Job, source_model: Blob | None) -> dict[str, Blob]:
+    named = [("model", blob) for blob in blobs_in((job.model, source_model))]
+    named += [("libraries", blob) for blob in blobs_in((job.library, job.delegates, job.custom_ops))]
+    named += [("inputs", blob) for blob in blobs_in(job)]
+    files: dict[str, tuple[str, Blob]] = {}
+    for folder, blob in named:
+        # A library keeps its own name, which a loader or a vendor may look for.
+        place = (
+            f"{len(files)}-{safe_name(blob.name)}.bin" if folder == "inputs" else f"{len(files)}/{safe_name(blob.name)}"
+        )
+        files.setdefault(blob.sha256, (f"{folder}/{place}", blob))
+    return dict(files.values())
+
+
+def _manifest(result: Result, job: Job, evidence: Evidence, files: dict[str, Blob]) -> dict[str, bytes]:
+    contents: dict[str, bytes] = {}
+
+    def put(data: bytes) -> str:
+        name = f"outputs/{len(contents)}.bin"
+        contents[name] = data
+        return name
+
+    places = {blob.sha256: name for name, blob in files.items()}
+    check, summary = result.subject.check, result.verdict.summary
+    manifest = encode(replay.Manifest(stored.VERSION, check, summary, job, places, evidence, result.reference), put)
+    return {**contents, replay.MANIFEST: json.dumps(manifest, indent=1).encode()}
+
+
+def _readme(run: Run, entry: Entry) -> str:
+    result = entry.result
+    facts = {"board": board_title(result.board), "SoC": result.subject.soc, "label": run.header.label}
+    lines = [f"{result.subject.name}: {result.verdict.summary}", ""]
+    if result.board and result.board.simulated:
+        lines += ["SIMULATED: this failure came from a simulated board, not from real hardware.", ""]
+    lines += [f"{name}: {value}" for name, value in (facts | setup(result.board, result.evidence)).items()]
+    lines += ["", *explanation(entry)]
+    if result.evidence and result.evidence.placement:
+        lines += ["", *placement_lines(result.evidence.placement)]
+    return printable("\n".join([*lines, _HOW_TO_REPLAY]))
+
+
+def _pack(path: Path, top: str, contents: dict[str, bytes], files: dict[str, Blob]) -> None:
+    def add(name: str, size: int, stream: io.BufferedIOBase) -> None:
+        member = tarfile.TarInfo(f"{top}/{name}")
+        member.size, member.mtime = size, int(time.time())
+        archive.addfile(member, stream)
+
+    with stored.replacing(path) as partial, tarfile.open(partial, "w:gz", compresslevel=6) as archive:
+        for name, data in contents.items():
+            add(name, len(data), io.BytesIO(data))
+        for name, blob in files.items():
+            with open(blob.source, "rb") as file:
+                add(name, blob.size, file)

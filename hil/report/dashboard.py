@@ -1,0 +1,114 @@
+"""Renders the Allure dashboard with Allure 3, as one file that loads nothing."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hil.errors import UsageError
+from hil.report.allure_results import CATEGORIES, environment
+from hil.report.allure_staging import stage
+from hil.report.gate import Gate
+from hil.report.release import Release
+from hil.report.stored import write_atomically
+from hil.text import printable
+
+ALLURE = "allure@3.18.0"
+HOW_TO_GET = f"Install Node.js 20 or newer, then: npm install --global {ALLURE}"
+_TIMEOUT_S = 1800
+_RELEASES_KEPT = 50
+_RUNS_KEY = "hilRuns"
+# Allure has no switch for its Google tag.
+_TRACKER = re.compile(
+    r"<script[^>]*googletagmanager[^>]*>\s*</script>|<script>\s*window\.dataLayer.*?</script>", re.DOTALL
+)
+# And should another version add something else, the browser refuses it.
+_POLICY = (
+    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src data: blob: 'unsafe-inline' 'unsafe-eval'\">"
+)
+
+
+class NoAllure(UsageError):
+    pass
+
+
+def find_allure(named: str | None) -> str:
+    search = os.pathsep.join([os.path.abspath("node_modules/.bin"), *os.get_exec_path()])
+    found = shutil.which(named or "allure", path=search)
+    if found is None:
+        raise NoAllure(f"{named or 'Allure'} was not found. {HOW_TO_GET}")
+    done = _run([os.path.abspath(found), "--version"], None)
+    if done.returncode or not re.search(r"^3\.\d+\.\d+", done.stdout, re.MULTILINE):
+        raise NoAllure(f"{found} is not a working Allure 3: it says '{done.stdout.strip()[-200:]}'. {HOW_TO_GET}")
+    return os.path.abspath(found)
+
+
+def render_dashboard(release: Release, gate: Gate, allure: str, history: Path, output: Path) -> None:
+    run_ids = [run.header.id for run in release.runs]
+    # A release that is rendered again replaces its own point in the trend.
+    earlier = [point for point in _points(history) if set(run_ids).isdisjoint(point.get(_RUNS_KEY, ()))]
+    with tempfile.TemporaryDirectory(prefix="hil-allure-") as scratch:
+        folder = Path(scratch)
+        stage(release, folder / "results")
+        _write_points(folder / "history.jsonl", earlier)
+        (folder / "allurerc.json").write_text(json.dumps(_config(release, gate)))
+        done = _run([allure, "generate", "results", "--config", "allurerc.json"], folder)
+        index = folder / "report" / "index.html"
+        if done.returncode or not index.exists():
+            raise UsageError(f"Allure failed: {done.stdout.strip()[-1000:]}\nThe tested version is {ALLURE}.")
+        write_atomically(output, _without_tracker(index.read_text("utf-8")).encode())
+        newest = _points(folder / "history.jsonl")[len(earlier) :]
+        _write_points(history, [*earlier, *({**point, _RUNS_KEY: run_ids} for point in newest)][-_RELEASES_KEPT:])
+
+
+def _config(release: Release, gate: Gate) -> dict[str, Any]:
+    name = printable(f"Release {release.label}{' (SIMULATED)' if release.simulated else ''}")
+    facts = {"gate": f"{'blocked' if gate.blockers else 'passed'}: {gate.summary}"}
+    for entry in release.entries:
+        facts |= environment(entry)
+    options = {"reportName": name, "singleFile": True, "groupBy": ["parentSuite", "suite"], "reportLanguage": "en"}
+    return {
+        "name": name,
+        "output": "report",
+        "historyPath": "history.jsonl",
+        "variables": {printable(key): printable(value) for key, value in facts.items()},
+        "categories": [{**category, "groupBy": [], "expand": True} for category in CATEGORIES],
+        "plugins": {"awesome": {"options": options}},
+    }
+
+
+def _without_tracker(page: str) -> str:
+    return _TRACKER.sub("", page).replace("<head>", f"<head>{_POLICY}", 1)
+
+
+def _points(history: Path) -> list[dict[str, Any]]:
+    try:
+        return [dict(json.loads(line)) for line in history.read_bytes().splitlines() if line.strip()]
+    except FileNotFoundError:
+        return []
+    except (OSError, ValueError, TypeError) as error:
+        raise UsageError(f"cannot read Allure's history in {history}: {error}. Delete it to start a new one.") from None
+
+
+def _write_points(history: Path, points: list[dict[str, Any]]) -> None:
+    write_atomically(history, "".join(json.dumps(point) + "\n" for point in points).encode())
+
+
+def _run(command: list[str], folder: Path | None) -> "subprocess.CompletedProcess[str]":
+    try:
+        return subprocess.run(
+            command,
+            cwd=folder,
+            env={**os.environ, "ALLURE_NO_ANALYTICS": "true"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            timeout=_TIMEOUT_S,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise NoAllure(f"cannot run Allure: {error}. {HOW_TO_GET}") from None

@@ -1,0 +1,68 @@
+"""A summary short enough for a comment on a pull request."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from hil.report.gate import Gate
+from hil.report.overview import Problem, problems, release_rows
+from hil.report.release import Release
+from hil.report.rows import WORDS, Row, tally
+from hil.text import printable
+
+# Three lists of this size fit in GitHub's 65,536 characters for a comment.
+_MOST_FOR_A_LIST = 18_000
+_LONGEST_TEXT = 400
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
+# Escaping does not stop a forge from linking these, or from notifying whoever they name. A zero-width space does.
+_LINKED = re.compile(r"[@#]|!(?=\d)|:(?=//|\w+:)|www(?=\.)", re.IGNORECASE)
+
+
+def render_markdown(release: Release, gate: Gate) -> str:
+    rows = release_rows(release, gate)
+    lines = [f"## Release {plain(release.label)}: gate {'blocked' if gate.blockers else 'passed'}", ""]
+    if release.simulated:
+        lines += ["> **Simulated.** Results from boards marked simulated say nothing about real hardware.", ""]
+    lines += [
+        f"Gate: {gate.summary}. Checks: {tally(check.state for row in rows for check in row.checks) or 'none'}.",
+        "",
+    ]
+    wrong = [f"- **{b.reason}** {plain(b.name)}: {plain(b.message)}" for b in gate.blockers if b.reason == "incomplete"]
+    wrong += map(_problem, problems(release, ("fail", "lab-fault", "inconclusive")))
+    known = [_problem(problem) for problem in problems(release, ("known-failure",))]
+    for title, items in (("What went wrong", wrong), ("Known failures", known)):
+        if items:
+            lines += [f"### {title}", "", *_limited(items), ""]
+    lines += ["<details><summary>Models by board</summary>", ""]
+    lines += ["| Model | Target | Board | Verdict | Share | Latency | Parity | Since the baseline |", "|---" * 8 + "|"]
+    return "\n".join([*lines, *_limited([_row(row) for row in rows]), "", "</details>", ""])
+
+
+def plain(text: str) -> str:
+    """Text that stays text, on one line."""
+    line = " ".join(printable(text).split())
+    line = line if len(line) <= _LONGEST_TEXT else f"{line[:_LONGEST_TEXT]}…"
+    return _LINKED.sub("\\g<0>\u200b", _MARKUP.sub(r"\\\g<0>", line))
+
+
+def _problem(problem: Problem) -> str:
+    result = problem.entry.result
+    cause = f"`{result.verdict.causes[0].code}` " if result.verdict.causes else ""
+    known = f" (known: {plain(result.known_failure)})" if result.known_failure else ""
+    where = f"{plain(problem.title)}, {plain(problem.board)}"
+    return f"- **{WORDS[problem.entry.state]}** {where}: {cause}{plain(result.verdict.summary)}{known}"
+
+
+def _row(row: Row) -> str:
+    since = "; ".join(change.text for change in row.changes) or ("same" if row.has_baseline else "")
+    cells: Iterable[str] = row.case, row.target, row.board, WORDS[row.state], row.share, row.latency, row.parity, since
+    return f"| {' | '.join(map(plain, cells))} |"
+
+
+def _limited(lines: list[str]) -> Iterator[str]:
+    room = _MOST_FOR_A_LIST
+    for shown, line in enumerate(lines):
+        room -= len(line) + 1
+        if room < 0:
+            yield f"\nAnd {len(lines) - shown} more on the release page."
+            return
+        yield line

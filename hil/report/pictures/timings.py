@@ -1,0 +1,38 @@
+"""Plots of thread scaling and latency."""
+
+from statistics import median
+
+from hil.protocol.timing import LatencyMeasurement, ThreadScalingMeasurement
+from hil.report.pictures import svg
+from hil.report.pictures.chart import Chart, ticks
+from hil.report.rows import milliseconds
+
+_MOST_DOTS = 600
+
+
+def thread_scaling(title: str, stamp: str, measured: ThreadScalingMeasurement) -> str:
+    counts = sorted({one.threads for one in measured.rounds})
+    medians = [(n, median(one.median_ms for one in measured.rounds if one.threads == n)) for n in counts]
+    ideal = [(n, medians[0][1] * counts[0] / n) for n in counts]
+    chart = Chart("threads", counts, "ms for one invoke", ticks(max(one.median_ms for one in measured.rounds)))
+    parts = [
+        chart.line(ideal, svg.FAINT, 'stroke-dasharray="6 4"'),
+        chart.dots(((one.threads, one.median_ms) for one in measured.rounds), svg.ORANGE, 7),
+        chart.line(medians, svg.BLUE),
+    ]
+    legend = [("one round", svg.ORANGE), ("median", svg.BLUE), ("perfect scaling", svg.FAINT)]
+    return chart.document(title, stamp, legend, parts)
+
+
+def latency(title: str, stamp: str, measured: LatencyMeasurement) -> str:
+    series = [("", measured.samples_ms, svg.BLUE), ("on the CPU: ", measured.cpu_samples_ms, svg.ORANGE)]
+    series = [one for one in series if one[1]]
+    # One stall would flatten the rest, so the slowest few are drawn at the top edge.
+    top = max(min(max(times), 3 * median(times)) for _, times, _ in series)
+    chart = Chart("invoke", ticks(max(len(times) for _, times, _ in series), whole=True), "ms", ticks(top * 1.05))
+    parts, legend = [], []
+    for name, times, colour in series:
+        parts.append(chart.dots(list(enumerate(times, 1))[:: len(times) // _MOST_DOTS + 1], colour, 4))
+        parts.append(chart.level(median(times), colour))
+        legend.append((f"{name}median {milliseconds(median(times))}, slowest {milliseconds(max(times))}", colour))
+    return chart.document(title, stamp, legend, parts)

@@ -1,0 +1,157 @@
+"""Replays the job in this folder: python3 replay.py [--library PATH] [--delegate NAME=PATH]...
+
+This file is copied into each reproduction bundle, so it needs only Python 3.9 and the runtime beside it.
+Exit status: 1 if the failure happened again, 0 if not, 4 if it is a measurement for a person to judge.
+"""
+
+# ruff: noqa: B905, UP045
+
+import argparse
+import faulthandler
+import json
+import math
+import os
+import signal
+import struct
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Optional
+
+from hil.agent.child import prepare_for_children
+from hil.agent.tasks import execute
+from hil.protocol.blobs import blobs_in
+from hil.protocol.codec import decode, encode
+from hil.protocol.evidence import Evidence
+from hil.protocol.files import Outputs, OutputTensor
+from hil.protocol.job import Job
+
+HERE = os.path.dirname(os.path.abspath(__file__))
+MANIFEST = "job.json"
+AGAIN, NOT_AGAIN, USAGE, UNDECIDED = 1, 0, 2, 4
+_FORMATS = {"float16": "e", "float32": "f", "float64": "d", "int8": "b", "int16": "h", "int32": "i", "int64": "q"}
+
+
+@dataclass(frozen=True)
+class Manifest:
+    version: int
+    check: str
+    summary: str
+    job: Job
+    files: dict[str, str]  # by SHA-256
+    evidence: Evidence
+    reference: tuple[Outputs, ...]
+
+
+class Progress:
+    cache_dir = os.path.join(HERE, "replayed")
+
+    def __init__(self, job: Job) -> None:
+        self.evidence = Evidence()
+        self._timeout_s = job.timeout_s
+
+    def phase(self, name: str, timeout_s: Optional[float] = None) -> None:
+        signal.alarm(math.ceil(timeout_s or self._timeout_s))
+        if name != self.evidence.phase:
+            print(f"-- {name}", flush=True)
+            self.report(phase=name)
+
+    def report(self, **evidence: Any) -> None:
+        self.evidence = replace(self.evidence, **evidence)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Replays the job in this folder.")
+    parser.add_argument("--library", help="the TFLite C library, in place of the recorded one")
+    parser.add_argument("--delegate", action="append", default=[], metavar="NAME=PATH", help="likewise for a delegate")
+    parser.add_argument("--here", action="store_true", help="run in this process and environment, as under a debugger")
+    options = parser.parse_args()
+    with open(os.path.join(HERE, MANIFEST), encoding="utf-8") as file:
+        manifest = decode(Manifest, json.load(file), _read)
+    paths = dict(pair.partition("=")[::2] for pair in options.delegate)
+    if unknown := set(paths) - {delegate.name for delegate in manifest.job.delegates}:
+        parser.error(f"the job has no delegate named {', '.join(unknown)}")
+    if not options.here:
+        return _in_a_child(manifest)
+    for blob in blobs_in(manifest.job):
+        object.__setattr__(blob, "source", os.path.join(HERE, manifest.files[blob.sha256]))
+    delegates = tuple(replace(one, library=paths.get(one.name, one.library)) for one in manifest.job.delegates)
+    job = replace(manifest.job, delegates=delegates, library=options.library or manifest.job.library)
+    return _conclude(manifest, _run(job))
+
+
+def _read(name: str) -> bytes:
+    with open(os.path.join(HERE, name), "rb") as file:
+        return file.read()
+
+
+def _in_a_child(manifest: Manifest) -> int:
+    """Some libraries read their environment as the process starts. A variable that is already set wins."""
+    print(f"Recorded: {manifest.check}: {manifest.summary!a}", flush=True)
+    command = [sys.executable, os.path.abspath(__file__), "--here", *sys.argv[1:]]
+    status = os.spawnve(os.P_WAIT, sys.executable, command, {**manifest.job.env, **os.environ})
+    if status >= 0:
+        return status
+    print("Now: it ran past its deadline." if status == -signal.SIGALRM else f"Now: {signal.Signals(-status).name}.")
+    return AGAIN
+
+
+def _run(job: Job) -> Evidence:
+    os.makedirs(Progress.cache_dir, exist_ok=True)
+    prepare_for_children()
+    faulthandler.enable()
+    progress = Progress(job)
+    try:
+        execute(job, progress)
+    except Exception as error:
+        progress.report(status="failed", error=str(error) or type(error).__name__)
+    signal.alarm(0)
+    with open(os.path.join(Progress.cache_dir, "evidence.json"), "w", encoding="utf-8") as file:
+        json.dump(encode(progress.evidence), file, indent=1)
+    return progress.evidence
+
+
+def _conclude(manifest: Manifest, now: Evidence) -> int:
+    before = manifest.evidence
+    if now.status != "ok":
+        print(f"Now: failed in {now.phase}: {now.error}")
+        if (before.status, before.phase) != (now.status, now.phase):
+            print("That is not how it failed before. --library and --delegate name this board's own files.")
+            return USAGE
+        return AGAIN
+    for delegate in now.placement.delegates if now.placement else ():
+        print(f"Now: {delegate.name!a} took nodes {list(delegate.node_indices)}")
+    if before.status != "ok":
+        again = False
+    elif manifest.check == "delegation":
+        again = now.placement == before.placement
+    elif manifest.check == "parity" and manifest.reference:
+        old, new = _error(before.outputs, manifest.reference), _error(now.outputs, manifest.reference)
+        print(f"Now: the largest error against the reference is {new:g}; it was {old:g}.")
+        again = new >= old / 2
+    else:
+        print(f"Now: it ran. Set the log and replayed/evidence.json beside logs/ and the evidence in {MANIFEST}.")
+        return UNDECIDED
+    print("The failure happened again." if again else "The failure did not happen again.")
+    return AGAIN if again else NOT_AGAIN
+
+
+def _error(samples: Sequence[Outputs], reference: Sequence[Outputs]) -> float:
+    worst = 0.0
+    for outputs, expected in zip(samples, reference):
+        by_name = {tensor.name: tensor for tensor in expected}
+        for tensor, at_position in zip(outputs, expected):
+            for got, wanted in zip(_values(tensor), _values(by_name.get(tensor.name, at_position))):
+                if repr(got) != repr(wanted):
+                    worst = max(worst, math.inf if math.isnan(got - wanted) else abs(got - wanted))
+    return worst
+
+
+def _values(tensor: OutputTensor) -> Iterator[float]:
+    signed = _FORMATS.get(tensor.dtype.lstrip("u"), "B")
+    for (value,) in struct.iter_unpack(signed.upper() if tensor.dtype.startswith("u") else signed, tensor.data):
+        yield (value - tensor.zero_point) * tensor.scale if tensor.scale else value
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,105 @@
+"""Finds run records and reads them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from hil.errors import UsageError
+from hil.protocol.blobs import blobs_in
+from hil.protocol.codec import decode, encode
+from hil.protocol.evidence import Evidence
+from hil.protocol.files import Outputs
+from hil.protocol.job import Job
+from hil.report import stored
+from hil.report.entry import Entry, Header, Node, Run
+from hil.report.recorder import FILES, HEADER, RESULTS
+from hil.runner.result import Result
+from hil.text import did_you_mean
+
+_REMEDY = "Leave this run out, or run it again."
+_DEPTHS = ("", "*/", "*/*/", "*/*/*/")  # CI services unpack artifacts into folders of their own
+Shared = tuple[Job | None, Evidence | None, tuple[Node, ...] | None]
+
+
+def load_runs(paths: Sequence[Path], reports: Path, label: str | None = None) -> list[Run]:
+    """The runs in or under these paths, oldest first. With no path, the latest one in `reports`."""
+    folders = [folder for path in paths or [reports] for folder in _folders(path, reports)]
+    found = sorted(((_header(folder), folder) for folder in folders), key=lambda pair: (pair[0].started, pair[0].id))
+    labels = {header.label for header, _ in found}
+    if label is not None and label not in labels:
+        raise UsageError(f"no run has the label '{label}'. {did_you_mean(label, labels)}")
+    found = [(header, folder) for header, folder in found if label in (None, header.label)]
+    once_each = {header.id: (header, folder) for header, folder in (found if paths else found[-1:])}
+    return [Run(folder, header, _entries(folder)) for header, folder in once_each.values()]
+
+
+def restored(run: Run, entry: Entry) -> Result:
+    """A failure's result with the files and tensors that were kept for it. Those that are gone are left empty."""
+    files = run.folder / FILES
+
+    def read(digest: str) -> bytes:
+        return _file(files, digest).read_bytes()
+
+    result = decode(Result, encode(entry.result))  # a copy, since its blobs are about to be changed in place
+    for blob in blobs_in((result.job, result.source_model)):
+        object.__setattr__(blob, "source", str(_file(files, blob.sha256)))
+    try:
+        outputs, reference = decode(tuple[tuple[Outputs, ...], tuple[Outputs, ...]], entry.tensors, read)
+    except (OSError, ValueError):
+        return result
+    return replace(result, evidence=result.evidence and replace(result.evidence, outputs=outputs), reference=reference)
+
+
+def _file(files: Path, digest: str) -> Path:
+    # A record may come from anywhere, and must not name a file outside its own folder.
+    return files / (digest if str(digest).isalnum() else "missing")
+
+
+def _folders(path: Path, reports: Path) -> list[Path]:
+    if not path.exists() and (reports / path).exists():
+        path = reports / path
+    if path.name == HEADER and path.is_file():
+        return [path.parent]
+    found = [header.parent for depth in _DEPTHS for header in path.glob(depth + HEADER)]
+    if not found:
+        problem = "holds no run record" if path.exists() else "does not exist"
+        raise UsageError(f"{path} {problem}. Run pytest first, or name the folder that --hil-reports pointed at.")
+    return found
+
+
+def _header(folder: Path) -> Header:
+    return stored.load(folder / HEADER, Header, _REMEDY)
+
+
+def _entries(folder: Path) -> tuple[Entry, ...]:
+    """An item that ran again, after its worker died, keeps the entries of its last attempt only."""
+    by_item: dict[str, tuple[float, list[Entry]]] = {}
+    attempts = [found for path in sorted(folder.glob(RESULTS)) for found in _read(path)]
+    for attempt, entry in sorted(attempts, key=lambda pair: pair[0]):
+        if entry.item not in by_item or by_item[entry.item][0] != attempt:
+            by_item[entry.item] = attempt, []
+        by_item[entry.item][1].append(entry)
+    return tuple(entry for _, entries in by_item.values() for entry in entries)
+
+
+def _read(path: Path) -> Iterator[tuple[float, Entry]]:
+    job, evidence, off_accelerator = None, None, None
+    try:
+        # What follows the last newline was cut short by a kill.
+        lines = path.read_bytes().split(b"\n")[:-1]
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}. {_REMEDY}") from None
+    for number, line in enumerate(lines, 1):
+        try:
+            data = json.loads(line)
+            if "entry" not in data:
+                job, evidence, off_accelerator = decode(
+                    Shared, [data["job"], data["evidence"], data["off_accelerator"]]
+                )
+                continue
+            entry = decode(Entry, data["entry"])
+            result = replace(entry.result, job=job, evidence=evidence)
+            yield float(data["attempt"]), replace(entry, result=result, off_accelerator=off_accelerator)
+        except (ValueError, LookupError, TypeError, RecursionError) as error:
+            raise UsageError(f"{path}:{number} is damaged: {error}. {_REMEDY}") from None
