@@ -8,8 +8,8 @@ from hil.diagnosis.log_causes import rollback_message
 from hil.protocol.evidence import DelegateOutcome, Evidence
 from hil.protocol.job import DelegateSpec, Job
 
-_DYNAMIC_TENSORS, _UNRESOLVED_OPS = 3, 7  # TfLiteStatus
-_NOT_LOADED = re.compile(r"cannot open shared object|no such file|not found|does not export|has no |lacks ", re.I)
+_OK, _DYNAMIC_TENSORS, _UNRESOLVED_OPS = 0, 3, 7  # TfLiteStatus
+_NOT_LOADED = re.compile("Cannot load|does not export|needs the path|exists only on|without a path")
 
 
 def causes(job: Job, evidence: Evidence) -> list[Cause]:
@@ -39,13 +39,15 @@ def took_nothing(spec: DelegateSpec) -> Cause:
 def _why(outcome: DelegateOutcome, job: Job, evidence: Evidence) -> list[Cause]:
     name, said = outcome.name, tuple(outcome.error.strip().splitlines()[:3])
     dropped = " Being optional, it was dropped." if outcome.state == "dropped" else ""
-    if outcome.status == _UNRESOLVED_OPS:
+    # The wheels give no status, only the message.
+    if outcome.status == _UNRESOLVED_OPS or "needs static shapes" in outcome.error:
         return _too_early(outcome, job, evidence)
-    if outcome.status == _DYNAMIC_TENSORS:
+    if outcome.status == _DYNAMIC_TENSORS or "only supports static-sized" in outcome.error:
         message = f"{name} needs fixed shapes, and the model computes some while it runs.{dropped}"
         return [Cause("dynamic-shapes", message, remedies.DYNAMIC_SHAPES, said)]
     if outcome.status is not None or outcome.state == "failed":
-        return [Cause("delegate-failed", f"{name} failed while it was applied.{dropped}", remedies.BISECT, said)]
+        step = "accepted nodes, and then failed on them" if outcome.status == _OK else "failed while it was applied"
+        return [Cause("delegate-failed", f"{name} {step}.{dropped}", remedies.BISECT, said)]
     if _NOT_LOADED.search(outcome.error):
         remedy = "Install it on the board, or give its `path` in the inventory. `hil doctor` checks the board."
         return [Cause("delegate-missing", f"The board has no usable {name} delegate.{dropped}", remedy, said)]

@@ -1,0 +1,97 @@
+"""`hil inspect`: what a model holds, and what of it will not work on a target."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hil.cli.common import BoardName, Boards, Exit, Json, finish
+from hil.diagnosis.cause import cause_lines
+from hil.diagnosis.inspection import Target, inspect
+from hil.diagnosis.op_versions import first_release
+from hil.diagnosis.summary import summary_json, summary_lines
+from hil.errors import UsageError
+from hil.model import Model
+
+if TYPE_CHECKING:
+    from hil.lab.board import Board
+    from hil.lab.inventory import Inventory
+
+
+def command(
+    model: Annotated[Path, typer.Argument(help="A .tflite file.")],
+    target: Annotated[str | None, typer.Option(metavar="SOC", help="Also say what will not work on this SoC.")] = None,
+    delegate: Annotated[list[str] | None, typer.Option(help="The chain. Default: the target's usual one.")] = None,
+    runtime: Annotated[str | None, typer.Option(metavar="VERSION", help="The target's TFLite, such as 2.16.")] = None,
+    boards: Boards = None,
+    board: BoardName = None,
+    as_json: Json = False,
+) -> None:
+    """Show a model's ops, tensors and metadata, and what will go wrong with it, without running it."""
+    if runtime is not None and not re.match(r"2\.\d+", runtime):
+        raise UsageError(f"--runtime {runtime} is not a TensorFlow Lite version. Give one such as 2.16.")
+    if target and board:
+        raise UsageError("--target and --board exclude each other: a board has its own SoC. Keep one of them.")
+    opened = Model.open(model).verified()
+    aimed = target or board or boards or delegate or runtime
+    where = _target(opened, target, boards, board, delegate, runtime) if aimed else None
+    found = inspect(opened, where)
+    data = summary_json(opened)
+    lines = summary_lines(opened, data)
+    if where:
+        chain = ", ".join(spec.name for spec in where.delegates)
+        version = f"TFLite {where.runtime_version}" if where.runtime_version else "any TFLite (set one with --runtime)"
+        verdict = "" if found.problems else " the file shows nothing that will not work."
+        lines += ["", f"On {where.socs[0]} with {chain} and {version}:{verdict}"]
+    elif found.problems:
+        lines += ["", "Problems:"]
+    lines += cause_lines(found.problems)
+    if found.doubts:
+        lines += ["", "Only a run can tell:", *cause_lines(found.doubts)]
+    data |= {
+        "target": where and {"soc": where.socs[0], "runtime": where.runtime_version},
+        "causes": [cause.as_json() for cause in found.problems],
+        "notes": [cause.as_json() for cause in found.doubts],
+    }
+    finish(Exit.FINDING if found.problems else Exit.GOOD, as_json=as_json, data=data, lines=lines)
+
+
+def _target(
+    model: Model, soc: str | None, boards: Path | None, name: str | None, chain: list[str] | None, runtime: str | None
+) -> Target:
+    # The lab takes ten times as long to import as a plain inspection takes to run.
+    from hil.lab.inventory import load_inventory
+    from hil.runner.adhoc import choose_board
+
+    if soc:
+        inventory = load_inventory(boards)
+        socs = inventory.lineage(soc)
+        board = _board_of(inventory, socs[0])
+    else:
+        inventory, board = choose_board(boards, name)
+        ops = (op for graph in model.subgraphs for op in graph.operators)
+        if not runtime and any(first_release(op.name, op.version) for op in ops):
+            runtime = _runtime_of(inventory, board)
+    return Target(board.socs, [board.delegate(each) for each in chain or board.profile.chain], runtime)
+
+
+def _board_of(inventory: "Inventory", soc: str) -> "Board":
+    """A board with nothing but the profile."""
+    from hil.lab.board import Board
+    from hil.lab.schema import BoardConfig
+
+    return Board(soc, BoardConfig(soc=soc, local=True), inventory.profiles[soc])
+
+
+def _runtime_of(inventory: "Inventory", board: "Board") -> str | None:
+    from hil.protocol.files import Blob
+    from hil.protocol.job import Job
+    from hil.runner.adhoc import hold
+
+    if isinstance(board.library, str) and (named := re.search(r"\.so\.(2\.\d+(\.\d+)?)$", board.library)):
+        return named[1]
+    with hold(inventory, board, "hil inspect") as bench:
+        # A job names its engine before it opens its model, so an empty one is enough.
+        engine = bench.run(Job(Blob.of_bytes(b""), ((),))).engine
+    return engine.version if engine and "litert" not in engine.library.lower() else None

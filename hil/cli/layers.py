@@ -1,0 +1,134 @@
+"""`hil layers`: a model layer by layer, for time or for quantisation error."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hil.cli.common import BoardName, Boards, Exit, Json, finish
+from hil.diagnosis.cause import cause_lines
+from hil.diagnosis.layer_errors import LayerError, losses_db, pair_layers, with_outputs
+from hil.errors import UsageError
+from hil.inputs import adapt_samples
+from hil.model import Model
+from hil.protocol.evidence import Evidence
+from hil.protocol.files import Blob
+from hil.protocol.job import InferTask, Job
+from hil.runner.adhoc import Bench, choose_board, hold, prepare
+from hil.runner.judge import Ran, job_failure
+from hil.runner.message import board_label
+from hil.runner.prepared import Prepared
+from hil.text import count, table
+
+_Report = tuple[dict[str, Any], list[str]]
+
+
+class _Failed(Exception):
+    """A model did not run. The argument is the verdict."""
+
+
+def command(
+    model: Annotated[Path, typer.Argument(help="A .tflite file.")],
+    twin: Annotated[Path | None, typer.Option("--float", help="The float model that it was quantised from.")] = None,
+    delegate: Annotated[list[str] | None, typer.Option(help="For timings: the chain, in order. Default: none.")] = None,
+    threads: Annotated[int, typer.Option(min=1, max=256)] = 1,
+    inputs: Annotated[str | None, typer.Option(metavar="GLOB", help="Input files. Default: generated.")] = None,
+    boards: Boards = None,
+    board: BoardName = None,
+    as_json: Json = False,
+) -> None:
+    """Show the time that each op takes or, with --float, the quantisation error of each layer."""
+    if twin and delegate:
+        raise UsageError("--float compares two models on plain kernels. Leave out --delegate, or use `hil bisect`.")
+    inventory, chosen = choose_board(boards, board)
+    fed = {"files": inputs} if inputs else {}
+    prepared = prepare(chosen, model=model, delegates=delegate or [], threads=threads, inputs=fed)
+    exact = Model.open(twin).verified() if twin else None
+    status = Exit.GOOD
+    with hold(inventory, chosen, f"hil layers {model.name}") as bench:
+        heading = f"{model.name} on {board_label(bench.session.info)}"
+        try:
+            data, lines = _errors(bench, prepared, exact) if exact else _timings(bench, prepared)
+        except _Failed as failed:
+            (verdict,) = failed.args
+            status, lines = Exit.FINDING, [verdict.summary, *cause_lines(verdict.causes)]
+            data = {"causes": [cause.as_json() for cause in verdict.causes]}
+    data |= {"board": chosen.name, "simulated": chosen.simulated}
+    finish(status, as_json=as_json, data=data, lines=[heading, *lines])
+
+
+def _run(bench: Bench, prepared: Prepared, job: Job) -> Evidence:
+    evidence = bench.run(job)
+    if verdict := job_failure(Ran(prepared, job, evidence)):
+        raise _Failed(replace(verdict, summary=f"{job.model.name} {verdict.summary}"))
+    return evidence
+
+
+def _timings(bench: Bench, prepared: Prepared) -> _Report:
+    timings = _run(bench, prepared, replace(prepared.base_job, task=InferTask(profile=True))).op_timings
+    if not timings:
+        raise UsageError(
+            f"the TFLite of board '{bench.board.name}' has no profiler. Per-op timings need a C library that exports "
+            "TfLiteInterpreterOptionsSetTelemetryProfiler: name one as its `library`, or in TFLITE_LIBRARY_PATH."
+        )
+    rows: list[tuple[object, ...]] = [("node", "op", "ms", "share")]
+    total = sum(each.mean_ms for each in timings if not each.subgraph) or 1.0
+    for each in timings:
+        node = f"{each.node} of subgraph {each.subgraph}" if each.subgraph else each.node
+        rows.append((node, each.op, f"{each.mean_ms:.3f}", f"{each.mean_ms / total:.0%}"))
+    return {"timings": [asdict(each) for each in timings]}, table(rows)
+
+
+def _errors(bench: Bench, prepared: Prepared, exact: Model) -> _Report:
+    model, graph = prepared.model, prepared.model.subgraphs[0]
+    if not any(tensor.scales or tensor.block_size or tensor.dtype == "float16" for tensor in graph.tensors):
+        raise UsageError(f"{model.name} is not quantised. Name the quantised model first, and its twin with --float.")
+    if any(tensor.scales for tensor in exact.subgraphs[0].tensors):
+        raise UsageError(f"{exact.name} is quantised too. Give --float the model from before quantisation.")
+    errors = [LayerError(*pair) for pair in pair_layers(graph, exact.subgraphs[0])]
+    if not errors or not graph.outputs or not exact.subgraphs[0].outputs:
+        raise UsageError(f"{model.name} and {exact.name} have no layer in common. Name twins of one network.")
+    samples = prepared.base_job.samples
+    ours = Blob.of_bytes(with_outputs(model, [each.layer.tensor.index for each in errors]), Path(model.name).name)
+    kept = list(dict.fromkeys(each.twin.tensor.index for each in errors))
+    theirs = Blob.of_bytes(with_outputs(exact, kept), Path(exact.name).name)
+    # One sample at a time, since every layer's output comes back.
+    for sample, twin_sample in zip(samples, adapt_samples(samples, model, exact), strict=True):
+        (got,) = _run(bench, prepared, Job(ours, (sample,))).outputs
+        (wanted,) = _run(bench, prepared, Job(theirs, (twin_sample,))).outputs
+        for error, tensor in zip(errors, got, strict=True):
+            error.add(tensor, wanted[kept.index(error.twin.tensor.index)])
+    errors = [each for each in errors if each.values]
+    return _error_report([_layer_json(*pair) for pair in zip(errors, losses_db(errors, graph), strict=True)])
+
+
+def _layer_json(error: LayerError, loss_db: float | None) -> dict[str, Any]:
+    return {
+        "node": error.layer.op.index,
+        "op": error.layer.op.name,
+        "tensor": error.layer.tensor.name,
+        "float_node": error.twin.op.index,
+        "rms_steps": error.rms_steps,
+        "snr_db": error.snr_db,
+        "loss_db": loss_db,
+        "clipped": error.clipped / error.values,
+    }
+
+
+def _error_report(layers: list[dict[str, Any]]) -> _Report:
+    def shown(value: float | None) -> str:
+        return "" if value is None else f"{value:.2f}"
+
+    rows: list[tuple[object, ...]] = [("node", "op", "rms steps", "SNR dB", "loss dB", "clipped", "tensor")]
+    for each in layers:
+        figures = (shown(each[key]) for key in ("rms_steps", "snr_db", "loss_db"))
+        rows.append((each["node"], each["op"], *figures, f"{each['clipped']:.1%}", f"{each['tensor']:.50}"))
+    lines = table(rows)
+    worst = max(
+        (each for each in layers if each["loss_db"] is not None), key=lambda each: each["loss_db"], default=None
+    )
+    if worst:
+        node = f"node {worst['node']} ({worst['op']})"
+        lines += ["", f"Of {count(len(layers), 'layer')}, {node} loses most: {worst['loss_db']:.1f} dB."]
+    return {"layers": layers, "worst_node": worst and worst["node"]}, lines

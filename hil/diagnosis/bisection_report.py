@@ -1,0 +1,102 @@
+"""A bisection as JSON data and as text."""
+
+import json
+import re
+from typing import Any
+
+from hil.diagnosis.bisection import Bisection, Chain, Culprit
+from hil.diagnosis.cause import cause_lines
+from hil.diagnosis.quantisation import XNNPACK_RATIO_LIMIT, describe_tensor, node_name, scale_ratio
+from hil.diagnosis.summary import tensor_json
+from hil.model import Operator, Subgraph
+from hil.text import count, table
+
+_FINDINGS = {
+    "node": "{delegate} goes wrong on {nodes}, even when it is given that node alone.",
+    "drift": (
+        "No single node is to blame: the errors of {delegate} add up, and pass the tolerance at {nodes}, "
+        "which is within it when delegated alone. If the task can bear that drift, widen the tolerance instead."
+    ),
+    "combination": "{delegate} goes wrong once it has {nodes} as well as the nodes before it. Alone, that node works.",
+    "opaque": (
+        "The trail ends at {nodes}. Such a node is opaque: only {delegate} can run it, and the fence cannot reach "
+        "inside. Bisect the source model on another delegate, or convert it again with fewer ops."
+    ),
+    "delegate": "No node is to blame: it goes wrong even when {delegate} is kept off every node that can be fenced.",
+}
+
+
+def bisection_json(found: Bisection, graph: Subgraph) -> dict[str, Any]:
+    first = found.culprits[0] if found.culprits else None
+    working = found.working if found.culprits else None
+    return {
+        "problem": found.first.problem,
+        "first_bad_node": _node_json(graph, graph.operators[first.nodes[0]])
+        if first and len(first.nodes) == 1
+        else None,
+        "kind": first and first.kind,
+        "findings": [
+            {"delegate": each.delegate, "kind": each.kind, "nodes": each.nodes, "message": _finding(each, graph)}
+            for each in found.culprits
+        ],
+        "exclude_nodes": working and {spec.name: spec.exclude_nodes for spec in working if spec.exclude_nodes},
+        "delegates": working and delegates_line(working),
+        "causes": [cause.as_json() for cause in found.first.causes],
+        "runs": found.runs,
+    }
+
+
+def bisection_lines(found: Bisection, graph: Subgraph) -> list[str]:
+    if not found.culprits:
+        return ["The chain works: there is no bad node to find."]
+    lines = [f"As given: {found.first.problem}"]
+    for culprit in found.culprits:
+        lines += ["", _finding(culprit, graph)]
+        if culprit.trial.problem != found.first.problem:
+            lines.append(f"  Then: {culprit.trial.problem}")
+        if len(culprit.nodes) == 1:
+            lines += [f"  {line}" for line in _node_lines(graph, graph.operators[culprit.nodes[0]])]
+    if found.working and (placement := found.last.evidence.placement):
+        shares = ", ".join(f"{part.name} {len(part.node_indices)}" for part in placement.delegates)
+        lines += ["", f"This was tried, and works (of {count(placement.total_nodes, 'node')}: {shares}):"]
+        lines.append(f"  {delegates_line(found.working)}")
+        lines += [
+            f"That leaves {part.name} no node, so the chain is better without it."
+            for part in placement.delegates
+            if not part.node_indices and any(each.delegate == part.name for each in found.culprits)
+        ]
+    else:
+        lines += ["", *cause_lines(found.culprits[-1].trial.causes)]
+    return [*lines, "", f"That took {count(found.runs, 'run')}."]
+
+
+def delegates_line(chain: Chain) -> str:
+    """As a suite's target takes it."""
+    items = []
+    for spec in chain:
+        name = spec.name if re.fullmatch(r"[\w.-]+", spec.name) else json.dumps(spec.name)
+        items.append(f"{{name: {name}, exclude_nodes: {list(spec.exclude_nodes)}}}" if spec.exclude_nodes else name)
+    return f"delegates: [{', '.join(items)}]"
+
+
+def _finding(culprit: Culprit, graph: Subgraph) -> str:
+    nodes = " or ".join(node_name(graph, graph.operators[node]) for node in culprit.nodes)
+    return _FINDINGS[culprit.kind].format(delegate=culprit.delegate, nodes=nodes)
+
+
+def _node_json(graph: Subgraph, op: Operator) -> dict[str, Any]:
+    return {
+        "node": op.index,
+        "op": op.name,
+        "inputs": [tensor_json(tensor) for tensor in graph.tensors_at(op.inputs)],
+        "outputs": [tensor_json(tensor) for tensor in graph.tensors_at(op.outputs)],
+    }
+
+
+def _node_lines(graph: Subgraph, op: Operator) -> list[str]:
+    sides = (("in", op.inputs), ("out", op.outputs))
+    lines = table((side, each.name, describe_tensor(each)) for side, at in sides for each in graph.tensors_at(at))
+    ratio = scale_ratio(graph, op)
+    if ratio is not None and ratio >= XNNPACK_RATIO_LIMIT:
+        lines.append(f"Its scales are degenerate: input x weight / output = {ratio:.4g}, and should be well under 1.")
+    return lines
