@@ -1,0 +1,73 @@
+"""Caches of compiled graphs, keyed so that no model ever runs another's graph."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+
+from hil.protocol.files import local_path
+from hil.protocol.job import DelegateSpec, Job
+from hil.protocol.zero_copy import ZeroCopyTask
+
+_serial = count()
+
+
+def graph_key(job: Job, chain: Sequence[DelegateSpec]) -> str:
+    """Everything that decides what the last delegate of the chain compiles."""
+    facts = (
+        job.model.sha256,
+        job.signature,
+        [tensor.shape for sample in job.samples[:1] for tensor in sample],
+        [(each.kind, _build(each), sorted(each.options.items()), each.exclude_nodes) for each in chain],
+        os.environ.get("USE_GPU_INFERENCE"),
+    )
+    return f"{job.model.sha256[:16]}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}"
+
+
+def _build(spec: DelegateSpec) -> object:
+    if not isinstance(spec.library, str):
+        return spec.library and spec.library.sha256
+    try:
+        status = os.stat(local_path(spec.library))
+    except OSError:
+        return spec.library
+    return spec.library, status.st_size, status.st_mtime_ns
+
+
+def has_one_graph(job: Job) -> bool:
+    """A resize compiles again, and so does binding a buffer or a camera format."""
+    shapes = {tuple(tensor.shape for tensor in sample) for sample in job.samples}
+    return len(shapes) <= 1 and not isinstance(job.task, ZeroCopyTask)
+
+
+class VxCache:
+    """VX loads any file that it finds at its cache path, even an empty one from an interrupted compile.
+
+    So it works on a file of this process's own, which takes the lasting name only after a good invoke.
+    """
+
+    def __init__(self, folder: str, prefix: str, key: str) -> None:
+        self._lasting = os.path.join(folder, f"{prefix}-{key}.nb")
+        self.path = f"{self._lasting}.{os.getpid()}.{next(_serial)}.unproven"
+        os.makedirs(folder, exist_ok=True)
+        _remove_abandoned(folder)
+        with suppress(FileNotFoundError):
+            os.replace(self._lasting, self.path)
+
+    def keep(self) -> None:
+        with suppress(FileNotFoundError):
+            if os.path.getsize(self.path):
+                os.replace(self.path, self._lasting)
+
+    def discard(self) -> None:
+        with suppress(FileNotFoundError):
+            os.remove(self.path)
+
+
+def _remove_abandoned(folder: str) -> None:
+    for name in os.listdir(folder):
+        parts = name.rsplit(".", 4)
+        if len(parts) == 5 and parts[1::3] == ["nb", "unproven"] and not os.path.exists(f"/proc/{parts[2]}"):
+            with suppress(FileNotFoundError):
+                os.remove(os.path.join(folder, name))

@@ -1,0 +1,222 @@
+"""A job's model, loaded and ready to invoke. Every task starts here."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Optional
+
+from hil.agent.tasks import Progress
+from hil.agent.tasks.chain import Chain, Rebuild
+from hil.model import Model
+from hil.model.source import read_file
+from hil.protocol.evidence import Engine
+from hil.protocol.files import Blob, Outputs, OutputTensor, Sample, local_path
+from hil.protocol.job import DelegateSpec, Job
+from hil.protocol.placement import Placement
+from hil.runtime.custom_ops import load_kernel
+from hil.runtime.delegates import NativeDelegate
+from hil.runtime.engines.wheel import find_wheel
+from hil.runtime.errors import InvalidArgumentError, TfLiteError
+from hil.runtime.executor import Executor
+from hil.runtime.library import Library, find_library
+from hil.runtime.order import mentions_unresolved_op
+from hil.runtime.profiler import Profiler
+
+
+def engine_for(job: Job) -> Optional[Library]:
+    """Load TFLite itself, once for the process: the C library, or else a wheel, which gives None."""
+    library = find_library(None if job.library is None else local_path(job.library))
+    if library is None:
+        # The wheels import numpy, whose idle BLAS threads would spin and count as the model's CPU time.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        find_wheel()
+    return library
+
+
+def load(
+    job: Job,
+    progress: Progress,
+    *,
+    delegates: Optional[Sequence[DelegateSpec]] = None,
+    threads: Optional[int] = None,
+    model: Optional[Blob] = None,
+    report: bool = True,
+    profiler: Optional[Profiler] = None,
+) -> "Loaded":
+    """Keywords override the job's. Without `report`, the evidence's engine, delegates and placement are left alone."""
+    chain = job.delegates if delegates is None else tuple(delegates)
+    job = replace(job, delegates=chain, threads=threads or job.threads, model=model or job.model)
+    return Loaded(job, progress, report, profiler)
+
+
+class Loaded:
+    """Leaving the `with` block destroys the interpreter and its delegates."""
+
+    interpreter: Executor  # a new one whenever an optional delegate is dropped, which `first_invoke` can still do
+
+    def __init__(self, job: Job, progress: Progress, report: bool, profiler: Optional[Profiler]) -> None:
+        progress.phase("load")
+        self._job, self._progress, self._profiler = job, progress, profiler
+        self._report: Callable[..., None] = progress.report if report else lambda **_: None
+        self._library = engine_for(job)
+        self._report(engine=_describe(self._library))
+        source, name = job.model.source, job.model.name or "the model"
+        self._file = source if isinstance(source, str) else None
+        self.model = Model(read_file(source) if isinstance(source, str) else source, name)
+        self.entry = self.model.entry(job.signature)
+        self._chain = Chain(job, self._library, lambda: progress.cache_dir)
+        self._chain.check(self.model.subgraphs[self.entry.subgraph])
+        self._sample: Sample = ()
+        self._data: list[bytes] = []
+        self._invoke: Callable[[], int] = _closed
+        self._open = False
+        try:
+            self._build(job.samples[0] if job.samples else None)
+        except BaseException:
+            self._destroy()
+            raise
+
+    def __enter__(self) -> "Loaded":
+        return self
+
+    def __exit__(self, failure: Optional[type], *_: object) -> None:
+        if failure is None:  # else the evidence keeps the phase that failed
+            self._progress.phase("close")
+        self._destroy()
+
+    @property
+    def delegates(self) -> dict[str, NativeDelegate]:
+        """Without a wheel's XNNPACK, which has no address."""
+        return self._chain.delegates
+
+    def write(self, sample: Sample) -> bool:
+        """Set the inputs. Returns whether that changed their shapes, after which delegates compile again."""
+        resized = False
+        if sample is not self._sample:
+            resized = self._resize(sample)
+            if resized:
+                self._progress.phase("allocate")
+                self.interpreter.allocate(self.entry.subgraph)
+            self._sample, self._data = sample, [tensor.data.read() for tensor in sample]
+        for tensor, data in zip(self.entry.inputs, self._data):
+            self.interpreter.write(tensor.index, data, self.entry.subgraph)
+        return resized
+
+    def invoke(self) -> None:
+        if status := self._invoke():
+            self.interpreter.engine.fail(status)
+
+    def first_invoke(self) -> None:
+        """Some delegates compile here, so it has its own deadline, and an optional one can still be dropped."""
+        while True:
+            self._progress.phase("first-invoke", self._job.first_invoke_timeout_s)
+            try:
+                self._blamed(self.invoke)
+                break
+            except Rebuild:
+                sample, self._sample = self._sample, ()
+                self._build(sample or None)
+                if sample:
+                    self.write(sample)
+        self._chain.keep_caches()
+        self._report(placement=self.placement())
+
+    def placement(self) -> Placement:
+        return self.interpreter.ledger.placement(self.entry.subgraph)
+
+    def read(self) -> Outputs:
+        tensors = (self.interpreter.tensor(each.index, self.entry.subgraph) for each in self.entry.outputs)
+        return tuple(
+            OutputTensor(name, each.dtype, each.shape, each.read(), each.struct.scale, each.struct.zero_point)
+            for name, each in zip(self.entry.output_names, tensors)
+        )
+
+    def reset_variables(self) -> None:
+        if self.model.is_stateful:
+            self.interpreter.engine.reset_variables()
+
+    def _build(self, sample: Optional[Sample]) -> None:
+        while True:
+            self._destroy()
+            self._chain.restart()
+            try:
+                self._create(sample)
+                self._delegate()
+                self._progress.phase("allocate")
+                self._report(unresolved_ops=self.interpreter.ledger.unresolved_ops(self.entry.subgraph))
+                self._blamed(self.interpreter.allocate, self.entry.subgraph)
+            except Rebuild:
+                self._report(delegates=self._chain.outcomes)
+                self._progress.phase("load")
+                continue
+            self._invoke = self.interpreter.engine.invoker(self.entry.subgraph)
+            return
+
+    def _create(self, sample: Optional[Sample]) -> None:
+        self.interpreter = Executor(
+            self.model,
+            self._library,
+            file=self._file,
+            threads=self._job.threads,
+            wheel_xnnpack=self._chain.has_wheel_xnnpack,
+            profiler=self._profiler,
+        )
+        self._open = True
+        for op in self._job.custom_ops:
+            self.interpreter.add_custom_op(op.name, load_kernel(op.name, local_path(op.library), op.symbol))
+        if sample is not None:
+            self._resize(sample)  # before the delegates, so that they compile once
+
+    def _delegate(self) -> None:
+        for spec in tuple(self._chain.specs):
+            self._progress.phase(f"delegate:{spec.name}")
+            try:
+                self._chain.apply(spec, self.interpreter, self.entry.subgraph)
+            except TfLiteError as error:
+                if mentions_unresolved_op(str(error)):
+                    self._report(unresolved_ops=self.interpreter.ledger.unresolved_ops(self.entry.subgraph))
+                raise
+            finally:
+                self._report(delegates=self._chain.outcomes)
+
+    def _blamed(self, step: Callable[..., None], *arguments: object) -> None:
+        """Do a step, and put its failure down to the delegate whose kernel TFLite names."""
+        try:
+            step(*arguments)
+        except TfLiteError as error:
+            try:
+                self._chain.blame(self.interpreter, error)
+            finally:
+                self._report(delegates=self._chain.outcomes)
+            raise
+
+    def _resize(self, sample: Sample) -> bool:
+        if len(sample) != len(self.entry.inputs):
+            raise InvalidArgumentError(f"The model takes {len(self.entry.inputs)} inputs, not {len(sample)}.")
+        resized = False
+        for wanted, given in zip(self.entry.inputs, sample):
+            tensor = self.interpreter.tensor(wanted.index, self.entry.subgraph)
+            if tensor.dtype != given.dtype:
+                raise InvalidArgumentError(f"The input {tensor.name!r} takes {tensor.dtype}, not {given.dtype}.")
+            if tensor.shape != tuple(given.shape):
+                self.interpreter.resize(wanted.index, given.shape, self.entry.subgraph)
+                resized = True
+        return resized
+
+    def _destroy(self) -> None:
+        self._invoke = _closed
+        if self._open:
+            self._open = False
+            self.interpreter.close()
+        self._chain.close()
+
+
+def _closed() -> int:
+    raise TfLiteError("The interpreter is closed.")
+
+
+def _describe(library: Optional[Library]) -> Engine:
+    if library:
+        return Engine("c", library.version, library.path)
+    wheel = find_wheel()
+    return Engine("wheel", str(wheel.__version__), wheel.__name__.replace("_", "-"))

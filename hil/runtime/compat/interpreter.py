@@ -1,0 +1,230 @@
+"""As in tflite_runtime, a wrong argument is a ValueError and a failure inside TFLite a RuntimeError."""
+
+import operator
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from enum import Enum
+from typing import Any, Optional
+
+import numpy as np
+
+from hil.model import Model, ModelError, Signature
+from hil.runtime import abi
+from hil.runtime.arrays import Array, ArrayExecutor, fits
+from hil.runtime.compat.details import details, shape_signature
+from hil.runtime.delegates import create_delegate
+from hil.runtime.errors import LibraryError, TfLiteError
+from hil.runtime.library import find_library
+from hil.runtime.native import PathLike
+
+
+class OpResolverType(Enum):
+    AUTO = 0
+    BUILTIN = 1
+    BUILTIN_REF = 2
+    BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
+
+
+@contextmanager
+def _as_value_errors() -> Iterator[None]:
+    try:
+        yield
+    except LibraryError:
+        raise
+    except (TfLiteError, ModelError) as error:
+        raise ValueError(str(error)) from None
+
+
+class Delegate:
+    def __init__(self, library: PathLike, options: Optional[Mapping[Any, Any]] = None) -> None:
+        words = {str(key): str(value) for key, value in (options or {}).items()}
+        try:
+            self._native = create_delegate("external", os.fspath(library), words, None)
+        except LibraryError as error:
+            raise OSError(str(error)) from None
+        except TfLiteError as error:
+            raise ValueError(f"Failed to load delegate from {library}\n{error}") from None
+
+
+def load_delegate(library: PathLike, options: Optional[Mapping[Any, Any]] = None) -> Delegate:
+    return Delegate(library, options)
+
+
+class Interpreter:
+    """Unless the resolver type says otherwise, XNNPACK takes what the delegates leave, at the first allocation."""
+
+    def __init__(
+        self,
+        model_path: Optional[PathLike] = None,
+        model_content: Optional[bytes] = None,
+        experimental_delegates: Optional[Sequence[Delegate]] = None,
+        num_threads: Optional[int] = None,
+        experimental_op_resolver_type: OpResolverType = OpResolverType.AUTO,
+        experimental_preserve_all_tensors: bool = False,
+        *,
+        library_path: Optional[PathLike] = None,
+    ) -> None:
+        if bool(model_path) == bool(model_content):
+            raise ValueError("Exactly one of `model_path` and `model_content` must be specified.")
+        if num_threads is not None and (not isinstance(num_threads, int) or num_threads < 1):
+            raise ValueError("num_threads should be an int >= 1")
+        resolver = OpResolverType(experimental_op_resolver_type)
+        if resolver is OpResolverType.BUILTIN_REF or experimental_preserve_all_tensors:
+            raise ValueError("TFLite's C API has neither the reference kernels nor a way to preserve all tensors.")
+        self._library = find_library(library_path)
+        self._threads = num_threads or 1
+        self._xnnpack_is_due = resolver is not OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        with _as_value_errors():
+            file = os.fspath(model_path) if model_path else None
+            self._model = (Model.open(file) if file else Model.from_bytes(model_content or b"")).verified()
+            self._executor = ArrayExecutor(
+                self._model, self._library, file=file, threads=self._threads, wheel_xnnpack=self._xnnpack_is_due
+            )
+        for position, delegate in enumerate(experimental_delegates or ()):
+            self._executor.apply(f"delegate {position}", delegate._native)
+        self._invoke = self._executor.engine.invoker(0)
+
+    def allocate_tensors(self) -> None:
+        self._allocate(0)
+
+    def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int], strict: bool = False) -> None:
+        """With `strict`, only dimensions that are -1 in the shape signature may change."""
+        shape = [int(size) for size in tensor_size]
+        tensor = self._executor.tensor(operator.index(input_index))
+        if strict:
+            signature = shape_signature(tensor)
+            if len(shape) != len(signature) or any(old not in (-1, new) for old, new in zip(signature, shape)):
+                raise TfLiteError(
+                    f"ResizeInputTensorStrict only allows mutating unknown dimensions identified by -1: "
+                    f"{list(signature)} cannot become {shape}."
+                )
+        self._executor.resize(tensor.index, shape)
+
+    def invoke(self) -> None:
+        self._executor.refuse_if_viewed("invoke")
+        if status := self._invoke():
+            self._executor.engine.fail(status)
+
+    def reset_all_variables(self) -> None:
+        self._executor.engine.reset_variables()
+
+    def get_input_details(self) -> list[dict[str, Any]]:
+        return [self._details(index) for index in self._executor.inputs]
+
+    def get_output_details(self) -> list[dict[str, Any]]:
+        return [self._details(index) for index in self._executor.outputs]
+
+    def get_tensor_details(self, subgraph_index: int = 0) -> list[dict[str, Any]]:
+        """Leaves out tensors without a numpy type, such as a kernel's unused temporaries."""
+        if subgraph_index not in self._executor.graphs:
+            raise ValueError(f"subgraph_index is out of range: {subgraph_index}")
+        found = []
+        for index in range(self._executor.graphs[subgraph_index].context.tensors_size):
+            with suppress(ValueError):
+                found.append(self._details(index, subgraph_index))
+        return found
+
+    def set_tensor(self, tensor_index: int, value: Any) -> None:
+        self._set(tensor_index, value, 0)
+
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
+        """A copy."""
+        view = None if subgraph_index else self._executor.steady_views.get(tensor_index)
+        if view is not None:
+            return view.copy()
+        with _as_value_errors():
+            return self._executor.get(operator.index(tensor_index), subgraph_index)
+
+    def tensor(self, tensor_index: int) -> Callable[[], Array]:
+        """A function that gives a view of the tensor's memory. No view may be live across an invoke."""
+
+        def view() -> Array:
+            with _as_value_errors():
+                return self._executor.view(operator.index(tensor_index))
+
+        return view
+
+    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        return {
+            each.key: {"inputs": sorted(each.inputs), "outputs": sorted(each.outputs)}
+            for each in self._model.signatures
+        }
+
+    def get_signature_runner(self, signature_key: Optional[str] = None) -> "SignatureRunner":
+        signatures = self._model.signatures
+        matches = [each for each in signatures if signature_key in (None, each.key)]
+        if len(matches) != 1:
+            keys = [each.key for each in signatures]
+            raise ValueError(f"Invalid signature_key {signature_key!r}: the model's signatures are {keys}.")
+        return SignatureRunner(self, matches[0])
+
+    def _details(self, index: int, subgraph: int = 0) -> dict[str, Any]:
+        with _as_value_errors():
+            return details(self._executor.tensor(index, subgraph))
+
+    def _set(self, index: int, value: Any, subgraph: int) -> None:
+        array = np.asarray(value)
+        view = None if subgraph else self._executor.steady_views.get(index)
+        if view is not None and array.dtype is view.dtype and array.shape == view.shape:
+            view[...] = array
+            return
+        with _as_value_errors():
+            tensor = self._executor.tensor(operator.index(index), subgraph)
+            where = f"for input {index}, name: {tensor.name}"
+            if not fits(tensor, array):
+                given, wanted = array.dtype.name.upper(), tensor.dtype.upper()
+                raise ValueError(f"Cannot set tensor: Got value of type {given} but expected type {wanted} {where}")
+            if array.shape != tensor.shape:
+                raise ValueError(
+                    f"Cannot set tensor: Dimension mismatch. Got {array.shape} but expected {tensor.shape} {where}"
+                )
+            self._executor.set(tensor.index, array, subgraph)
+
+    def _allocate(self, subgraph: int) -> None:
+        if self._xnnpack_is_due:
+            self._xnnpack_is_due = False
+            self._apply_default_xnnpack()
+        self._executor.allocate(subgraph)
+
+    def _apply_default_xnnpack(self) -> None:
+        """A wheel does this itself, and it too goes on without XNNPACK after all but a plain error."""
+        if not (
+            self._library and self._library.has("XNNPackDelegateCreate") and self._executor.ledger.plan(0).cpu_nodes
+        ):
+            return
+        try:
+            self._executor.apply("xnnpack", create_delegate("xnnpack", None, {}, self._library, self._threads))
+        except TfLiteError as error:
+            if error.status == abi.ERROR:
+                raise
+
+
+class SignatureRunner:
+    """Call it with an array for each input, by name. It resizes and allocates as needed."""
+
+    def __init__(self, interpreter: Interpreter, signature: Signature) -> None:
+        self._interpreter = interpreter
+        self._subgraph = signature.subgraph
+        self._inputs = {name: signature.inputs[name].index for name in sorted(signature.inputs)}
+        self._outputs = {name: signature.outputs[name].index for name in sorted(signature.outputs)}
+
+    def __call__(self, /, **inputs: Any) -> dict[str, Array]:
+        if inputs.keys() != self._inputs.keys():
+            raise ValueError(f"Invalid inputs {sorted(inputs)}: the signature takes {list(self._inputs)}.")
+        interpreter, subgraph = self._interpreter, self._subgraph
+        executor = interpreter._executor
+        for name, value in inputs.items():
+            executor.resize(self._inputs[name], np.shape(value), subgraph)
+        interpreter._allocate(subgraph)
+        for name, value in inputs.items():
+            interpreter._set(self._inputs[name], value, subgraph)
+        if status := executor.engine.invoker(subgraph)():
+            executor.engine.fail(status)
+        return {name: interpreter.get_tensor(index, subgraph) for name, index in self._outputs.items()}
+
+    def get_input_details(self) -> dict[str, dict[str, Any]]:
+        return {name: self._interpreter._details(index, self._subgraph) for name, index in self._inputs.items()}
+
+    def get_output_details(self) -> dict[str, dict[str, Any]]:
+        return {name: self._interpreter._details(index, self._subgraph) for name, index in self._outputs.items()}

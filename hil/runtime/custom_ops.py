@@ -1,0 +1,31 @@
+"""A user's own kernels."""
+
+from ctypes import c_void_p
+
+from hil.runtime import abi
+from hil.runtime.errors import LibraryError
+from hil.runtime.graph import Graph
+from hil.runtime.native import PathLike, bind, open_library
+
+
+def load_kernel(name: str, library: PathLike, symbol: str) -> abi.TfLiteRegistration:
+    """`symbol` is a function without arguments that returns the op's TfLiteRegistration."""
+    address = bind(open_library(library, f"the library of the custom op {name},"), symbol, c_void_p)()
+    if not address or not abi.TfLiteRegistration.from_address(address).invoke:
+        raise LibraryError(f"{symbol} in {library} did not return a TfLiteRegistration with an invoke function.")
+    return abi.TfLiteRegistration.from_address(address)
+
+
+def install_kernel(graph: Graph, index: int, kernel: abi.TfLiteRegistration) -> None:
+    """Give a node its kernel, as the op resolver would have.
+
+    The wheels have no way to register one from outside. Each node holds its own copy of a registration, so filling
+    that in works under both engines, and reads only the four fields that every version of the struct has.
+    """
+    node, registration = graph.node(index)
+    if registration.free and node.user_data:
+        abi.OpFree(registration.free)(graph.address, node.user_data)
+    registration.init, registration.free = kernel.init, kernel.free
+    registration.prepare, registration.invoke = kernel.prepare, kernel.invoke
+    options = (node.custom_initial_data, node.custom_initial_data_size)
+    node.user_data = abi.OpInit(kernel.init)(graph.address, *options) if kernel.init else None

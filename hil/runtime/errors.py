@@ -1,0 +1,29 @@
+"""The runtime's errors, named as edgefirst-tflite names them."""
+
+from typing import Optional
+
+_DELEGATE_STATUSES = (2, 4, 5, 6)
+
+
+class TfLiteError(RuntimeError):
+    """`status` is the TfLiteStatus, where TFLite returned one."""
+
+    def __init__(self, message: str = "", status: Optional[int] = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class LibraryError(TfLiteError):
+    """A shared library, or a symbol in it, cannot be loaded."""
+
+
+class DelegateError(TfLiteError):
+    """A delegate failed."""
+
+
+class InvalidArgumentError(TfLiteError):
+    """An index, file, size or mode is wrong, or asks for something that this TFLite cannot do."""
+
+
+def from_status(message: str, status: int) -> TfLiteError:
+    return (DelegateError if status in _DELEGATE_STATUSES else TfLiteError)(message, status)

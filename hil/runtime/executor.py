@@ -1,0 +1,178 @@
+"""One interpreter, under either engine, with graph-wide tensor indices and bytes in place of arrays."""
+
+import math
+import weakref
+from collections.abc import Sequence
+from ctypes import memmove
+from typing import Optional
+
+from hil.model import Model
+from hil.runtime import abi
+from hil.runtime.custom_ops import install_kernel
+from hil.runtime.delegates import AnyDelegate, NativeDelegate, WheelXnnpack
+from hil.runtime.engines import Engine
+from hil.runtime.engines.c import CEngine
+from hil.runtime.engines.wheel import WheelEngine, needs_c_library
+from hil.runtime.errors import DelegateError, InvalidArgumentError, TfLiteError
+from hil.runtime.graph import Graph, Tensor
+from hil.runtime.hooks import Fence, Probe
+from hil.runtime.library import Library
+from hil.runtime.order import explain_refusal
+from hil.runtime.placement import Ledger
+from hil.runtime.profiler import Profiler
+from hil.runtime.strings import unpack_strings
+
+_MAX_INT = 2**31 - 1
+
+
+class Executor:
+    def __init__(
+        self,
+        model: Model,
+        library: Optional[Library],
+        *,
+        file: Optional[str] = None,
+        threads: Optional[int] = None,
+        wheel_xnnpack: bool = False,
+        profiler: Optional[Profiler] = None,
+    ) -> None:
+        """Without a library the wheel engine runs, which must know now whether XNNPACK will be applied."""
+        self.model = model
+        self.engine: Engine
+        if library:
+            self.engine = CEngine(library, model, file, threads, profiler._pointer if profiler is not None else None)
+        elif profiler is not None:
+            raise needs_c_library("profile")
+        else:
+            self.engine = WheelEngine(model, file, threads, wheel_xnnpack)
+        probe = Probe()
+        self._borrowed: list[object] = [probe, profiler]
+        self._finalizer = weakref.finalize(self, _destroy, self.engine, self._borrowed)
+        self._finalizer.atexit = False
+        self._modify_graph(probe.pointer, probe)
+        self.graphs = _by_subgraph(model, list(probe.graphs.values()))
+        self.ledger = Ledger(model, self.graphs)
+
+    def close(self) -> None:
+        """Destroy the interpreter, then the delegates that nothing else refers to. Nothing may be used afterwards."""
+        self.graphs.clear()
+        self._finalizer()
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        return self.model.subgraphs[0].inputs
+
+    @property
+    def outputs(self) -> tuple[int, ...]:
+        return self.model.subgraphs[0].outputs
+
+    def tensor(self, index: int, subgraph: int = 0) -> Tensor:
+        if subgraph not in self.graphs:
+            raise InvalidArgumentError(f"The interpreter has no subgraph {subgraph}.")
+        return self.graphs[subgraph].tensor(index)
+
+    def add_custom_op(self, name: str, kernel: abi.TfLiteRegistration) -> None:
+        """Before any delegate."""
+        for index, graph in self.graphs.items():
+            for operator in self.model.subgraphs[index].operators:
+                if operator.custom and operator.name == name:
+                    install_kernel(graph, operator.index, kernel)
+        self.ledger.own_ops.add(name)
+
+    def apply(self, name: str, delegate: AnyDelegate, exclude_nodes: Sequence[int] = (), subgraph: int = 0) -> None:
+        """`exclude_nodes` are nodes of `subgraph`. After an error the interpreter may be unusable."""
+        self._borrowed.append(delegate)
+        if isinstance(delegate, WheelXnnpack):
+            self._apply_wheel_xnnpack(name, delegate)
+            return
+        if not isinstance(self.engine, WheelEngine) or self.engine.takes_delegates:
+            self._apply_native(name, delegate, exclude_nodes, subgraph)
+        else:
+            raise needs_c_library("apply a delegate after XNNPACK")
+
+    def _apply_wheel_xnnpack(self, name: str, delegate: WheelXnnpack) -> None:
+        if not isinstance(self.engine, WheelEngine):
+            raise InvalidArgumentError(
+                "This XNNPACK delegate is a wheel's. Give xnnpack_delegate the library_path too."
+            )
+        with self.ledger.applying(name, None):
+            self.engine.apply_xnnpack(delegate.threads)
+
+    def _apply_native(self, name: str, delegate: NativeDelegate, exclude_nodes: Sequence[int], subgraph: int) -> None:
+        fence = None
+        if exclude_nodes:
+            # A delegate may swallow the DEQUANTIZE of weights that it believes only its own nodes read.
+            hidden = {*exclude_nodes, *self.model.subgraphs[subgraph].constant_producers(exclude_nodes)}
+            fence = Fence(name, delegate.pointer, self.graphs[subgraph], hidden)
+            self._borrowed.append(fence)
+        try:
+            with self.ledger.applying(name, delegate.pointer):
+                self._modify_graph((fence or delegate).pointer, fence)
+        except TfLiteError as error:
+            explanation = explain_refusal(name, delegate, error, self.ledger, subgraph)
+            raise (type(error)(explanation, error.status) if explanation else error) from None
+        if fence and (taken := sorted(fence.hidden.intersection(self.ledger.nodes_of(name, subgraph)))):
+            raise DelegateError(f"exclude_nodes cannot work on {name}: it ignores the fence, and took nodes {taken}.")
+
+    def _modify_graph(self, pointer: int, hook: "Probe | Fence | None") -> None:
+        try:
+            self.engine.modify_graph(pointer)
+        finally:
+            if hook and hook.failure:
+                raise hook.failure
+
+    def resize(self, index: int, shape: Sequence[int], subgraph: int = 0) -> None:
+        """Allocate afterwards."""
+        if index not in self.model.subgraphs[subgraph].inputs:
+            raise InvalidArgumentError(f"Tensor {index} is not an input, so it cannot be resized.")
+        if not all(0 <= size <= _MAX_INT for size in shape) or math.prod(shape) > _MAX_INT:
+            raise InvalidArgumentError(
+                f"{list(shape)} is not a shape: sizes and their product run from 0 to 2**31 - 1."
+            )
+        self.engine.resize(subgraph, index, shape)
+
+    def allocate(self, subgraph: int = 0) -> None:
+        self.engine.allocate(subgraph)
+        for index in self.model.subgraphs[subgraph].inputs:
+            tensor = self.tensor(index, subgraph)
+            if tensor.dtype == "string":  # kernels crash on one that is unwritten, or shorter than its shape
+                count = math.prod(tensor.shape)
+                if not tensor.struct.data or len(unpack_strings(tensor.read())) != count:
+                    self.engine.write_strings(subgraph, tensor, [b""] * count)
+
+    def write(self, index: int, data: bytes, subgraph: int = 0) -> None:
+        """`data` is in TFLite's own layout."""
+        tensor = self.tensor(index, subgraph)
+        if tensor.struct.allocation_type == abi.ALLOCATION_READ_ONLY:
+            raise InvalidArgumentError(f"Tensor {index} ({tensor.name}) is a constant.")
+        if tensor.dtype == "string":
+            strings, count = unpack_strings(data), math.prod(tensor.shape)
+            if len(strings) != count:
+                raise InvalidArgumentError(f"Tensor {index} ({tensor.name}) takes {count} strings, not {len(strings)}.")
+            self.engine.write_strings(subgraph, tensor, strings)
+        elif len(data) != tensor.size:
+            raise InvalidArgumentError(f"Tensor {index} ({tensor.name}) takes {tensor.size} bytes, not {len(data)}.")
+        elif data:
+            memmove(tensor.address, data, len(data))
+
+    def set_custom_allocation(self, index: int, address: int, size: int, owner: object = None) -> None:
+        """Put a tensor of the main graph in memory aligned to 64 bytes, which `owner` keeps valid. Then allocate."""
+        self.tensor(index)  # TFLite does not check the index
+        self.engine.set_custom_allocation(index, address, size)
+        self._borrowed.append(owner)
+
+
+def _destroy(engine: Engine, borrowed: list[object]) -> None:
+    engine.close()
+    while borrowed:
+        borrowed.pop()
+
+
+def _by_subgraph(model: Model, graphs: list[Graph]) -> dict[int, Graph]:
+    """TFLite offers no delegate the subgraphs that its own benchmark adds."""
+    indices = [each.index for each in model.subgraphs]
+    if len(graphs) != len(indices):
+        indices = [each.index for each in model.subgraphs if not (each.name or "").startswith("VALIDATION:")]
+    if len(graphs) != len(indices):
+        raise TfLiteError(f"TFLite showed {len(graphs)} of the model's {len(indices)} subgraphs.")
+    return dict(zip(indices, graphs))

@@ -1,0 +1,74 @@
+"""Delegates written in Python: the probe, which shows the execution plan, and the fence, which hides part of it."""
+
+from collections.abc import Callable, Collection
+from ctypes import addressof, c_void_p, cast
+from typing import Any, Optional
+
+from hil.runtime import abi
+from hil.runtime.errors import DelegateError
+from hil.runtime.graph import Graph
+
+
+class _Hook:
+    """Must outlive the interpreter, which prepares its delegates again after a resize."""
+
+    def __init__(self, prepare: Callable[[int], int], flags: int) -> None:
+        self.failure: Optional[BaseException] = None
+
+        def guarded(context: int, _delegate: int) -> int:
+            try:
+                return prepare(context)
+            except BaseException as error:  # ctypes would turn it into 0, which means success
+                self.failure = error
+                return abi.ERROR
+
+        self._struct = abi.TfLiteDelegate(Prepare=abi.Prepare(guarded), flags=flags)
+        self.pointer = addressof(self._struct)
+
+
+class Probe(_Hook):
+    """Claims nothing. Applied first, it is handed the context of every subgraph, in order."""
+
+    def __init__(self) -> None:
+        super().__init__(self._prepare, abi.FLAG_ALLOW_DYNAMIC_TENSORS)
+        self.graphs: dict[int, Graph] = {}
+
+    def _prepare(self, context: int) -> int:
+        if context not in self.graphs:
+            self.graphs[context] = Graph(context)
+        return abi.OK
+
+
+class Fence(_Hook):
+    """Stands in for a delegate, and shows it one subgraph's plan without the hidden nodes."""
+
+    def __init__(self, name: str, inner: int, graph: Graph, hidden: Collection[int]) -> None:
+        self._inner = abi.TfLiteDelegate.from_address(inner)
+        if not self._inner.Prepare:
+            raise DelegateError(f"exclude_nodes cannot work on {name}: it is an opaque delegate, which has no Prepare.")
+        super().__init__(self._prepare, self._inner.flags)
+        self._graph = graph
+        self.hidden = frozenset(hidden)
+        self._shown = abi.int_array(())
+        self._get_plan = abi.GetExecutionPlan(self._filtered_plan)
+
+    def _prepare(self, context: int) -> int:
+        if context != self._graph.address:
+            return int(self._inner.Prepare(context, addressof(self._inner)))
+        struct = self._graph.context
+        original = struct.GetExecutionPlan
+        struct.GetExecutionPlan = cast(self._get_plan, c_void_p)
+        try:
+            return int(self._inner.Prepare(context, addressof(self._inner)))
+        finally:
+            struct.GetExecutionPlan = original
+
+    def _filtered_plan(self, _context: int, plan: Any) -> int:
+        """As with TFLite's own, the array is valid until the next call."""
+        try:
+            self._shown = abi.int_array([node for node in self._graph.node_order() if node not in self.hidden])
+            plan[0] = addressof(self._shown)
+        except BaseException as error:
+            self.failure = error
+            return abi.ERROR
+        return abi.OK

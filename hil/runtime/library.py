@@ -1,0 +1,138 @@
+"""Finds the TFLite C library the way boards ship it, and binds its functions as they are needed."""
+
+import os
+import re
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
+from functools import cache
+from typing import Any, Optional
+
+from hil.runtime.abi import TfLiteCustomAllocation, text
+from hil.runtime.errors import LibraryError
+from hil.runtime.native import PathLike, bind, open_library
+
+HOW_TO_GET_ONE = (
+    "Install a TFLite C library (libtensorflow-lite.so.2.* or libtensorflowlite_c.so), or name one with the board's "
+    "`library:` or TFLITE_LIBRARY_PATH; docs/runtime.md says where to get one."
+)
+
+# A va_list reaches a callback as one pointer on x86-64, arm64 and arm.
+ErrorReporter = CFUNCTYPE(None, c_void_p, c_void_p, c_void_p)
+
+_NAME = r"libtensorflow(?:-lite|lite_c)\.so((?:\.\d+)*)"
+_FOLDERS = ("/usr/local/lib", "/usr/lib", "/usr/lib64")
+_LOADER_CACHE = "/etc/ld.so.cache"
+
+# Without the prefix "TfLite": result, then arguments.
+_REQUIRED: dict[str, tuple[Any, ...]] = {
+    "Version": (c_char_p,),
+    "ModelCreate": (c_void_p, c_char_p, c_size_t),
+    "ModelCreateFromFile": (c_void_p, c_char_p),
+    "ModelDelete": (None, c_void_p),
+    "InterpreterOptionsCreate": (c_void_p,),
+    "InterpreterOptionsDelete": (None, c_void_p),
+    "InterpreterOptionsSetNumThreads": (None, c_void_p, c_int32),
+    "InterpreterOptionsSetErrorReporter": (None, c_void_p, ErrorReporter, c_void_p),
+    "InterpreterCreate": (c_void_p, c_void_p, c_void_p),
+    "InterpreterDelete": (None, c_void_p),
+    "InterpreterModifyGraphWithDelegate": (c_int, c_void_p, c_void_p),
+    "InterpreterResizeInputTensor": (c_int, c_void_p, c_int32, POINTER(c_int), c_int32),
+    "InterpreterAllocateTensors": (c_int, c_void_p),
+    "InterpreterInvoke": (c_int, c_void_p),
+}
+_OPTIONAL: dict[str, tuple[Any, ...]] = {
+    "InterpreterResetVariableTensors": (c_int, c_void_p),
+    "InterpreterOptionsSetTelemetryProfiler": (None, c_void_p, c_void_p),
+    "InterpreterSetCustomAllocationForTensor": (c_int, c_void_p, c_int, POINTER(TfLiteCustomAllocation), c_int64),
+    "InterpreterGetSignatureRunner": (c_void_p, c_void_p, c_char_p),
+    "SignatureRunnerResizeInputTensor": (c_int, c_void_p, c_char_p, POINTER(c_int), c_int32),
+    "SignatureRunnerAllocateTensors": (c_int, c_void_p),
+    "SignatureRunnerInvoke": (c_int, c_void_p),
+    "SignatureRunnerDelete": (None, c_void_p),
+    "TensorRealloc": (None, c_size_t, c_void_p),  # newer versions return a status
+}
+
+
+class Library:
+    """`library.InterpreterInvoke` is the function TfLiteInterpreterInvoke."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.cdll = open_library(path, "the TFLite library")
+        if missing := [name for name in _REQUIRED if not self.has(name)]:
+            raise LibraryError(f"{path} is not a usable TFLite C library: it does not export TfLite{missing[0]}.")
+        self.version = text(self.Version())
+
+    def has(self, name: str) -> bool:
+        return hasattr(self.cdll, f"TfLite{name}")
+
+    def __getattr__(self, name: str) -> Any:
+        signature = _REQUIRED.get(name) or _OPTIONAL.get(name)
+        if signature is None:
+            raise AttributeError(name)
+        function = self.__dict__[name] = bind(self.cdll, f"TfLite{name}", *signature)
+        return function
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        """Major and minor version."""
+        return tuple(int(number) for number in re.findall(r"\d+", self.version)[:2])
+
+
+def find_library(named: Optional[PathLike] = None) -> Optional[Library]:
+    """The library named here or by TFLITE_LIBRARY_PATH, which must load; else the newest installed one, if any."""
+    if named is not None:
+        return _open(os.fspath(named))
+    if from_environment := os.environ.get("TFLITE_LIBRARY_PATH"):
+        try:
+            return _open(from_environment)
+        except LibraryError as error:
+            raise LibraryError(f"{error} (named by TFLITE_LIBRARY_PATH)") from None
+    return _search(os.environ.get("LD_LIBRARY_PATH", ""))[0]
+
+
+def rejected_libraries() -> tuple[str, ...]:
+    """Why the search passed over each file that it could not use."""
+    return _search(os.environ.get("LD_LIBRARY_PATH", ""))[1]
+
+
+@cache
+def _open(path: str) -> Library:
+    return Library(path)
+
+
+@cache
+def _search(search_path: str) -> tuple[Optional[Library], tuple[str, ...]]:
+    own = [path for folder in search_path.split(":") if folder for path in _newest_first(_listed(folder))]
+    system = _newest_first([path for folder in _FOLDERS for path in _listed(folder)] + _known_to_loader())
+    rejected = []
+    for path in dict.fromkeys(own + system):
+        try:
+            return _open(path), ()
+        except LibraryError as error:
+            rejected.append(str(error))
+    return None, tuple(rejected)
+
+
+def _listed(folder: str) -> list[str]:
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError:
+        return []
+    return [os.path.join(folder, name) for name in names if "tensorflow" in name and re.fullmatch(_NAME, name)]
+
+
+def _known_to_loader() -> list[str]:
+    try:
+        with open(_LOADER_CACHE, "rb") as file:
+            entries = file.read().split(b"\0")
+    except OSError:
+        return []
+    paths = [os.fsdecode(entry) for entry in entries if b"/libtensorflow" in entry]
+    return [path for path in paths if path.startswith("/") and re.fullmatch(_NAME, os.path.basename(path))]
+
+
+def _newest_first(paths: list[str]) -> list[str]:
+    def version(path: str) -> list[int]:
+        return [int(number) for number in path.rpartition(".so")[2].split(".")[1:]]
+
+    return sorted(paths, key=version, reverse=True)
