@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.project import Project
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -31,3 +33,8 @@ def public_models():
     if not folder:
         pytest.skip("set HIL_PUBLIC_MODELS to the folder of public models to run this test")
     return Path(folder)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")

@@ -8,11 +8,25 @@ import typer
 
 from hil import __version__
 from hil.cli.common import Exit
+from hil.config.secrets import redact
 from hil.errors import HilError, LabFault
 from hil.text import printable
 
-COMMANDS = ("init", "run", "inspect", "explain", "bisect", "layers", "boards", "doctor")
-COMMANDS += ("report", "approve", "compare", "gate", "bundle")
+COMMANDS = (
+    "init",
+    "run",
+    "inspect",
+    "explain",
+    "bisect",
+    "layers",
+    "boards",
+    "doctor",
+    "report",
+    "approve",
+    "compare",
+    "gate",
+    "bundle",
+)
 
 
 def main() -> None:
@@ -24,9 +38,10 @@ def main() -> None:
         _app(arguments)(prog_name="hil")
     except HilError as error:
         status = Exit.LAB_FAULT if isinstance(error, LabFault) else Exit.USAGE
+        message = redact(str(error))
         if "--json" in arguments:
-            print(json.dumps({"status": "lab-fault" if status is Exit.LAB_FAULT else "error", "error": str(error)}))
-        print(f"hil: {printable(str(error))}", file=sys.stderr)
+            print(json.dumps({"status": "lab-fault" if status is Exit.LAB_FAULT else "error", "error": message}))
+        print(f"hil: {printable(message)}", file=sys.stderr)
         sys.exit(status)
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+from hil.config.secrets import redact
 from hil.text import printable
 
 
@@ -25,5 +26,13 @@ BoardName = Annotated[str | None, typer.Option("--board", help="The board to use
 
 
 def finish(status: Exit, *, as_json: bool, data: dict[str, Any], lines: Sequence[str]) -> NoReturn:
-    print(json.dumps(data, indent=2) if as_json else printable("\n".join(lines)))
+    print(json.dumps(_redacted(data), indent=2) if as_json else printable(redact("\n".join(lines))))
     raise typer.Exit(status)
+
+
+def _redacted(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _redacted(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_redacted(value) for value in data]
+    return redact(data) if isinstance(data, str) else data

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,10 +47,15 @@ class Document:
         """Check `data`, by default the whole file. `at` is where in the file it came from."""
         data = self.data if data is None else data
         try:
-            return schema.model_validate(data, context={"folder": self.path.absolute().parent if self.path else ""})
+            return schema.model_validate(data, context=self.context)
         except ValidationError as error:
-            location, message = _explain(error.errors(), data)
-            raise self.error((*at, *location), message, line=line_of(data, location)) from None
+            location, message = explain(error.errors(), data)
+            raise self.error((*at, *location), message) from None
+
+    @cached_property
+    def context(self) -> dict[str, str]:
+        """What a schema's validators need to know about the file."""
+        return {"folder": str(self.path.absolute().parent) if self.path else ""}
 
     def error(self, at: Location, message: str, line: int | None = None) -> UsageError:
         place = [f"{self.path}:{line or line_of(self.data, at) or 1}"] if self.path else []
@@ -94,7 +100,7 @@ def _has(data: Any, key: str | int) -> bool:
     return isinstance(data, list | tuple) and isinstance(key, int) and key < len(data)
 
 
-def _explain(errors: list[ErrorDetails], data: Any) -> tuple[Location, str]:
+def explain(errors: list[ErrorDetails], data: Any) -> tuple[Location, str]:
     """Pick one error: the first, or where a value matched no choice of a union, the choice that got furthest."""
     located = [(_location(error, data), error) for error in errors]
     first = located[0][0]

@@ -66,14 +66,14 @@ def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     return Path(os.path.abspath(os.path.join(folder, os.path.expanduser(path))))
 
 
-def _check_name(name: str) -> str:
+def check_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.+= -]{0,127}", name) or name.endswith(" "):
         raise ValueError(f"'{name:.60}' is not a usable name. Use up to 128 letters, digits, spaces and . _ + = -")
     return name
 
 
 HostPath = Annotated[Path, AfterValidator(_beside_the_file)]
-Name = Annotated[str, AfterValidator(_check_name)]
+Name = Annotated[str, AfterValidator(check_name)]
 
 
 class Push(Strict):

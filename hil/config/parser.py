@@ -71,10 +71,9 @@ class _Builder:
         data = None
         for event in self._stream:
             if isinstance(event, events.NodeEvent):
-                line = _line(event)
                 found = self._node(event, 0)
                 if data is not None and found is not None:
-                    raise ParseError(line, "a second YAML document starts here. Give it a file of its own.")
+                    raise ParseError(_line(event), "a second YAML document starts here. Give it a file of its own.")
                 data = data if found is None else found
         return data
 
@@ -85,6 +84,7 @@ class _Builder:
             return self._alias(event)
         before = self._values
         self._count(1, event)
+        value: Any
         if isinstance(event, events.ScalarEvent):
             value = _scalar(event)
         else:

@@ -1,1 +1,108 @@
-"""The pytest plugin."""
+"""The pytest plugin. It loads in every pytest run, so all but the options waits until a suite or a board is met."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import pytest
+
+from hil.plugin import reporting
+from hil.suite_files import has_suite_name, looks_like_inventory, looks_like_suite, suites_under
+
+if TYPE_CHECKING:
+    from hil.plugin.board_fixture import LeasedBoard
+    from hil.plugin.harness import Harness
+
+SLOT_FIXTURE = "_hil_slot"
+_HARNESS = "hil-harness"
+_SOCS = ("host", "imx95", "imx8mp", "snapdragon")
+_CHECKS = ("ops_resolved", "delegation", "parity", "thread_scaling", "latency", "stability", "zero_copy")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("hil", "TensorFlow Lite on boards")
+    group.addoption("--hil-boards", type=Path, metavar="PATH", help="inventory file or folder (default: boards/)")
+    group.addoption("--hil-board", action="append", default=[], metavar="NAME", help="use only the boards so named")
+    group.addoption("--hil-tag", action="append", default=[], metavar="TAG", help="use only boards with all such tags")
+    group.addoption("--hil-each-board", action="store_true", help="run each case on every board that matches it")
+    group.addoption("--hil-strict", action="store_true", help="fail a check whose timing is too noisy to judge")
+    group.addoption(
+        "--hil-queue-timeout",
+        type=float,
+        default=1800.0,
+        metavar="SECONDS",
+        help="how long a case waits for a free board (default: 1800)",
+    )
+    reporting.add_options(group)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for soc in _SOCS:
+        config.addinivalue_line("markers", f"{soc}: hil: runs on a board with this SoC")
+    for check in _CHECKS:
+        config.addinivalue_line("markers", f"{check}: hil: this check of a suite's case")
+    distributing = config.getoption("dist", "no") != "no" and not hasattr(config, "workerinput")
+    # The controller collects nothing, so it has to look for itself.
+    if distributing and _in_use(config):
+        _harness(config).distribute()
+
+
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
+def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
+    if not _in_use(config):
+        return None
+    from hil.plugin.selection import Selection
+
+    return Selection.of(config).workers_wanted()
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix not in (".yaml", ".yml"):
+        return None
+    if has_suite_name(file_path):
+        wanted = looks_like_suite(file_path) or _configured(parent.config)
+    else:
+        wanted = parent.session.isinitpath(file_path) and looks_like_suite(file_path)
+    return _harness(parent.config).suite_file(file_path, parent) if wanted else None
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if SLOT_FIXTURE in metafunc.fixturenames:
+        _harness(metafunc.config).parametrize(metafunc)
+
+
+@pytest.fixture(name=SLOT_FIXTURE)
+def _slot(request: pytest.FixtureRequest) -> Any:
+    """Shows that a test's `board` is this plugin's, and not a fixture of the project with the same name."""
+    return getattr(request, "param", None)
+
+
+@pytest.fixture
+def board(request: pytest.FixtureRequest, _hil_slot: Any) -> Iterator["LeasedBoard"]:
+    """A board with the SoC that the test is marked with, leased for the whole test."""
+    yield from _harness(request.config).leased_board(request.node)
+
+
+def _harness(config: pytest.Config) -> "Harness":
+    if not config.pluginmanager.has_plugin(_HARNESS):
+        from hil.plugin.harness import Harness
+
+        config.pluginmanager.register(Harness(config), _HARNESS)
+    return cast("Harness", config.pluginmanager.get_plugin(_HARNESS))
+
+
+def default_inventory(config: pytest.Config) -> Path | None:
+    folders = (config.invocation_params.dir / "boards", config.rootpath / "boards")
+    return next((folder for folder in folders if folder.is_dir()), None)
+
+
+def _configured(config: pytest.Config) -> bool:
+    if config.option.hil_boards or config.option.hil_board or config.option.hil_tag:
+        return True
+    folder = default_inventory(config)
+    return folder is not None and looks_like_inventory(folder)
+
+
+def _in_use(config: pytest.Config) -> bool:
+    paths = (config.invocation_params.dir / argument.partition("::")[0] for argument in config.args)
+    return _configured(config) or any(next(suites_under(path), None) for path in paths)

@@ -36,5 +36,6 @@ class Result:
     job: Job | None = None
     evidence: Evidence | None = None
     known_failure: str | None = None  # the reason, when an unexpired known failure covers a failed verdict
+    known_until: str | None = None  # the last day of that cover, as an ISO date
     lab_faults: tuple[str, ...] = ()  # those met on the way, even if another board then answered
     reference: tuple[Outputs, ...] = field(default=(), repr=False, metadata=LOCAL)

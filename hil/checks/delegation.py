@@ -1,0 +1,162 @@
+"""Each delegate took the nodes that it should, and only allowed ops stayed on the CPU."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import Field, NonNegativeInt
+
+from hil.checks.observation import Observation
+from hil.checks.verdict import Verdict
+from hil.config import Strict
+from hil.diagnosis.cause import Cause
+from hil.protocol.placement import Placement
+from hil.text import count
+
+_XNNPACK_KERNEL = "TfLiteXNNPackDelegate"
+_NODES_SHOWN = 6
+
+
+class Limits(Strict):
+    nodes: NonNegativeInt | None = None
+    min_nodes: NonNegativeInt | None = None
+    min_share: Annotated[float, Field(ge=0, le=1)] | None = None
+    max_partitions: NonNegativeInt | None = None
+
+
+@dataclass(frozen=True)
+class Expectation:
+    delegates: Mapping[str, Limits] = field(default_factory=dict)
+    cpu_ops: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class _Node:
+    subgraph: int
+    index: int
+    op: str
+
+
+@dataclass(frozen=True)
+class _Taken:
+    """One delegate's part of every subgraph that can run."""
+
+    nodes: int
+    partitions: int
+    share: float
+    description: str
+
+
+def judge(expectation: Expectation, seen: Observation) -> Verdict:
+    if seen.evidence.placement is None:
+        return Verdict("fail", "the board did not report where the nodes ran")
+    graphs = (seen.evidence.placement, *seen.evidence.placement.subgraphs)
+    taken = {spec.name: _taken(spec.name, graphs, seen) for spec in seen.job.delegates}
+    on_cpu = list(_cpu_nodes(graphs, seen))
+    causes = [
+        *_undone(seen),
+        *(cause for name in taken for cause in _broken_limits(name, taken[name], _limits(name, expectation, seen))),
+        *_forbidden_ops(on_cpu, expectation.cpu_ops),
+    ]
+    details = [f"{name}: {part.description}" for name, part in taken.items()]
+    summary = "; ".join(details) or f"no delegates: {count(len(on_cpu), 'node')} on plain CPU kernels"
+    details += [
+        f"{out.name}: dropped, being optional: {out.error}" for out in seen.evidence.delegates if out.state == "dropped"
+    ]
+    details.append(f"on the CPU: {_by_op(on_cpu) or 'nothing'}")
+    first = next(iter(taken.values()), _Taken(0, 0, 0.0, ""))
+    figures = {"share": first.share, "nodes": first.nodes, "partitions": first.partitions}
+    if causes:
+        return Verdict("fail", causes[0].message, tuple(causes), tuple(details), figures)
+    return Verdict("pass", summary, (), tuple(details), figures)
+
+
+def _limits(name: str, expectation: Expectation, seen: Observation) -> Limits:
+    limits = expectation.delegates.get(name, Limits())
+    counted = (limits.nodes, limits.min_nodes, limits.min_share) != (None, None, None)
+    must_take_one = name == seen.job.delegates[0].name or (name in expectation.delegates and limits == Limits())
+    return limits.model_copy(update={"min_nodes": 1}) if must_take_one and not counted else limits
+
+
+def _taken(name: str, graphs: tuple[Placement, ...], seen: Observation) -> _Taken:
+    parts = [(graph.subgraph, part) for graph in graphs for part in graph.delegates if part.name == name]
+    ops = [seen.model.subgraphs[subgraph].operators[node] for subgraph, part in parts for node in part.node_indices]
+    partitions = sum(part.partitions for _, part in parts)
+    total = sum(graph.total_nodes for graph in graphs)
+    description = f"{len(ops)} of {count(total, 'node')} in {count(partitions, 'partition')}"
+    if seen.source is seen.model:
+        share = len(ops) / total if total else 0.0
+        return _Taken(len(ops), partitions, share, f"{description} ({share:.0%})")
+    source = seen.source
+    reachable = source.reachable(source.entry(seen.job.signature).subgraph)
+    source_ops = [op.name for index in reachable for op in source.subgraphs[index].operators]
+    # A node that the compiler made stands for all the source ops that are no longer in the file.
+    compiled = any(op.custom and op.name not in source_ops for op in ops)
+    if compiled:
+        share = max(0.0, 1 - (total - len(ops)) / max(1, len(source_ops)))
+    else:
+        share = len(ops) / max(1, total, len(source_ops))
+    return _Taken(len(ops), partitions, share, f"{description} ({share:.0%} of {len(source_ops)} source ops)")
+
+
+def _cpu_nodes(graphs: tuple[Placement, ...], seen: Observation) -> Iterator[_Node]:
+    xnnpack = {spec.name for spec in seen.job.delegates if spec.kind == "xnnpack"}
+    for graph in graphs:
+        operators = seen.model.subgraphs[graph.subgraph].operators
+        indices = [node.node for node in graph.undelegated]
+        for part in graph.delegates:
+            if part.name in xnnpack or part.kernel == _XNNPACK_KERNEL:
+                indices += part.node_indices
+        yield from (_Node(graph.subgraph, index, operators[index].name) for index in sorted(indices))
+
+
+def _undone(seen: Observation) -> Iterator[Cause]:
+    for outcome in seen.evidence.delegates:
+        if outcome.state == "undone":
+            remedy = "Find the node that the later delegate fails on with `hil bisect`, and exclude it."
+            yield Cause("delegate-rollback", f"{outcome.name} was undone when a later delegate failed", remedy)
+
+
+def _broken_limits(name: str, taken: _Taken, limits: Limits) -> Iterator[Cause]:
+    problems = []
+    if limits.nodes is not None and taken.nodes != limits.nodes:
+        problems.append(f"exactly {count(limits.nodes, 'node')}")
+    if limits.min_nodes is not None and taken.nodes < limits.min_nodes:
+        problems.append(f"at least {count(limits.min_nodes, 'node')}")
+    # 1 - 9/10 is a hair under 0.1.
+    if limits.min_share is not None and taken.share < limits.min_share - 1e-9:
+        problems.append(f"a share of at least {limits.min_share:g}, not {taken.share:.4g}")
+    if limits.max_partitions is not None and taken.partitions > limits.max_partitions:
+        problems.append(f"at most {count(limits.max_partitions, 'partition')}")
+    if not problems:
+        return
+    wanted = f"expected {' and '.join(problems)}"
+    if taken.nodes == 0:
+        remedy = f"Check that the model is converted and quantised for {name}; `hil inspect --target SOC` tells."
+        yield Cause("nothing-delegated", f"{name} took no node; {wanted}", remedy)
+    else:
+        remedy = "Compare the ops on the CPU with those that the delegate supports, or update the expectation."
+        yield Cause("cpu-fallback", f"{name} took {taken.description}; {wanted}", remedy)
+
+
+def _forbidden_ops(on_cpu: list[_Node], allowed: tuple[str, ...] | None) -> Iterator[Cause]:
+    if allowed is None:
+        return
+    names = {name.casefold() for name in allowed}
+    if forbidden := [node for node in on_cpu if node.op.casefold() not in names]:
+        needed = ", ".join(sorted({node.op for node in on_cpu}))
+        remedy = f"Change the model so that the accelerator takes them, or allow them: cpu_ops: [{needed}]"
+        yield Cause("cpu-fallback", f"ops that cpu_ops does not allow ran on the CPU: {_by_op(forbidden)}", remedy)
+
+
+def _by_op(nodes: Iterable[_Node]) -> str:
+    places = defaultdict(list)
+    for node in nodes:
+        places[node.op].append(f"{node.index} of subgraph {node.subgraph}" if node.subgraph else str(node.index))
+    return ", ".join(f"{op} ({_some(indices)})" for op, indices in places.items())
+
+
+def _some(places: list[str]) -> str:
+    more = f" and {len(places) - _NODES_SHOWN} more" if len(places) > _NODES_SHOWN else ""
+    return f"node{'s' if len(places) > 1 else ''} {', '.join(places[:_NODES_SHOWN])}{more}"

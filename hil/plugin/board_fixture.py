@@ -1,0 +1,124 @@
+"""The `board` fixture: which boards a Python test runs on, and its lease."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from hil.checks.verdict import Verdict
+from hil.errors import LabFault, UsageError
+from hil.plugin import SLOT_FIXTURE
+from hil.plugin.leased_board import LeasedBoard
+from hil.plugin.selection import Selection
+from hil.plugin.slots import SLOT, Slot
+from hil.runner.case import lab_fault
+from hil.runner.result import Result, Subject
+
+if TYPE_CHECKING:
+    from hil.plugin.harness import Harness
+
+__all__ = ["LeasedBoard", "assign_slots", "for_other_socs", "lease", "note_phase", "parametrize"]
+
+_ENDED_WITH = pytest.StashKey[BaseException | None]()
+
+
+def parametrize(metafunc: pytest.Metafunc, selection: Selection) -> None:
+    """A test with several SoC markers runs once for each, and under --hil-each-board once for each board."""
+    socs = _marked_socs(metafunc.definition, selection)
+    slots = {soc: Slot(soc, selection.serving(soc)) for soc in socs}
+    if metafunc.config.option.hil_each_board:
+        pinned = {f"{soc}@{board.name}": Slot(soc, (board,)) for soc in socs for board in slots[soc].boards}
+        slots = pinned | {soc: slot for soc, slot in slots.items() if not slot.boards}
+    if len(slots) > 1:
+        metafunc.parametrize(SLOT_FIXTURE, list(slots.values()), ids=list(slots), indirect=True)
+
+
+def assign_slots(items: Sequence[pytest.Item], selection: Selection) -> list[Subject]:
+    """Gives what these tests ask for."""
+    subjects = []
+    for item in items:
+        if SLOT_FIXTURE in getattr(item, "fixturenames", ()) and (slot := _slot(item, selection)):
+            item.stash[SLOT] = slot
+            for soc in selection.inventory.lineage(slot.soc):
+                item.add_marker(soc)
+            if not item.get_closest_marker("skip"):
+                subjects.append(_subject(item))
+    return subjects
+
+
+def for_other_socs(items: Sequence[pytest.Item], selection: Selection) -> list[pytest.Item]:
+    """All runs of a test share its markers, so `-m imx95` alone would keep its run on an imx8mp."""
+    lineage = selection.inventory.lineage
+    return [
+        item
+        for item in items
+        if SLOT in item.stash
+        and selection.asked & {mark.name for mark in item.iter_markers()}
+        and not selection.asked & set(lineage(item.stash[SLOT].soc))
+    ]
+
+
+def note_phase(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    if call.when != "teardown":
+        item.stash[_ENDED_WITH] = call.excinfo and call.excinfo.value
+
+
+def lease(item: pytest.Item, harness: "Harness") -> Iterator[LeasedBoard]:
+    if SLOT not in item.stash:
+        socs = ", ".join(harness.selection.inventory.socs)
+        raise UsageError(f"{item.name} takes `board`, so it needs a marker such as @pytest.mark.imx95. SoCs: {socs}.")
+    subject, started = _subject(item), time.time()
+    with ExitStack() as stack:
+        try:
+            session = stack.enter_context(harness.lab.lease(harness.in_order(item.stash[SLOT].boards), item.name))
+        except LabFault as fault:
+            harness.reporting.publish(item, Result(subject, lab_fault((str(fault),)), started, time.time() - started))
+            raise
+        board = LeasedBoard(session, subject, lambda result: harness.reporting.publish(item, result), item.config)
+        yield board
+        error = item.stash.get(_ENDED_WITH, None)
+        if verdict := _own_verdict(error, board.checked):
+            harness.reporting.publish(item, board.result(verdict, started))
+        if isinstance(error, LabFault):
+            # pytest does not pass a test's exception to its fixtures, and the lab needs it to start recovery.
+            stack.pop_all().__exit__(type(error), error, None)
+
+
+def _own_verdict(error: BaseException | None, checked: bool) -> Verdict | None:
+    """What the record says of the test itself, beside the checks that it made."""
+    if isinstance(error, LabFault):
+        return lab_fault((str(error),))
+    if checked:
+        return None
+    if isinstance(error, pytest.skip.Exception):
+        return Verdict("inconclusive", f"skipped: {error}")
+    if error:
+        return Verdict("fail", f"{type(error).__name__}: {error}".partition("\n")[0])
+    return Verdict("pass", "the test's own assertions hold")
+
+
+def _slot(item: pytest.Item, selection: Selection) -> Slot | None:
+    chosen: Slot | None = getattr(getattr(item, "callspec", None), "params", {}).get(SLOT_FIXTURE)
+    socs = _marked_socs(item, selection)
+    return chosen or (Slot(socs[0], selection.serving(socs[0])) if socs else None)
+
+
+def _marked_socs(node: pytest.Item, selection: Selection) -> list[str]:
+    marks = {mark.name for mark in node.iter_markers()}
+    return [soc for soc in selection.inventory.socs if soc in marks]
+
+
+def _subject(item: pytest.Item) -> Subject:
+    soc = item.stash[SLOT].soc
+    suite = Path(os.path.relpath(item.path, item.config.rootpath)).as_posix()
+    case = item.nodeid.partition("::")[2]
+    if SLOT_FIXTURE in getattr(getattr(item, "callspec", None), "params", {}):
+        # The subject stays the same whichever SoCs and boards the test is spread over.
+        boards = item.stash[SLOT].boards
+        label = f"{soc}@{boards[0].name}" if boards and item.config.option.hil_each_board else soc
+        case = case.replace(f"[{label}]", "").replace(f"[{label}-", "[").replace(f"-{label}]", "]")
+    return Subject(suite, case, soc, soc, "test")

@@ -1,0 +1,106 @@
+"""Under xdist: what the workers tell the scheduler about their items, and what it tells them about boards.
+
+xdist carries only node ids between them, so the rest goes through a folder.
+"""
+
+import json
+import os
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from hil.checks.registry import ON_REQUEST
+from hil.lab.lab import Lab
+from hil.plugin.items import CheckItem
+from hil.plugin.scheduler import BoardScheduler, Work
+from hil.plugin.slots import SLOT
+
+_FOLDER = "hil_folder"
+_ITEMS = "items.json"
+_DURATIONS = "hil/durations"
+# First guesses at an item's seconds, until a run has measured them.
+_GUESS_S = {"own job": 5.0, "shared job": 0.1, "per megabyte": 0.1}
+
+
+class Controller:
+    def __init__(self, config: pytest.Config, lab: Lab) -> None:
+        self._config = config
+        self._lab = lab
+        self._folder = Path(tempfile.mkdtemp(prefix="hil-xdist-"))
+        self._scheduler: BoardScheduler | None = None
+        self._durations: dict[str, float] = defaultdict(float)
+        config.add_cleanup(lambda: shutil.rmtree(self._folder, ignore_errors=True))
+
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[_FOLDER] = str(self._folder)
+
+    def pytest_xdist_make_scheduler(self, config: pytest.Config) -> BoardScheduler | None:
+        if config.getoption("dist") == "load":
+            workers = len(config.pluginmanager.getplugin("dsession").nodemanager.specs)
+            self._scheduler = BoardScheduler(workers, self._work, self._assign, self._report_mismatch)
+        return self._scheduler
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._durations[report.nodeid] += report.duration
+        if self._scheduler and (report.when == "call" or not report.passed):
+            self._scheduler.has_verdict(report.nodeid)
+
+    def pytest_sessionfinish(self) -> None:
+        if self._durations and hasattr(self._config, "cache"):
+            self._config.cache.set(_DURATIONS, {**self._earlier_durations(), **self._durations})
+
+    def _earlier_durations(self) -> dict[str, float]:
+        return dict(self._config.cache.get(_DURATIONS, {})) if hasattr(self._config, "cache") else {}
+
+    def _work(self, collection: Sequence[str]) -> list[Work]:
+        file = self._folder / _ITEMS
+        described = json.loads(file.read_text()) if file.exists() else {}
+        measured = self._earlier_durations()
+        boards = self._lab.inventory.boards
+        usable = {name for name, board in boards.items() if self._lab.usable(board)}
+        work = []
+        for nodeid in collection:
+            group, names, own_job, guess_s = described.get(nodeid, (nodeid, (), False, 0.0))
+            able = tuple(name for name in names if name in usable) or tuple(names)
+            work.append(Work(group, able, own_job, measured.get(nodeid, guess_s)))
+        return work
+
+    def _assign(self, node: Any, board: str) -> None:
+        _replace(self._folder / node.gateway.id, board)
+
+    def _report_mismatch(self, message: str) -> None:
+        self._config.hook.pytest_collectreport(report=pytest.CollectReport("xdist", "failed", message, []))
+
+
+def describe_items(config: pytest.Config, items: Sequence[pytest.Item]) -> None:
+    if folder := getattr(config, "workerinput", {}).get(_FOLDER):
+        described = {item.nodeid: _describe(item) for item in items if SLOT in item.stash}
+        _replace(Path(folder, _ITEMS), json.dumps(described))
+
+
+def own_board(config: pytest.Config) -> str | None:
+    worker = getattr(config, "workerinput", {})
+    try:
+        return Path(worker[_FOLDER], worker["workerid"]).read_text()
+    except (KeyError, OSError):
+        return None
+
+
+def _describe(item: pytest.Item) -> tuple[str, list[str], bool, float]:
+    slot = item.stash[SLOT]
+    own_job = not isinstance(item, CheckItem) or item.subject.check in ON_REQUEST
+    guess_s = _GUESS_S["own job" if own_job else "shared job"]
+    if isinstance(item, CheckItem):
+        guess_s += item.target.model_size() / 2**20 * _GUESS_S["per megabyte"]
+    return slot.group or item.nodeid, [board.name for board in slot.boards], own_job, guess_s
+
+
+def _replace(file: Path, text: str) -> None:
+    partial = file.with_name(f"{file.name}.{os.getpid()}")
+    partial.write_text(text)
+    partial.replace(file)

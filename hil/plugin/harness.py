@@ -1,0 +1,142 @@
+"""The plugin's state and hooks, once a run is known to use boards."""
+
+import signal
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from hil.config.secrets import redact
+from hil.errors import HilError, LabFault
+from hil.lab.board import Board
+from hil.lab.lab import Lab
+from hil.lab.profiles import built_in
+from hil.plugin import board_fixture, distribution, reporting
+from hil.plugin.items import SuiteFile
+from hil.plugin.selection import Selection
+from hil.plugin.slots import Slot, leave_out_unserved
+from hil.runner.attempts import attempt
+from hil.runner.case import CaseRun
+from hil.suite import Target
+from hil.text import printable
+
+EXIT_LAB_FAULT = 75  # EX_TEMPFAIL
+_LEFT_OUT = "hil_left_out"
+_LAB_FAULT = "hil_lab_fault"
+
+
+class Harness:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._left_out = ""
+        self._case: tuple[str, CaseRun] | None = None
+        self._lab_faults = 0
+        # Raised during collection, an error would be blamed on whichever file came first.
+        self._refusal: pytest.UsageError | None = None
+        try:
+            self.selection = Selection.of(config)
+            self.reporting = reporting.start(config)
+        except pytest.UsageError as error:
+            self._refusal = error
+            return
+        for soc in set(self.selection.inventory.socs) - set(built_in()):
+            config.addinivalue_line("markers", f"{soc}: hil: runs on a board with this profile")
+        _stop_on_sigterm(config)
+
+    def distribute(self) -> None:
+        if self._refusal:
+            raise self._refusal
+        self._config.pluginmanager.register(distribution.Controller(self._config, self.lab), "hil-distribution")
+
+    def suite_file(self, path: Path, parent: pytest.Collector) -> SuiteFile | None:
+        return (
+            None if self._refusal else SuiteFile.from_parent(parent, path=path, harness=self, selection=self.selection)
+        )
+
+    def parametrize(self, metafunc: pytest.Metafunc) -> None:
+        if not self._refusal:
+            board_fixture.parametrize(metafunc, self.selection)
+
+    def leased_board(self, item: pytest.Item) -> Iterator[board_fixture.LeasedBoard]:
+        return board_fixture.lease(item, self)
+
+    @cached_property
+    def lab(self) -> Lab:
+        lab = Lab(self.selection.inventory, queue_timeout_s=self._config.option.hil_queue_timeout)
+        self._config.add_cleanup(lab.close)
+        return lab
+
+    def case_run(self, target: Target, slot: Slot) -> CaseRun:
+        """Only the current one is kept, since evidence can be large. Its items follow one another."""
+        if self._case is None or self._case[0] != slot.group:
+            self._case = slot.group, CaseRun(target, partial(attempt, self.lab))
+        return self._case[1]
+
+    def in_order(self, boards: Sequence[Board]) -> list[Board]:
+        """The board that the scheduler keeps for this worker comes first."""
+        mine = distribution.own_board(self._config) if len(boards) > 1 else None
+        return sorted(boards, key=lambda board: board.name != mine)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        if self._refusal:
+            raise self._refusal
+        self.reporting.plan(board_fixture.assign_slots(items, self.selection))
+        yield
+        unwanted = board_fixture.for_other_socs(items, self.selection)
+        self._deselect(items, unwanted)
+        unserved, self._left_out = leave_out_unserved(items, self.selection)
+        self._deselect(items, unserved)
+        distribution.describe_items(self._config, items)
+        getattr(self._config, "workeroutput", {})[_LEFT_OUT] = self._left_out
+
+    def _deselect(self, items: list[pytest.Item], unwanted: list[pytest.Item]) -> None:
+        if unwanted:
+            self._config.hook.pytest_deselected(items=unwanted)
+            dropped = set(unwanted)
+            items[:] = [item for item in items if item not in dropped]
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        board_fixture.note_phase(item, call)
+        report = yield
+        error = call.excinfo and call.excinfo.value
+        if isinstance(error, HilError):
+            report.longrepr = printable(redact(str(error)))
+        if isinstance(error, LabFault):
+            # pytest calls a failure an error only outside the call, and no xfail mark may excuse this one.
+            report.outcome, report.when = "failed", "setup" if report.when == "call" else report.when
+            vars(report).pop("wasxfail", None)
+            setattr(report, _LAB_FAULT, True)
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._lab_faults += getattr(report, _LAB_FAULT, False)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._left_out = getattr(node, "workeroutput", {}).get(_LEFT_OUT) or self._left_out
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._left_out:
+            terminalreporter.write_line(self._left_out, yellow=True)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if session.exitstatus == pytest.ExitCode.TESTS_FAILED and session.testsfailed == self._lab_faults:
+            session.exitstatus = EXIT_LAB_FAULT
+
+
+def _stop_on_sigterm(config: pytest.Config) -> None:
+    """A cancelled CI job then ends as Ctrl-C does: boards released, and the results so far reported."""
+    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        config.add_cleanup(_restore_sigterm)
+
+
+def _restore_sigterm() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -1,0 +1,94 @@
+"""A suite file as pytest items: one for each case, target and check."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from hil.config.document import line_of
+from hil.errors import HilError, UsageError
+from hil.lab.board import Board
+from hil.plugin.outcomes import CheckFailed, raise_unless_passed
+from hil.plugin.selection import Selection
+from hil.plugin.slots import SLOT, Slot
+from hil.suite import Target, load_suite
+from hil.text import did_you_mean, printable
+
+if TYPE_CHECKING:
+    from hil.plugin.harness import Harness
+
+
+class SuiteFile(pytest.File):
+    def __init__(self, *, harness: "Harness", selection: Selection, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.harness = harness
+        self.selection = selection
+        self.suite_name = ""
+
+    def collect(self) -> Iterator[pytest.Item]:
+        try:
+            suite = load_suite(self.path)
+            for target in suite.targets:
+                self._check_soc(target)
+        except UsageError as error:
+            raise self.CollectError(printable(str(error))) from None
+        self.suite_name = suite.name(self.config.rootpath)
+        self.harness.reporting.plan(suite.subjects(self.config.rootpath))
+        for target in suite.targets:
+            boards = self.selection.serving(target.soc, target.tags)
+            if self.config.option.hil_each_board and boards:
+                for board in boards:
+                    yield from self._items(target, (board,), f"@{board.name}")
+            else:
+                yield from self._items(target, boards, "")
+
+    def _check_soc(self, target: Target) -> None:
+        socs = self.selection.inventory.socs
+        if target.soc not in socs:
+            message = f"no profile is named '{target.soc}'. {did_you_mean(target.soc, socs)}"
+            hint = " A target with a name of its own needs 'soc'." if target.soc == target.name else ""
+            raise target.document.error(target.target_layers[-1].at, message + hint)
+
+    def _items(self, target: Target, boards: tuple[Board, ...], suffix: str) -> Iterator[pytest.Item]:
+        slot = Slot(target.soc, boards, target.tags, f"{self.nodeid}::{target.case}-{target.name}{suffix}")
+        for check in target.checks:
+            name = f"{target.case}-{target.name}-{check}{suffix}"
+            item = CheckItem.from_parent(self, name=name, suite=self, target=target, check=check)
+            for marker in (*self.selection.inventory.lineage(target.soc), check):
+                item.add_marker(marker)
+            if reason := target.skip_reason(check):
+                item.add_marker(pytest.mark.skip(reason=printable(reason)))
+            item.stash[SLOT] = slot if reason else _able_to(target.needs(check), slot)
+            yield item
+
+
+def _able_to(needs: list[str], slot: Slot) -> Slot:
+    refusals = {board: next(filter(None, map(board.refusal, needs)), None) for board in slot.boards}
+    able = tuple(board for board in slot.boards if not refusals[board])
+    if len(able) == len(slot.boards):
+        return slot
+    refusal = None if able else f"board {slot.boards[0].name}: {refusals[slot.boards[0]]}"
+    return replace(slot, boards=able, refusal=refusal)
+
+
+class CheckItem(pytest.Item):
+    def __init__(self, *, suite: SuiteFile, target: Target, check: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._harness = suite.harness
+        self.target = target
+        self.subject = target.subject(suite.suite_name, check)
+
+    def runtest(self) -> None:
+        slot = self.stash[SLOT]
+        result = self._harness.case_run(self.target, slot).result(self.subject, self._harness.in_order(slot.boards))
+        raise_unless_passed(self._harness.reporting.publish(self, result), self.config.option.hil_strict)
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, CheckFailed | HilError):
+            return str(excinfo.value)
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, (line_of(self.target.document.data, self.target.case_layers[-1].at) or 1) - 1, self.name

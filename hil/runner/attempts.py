@@ -1,0 +1,49 @@
+"""Gets evidence from some board, however unwell the lab is."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from hil.errors import LabFault
+from hil.lab.board import Board
+from hil.lab.faults import BoardDown
+from hil.lab.lab import Lab
+from hil.lab.session import Session
+from hil.protocol.board import BoardInfo
+
+T = TypeVar("T")
+MAX_FAULTS = 5
+
+
+@dataclass(frozen=True)
+class Attempts(Generic[T]):
+    value: T | None  # None when no board answered
+    board: BoardInfo | None
+    faults: tuple[str, ...]
+    took_down: BoardDown | None = None  # the second time that the work took a board down
+
+
+def attempt(lab: Lab, boards: Sequence[Board], purpose: str, work: Callable[[Session], T]) -> Attempts[T]:
+    """After a lab fault, try again: first on other boards, but only on those with the same BSP."""
+    candidates = list(boards)
+    faults: list[LabFault] = []
+    first: BoardInfo | None = None
+    while candidates and len(faults) < MAX_FAULTS:
+        session = None
+        try:
+            with lab.lease(candidates, purpose) as session:
+                info = session.info
+                first = first or info
+                if (info.fingerprint.bsp, info.simulated) != (first.fingerprint.bsp, first.simulated):
+                    candidates.remove(session.board)
+                    continue
+                return Attempts(work(session), info, tuple(map(str, faults)))
+        except LabFault as fault:
+            faults.append(fault)
+            if session is None:  # the lab has tried every candidate
+                break
+            if isinstance(fault, BoardDown) and sum(isinstance(other, BoardDown) for other in faults) == 2:
+                return Attempts(None, info, tuple(map(str, faults)), fault)
+            candidates.remove(session.board)
+            candidates.append(session.board)
+    return Attempts(None, first, tuple(map(str, faults)))

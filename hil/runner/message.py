@@ -1,0 +1,40 @@
+"""A failed result in words: root cause, evidence and remedy first, and the raw log after."""
+
+from hil.config.secrets import redact
+from hil.diagnosis.cause import cause_lines
+from hil.protocol.board import BoardInfo
+from hil.runner.result import Result
+from hil.text import printable
+
+_LOG_LINES = 25
+_LINE_WIDTH = 300
+
+
+def board_label(board: BoardInfo) -> str:
+    if board.simulated:
+        return f"{board.name} (SIMULATED)"
+    return board.name if board.identified else f"{board.name} (not identified as {board.soc})"
+
+
+def explain_result(result: Result) -> str:
+    verdict, evidence = result.verdict, result.evidence
+    where = f" on {board_label(result.board)}" if result.board else ""
+    lines = [f"{result.subject.check}{where}: {verdict.summary}"]
+    # These say all in one line.
+    if [cause.code for cause in verdict.causes] not in (["bad-input"], ["bad-model"]) or evidence:
+        lines += cause_lines(verdict.causes)
+    if details := [line for line in verdict.details if line != verdict.summary]:
+        lines += ["", *details]
+    if evidence:
+        lines += log_lines("log", evidence.log)
+        if evidence.status != "ok":
+            lines += log_lines("kernel log", evidence.kernel_log) + log_lines("console", evidence.console)
+    return printable(redact("\n".join(lines)))
+
+
+def log_lines(title: str, log: str | None) -> list[str]:
+    lines = [line for line in (log or "").splitlines() if line.strip()]
+    if not lines:
+        return []
+    heading = f"{title}, last {_LOG_LINES} of {len(lines)} lines:" if len(lines) > _LOG_LINES else f"{title}:"
+    return ["", heading, *(f"  {line:.{_LINE_WIDTH}}" for line in lines[-_LOG_LINES:])]

@@ -1,0 +1,166 @@
+"""A target's settings turned into jobs for one board. Nothing here touches the board."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from hil.checks import latency, stability
+from hil.checks.registry import ALWAYS, CHECKS
+from hil.config import board_file, file_blob
+from hil.config.document import Location
+from hil.errors import UsageError
+from hil.inputs import InputsConfig, adapt_samples, make_samples
+from hil.lab.board import Board
+from hil.model import Model, ModelError
+from hil.protocol.files import Blob, Sample
+from hil.protocol.job import CustomOp, DelegateSpec, Job
+from hil.protocol.timing import Workload
+from hil.runner.reference import host_reference
+from hil.suite.schema import DelegateUse, Settings
+
+Locate = Callable[[Location, str], UsageError]
+
+
+def _nowhere(_at: Location, message: str) -> UsageError:
+    return UsageError(message)
+
+
+class Prepared:
+    """Raises UsageError for what is wrong with the settings; `locate` adds the place in the suite."""
+
+    def __init__(
+        self, settings: Settings, board: Board, locate: Locate = _nowhere, samples: tuple[Sample, ...] | None = None
+    ) -> None:
+        self.settings = settings
+        self._board = board
+        self._locate = locate
+        self._given_samples = samples
+        self.model_file, self.model = self._open("", settings.model, settings.sha256)
+        self.source_file, self.source = self.model_file, self.model
+        if settings.source_model:
+            file, model = self._open("source_", settings.source_model, settings.source_sha256)
+            if file.sha256 != self.model_file.sha256:
+                self.source_file, self.source = file, model
+        with self._at("signature"):
+            self._entry = self.model.entry(settings.signature)
+        self.delegates = self._delegates(board)
+        with self._at("custom_ops"):
+            self._custom_ops = tuple(CustomOp(op.name, board_file(op.library), op.symbol) for op in settings.custom_ops)
+
+    def job(self, check: str) -> Job:
+        if check in ALWAYS:
+            return self.base_job
+        expectation = self.settings.expect.of(check)
+        with self._at("expect", check):
+            if check == "latency" and self.source is not self.model:
+                source = Workload(self.source_file, self.source_job.samples)
+                return latency.job(expectation, self.base_job, self.model, source)
+            if check == "stability":
+                others = [_with_random_inputs(path) for path in expectation.alongside]
+                return stability.job(expectation, self.base_job, self.model, others)
+            job: Job = CHECKS[check].job(expectation, self.base_job, self.model)
+            return job
+
+    @cached_property
+    def base_job(self) -> Job:
+        samples = self.source_job.samples
+        if self.source is not self.model:
+            with self._at("model"):
+                samples = adapt_samples(samples, self.source, self.model, self.settings.signature)
+        return replace(
+            self.source_job,
+            model=self.model_file,
+            samples=samples,
+            delegates=self.delegates,
+            threads=self.settings.threads,
+            env={**self._board.profile.env, **self.settings.env},
+        )
+
+    @cached_property
+    def source_job(self) -> Job:
+        """The source model on the board's plain kernels."""
+        settings = self.settings
+        job = Job(
+            self.source_file,
+            (),
+            signature=settings.signature,
+            custom_ops=self._custom_ops,
+            library=self._board.library,
+            timeout_s=settings.timeout_s,
+            # A case that shortens its deadlines means the first invoke's too, unless it says otherwise.
+            first_invoke_timeout_s=settings.first_invoke_timeout_s
+            or (settings.timeout_s if "timeout_s" in settings.model_fields_set else Job.first_invoke_timeout_s),
+        )
+        return replace(job, samples=self._given_samples or self._samples(job))
+
+    def for_host(self, job: Job) -> Job:
+        """With the host's builds of the case's custom ops."""
+        libraries = ((op, op.on_host()) for op in self.settings.custom_ops)
+        with self._at("custom_ops"):
+            ops = tuple(CustomOp(op.name, board_file(library), op.symbol) for op, library in libraries if library)
+        return replace(job, custom_ops=ops)
+
+    def _samples(self, job: Job) -> tuple[Sample, ...]:
+        on_host = self.for_host(job)
+        xnnpack = self.settings.expect.parity.reference == "host-xnnpack"
+        with self._at("inputs"):
+            return make_samples(
+                self.settings.inputs,
+                self.source,
+                job.signature,
+                run_reference=lambda samples: host_reference(replace(on_host, samples=samples), xnnpack),
+            )
+
+    def _open(self, prefix: str, path: Path, sha256: str | None) -> tuple[Blob, Model]:
+        with self._at(f"{prefix}model"):
+            file, model = open_model(path)
+        if sha256 and sha256 != file.sha256:
+            message = f"{path} has the hash {file.sha256}. Restore the pinned file, or update the hash."
+            raise self._locate([f"{prefix}sha256"], message)
+        return file, model
+
+    def _delegates(self, board: Board) -> tuple[DelegateSpec, ...]:
+        chain = self.settings.delegates
+        if chain is None:
+            chain = tuple(DelegateUse(name=name) for name in board.profile.chain)
+        if problem := self.settings.stray_delegation([use.name for use in chain]):
+            raise self._locate(["expect", "delegation"], problem)
+        return tuple(self._delegate(board, index, use) for index, use in enumerate(chain))
+
+    def _delegate(self, board: Board, index: int, use: DelegateUse) -> DelegateSpec:
+        nodes = len(self.model.subgraphs[self._entry.subgraph].operators)
+        with self._at("delegates", index):
+            if beyond := [node for node in use.exclude_nodes if node >= nodes]:
+                raise UsageError(
+                    f"exclude_nodes has {beyond[0]}, but {self.model_file.name} has nodes 0 to {nodes - 1}."
+                )
+            return board.delegate(
+                use.name, options=use.options, exclude_nodes=use.exclude_nodes, optional=use.optional, path=use.path
+            )
+
+    @contextmanager
+    def _at(self, *at: str | int) -> Iterator[None]:
+        try:
+            yield
+        except UsageError as error:
+            kind = ModelError if isinstance(error, ModelError) else UsageError
+            raise kind(str(self._locate(at, str(error)))) from None
+
+
+def open_model(path: Path) -> tuple[Blob, Model]:
+    if not path.is_file():
+        Model.open(path)  # says what is wrong in a model's terms
+    file = file_blob(path)
+    return file, _parsed(path, file.sha256)
+
+
+@lru_cache(maxsize=32)
+def _parsed(path: Path, _sha256: str) -> Model:
+    return Model.open(path).verified()
+
+
+def _with_random_inputs(path: Path) -> Workload:
+    file, model = open_model(path)
+    return Workload(file, make_samples(InputsConfig(), model))

@@ -1,0 +1,132 @@
+"""The keys of a suite file."""
+
+from datetime import date
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, StringConstraints, model_validator
+
+from hil.checks.delegation import Expectation as Delegation
+from hil.checks.delegation import Limits
+from hil.checks.latency import Expectation as Latency
+from hil.checks.parity import Expectation as Parity
+from hil.checks.stability import Expectation as Stability
+from hil.checks.thread_scaling import Expectation as ThreadScaling
+from hil.checks.zero_copy import Expectation as ZeroCopy
+from hil.config import BoardPath, HostPath, Name, Push, Strict, soc_name
+from hil.config.fields import problem_at
+from hil.diagnosis.cause import Code
+from hil.inputs import InputsConfig
+from hil.text import did_you_mean
+
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Sha256 = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[0-9a-fA-F]{64}$")]
+EnvName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+CheckName = Literal["ops_resolved", "delegation", "parity", "thread_scaling", "latency", "stability", "zero_copy"]
+
+
+def _as_text(options: Any) -> Any:
+    """Python tests may give numbers and booleans where YAML always gives text."""
+    if not isinstance(options, dict):
+        return options
+    spelt = {key: str(value).lower() for key, value in options.items() if isinstance(value, bool | int | float)}
+    return {**options, **spelt}
+
+
+def _or_defaults(value: Any) -> Any:
+    return {} if value is None else value
+
+
+class DelegateUse(Strict):
+    short_form = "name"
+
+    name: Name
+    path: BoardPath | None = None
+    options: Annotated[dict[str, str], BeforeValidator(_as_text)] = Field(default_factory=dict)
+    exclude_nodes: tuple[NonNegativeInt, ...] = ()
+    optional: bool = False
+
+
+class CustomOpUse(Strict):
+    name: Text
+    symbol: Text
+    library: BoardPath
+    host_library: HostPath | None = None
+
+    def on_host(self) -> Push | None:
+        if self.host_library:
+            return Push(push=self.host_library)
+        return self.library if isinstance(self.library, Push) else None
+
+
+class Expect(Strict):
+    ops_resolved: Strict | None = None
+    delegation: dict[str, Annotated[Limits, BeforeValidator(_or_defaults)]] = Field(default_factory=dict)
+    cpu_ops: tuple[Text, ...] | None = None
+    parity: Parity = Field(default_factory=Parity)
+    thread_scaling: ThreadScaling | None = None
+    latency: Latency | None = None
+    stability: Stability | None = None
+    zero_copy: ZeroCopy | None = None
+
+    def of(self, check: str) -> Any:
+        if check == "delegation":
+            return Delegation(self.delegation, self.cpu_ops)
+        return getattr(self, check)
+
+
+class Shared(Strict):
+    """Keys that `defaults`, a case and a target may all give."""
+
+    model: HostPath
+    sha256: Sha256 | None = None
+    signature: str | None = None
+    inputs: InputsConfig = Field(default_factory=InputsConfig)
+    delegates: tuple[DelegateUse, ...] | None = None  # None: the chain that the board's profile suggests
+    threads: Annotated[int, Field(ge=1, le=256)] = 1
+    custom_ops: tuple[CustomOpUse, ...] = ()
+    env: dict[EnvName, str] = Field(default_factory=dict)
+    timeout_s: Seconds = 60
+    first_invoke_timeout_s: Seconds | None = None
+    expect: Expect = Field(default_factory=Expect)
+
+
+class Settings(Shared):
+    """One case on one target, with everything inherited filled in. `model` is the file that runs."""
+
+    source_model: HostPath | None = None
+    source_sha256: Sha256 | None = None
+
+    @model_validator(mode="after")
+    def _delegates_agree(self) -> "Settings":
+        names = [use.name for use in self.delegates or ()]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise problem_at("delegates", f"'{repeated[0]}' is in the chain twice. Keep one.")
+        if self.delegates is not None and (problem := self.stray_delegation(names)):
+            raise problem_at("expect", problem)
+        return self
+
+    def stray_delegation(self, chain: list[str]) -> str | None:
+        for name in self.expect.delegation:
+            if name not in chain:
+                return f"delegation names '{name}', which is not among the delegates. {did_you_mean(name, chain)}"
+        return None
+
+
+class Where(Strict):
+    """Which boards serve a target."""
+
+    soc: Annotated[Name, AfterValidator(soc_name)]
+    tags: tuple[Name, ...] = ()
+
+
+class KnownFailure(Strict):
+    reason: Text
+    target: Name | None = None
+    check: CheckName | None = None
+    until: date | None = None
+    cause: Code | None = None
+
+
+class KnownFailures(Strict):
+    known_failures: tuple[KnownFailure, ...] = ()

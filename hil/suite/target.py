@@ -1,0 +1,159 @@
+"""One case on one target: the layers of the file that describe it, and the settings that they add up to."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from pydantic import ValidationError
+
+from hil.checks.registry import ALWAYS, ON_REQUEST
+from hil.config import Document
+from hil.config.document import Location, explain
+from hil.errors import UsageError
+from hil.lab.board import Board
+from hil.runner.result import Subject
+from hil.suite.schema import KnownFailure, Settings, Shared
+from hil.text import did_you_mean
+
+_PLACEHOLDER = re.compile(r"\{(case|target|board\.[\w-]+)\}")
+_BOARD_PLACEHOLDER = "{board."
+_SHARED_KEYS = frozenset(Shared.model_fields)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`defaults`, a case or a target, and where it is in the file."""
+
+    at: Location
+    data: Mapping[str, Any]
+
+
+def switched_off(value: object) -> bool:
+    return value is False or (isinstance(value, str) and value.lower() in ("false", "no", "off"))
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    document: Document
+    case: str
+    name: str
+    soc: str
+    tags: tuple[str, ...]
+    case_layers: tuple[Layer, ...]
+    target_layers: tuple[Layer, ...] = ()
+    known_failures: tuple[KnownFailure, ...] = ()
+    _by_board: dict[str, Settings] = field(default_factory=dict)
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        return (*ALWAYS, *(check for check in ON_REQUEST if check in self._merged["expect"]))
+
+    def skip_reason(self, check: str) -> str | None:
+        expectation = self._merged["expect"].get(check)
+        return expectation.get("skip") if isinstance(expectation, Mapping) else None
+
+    def needs(self, check: str) -> list[str]:
+        """The features that a check uses, by the names under which a board may refuse them."""
+        expectation = self._merged["expect"].get(check)
+        keys = [f"{check}.{key}" for key in expectation] if isinstance(expectation, Mapping) else []
+        return [check, *keys, *(["custom_ops"] if self._merged.get("custom_ops") else [])]
+
+    def subject(self, suite: str, check: str) -> Subject:
+        return Subject(suite, self.case, self.name, self.soc, check)
+
+    def model_size(self) -> int:
+        """In bytes; 0 when the file is missing or depends on the board."""
+        try:
+            return self._by_board[""].model.stat().st_size
+        except (KeyError, OSError):
+            return 0
+
+    def validate(self) -> None:
+        """Check all that can be checked without knowing the board."""
+        try:
+            settings = Settings.model_validate(self._merged, context=self.document.context)
+        except ValidationError as error:
+            if errors := [found for found in error.errors() if not _depends_on_board(found["input"])]:
+                raise self.error(*explain(errors, self._merged)) from None
+        else:
+            if not self._varies_with_board:
+                self._by_board[""] = settings
+
+    def settings(self, board: Board) -> Settings:
+        key = board.name if self._varies_with_board else ""
+        if key not in self._by_board:
+            data = _substitute(self._merged, (), lambda name, at: self._board_value(board, name, at))
+            try:
+                self._by_board[key] = Settings.model_validate(data, context=self.document.context)
+            except ValidationError as error:
+                raise self.error(*explain(error.errors(), data)) from None
+        return self._by_board[key]
+
+    def error(self, at: Location, message: str) -> UsageError:
+        """`at` is a place in the settings; the error names the layer that put it there."""
+        layers = (*self.case_layers, *self.target_layers)
+        if at and str(at[0]).startswith("source_"):
+            layers, at = self.case_layers, (str(at[0]).removeprefix("source_"), *at[1:])
+        for layer in reversed(layers):
+            if at and _gives(layer, at):
+                return self.document.error((*layer.at, *at), message)
+        return self.document.error(self.case_layers[-1].at, message)
+
+    def _board_value(self, board: Board, name: str, at: Location) -> str:
+        values = {"name": board.name, "soc": board.soc, **board.vars}
+        variable = name.removeprefix("board.")
+        if variable not in values:
+            raise self.error(
+                at, f"board {board.name} has no '{variable}' in its vars. {did_you_mean(variable, values)}"
+            )
+        return values[variable]
+
+    @cached_property
+    def _varies_with_board(self) -> bool:
+        return _BOARD_PLACEHOLDER in repr(self._merged)
+
+    @cached_property
+    def _merged(self) -> dict[str, Any]:
+        case = _merge(self.case_layers)
+        merged = _merge((*self.case_layers, *self.target_layers))
+        own = _merge(self.target_layers)
+        if "model" in own and "model" in case:
+            merged |= {"source_model": case["model"], "source_sha256": case.get("sha256"), "sha256": own.get("sha256")}
+        names = {"case": self.case, "target": self.name}
+        return dict(_substitute(merged, (), lambda name, _at: names.get(name, f"{{{name}}}")))
+
+
+def _merge(layers: tuple[Layer, ...]) -> dict[str, Any]:
+    """A later layer replaces a key, but adds to `env` and to `expect`, where it replaces one check at a time."""
+    merged: dict[str, Any] = {"expect": {}, "env": {}}
+    for layer in layers:
+        for key, value in layer.data.items():
+            if key in _SHARED_KEYS and value is not None:
+                merged[key] = {**merged[key], **value} if key in ("expect", "env") else value
+    merged["expect"] = {
+        check: {} if check in ON_REQUEST and expectation in (None, True, "true") else expectation
+        for check, expectation in merged["expect"].items()
+        if not (check in (*ON_REQUEST, "cpu_ops") and switched_off(expectation))
+    }
+    return merged
+
+
+def _gives(layer: Layer, at: Location) -> bool:
+    value = layer.data.get(str(at[0]))
+    return value is not None and (at[0] not in ("expect", "env") or len(at) == 1 or at[1] in value)
+
+
+def _depends_on_board(value: object) -> bool:
+    return isinstance(value, str) and _BOARD_PLACEHOLDER in value
+
+
+def _substitute(data: Any, at: Location, value_of: Callable[[str, Location], str]) -> Any:
+    if isinstance(data, str):
+        return _PLACEHOLDER.sub(lambda match: value_of(match[1], at), data) if "{" in data else data
+    if isinstance(data, dict):
+        return {key: _substitute(value, (*at, key), value_of) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_substitute(value, (*at, index), value_of) for index, value in enumerate(data)]
+    return data

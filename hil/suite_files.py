@@ -1,0 +1,49 @@
+"""Tells suites from other YAML. The plugin asks before it knows that it is wanted, so this imports nothing heavy."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+_HEAD_BYTES = 256 * 1024
+_SKIPPED_FOLDERS = re.compile(r"\..*|build|dist|node_modules|venv|__pycache__|.*\.egg")
+
+
+def has_suite_name(path: Path) -> bool:
+    return path.name.startswith("test_") and path.suffix in (".yaml", ".yml")
+
+
+def looks_like_suite(path: Path) -> bool:
+    """Other tools have `test_*.yaml` files too. Asks for little, so that a suite with a typo still gets its error."""
+    text = _head(path)
+    return b"tflite" in text or b"delegates" in text or (b"cases" in text and (b"targets" in text or b"model" in text))
+
+
+def looks_like_inventory(folder: Path) -> bool:
+    """Other tools have a `boards` folder too."""
+    texts = (_head(file) for pattern in ("*.yaml", "*.yml") for file in folder.glob(pattern))
+    return any(re.search(rb"\bboards\W?\s*:", text) and b"soc" in text for text in texts)
+
+
+def find_suites(paths: Iterable[Path]) -> list[Path]:
+    return sorted({found for path in paths for found in suites_under(path)})
+
+
+def suites_under(path: Path) -> Iterator[Path]:
+    if path.is_file() and path.suffix in (".yaml", ".yml") and looks_like_suite(path):
+        yield path
+    for folder, subfolders, names in os.walk(path):
+        subfolders[:] = (
+            [] if "pyvenv.cfg" in names else [name for name in subfolders if not _SKIPPED_FOLDERS.fullmatch(name)]
+        )
+        files = (Path(folder, name) for name in names if name.startswith("test_"))
+        yield from (file for file in files if has_suite_name(file) and looks_like_suite(file))
+
+
+def _head(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            # Without its NULs, UTF-16 reads as ASCII.
+            return file.read(_HEAD_BYTES).replace(b"\0", b"").lower()
+    except OSError:
+        return b""
