@@ -20,6 +20,7 @@ def boot(modules: "list[str]", workdir: str, digest: str) -> None:
         return _say("unwritable", f"{error.errno} {workdir}: {error.strerror}")
     _say("ready")
     sys.path.insert(0, folder)
+    sys.dont_write_bytecode = False  # or each job that needs a wheel would spend a second compiling numpy
     from hil.agent.server import serve
 
     return serve(workdir)

@@ -22,6 +22,8 @@ from hil.protocol.codec import decode, encode
 from hil.protocol.files import Blob
 from hil.protocol.job import Job
 from hil.protocol.wire import Message, pack
+from hil.runtime.engines.wheel import find_wheel
+from hil.runtime.errors import LibraryError
 
 _SHELL_OUTPUT_LIMIT = 16 << 20
 _BIG_REPLY = 1 << 20
@@ -31,9 +33,11 @@ def serve(workdir: str) -> None:
     with suppress(HostGone):
         link = Link()
         link.send("hello", fingerprint=encode(survey.fingerprint()), boot_id=survey.boot_id(), stamp=_own_stamp())
-        _preload()
+        settings = link.receive()
+        with link.beating(settings["beat_s"]):
+            _preload(settings["preload_wheel"])
         prepare_for_children()
-        Server(link, workdir, link.receive()).serve()
+        Server(link, workdir, settings).serve()
     os._exit(0)  # the kernel drops the lock, and kills what hangs on a lifeline
 
 
@@ -41,11 +45,15 @@ def _own_stamp() -> Optional[str]:
     return processes.stamp_of(os.getpid())
 
 
-def _preload() -> None:
+def _preload(wheel: bool) -> None:
     """Import once here what every child would otherwise import for itself."""
     for module in tasks.MODULES.values():
         with suppress(ImportError):  # a job that needs it will say so
             import_module(module)
+    if wheel:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or numpy starts threads
+        with suppress(LibraryError):
+            find_wheel()
     gc.collect()
     gc.freeze()  # so that a child's collector does not touch, and thereby copy, these pages
 

@@ -17,9 +17,11 @@ from hil.lab.identity import identity
 from hil.lab.inventory import Inventory, single_board
 from hil.lab.leased import LeasedSession, named
 from hil.lab.profiles import HOST
+from hil.lab.remote.driver import AgentDriver
 from hil.lab.schema import BoardConfig
 from hil.lab.session import Session
 from hil.lab.station import Station
+from hil.lab.transports.local import LocalTransport
 from hil.places import cache_dir
 
 QUEUE_TIMEOUT_S = 1800.0
@@ -159,7 +161,8 @@ def host_session() -> Session:
 
 @cache
 def _host_session(folder: Path, _pid: int) -> Session:
-    station = Station(single_board(HOST, BoardConfig(soc=HOST, local=True, workdir=str(folder / "reference-agent"))))
+    board = single_board(HOST, BoardConfig(soc=HOST, local=True, workdir=str(folder / "reference-agent")))
+    station = Station(board, AgentDriver(board, LocalTransport(), preload_wheel=True))
     atexit.register(station.close)
     return LeasedSession(station, [])
 

@@ -17,7 +17,7 @@ from hil.protocol.board import BoardInfo
 
 
 class Station:
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, driver: Driver | None = None) -> None:
         config = board.config
         self.board = board
         self.console: Console | None = None  # open, and so only during a lease
@@ -26,7 +26,7 @@ class Station:
         self.last_boot_id: str | None = None
         self._broker = _broker(board)
         self.ssh = config.ssh
-        self._driver = None if self._broker else _driver(board, config.ssh)
+        self._driver = None if self._broker else driver or _driver(board, config.ssh)
 
     @property
     def driver(self) -> Driver:

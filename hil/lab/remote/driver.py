@@ -52,8 +52,10 @@ class _Reply:
 
 
 class AgentDriver:
-    def __init__(self, board: Board, transport: Transport) -> None:
-        self._board, self._transport = board, transport
+    """`preload_wheel` trades the agent's small size for quick jobs without a C library. It suits only the host."""
+
+    def __init__(self, board: Board, transport: Transport, *, preload_wheel: bool = False) -> None:
+        self._board, self._transport, self._preload_wheel = board, transport, preload_wheel
         self._connection: Connection | None = None
         self._hello = Message("hello", {"stamp": None})
         self._fingerprint = Fingerprint()
@@ -132,6 +134,7 @@ class AgentDriver:
         config, profile = self._board.config, self._board.profile
         is_real = self._board.is_a_device and profile.recognises(self._fingerprint.compatible)
         return {
+            "preload_wheel": self._preload_wheel,
             "cache_bytes": config.cache_mb << 20,
             # Every user of a real board meets at one lock, whatever their workdir.
             "lock": _MACHINE_LOCK if is_real else None,
