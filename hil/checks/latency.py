@@ -23,7 +23,7 @@ from hil.text import count
 
 _Limit = Annotated[float, Field(gt=0)] | None
 _ONE_READING = 1.25  # start-up and the first invoke happen once, so they have no interval
-_WIDEST = 1.25  # with no limit to meet, a wider interval than this is no measurement
+_WIDEST = 1.1  # with no limit to meet, a median this far above its interval's low end is no measurement
 _SPEEDUP = "speed-up over the CPU"
 
 
@@ -59,7 +59,10 @@ def judge(expectation: Expectation, seen: Observation) -> Verdict:
     state = board_state(seen, taken.mixed_cores)
     if not taken.samples_ms or (expectation.min_speedup_over_cpu and not taken.cpu_samples_ms):
         return Verdict("inconclusive", "the timings were not collected", details=state)
-    figures = figures_of(taken)
+    if taken.of_medians and (expectation.max_p95_ms or expectation.max_p99_ms):
+        cause = Cause("unsupported", "This board gives no single timings.", "Remove max_p95_ms and max_p99_ms.")
+        return Verdict("fail", "p95 and p99 were not collected", (cause,), state)
+    figures = _figures(taken)
     comparisons = list(_compare(expectation, taken))
     details = (
         *(comparison.text for comparison in comparisons),
@@ -70,17 +73,17 @@ def judge(expectation: Expectation, seen: Observation) -> Verdict:
     return replace(_decide(comparisons, taken, figures, seen.evidence.placement), details=details, figures=figures)
 
 
-def figures_of(taken: LatencyMeasurement) -> dict[str, float]:
+def _figures(taken: LatencyMeasurement) -> dict[str, float]:
     middle = series_interval(taken.samples_ms)
     figures = {
         "median_ms": middle.value,
         "median_low_ms": middle.low,
         "median_high_ms": middle.high,
-        "p95_ms": quantile(taken.samples_ms, 0.95),
-        "p99_ms": quantile(taken.samples_ms, 0.99),
         "startup_ms": taken.startup_ms,
         "first_invoke_ms": taken.first_invoke_ms,
     }
+    if not taken.of_medians:
+        figures |= {f"p{rank}_ms": quantile(taken.samples_ms, rank / 100) for rank in (2, 10, 95, 99)}
     if taken.cpu_samples_ms:
         figures["speedup_over_cpu"] = _ratio(series_interval(taken.cpu_samples_ms).value, middle.value)
     if taken.contention is not None:
@@ -91,10 +94,9 @@ def figures_of(taken: LatencyMeasurement) -> dict[str, float]:
 def _decide(
     comparisons: list[_Comparison], taken: LatencyMeasurement, figures: dict[str, float], placement: Placement | None
 ) -> Verdict:
-    found = (
-        "median {median_ms:.4g} ms (95%: {median_low_ms:.4g} to {median_high_ms:.4g}), "
-        "p95 {p95_ms:.4g} ms, p99 {p99_ms:.4g} ms"
-    ).format_map(figures)
+    found = "median {median_ms:.4g} ms (95%: {median_low_ms:.4g} to {median_high_ms:.4g})".format_map(figures)
+    if "p95_ms" in figures:
+        found += ", p95 {p95_ms:.4g} ms, p99 {p99_ms:.4g} ms".format_map(figures)
     if "speedup_over_cpu" in figures:
         found += f", {figures['speedup_over_cpu']:.2f}x the CPU"
     if len(taken.samples_ms) < MIN_VALUES:
@@ -103,7 +105,7 @@ def _decide(
         return Verdict("fail", "; ".join(comparison.text for comparison in missed), _causes(missed, placement))
     if unsettled := [comparison.text for comparison in comparisons if not comparison.met]:
         return Verdict("inconclusive", f"too noisy to judge: {'; '.join(unsettled)}")
-    wide = figures["median_high_ms"] > figures["median_low_ms"] * _WIDEST
+    wide = figures["median_ms"] > figures["median_low_ms"] * _WIDEST
     if not comparisons and (wide or is_disturbed(taken.contention)):
         return Verdict("inconclusive", f"too noisy: {found}; waiting for a core: {share(taken.contention)}")
     return Verdict("pass", found)

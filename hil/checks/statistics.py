@@ -67,22 +67,40 @@ def undisturbed(time_ms: float, contention: float | None) -> float:
 
 
 def latency_change(before: Mapping[str, float], after: Mapping[str, float]) -> Change:
-    """Compare the figures of two `latency` verdicts."""
+    """Compare the figures of two `latency` verdicts.
+
+    The fastest invokes are the ones that noise missed, so they repeat from run to run far better than the median
+    does, and show a small change first. The medians show a change that spares the fastest.
+    """
     if not (before.get("median_ms") and after.get("median_ms")):
         return "inconclusive"
-    if _clearly_slower(after, before):
+    old, new = _Run.of(before), _Run.of(after)
+    if new.is_clearly_slower_than(old):
         return "regressed"
-    if _clearly_slower(before, after):
+    if old.is_clearly_slower_than(new):
         return "improved"
-    old, new = _median_of(before), _median_of(after)
-    steady = new.high <= old.low * _WIDEST_FOR_SAME and not is_disturbed(before.get("contention"))
-    return "same" if steady and new.value <= old.value * RUN_TO_RUN else "inconclusive"
+    alike = new.fastest.value <= old.fastest.value * RUN_TO_RUN and new.median.low <= old.median.high * RUN_TO_RUN
+    steady = new.fastest.high <= old.fastest.low * _WIDEST_FOR_SAME and not is_disturbed(old.contention)
+    return "same" if alike and steady else "inconclusive"
 
 
-def _median_of(figures: Mapping[str, float]) -> Interval:
-    value = figures["median_ms"]
-    return Interval(figures.get("median_low_ms", value), value, figures.get("median_high_ms", value))
+@dataclass(frozen=True)
+class _Run:
+    median: Interval
+    fastest: Interval
+    contention: float | None
 
+    @classmethod
+    def of(cls, figures: Mapping[str, float]) -> "_Run":
+        value = figures["median_ms"]
+        middle = Interval(figures.get("median_low_ms", value), value, figures.get("median_high_ms", value))
+        known = "p2_ms" in figures and "p10_ms" in figures
+        fastest = Interval(figures["p2_ms"], figures["p2_ms"], figures["p10_ms"]) if known else middle
+        return cls(middle, fastest, figures.get("contention"))
 
-def _clearly_slower(slow: Mapping[str, float], fast: Mapping[str, float]) -> bool:
-    return undisturbed(_median_of(slow).low, slow.get("contention")) > _median_of(fast).high * RUN_TO_RUN
+    def is_clearly_slower_than(self, other: "_Run") -> bool:
+        def beyond(mine: Interval, theirs: Interval) -> bool:
+            return undisturbed(mine.low, self.contention) > theirs.high * RUN_TO_RUN
+
+        also_in_the_middle = self.median.value > other.median.low * RUN_TO_RUN
+        return beyond(self.median, other.median) or (beyond(self.fastest, other.fastest) and also_in_the_middle)

@@ -77,3 +77,4 @@ class LatencyMeasurement:
     cpu_contention: Optional[float] = None
     startup_contention: Optional[float] = None  # up to the end of the first invoke
     mixed_cores: bool = False
+    of_medians: bool = False  # each sample is the median of many invokes, so the samples have no tail

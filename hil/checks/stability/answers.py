@@ -11,7 +11,7 @@ def wrong_answers(taken: StabilityMeasurement, max_steps: int, max_rel: float) -
         one for one in taken.differences if one.size is None or one.size > (max_steps if one.integer else max_rel)
     ]
     for stage in taken.stages:
-        if taken.freeze and taken.freeze.stage == stage and stage != "together":
+        if taken.freeze and taken.freeze.stage == stage:
             return _frozen(f"From {taken.freeze.where} on, different inputs gave the same output.")
         if changed := [one for one in beyond if one.stage == stage]:
             if not taken.responds and stage == "reload":
@@ -50,7 +50,8 @@ def _changed(changed: list[Difference]) -> Cause:
         )
     if first.size is None:
         return Cause("output-nan", f"For the same input, {evidence[0]}.", _TO_VENDOR, evidence)
-    tolerance = f"{'max_steps' if first.integer else 'max_rel'}: {first.size * (1 if first.integer else 1.01):.3g}"
+    worst = max(one.size or 0.0 for one in changed if one.integer == first.integer)
+    tolerance = f"max_steps: {worst:.0f}" if first.integer else f"max_rel: {worst * 1.01:.3g}"
     remedy = f"If the delegate is known not to repeat itself exactly, `{tolerance}` allows this. {_TO_VENDOR}"
     return Cause("output-drift", f"For the same input, {evidence[0]}.", remedy, evidence)
 

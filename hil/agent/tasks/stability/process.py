@@ -1,0 +1,57 @@
+"""What this process holds, and a way to keep its cores busy."""
+
+import ctypes
+import gc
+import hashlib
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hil.agent.sensors import read
+from hil.protocol.stability import Usage
+
+_RUNAWAY_KIB = 256 * 1024
+_RUNAWAY_DESCRIPTORS = 256
+_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # glibc only
+
+
+def usage(count: int) -> Usage:
+    resident_pages = int((read("/proc/self/statm") or "0 0").split()[1])
+    return Usage(count, resident_pages * os.sysconf("SC_PAGE_SIZE") // 1024, len(os.listdir("/proc/self/fd")))
+
+
+def settled_usage(count: int) -> Usage:
+    """Without what Python and the allocator merely have not given back yet."""
+    gc.collect()
+    if _malloc_trim:
+        _malloc_trim(ctypes.c_size_t(0))
+    return usage(count)
+
+
+def is_runaway(earlier: Usage, now: Usage) -> bool:
+    """The leak is beyond doubt, and going on would take the board down with it."""
+    return (
+        now.memory_kib - earlier.memory_kib > _RUNAWAY_KIB
+        or now.descriptors - earlier.descriptors > _RUNAWAY_DESCRIPTORS
+    )
+
+
+@contextmanager
+def busy_cores() -> Iterator[None]:
+    """Threads, so that they cannot outlive the job. Hashing a large buffer runs without the interpreter's lock."""
+    done, block = threading.Event(), bytes(1 << 20)
+
+    def burn() -> None:
+        while not done.is_set():
+            hashlib.sha256(block)
+
+    threads = [threading.Thread(target=burn, daemon=True) for _ in os.sched_getaffinity(0)]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        for thread in threads:
+            thread.join()

@@ -1,0 +1,59 @@
+"""Time each thread count on fresh interpreters, in interleaved rounds."""
+
+from typing import cast
+
+from hil.agent.sensors import Sensors
+from hil.agent.tasks import Progress
+from hil.agent.tasks.loaded import load
+from hil.agent.tasks.meter import Meter, median, thread_ids, time_invokes, usable_cores
+from hil.protocol.job import Job
+from hil.protocol.timing import ThreadRound, ThreadScalingMeasurement, ThreadScalingTask, is_disturbed
+
+_MIN_RUNS = 3
+_ROUNDS_TO_SEE_THREADS = 3
+
+
+def run(job: Job, progress: Progress) -> None:
+    task = cast(ThreadScalingTask, job.task)
+    cores = usable_cores()
+    counts = [count for count in task.threads if count <= cores]
+    # This one gives the placement, and pays for whatever a process does only once.
+    with load(job, progress, threads=max(counts, default=1)) as loaded:
+        loaded.write(job.samples[0])
+        loaded.first_invoke()
+    rounds: list[ThreadRound] = []
+    quiet = 0
+    for number in range(2 * task.rounds if len(counts) > 1 else 0):
+        # Alternating the order cancels a machine that is steadily getting faster or slower.
+        latest = [_measure(job, progress, number, count) for count in (counts[::-1] if number % 2 else counts)]
+        rounds += latest
+        quiet += not any(is_disturbed(one.contention) for one in latest)
+        hopeless = number + 1 == task.rounds and not quiet
+        threadless = number + 1 == _ROUNDS_TO_SEE_THREADS and not any(map(_used_threads, rounds))
+        if quiet == task.rounds or hopeless or threadless:
+            break
+    progress.report(measurement=ThreadScalingMeasurement(tuple(rounds), cores, Sensors().mixed_cores()))
+
+
+def _used_threads(one: ThreadRound) -> bool:
+    return bool(one.threads_started) or (one.worker_share or 0.0) > 0.01
+
+
+def _measure(job: Job, progress: Progress, number: int, threads: int) -> ThreadRound:
+    before = thread_ids()
+    with load(job, progress, threads=threads, report=False) as loaded:
+        loaded.write(job.samples[0])
+        loaded.first_invoke()
+        progress.phase("invoke")
+        meter = Meter()
+        taken_ms = time_invokes(loaded, job.samples[0], progress, _MIN_RUNS, cast(ThreadScalingTask, job.task).round_s)
+        reading = meter.read()
+        return ThreadRound(
+            round=number,
+            threads=threads,
+            median_ms=median(taken_ms),
+            cpu_over_wall=reading.cpu_s / reading.wall_s,
+            threads_started=len(thread_ids() - before),
+            worker_share=reading.worker_cpu_s / reading.cpu_s if reading.cpu_s else 0.0,
+            contention=reading.contention,
+        )
