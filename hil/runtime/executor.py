@@ -4,7 +4,7 @@ import math
 import weakref
 from collections.abc import Sequence
 from ctypes import memmove
-from typing import Optional
+from typing import Optional, Union
 
 from hil.model import Model
 from hil.runtime import abi
@@ -17,7 +17,7 @@ from hil.runtime.errors import DelegateError, InvalidArgumentError, TfLiteError
 from hil.runtime.graph import Graph, Tensor
 from hil.runtime.hooks import Fence, Probe
 from hil.runtime.library import Library
-from hil.runtime.order import explain_refusal
+from hil.runtime.order import explaining_refusal
 from hil.runtime.placement import Ledger
 from hil.runtime.profiler import Profiler
 from hil.runtime.strings import unpack_strings
@@ -84,11 +84,8 @@ class Executor:
         self._borrowed.append(delegate)
         if isinstance(delegate, WheelXnnpack):
             self._apply_wheel_xnnpack(name, delegate)
-            return
-        if not isinstance(self.engine, WheelEngine) or self.engine.takes_delegates:
-            self._apply_native(name, delegate, exclude_nodes, subgraph)
         else:
-            raise needs_c_library("apply a delegate after XNNPACK")
+            self._apply_native(name, delegate, exclude_nodes, subgraph)
 
     def _apply_wheel_xnnpack(self, name: str, delegate: WheelXnnpack) -> None:
         if not isinstance(self.engine, WheelEngine):
@@ -105,16 +102,13 @@ class Executor:
             hidden = {*exclude_nodes, *self.model.subgraphs[subgraph].constant_producers(exclude_nodes)}
             fence = Fence(name, delegate.pointer, self.graphs[subgraph], hidden)
             self._borrowed.append(fence)
-        try:
-            with self.ledger.applying(name, delegate.pointer):
-                self._modify_graph((fence or delegate).pointer, fence)
-        except TfLiteError as error:
-            explanation = explain_refusal(name, delegate, error, self.ledger, subgraph)
-            raise (type(error)(explanation, error.status) if explanation else error) from None
+        explaining = explaining_refusal(name, delegate.pointer, self.ledger, subgraph)
+        with explaining, self.ledger.applying(name, delegate.pointer):
+            self._modify_graph((fence or delegate).pointer, fence)
         if fence and (taken := sorted(fence.hidden.intersection(self.ledger.nodes_of(name, subgraph)))):
             raise DelegateError(f"exclude_nodes cannot work on {name}: it ignores the fence, and took nodes {taken}.")
 
-    def _modify_graph(self, pointer: int, hook: "Probe | Fence | None") -> None:
+    def _modify_graph(self, pointer: int, hook: Union[Probe, Fence, None]) -> None:
         try:
             self.engine.modify_graph(pointer)
         finally:

@@ -10,6 +10,7 @@ from hil.runtime.abi import TfLiteCustomAllocation, text
 from hil.runtime.errors import LibraryError
 from hil.runtime.native import PathLike, bind, open_library
 
+WHEEL = "wheel"
 HOW_TO_GET_ONE = (
     "Install a TFLite C library (libtensorflow-lite.so.2.* or libtensorflowlite_c.so), or name one with the board's "
     "`library:` or TFLITE_LIBRARY_PATH; docs/runtime.md says where to get one."
@@ -79,12 +80,15 @@ class Library:
 
 
 def find_library(named: Optional[PathLike] = None) -> Optional[Library]:
-    """The library named here or by TFLITE_LIBRARY_PATH, which must load; else the newest installed one, if any."""
+    """The library named here or by TFLITE_LIBRARY_PATH, which must load; else the newest installed one.
+
+    None leaves the work to the wheel engine: there is no library, or the name is "wheel".
+    """
     if named is not None:
-        return _open(os.fspath(named))
+        return _named(os.fspath(named))
     if from_environment := os.environ.get("TFLITE_LIBRARY_PATH"):
         try:
-            return _open(from_environment)
+            return _named(from_environment)
         except LibraryError as error:
             raise LibraryError(f"{error} (named by TFLITE_LIBRARY_PATH)") from None
     return _search(os.environ.get("LD_LIBRARY_PATH", ""))[0]
@@ -93,6 +97,10 @@ def find_library(named: Optional[PathLike] = None) -> Optional[Library]:
 def rejected_libraries() -> tuple[str, ...]:
     """Why the search passed over each file that it could not use."""
     return _search(os.environ.get("LD_LIBRARY_PATH", ""))[1]
+
+
+def _named(name: str) -> Optional[Library]:
+    return None if name == WHEEL else _open(name)
 
 
 @cache

@@ -1,9 +1,9 @@
-"""Explains the two ways in which TFLite refuses a delegate that needs static shapes, before it even asks it."""
+"""TFLite can refuse a delegate that needs static shapes before it even asks it, and says little about why."""
 
-from typing import Optional
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from hil.runtime import abi
-from hil.runtime.delegates import NativeDelegate
 from hil.runtime.errors import TfLiteError
 from hil.runtime.placement import Ledger
 
@@ -14,19 +14,32 @@ def mentions_unresolved_op(message: str) -> bool:
     return any(words in message for words in _UNRESOLVED)
 
 
-def explain_refusal(
-    name: str, delegate: NativeDelegate, error: TfLiteError, ledger: Ledger, entry: int
-) -> Optional[str]:
-    """TFLite's message with the reason added, or None when the delegate failed for a reason of its own."""
-    if abi.TfLiteDelegate.from_address(delegate.pointer).flags & abi.FLAG_ALLOW_DYNAMIC_TENSORS:
-        return None
-    message = str(error)
-    # After a rollback the unresolved op comes last, behind the real failure.
-    if message.startswith(_UNRESOLVED) and (ops := ", ".join(ledger.unresolved_ops(entry))):
-        return (
-            f"{message}\n{name} needs static shapes, so TFLite prepares every op before applying it, and nothing has "
-            f"supplied {ops} by then. If another delegate does, put that one before {name}."
-        )
-    if error.status in (abi.APPLICATION_ERROR, None) and message.endswith("without a message.") and ledger.is_dynamic():
-        return f"{name} only supports static-sized tensors, and this graph has dynamic-sized tensors."
-    return None
+def mentions_rollback(message: str) -> bool:
+    return "Restored original execution plan" in message
+
+
+@contextmanager
+def explaining_refusal(name: str, delegate: int, ledger: Ledger, entry: int) -> Iterator[None]:
+    """Around applying a delegate: adds the reason to the error, unless the delegate failed for one of its own."""
+    static = not abi.TfLiteDelegate.from_address(delegate).flags & abi.FLAG_ALLOW_DYNAMIC_TENSORS
+    # Read beforehand, since a rollback also leaves ops unresolved.
+    unresolved = ledger.unresolved_ops(entry) if static else ()
+    try:
+        yield
+    except TfLiteError as error:
+        message = str(error)
+        if unresolved and mentions_unresolved_op(message):
+            error.args = (
+                f"{message}\n{name} needs static shapes, so TFLite prepares every op before applying it, and nothing "
+                f"has supplied {', '.join(unresolved)} by then. If another delegate does, put that one before {name}.",
+            )
+        elif static and _is_silent_refusal(error) and ledger.is_dynamic():
+            error.args = (f"{name} only supports static-sized tensors, and this graph has dynamic-sized tensors.",)
+        raise
+
+
+def _is_silent_refusal(error: TfLiteError) -> bool:
+    """The wheels do not pass the status on."""
+    if error.status is None:
+        return "Node number" not in str(error) and not mentions_rollback(str(error))
+    return error.status == abi.APPLICATION_ERROR

@@ -17,6 +17,7 @@ from hil.runtime.engines.wheel import needs_c_library
 from hil.runtime.errors import InvalidArgumentError, TfLiteError
 from hil.runtime.executor import Executor
 from hil.runtime.library import Library
+from hil.runtime.order import mentions_rollback
 
 # The option that turns on a delegate's cache, for those that tell cached graphs apart by `model_token`.
 _TOKEN_CACHES = {"qnn": "cache_dir", "gpu": "serialization_dir"}
@@ -73,7 +74,7 @@ class Chain:
             executor.apply(spec.name, delegate, spec.exclude_nodes, entry)
         except TfLiteError as error:
             lost = [name for name in had_nodes if not ledger.partitions_of(name)]
-            for name in ledger.applied if lost or error.status == abi.DELEGATE_ERROR else ():
+            for name in ledger.applied if lost or mentions_rollback(str(error)) else ():
                 self._outcomes[name] = replace(self._outcomes[name], state="undone")
             self._fail(spec, DelegateOutcome(spec.name, "failed", error.status, str(error)))
             raise

@@ -58,6 +58,7 @@ class VxCache:
     def keep(self) -> None:
         with suppress(FileNotFoundError):
             if os.path.getsize(self.path):
+                os.utime(self.path)  # the board's cache evicts what was used longest ago
                 os.replace(self.path, self._lasting)
 
     def discard(self) -> None:

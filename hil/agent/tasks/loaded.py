@@ -1,8 +1,10 @@
 """A job's model, loaded and ready to invoke. Every task starts here."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from time import perf_counter
 from typing import Optional
 
 from hil.agent.tasks import Progress
@@ -106,12 +108,19 @@ class Loaded:
         if status := self._invoke():
             self.interpreter.engine.fail(status)
 
-    def first_invoke(self) -> None:
+    def timed_invoke(self) -> float:
+        """In milliseconds."""
+        start = perf_counter()
+        self.invoke()
+        return (perf_counter() - start) * 1000
+
+    def first_invoke(self) -> float:
         """Some delegates compile here, so it has its own deadline, and an optional one can still be dropped."""
         while True:
             self._progress.phase("first-invoke", self._job.first_invoke_timeout_s)
             try:
-                self._blamed(self.invoke)
+                with self._blaming_delegates():
+                    milliseconds = self.timed_invoke()
                 break
             except Rebuild:
                 sample, self._sample = self._sample, ()
@@ -120,6 +129,7 @@ class Loaded:
                     self.write(sample)
         self._chain.keep_caches()
         self._report(placement=self.placement())
+        return milliseconds
 
     def placement(self) -> Placement:
         return self.interpreter.ledger.placement(self.entry.subgraph)
@@ -144,7 +154,8 @@ class Loaded:
                 self._delegate()
                 self._progress.phase("allocate")
                 self._report(unresolved_ops=self.interpreter.ledger.unresolved_ops(self.entry.subgraph))
-                self._blamed(self.interpreter.allocate, self.entry.subgraph)
+                with self._blaming_delegates():
+                    self.interpreter.allocate(self.entry.subgraph)
             except Rebuild:
                 self._report(delegates=self._chain.outcomes)
                 self._progress.phase("load")
@@ -179,10 +190,11 @@ class Loaded:
             finally:
                 self._report(delegates=self._chain.outcomes)
 
-    def _blamed(self, step: Callable[..., None], *arguments: object) -> None:
-        """Do a step, and put its failure down to the delegate whose kernel TFLite names."""
+    @contextmanager
+    def _blaming_delegates(self) -> Iterator[None]:
+        """Puts a failure down to the delegate whose kernel TFLite names."""
         try:
-            step(*arguments)
+            yield
         except TfLiteError as error:
             try:
                 self._chain.blame(self.interpreter, error)
@@ -219,4 +231,4 @@ def _describe(library: Optional[Library]) -> Engine:
     if library:
         return Engine("c", library.version, library.path)
     wheel = find_wheel()
-    return Engine("wheel", str(wheel.__version__), wheel.__name__.replace("_", "-"))
+    return Engine("wheel", str(wheel.__version__), wheel.interpreter._interpreter_wrapper.__file__)

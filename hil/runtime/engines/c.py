@@ -76,6 +76,7 @@ class CEngine:
         else:
             runner = self._runner(subgraph)
             self._call(self._library.SignatureRunnerAllocateTensors, runner)
+        self._messages.clear()  # until now, what a delegate said while it was applied could explain a failure
 
     def invoker(self, subgraph: int) -> Callable[[], int]:
         handle = self._runner(subgraph) if subgraph else self._handle
@@ -130,7 +131,6 @@ class CEngine:
             )
 
     def _call(self, function: Callable[..., int], *arguments: object) -> None:
-        self._messages.clear()
         if status := function(*arguments):
             self.fail(status)
 

@@ -45,7 +45,7 @@ class WheelEngine:
         """With `xnnpack`, call `apply_xnnpack` after the other delegates and before allocating."""
         package = find_wheel()
         self._threads = threads if threads and threads > 0 else 1
-        self.takes_delegates = True
+        self._takes_delegates = True
         self._reported = ""
         resolvers = package.interpreter.OpResolverType
         try:
@@ -61,6 +61,7 @@ class WheelEngine:
             raise TfLiteError(_lines(str(error))) from None
 
     def modify_graph(self, delegate: int) -> None:
+        self._refuse_after_xnnpack()
         try:
             self._call("ModifyGraphWithDelegate", delegate)
         except TfLiteError as error:
@@ -68,7 +69,8 @@ class WheelEngine:
 
     def apply_xnnpack(self, threads: int) -> None:
         """A wheel applies XNNPACK when it first allocates, with the interpreter's thread count of that moment."""
-        self.takes_delegates = False
+        self._refuse_after_xnnpack()
+        self._takes_delegates = False
         self._call("SetNumThreads", max(threads, 1))
         messages = self._messages_of("AllocateTensors")
         self._call("SetNumThreads", self._threads)
@@ -104,6 +106,10 @@ class WheelEngine:
 
     def close(self) -> None:
         self._interpreter = None
+
+    def _refuse_after_xnnpack(self) -> None:
+        if not self._takes_delegates:
+            raise needs_c_library("apply a delegate after XNNPACK")
 
     def _call(self, method: str, *arguments: object) -> Any:
         # No local holds the native object, or a traceback could keep it alive after its delegates are gone.
