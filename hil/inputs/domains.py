@@ -21,6 +21,8 @@ class Domain:
     guessed: bool = False  # the file gives no range, so the search may try others
 
 
+POST_PROCESS = "TFLite_Detection_PostProcess"  # gives boxes, classes, scores and their count
+
 _SMALL_COUNT = Domain(1, 9, whole=True)
 _SIZE = Domain(1, 4, whole=True)
 _OFFSET = Domain(0, 1, whole=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hil.inputs.arrays import Array, numpy_type, to_input
+from hil.inputs.arrays import Array, numpy_type, to_array, to_input
 from hil.inputs.domains import Domain
 from hil.inputs.slots import Slot
 from hil.protocol.files import InputTensor, Sample
@@ -19,7 +19,7 @@ GUESSED_SPANS = ((-1, 1), (0, 1), (-1, 1), (0, 255))
 _CELLS = (2, 3, 4, 6, 8, 12, 16, 32)
 _CHANNELS = 4  # an axis this short is not a direction in space or time
 _FINE_NOISE = 0.04
-_NUDGE_STEPS = 2
+_NUDGE_STEPS = 3
 
 
 class Candidate(NamedTuple):
@@ -37,11 +37,21 @@ class Generator:
     def is_quantised(self) -> bool:
         return any(domain.step for domain in self.domains)
 
-    def sample(self, candidate: Candidate, nudged: bool = False) -> Sample:
-        """`nudged` moves every quantised value by a step or two, which changes how each layer rounds."""
-        return tuple(self.tensor(slot, candidate, nudged) for slot in self.slots)
+    def sample(self, candidate: Candidate) -> Sample:
+        return tuple(self.tensor(slot, candidate) for slot in self.slots)
 
-    def tensor(self, slot: Slot, candidate: Candidate, nudged: bool = False) -> InputTensor:
+    def nudged(self, sample: Sample, variant: int) -> Sample:
+        """Every quantised value moved by a step or two, which changes how each layer rounds."""
+        random = np.random.default_rng([self.seed, variant])
+        moved = list(sample)
+        for position, (tensor, domain) in enumerate(zip(sample, self.domains, strict=True)):
+            if domain.step:
+                steps = random.integers(-_NUDGE_STEPS, _NUDGE_STEPS, tensor.shape, endpoint=True)
+                values = np.clip(to_array(tensor) + domain.step * steps, domain.low, domain.high)
+                moved[position] = to_input(np.asarray(values), tensor.dtype)
+        return tuple(moved)
+
+    def tensor(self, slot: Slot, candidate: Candidate) -> InputTensor:
         random = np.random.default_rng([self.seed, *candidate, slot.position])
         domain = self.domains[slot.position]
         if domain.guessed:
@@ -51,10 +61,8 @@ class Generator:
             values = random.integers(int(domain.low), int(domain.high), slot.shape, endpoint=True)
         else:
             values = _signal(random, slot.shape, domain, bold=candidate.round == 0)
-        if nudged and domain.step:
-            values = values + domain.step * random.integers(-_NUDGE_STEPS, _NUDGE_STEPS, slot.shape, endpoint=True)
-        if numpy_type(slot.dtype).kind in "iu":
-            values = np.clip(np.rint(values.astype(np.float64)), domain.low, domain.high)
+            if numpy_type(slot.dtype).kind in "iu":
+                values = np.clip(np.rint(values.astype(np.float64)), domain.low, domain.high)
         return to_input(np.asarray(values), slot.dtype, f"random {self.seed}.{candidate.round}.{candidate.number}")
 
 

@@ -10,12 +10,12 @@ from hil.errors import UsageError
 from hil.inputs import choices
 from hil.inputs.arrays import numpy_type, quantise, real_values, to_array, to_input
 from hil.inputs.config import InputsConfig
-from hil.inputs.domains import domains
+from hil.inputs.domains import POST_PROCESS, domains
 from hil.inputs.files import MAX_BYTES, read_inputs
 from hil.inputs.patterns import Candidate, Generator
 from hil.inputs.search import RunReference, first_distinct, search
 from hil.inputs.slots import Slot, by_position, fit_shape, fit_type, input_slots, pair_by_name
-from hil.model import Model
+from hil.model import Entry, Model, Subgraph
 from hil.protocol.files import InputTensor, Sample
 from hil.text import count
 
@@ -28,7 +28,8 @@ def make_samples(
     size = sum(math.prod(slot.shape) * numpy_type(slot.dtype).itemsize for slot in slots)
     if size * (1 if config.files else config.random) > MAX_BYTES:
         raise UsageError(f"{model.name}: its inputs would take over {MAX_BYTES >> 20} MiB. Use fewer or smaller ones.")
-    graph = model.subgraphs[model.entry(signature).subgraph]
+    entry = model.entry(signature)
+    graph = model.subgraphs[entry.subgraph]
     generator = Generator(slots, domains(graph, slots, by_position(config.range, slots, "inputs.range")), config.seed)
     if config.files:
         return tuple(
@@ -41,11 +42,17 @@ def make_samples(
     chosen = choices.recall(path, config.random)
     if chosen is None:
         first = first_distinct(generator, config.random)
-        chosen = search(generator, first, run_reference)
+        chosen = search(generator, first, run_reference, _ordered_outputs(graph, entry))
         if chosen is None:
             return tuple(first.values())
         choices.remember(path, chosen)
     return tuple(map(generator.sample, chosen))
+
+
+def _ordered_outputs(graph: Subgraph, entry: Entry) -> list[int]:
+    """Detections change places at the slightest nudge. Only their scores, which are sorted, show a response."""
+    lists = {tensor for op in graph.operators if op.name == POST_PROCESS for tensor in op.outputs[:2]}
+    return [position for position, tensor in enumerate(entry.outputs) if tensor.index not in lists]
 
 
 def samples_from_arrays(inputs: Any, model: Model, signature: str | None = None) -> tuple[Sample, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hil.inputs.arrays import Array, real_values, to_array
-from hil.inputs.patterns import GUESSED_SPANS, Candidate, Generator
+from hil.inputs.patterns import Candidate, Generator
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import OutputTensor, Sample
 
@@ -14,11 +14,14 @@ RunReference = Callable[[tuple[Sample, ...]], Evidence]
 
 _ROUND_SAMPLES = 32
 _ROUND_BYTES = 4 << 20
-_FEATURES = 2048  # elements of each output that the search looks at
+_FEATURES = 1024  # elements of each output that the search looks at
 # The merit that ends the search after each round. Pixel values of 0 to 255 overflow many models, so the last round
 # is only for those that have hardly moved.
-_ENOUGH = (0.2, 0.2, 0.01, 0.0)
-_UNSTEADINESS_COST = 4
+_ENOUGH = (0.1, 0.1, 0.01, 0.0)
+_SWING_COST = 4
+_NAN_COST = 10
+_OVERTURNED = 0.75
+_MOST_NUDGES = 8
 
 
 def first_distinct(generator: Generator, count: int) -> dict[Candidate, Sample]:
@@ -34,67 +37,87 @@ def first_distinct(generator: Generator, count: int) -> dict[Candidate, Sample]:
     return dict([*distinct.values(), *repeats][:count])
 
 
-def search(generator: Generator, first: dict[Candidate, Sample], run: RunReference) -> list[Candidate] | None:
-    """As many candidates as `first` holds. None when the reference does not run."""
+def search(
+    generator: Generator, first: dict[Candidate, Sample], run: RunReference, watched: Sequence[int]
+) -> list[Candidate] | None:
+    """As many candidates as `first` holds, judged by the `watched` outputs. None when the reference does not run."""
     size = sum(tensor.data.size for tensor in next(iter(first.values())))
     round_samples = max(4, min(_ROUND_SAMPLES, _ROUND_BYTES // max(size, 1)))
-    candidates: list[Candidate] = []
-    answers: list[Array] = []
-    nudged_answers: list[Array] = []
+    pool = _Pool(generator, run, watched)
     chosen = None
-    for round_number in range(len(GUESSED_SPANS)):
-        new = [Candidate(round_number, number) for number in range(round_samples)] if round_number else list(first)
-        plain = nudged = _answers(run, [first.get(each) or generator.sample(each) for each in new])
-        if plain and generator.is_quantised:
-            nudged = _answers(run, [generator.sample(each, nudged=True) for each in new])
-        if not plain or not nudged:
+    for round_number, enough in enumerate(_ENOUGH):
+        new = (Candidate(round_number, number) for number in range(round_samples))
+        try:
+            pool.add({each: generator.sample(each) for each in new} if round_number else first)
+        except _NoAnswer:
             break
-        candidates += new
-        answers += plain
-        nudged_answers += nudged
-        picks, merit = _pick(np.stack(answers), np.stack(nudged_answers), len(first))
-        chosen = [candidates[pick] for pick in sorted(picks)]
-        if merit >= _ENOUGH[round_number] or len(first) == 1:
+        chosen, merit = pool.pick(len(first))
+        if merit >= enough or len(first) == 1:
             break
     return chosen
 
 
-def _answers(run: RunReference, samples: Sequence[Sample]) -> list[Array]:
-    """For each sample, an array of outputs by features."""
-    evidence = run(tuple(samples))
-    if evidence.status != "ok" or len(evidence.outputs) != len(samples) or not all(evidence.outputs):
-        return []
-    return [np.stack([_features(tensor) for tensor in outputs]) for outputs in evidence.outputs]
+class _NoAnswer(Exception):
+    pass
+
+
+class _Pool:
+    def __init__(self, generator: Generator, run: RunReference, watched: Sequence[int]) -> None:
+        self._generator, self._run, self._watched = generator, run, watched
+        self._candidates: list[Candidate] = []
+        self._answers = self._swings = np.empty((0, len(watched), _FEATURES))
+
+    def add(self, samples: dict[Candidate, Sample]) -> None:
+        answers = self._answer(list(samples.values()))
+        swings = np.zeros_like(answers)
+        for variant in range(_MOST_NUDGES if self._generator.is_quantised else 0):
+            nudged = self._answer([self._generator.nudged(sample, variant) for sample in samples.values()])
+            swings = np.fmax(swings, np.abs(nudged - answers))
+            # Where a nudge can overturn an answer, a saturated output hides how near the edge it is: try more.
+            if _size(swings, _reach(answers)).max() < _OVERTURNED:
+                break
+        self._candidates += samples
+        self._answers = np.concatenate([self._answers, answers])
+        self._swings = np.concatenate([self._swings, swings])
+
+    def pick(self, count: int) -> tuple[list[Candidate], float]:
+        """Takes the candidate farthest from those taken, again and again. Gives the least merit of the first few."""
+        answers, reach = np.nan_to_num(self._answers), _reach(self._answers)
+        cost = _SWING_COST * _size(self._swings, reach) + _NAN_COST * np.isnan(self._answers).any(axis=(1, 2))
+        nearest = _size(answers - answers.mean(axis=0), reach)
+        merits: dict[int, float] = {}
+        for _ in range(count):
+            merit = nearest - cost
+            merit[list(merits)] = -np.inf
+            pick = int(merit.argmax())
+            distance = _size(answers - answers[pick], reach)
+            nearest = np.minimum(nearest, distance) if merits else distance
+            merits[pick] = float(merit[pick])
+        return [self._candidates[pick] for pick in sorted(merits)], min(list(merits.values())[:4])
+
+    def _answer(self, samples: list[Sample]) -> Array:
+        """By sample, output and feature."""
+        evidence = self._run(tuple(samples))
+        if evidence.status != "ok" or not self._watched:
+            raise _NoAnswer
+        return np.array([[_features(outputs[position]) for position in self._watched] for outputs in evidence.outputs])
+
+
+def _reach(answers: Array) -> Array:
+    return np.asarray(np.maximum(np.nan_to_num(np.abs(answers)).max(axis=(0, 2)), np.finfo(np.float32).tiny))
+
+
+def _size(differences: Array, reach: Array) -> Array:
+    """For each sample, the largest difference as a part of the output's reach, averaged over the outputs."""
+    return np.asarray((np.abs(differences).max(axis=2) / reach).mean(axis=1))
 
 
 def _features(tensor: OutputTensor) -> Array:
     stored = to_array(tensor).ravel()
     if tensor.dtype == "string":
         stored = np.array([zlib.crc32(item) for item in stored])
-    values = real_values(stored, tensor.scale, tensor.zero_point).ravel()
-    if values.size > _FEATURES:
-        values = values[np.random.default_rng(0).integers(values.size, size=_FEATURES)]
-    return np.resize(values, _FEATURES)
-
-
-def _pick(answers: Array, nudged: Array, count: int) -> tuple[list[int], float]:
-    """Take the candidate farthest from those taken, again and again. Gives the least merit among the first few."""
-    unusable = ~np.isfinite(answers).all(axis=(1, 2))
-    answers, nudged = (np.nan_to_num(each, posinf=0, neginf=0) for each in (answers, nudged))
-    reach = np.maximum(np.abs(answers).max(axis=(0, 2)), np.finfo(np.float32).tiny)
-
-    def distances(other: Array) -> Array:
-        return np.asarray((np.abs(answers - other).max(axis=2) / reach).mean(axis=1))
-
-    cost = _UNSTEADINESS_COST * distances(nudged) + 10 * unusable
-    nearest = distances(np.median(answers, axis=0))
-    picks: list[int] = []
-    merits = []
-    for _ in range(count):
-        merit = nearest - cost
-        merit[picks] = -np.inf
-        pick = int(merit.argmax())
-        merits.append(float(merit[pick]))
-        nearest = np.minimum(nearest, distances(answers[pick])) if picks else distances(answers[pick])
-        picks.append(pick)
-    return picks, min(merits[:4])
+    if stored.size > _FEATURES:
+        stored = stored[np.random.default_rng(0).integers(stored.size, size=_FEATURES)]
+    values = np.zeros(_FEATURES)
+    values[: stored.size] = real_values(stored.real, tensor.scale, tensor.zero_point)
+    return np.where(np.isfinite(values), values, np.nan)

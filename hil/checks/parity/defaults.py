@@ -9,9 +9,11 @@ from hil.inputs.arrays import Array
 
 _FLOAT_PART = 0.01  # of the largest value nearby, which leaves room for half precision
 _SMALLEST_NEIGHBOURHOOD = 32
+_LARGE = 1024  # among this many values, a few stray further
 _MOST_OF_RANGE = 0.25
 _FLOAT_LOG_ODDS = 0.1
 _MOST_LOG_ODDS = 1.5
+_MOST_LOGIT_STEPS = 10
 _FLOAT_PROBABILITY = 1e-3
 
 
@@ -29,7 +31,8 @@ def allowed_errors(output: Output, sample: int) -> Array:
         return _probability_limit(output, expected, output.got[sample])
     widest = max(_MOST_OF_RANGE * (output.bounds[1] - output.bounds[0]), output.rounding)
     if output.origin.layers or output.step:
-        return np.asarray(np.minimum((output.origin.layers + 1) * _unit(output, expected), widest))
+        steps = (output.origin.layers + 1) * (2 if expected.size >= _LARGE else 1)
+        return np.asarray(np.minimum(steps * _unit(output, expected), widest))
     return np.minimum(_FLOAT_PART * _nearby_peak(output, expected), widest)
 
 
@@ -64,9 +67,10 @@ def _probability_limit(output: Output, expected: Array, got: Array) -> Array:
     origin = output.origin
     shift = _FLOAT_LOG_ODDS
     if origin.layers:
-        shift = min((origin.layers + 1) * origin.op_input_step or math.inf, _MOST_LOG_ODDS)
+        most = max(_MOST_LOG_ODDS, _MOST_LOGIT_STEPS * origin.op_input_step)
+        shift = min((origin.layers + 1) * origin.op_input_step or most, most)
     margin = max(output.step, _FLOAT_PROBABILITY * output.peak)
     direction = np.where(got > expected, 1.0, -1.0)
     start = np.clip(expected + direction * margin / 2, 0, 1)
-    scaled = start * np.exp(direction * shift)
+    scaled = start * np.exp(direction * min(shift, 30))
     return np.asarray(np.abs(scaled / (scaled + 1 - start) - expected) + margin)

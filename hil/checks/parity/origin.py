@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hil.inputs.domains import MOVES_FIRST
+from hil.inputs.domains import MOVES_FIRST, POST_PROCESS
 from hil.inputs.slots import quantisation
 from hil.model import Model, Operator, Subgraph
-
-POST_PROCESS = "TFLite_Detection_PostProcess"
 
 _EXACT_OPS = MOVES_FIRST | {"DEQUANTIZE", "CONCATENATION", "PACK", "PAD", "SPLIT", "SPLIT_V", "MAX_POOL_2D", "ARG_MAX"}
 _COARSE_TYPES = ("int8", "uint8", "int4", "uint4", "int2")

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from hil.checks.observation import Observation
-from hil.checks.parity.origin import POST_PROCESS, Origin, origins
+from hil.checks.parity.origin import Origin, origins
 from hil.diagnosis.cause import Cause, Code
 from hil.inputs.arrays import Array, real_values, to_array
+from hil.inputs.domains import POST_PROCESS
 from hil.inputs.slots import Slot, output_slots, pair_by_name
 from hil.protocol.files import Outputs, OutputTensor
 from hil.text import count, printable
@@ -39,7 +40,8 @@ class Output:
     exact: bool = False  # strings, flags and plain integers
 
     def __str__(self) -> str:
-        return f"output '{printable(self.slot.name)}'" if self.slot.name else f"output {self.slot.position}"
+        name = self.slot.name  # converters join the names of fused ops into very long ones
+        return f"output '{printable(name)}'" if 0 < len(name) <= 60 else f"output {self.slot.position}"
 
     @property
     def is_box_list(self) -> bool:
