@@ -11,9 +11,10 @@ import serial
 from hil.errors import LabFault
 from hil.lab.console.config import SerialConfig
 
-KEPT_CHARACTERS = 4 << 20
+KEPT_CHARACTERS = 1 << 20
 _POLL_S = 0.02
 _REOPEN_S = 0.3
+_BATCH = 1 << 16
 
 
 class Capture:
@@ -82,7 +83,7 @@ class Capture:
 
     def _open(self) -> serial.SerialBase:
         # Two readers of one device would each get half of the text.
-        return serial.serial_for_url(self._config.url, self._config.baud, timeout=_POLL_S, exclusive=True)
+        return serial.serial_for_url(self._config.url, self._config.baud, timeout=5, exclusive=True)
 
     def _disconnect(self) -> None:
         port, self._port = self._port, None
@@ -95,12 +96,19 @@ class Capture:
 
     def _read(self) -> None:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        while not self._stopping.is_set():
+        while not self._stopping.wait(_POLL_S):
+            data = bytearray()
             try:
-                self._port = self._port or self._open()
-                self._append(decoder.decode(self._port.read(4096)))
+                port = self._port = self._port or self._open()
+                # Ask for no more than is there: a read that fails halfway would lose the board's last words.
+                while len(data) < _BATCH and (waiting := port.in_waiting):
+                    data += (chunk := port.read(waiting))
+                    if len(chunk) < waiting:  # how RFC 2217 shows the end of its connection
+                        raise serial.SerialException
             except OSError:  # a USB adapter that is powered by the board vanishes with it
                 self._disconnect()
+            self._append(decoder.decode(data))
+            if not self._port:
                 self._stopping.wait(_REOPEN_S)
 
     def _append(self, text: str) -> None:
