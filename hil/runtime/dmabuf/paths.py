@@ -184,19 +184,19 @@ def _custom_allocation(
 ) -> Binding:
     executor, size = request.executor, request.size
 
-    def point_at(index: int) -> None:
-        if executor.tensor(request.tensor).struct.data != memory[index].address:
-            executor.set_custom_allocation(request.tensor, memory[index].address, size, owner=memory)
-            executor.allocate()
+    def point_at(index: int, owner: object = None) -> None:
+        executor.set_custom_allocation(request.tensor, memory[index].address, size, owner)
+        executor.allocate()
 
     @contextmanager
     def use(index: int) -> Iterator[None]:
-        point_at(index)
+        if executor.tensor(request.tensor).struct.data != memory[index].address:
+            point_at(index)
         # Either way the CPU may be what touches the memory.
         with slots[index].buffer.synced(READ | WRITE):
             yield
 
-    point_at(0)
+    point_at(0, owner=memory)
     return Binding(slots, size, use, delegate)
 
 
