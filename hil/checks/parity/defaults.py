@@ -7,10 +7,15 @@ import numpy as np
 from hil.checks.parity.outputs import Output
 from hil.inputs.arrays import Array
 
-_FLOAT_PART = 0.01  # of the largest value nearby, which leaves room for half precision
+# Parts of the largest value nearby, which leave room for half precision.
+_FLOAT_PART_PER_OP = 0.0015
+_MOST_FLOAT_PART = 0.01
 _SMALLEST_NEIGHBOURHOOD = 32
 _LARGE = 1024  # among this many values, a few stray further
 _MOST_OF_RANGE = 0.25
+_MOST_OFFSET = 0.75  # steps
+_FEWEST_FOR_OFFSET = 16
+_ONE_SIDED = 0.9
 _FLOAT_LOG_ODDS = 0.1
 _MOST_LOG_ODDS = 1.5
 _MOST_LOGIT_STEPS = 10
@@ -33,7 +38,8 @@ def allowed_errors(output: Output, sample: int) -> Array:
     if output.origin.layers or output.step:
         steps = (output.origin.layers + 1) * (2 if expected.size >= _LARGE else 1)
         return np.asarray(np.minimum(steps * _unit(output, expected), widest))
-    return np.minimum(_FLOAT_PART * _nearby_peak(output, expected), widest)
+    part = min((output.origin.depth + 1) * _FLOAT_PART_PER_OP, _MOST_FLOAT_PART)
+    return np.minimum(part * _nearby_peak(output, expected), widest)
 
 
 def allowed_typical_error(output: Output, sample: int) -> Array | None:
@@ -42,6 +48,23 @@ def allowed_typical_error(output: Output, sample: int) -> Array | None:
     if output.exact or is_probability(output) or not output.origin.layers or expected.size < _SMALLEST_NEIGHBOURHOOD:
         return None
     return (math.sqrt(output.origin.layers) + 1) * _unit(output, expected)
+
+
+def offset(output: Output) -> tuple[float, float]:
+    """The mean error over all samples, if it is one that the values share, and its limit.
+
+    Rounding down instead of to the nearest shifts the mean by half a step. A whole step is a wrong zero point or bias.
+    """
+    signed = np.concatenate(
+        [(got - expected).ravel() for got, expected in zip(output.got, output.expected, strict=True)]
+    )
+    limit = _MOST_OFFSET * (output.step or output.peak / 255)
+    if output.exact or signed.size < _FEWEST_FOR_OFFSET or (output.step and output.peak > 256 * output.step):
+        return 0.0, limit
+    mean = float(signed.mean())
+    # A softmax sums to 1 whatever its logits are, so its errors must cancel.
+    shared = output.origin.op == "SOFTMAX" or (np.sign(signed) == np.sign(mean)).mean() >= _ONE_SIDED
+    return mean if shared else 0.0, limit
 
 
 def _unit(output: Output, expected: Array) -> Array:

@@ -44,6 +44,11 @@ def default_reading(output: Output) -> Reading:
         fix: dict[str, float] = {}
     else:
         fix = {"max_steps": max(steps_off(output))} if output.step else {"max_abs": round_up(largest_error(output))}
+    offset, limit = defaults.offset(output)
+    if max(loads) <= 1 < load(abs(offset), limit):
+        side = "high" if offset > 0 else "low"
+        text = f"too {side} by {_size(output, abs(offset))} on average (default limit {_size(output, limit)})"
+        return Reading(text, [load(abs(offset), limit)] * len(loads), fix)
     return Reading(texts[worst(loads)], loads, fix)
 
 
@@ -77,7 +82,7 @@ def _root_mean_square(values: Array) -> float:
 def _size(output: Output, amount: float) -> str:
     if not output.step:
         return f"{amount:.3g}"
-    steps = round(amount / output.step, 1)
+    steps = round(amount / output.step, 2 if amount < output.step else 1)
     return f"{steps:g} step{'' if steps == 1 else 's'}"
 
 

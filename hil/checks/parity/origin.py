@@ -20,11 +20,13 @@ class Origin:
     port: int = 0  # which of that op's outputs
     step: float = 0.0  # of the quantised tensor, when the output is a DEQUANTIZE of one
     op_input_step: float = 0.0
-    layers: int = 0  # that round to a quantisation step, on the longest path to the output
+    depth: int = 0  # ops on the longest path to the output
+    layers: int = 0  # the same, of the ops that round to a quantisation step
     coarse: bool = False  # whether any of them works in 8 bits or fewer
 
 
 class _Rounding(NamedTuple):
+    depth: int = 0
     layers: int = 0
     coarse: bool = False
 
@@ -37,7 +39,8 @@ def origins(model: Model, signature: str | None) -> list[Origin]:
     for op in graph.operators:
         before = [rounding.get(tensor, _Rounding()) for tensor in op.inputs] or [_Rounding()]
         own = _own_rounding(model, graph, op)
-        after = _Rounding(max(before).layers + own.layers, own.coarse or any(each.coarse for each in before))
+        depths, layers, coarse = zip(*before, strict=True)
+        after = _Rounding(max(depths) + own.depth, max(layers) + own.layers, any(coarse) or own.coarse)
         rounding.update(dict.fromkeys(op.outputs, after))
     return [_origin(graph, producers, each.index, rounding.get(each.index, _Rounding())) for each in entry.outputs]
 
@@ -48,12 +51,10 @@ def _own_rounding(model: Model, graph: Subgraph, op: Operator) -> _Rounding:
     tensors = list(graph.tensors_at(op.inputs + op.outputs))
     tensors += [each for call in op.calls for index in model.reachable(call) for each in model.subgraphs[index].tensors]
     quantised = [tensor for tensor in tensors if "int" in tensor.dtype and (tensor.scales or tensor.block_size)]
-    if not quantised:
-        return _Rounding()
-    hidden = op.custom or op.calls or op.name.endswith(_RECURRENT)
+    depth = _HIDDEN_LAYERS if op.custom or op.calls or op.name.endswith(_RECURRENT) else 1
     # 8-bit weights are exact between 16-bit activations. Between floats, the kernel quantises its input to match.
     activations = [tensor for tensor in quantised if not tensor.is_constant] or quantised
-    return _Rounding(_HIDDEN_LAYERS if hidden else 1, any(tensor.dtype in _COARSE_TYPES for tensor in activations))
+    return _Rounding(depth, depth if quantised else 0, any(tensor.dtype in _COARSE_TYPES for tensor in activations))
 
 
 def _origin(graph: Subgraph, producers: dict[int, Operator], tensor: int, rounding: _Rounding) -> Origin:
@@ -69,4 +70,4 @@ def _origin(graph: Subgraph, producers: dict[int, Operator], tensor: int, roundi
         if op.name == "DEQUANTIZE":
             step = step or source_step
         tensor = source
-    return Origin(step=step, layers=rounding.layers, coarse=rounding.coarse)
+    return Origin("", 0, step, 0.0, *rounding)
