@@ -9,10 +9,10 @@ import sys
 _BUNDLES_KEPT = 3
 
 
-def boot(modules: "list[str]", workdir: str, digest: str) -> None:
+def boot(modules: "list[str]", workdir: "str | None", digest: str) -> None:
     if missing := [name for name in modules if not _importable(name)]:
         return _say("missing", " ".join(missing))
-    workdir = os.path.abspath(os.path.expanduser(workdir))
+    workdir = os.path.abspath(os.path.expanduser(workdir or _default_workdir()))
     folder = os.path.join(workdir, "bundles", digest)
     try:
         _install(folder, digest)
@@ -31,6 +31,20 @@ def bundle_digest(files: "dict[str, str]") -> str:
     import json
 
     return hashlib.sha256(json.dumps(files, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def _default_workdir() -> str:
+    """In the home folder, unless that is read-only, as it is on many images."""
+    usual = os.path.expanduser("~/.cache/tflite-hil/board")
+    for folder in (usual, f"/tmp/tflite-hil-{os.geteuid()}"):
+        try:
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+        except OSError:
+            continue
+        # Code runs from there, so a folder that somebody else has put in /tmp will not do.
+        if os.access(folder, os.W_OK) and (folder == usual or os.lstat(folder).st_uid == os.geteuid()):
+            return folder
+    return usual
 
 
 def _say(word: str, detail: str = "") -> None:

@@ -14,8 +14,10 @@ from hil.agent.logs import BoundedLog
 from hil.agent.tasks import execute
 from hil.errors import HilError
 from hil.protocol.codec import encode
-from hil.protocol.evidence import Evidence
+from hil.protocol.evidence import DelegateOutcome, Engine, Evidence
+from hil.protocol.files import OutputTensor
 from hil.protocol.job import Job
+from hil.protocol.placement import CpuNode, DelegatedNodes, Placement
 from hil.protocol.wire import Message, Parts, Reader, WireError, pack
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -29,6 +31,14 @@ def _report(name: str, value: Any) -> bytes:
     parts = Parts()
     encoded = encode(Evidence(**{name: value}), parts.put)[name]
     return pack("report", parts, name=name, value=encoded)
+
+
+def rehearse() -> None:
+    """The codec studies each type when it first meets it. Done in the agent, that is spared every child."""
+    _report("engine", Engine("", "", ""))
+    _report("delegates", (DelegateOutcome("", "applied"),))
+    _report("placement", Placement(0, (DelegatedNodes("", "", (), 0),), (CpuNode(0, ""),)))
+    _report("outputs", ((OutputTensor("", "", (), b""),),))
 
 
 class ChildProgress:

@@ -35,7 +35,8 @@ class Link:
         self.patience_s = 600.0  # how long the host may be silent
         self._reader = Reader()
         self._heard = time.monotonic()
-        self._sending = self._interruptible = False
+        self._sending = False
+        self._waiting_until: Optional[float] = None
         signal.signal(signal.SIGALRM, self._beat)
 
     @property
@@ -90,17 +91,19 @@ class Link:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
     @contextmanager
-    def interruptible(self) -> Iterator[None]:
-        """For a long wait that does not use the link: HostGone may be raised at any point in it."""
-        self._interruptible = True
+    def interruptible(self, deadline: float = float("inf")) -> Iterator[None]:
+        """For a long wait that does not use the link. At any beat it may end with HostGone or TimeoutError."""
+        self._waiting_until = deadline
         try:
             yield
         finally:
-            self._interruptible = False
+            self._waiting_until = None
 
     def _beat(self, *_: object) -> None:
-        if self._interruptible:
+        if self._waiting_until is not None:
             self.listen()
+            if time.monotonic() >= self._waiting_until:
+                raise TimeoutError
         if not self._sending:
             with suppress(HostGone):  # not here, which may be in the middle of cleaning up
                 self.send("beat")

@@ -8,8 +8,6 @@ from typing import Optional
 
 from hil.agent.link import Link, Refusal
 
-_RETRY_S = 0.02
-
 
 class BoardLock:
     def __init__(self, link: Link) -> None:
@@ -39,14 +37,12 @@ class BoardLock:
             self._descriptor = None
 
     def _wait(self, descriptor: int, deadline: float) -> None:
-        pause_s = _RETRY_S / 32  # mostly the last holder's release is only just behind
-        while True:
-            with suppress(BlockingIOError):
-                return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if time.monotonic() >= deadline:
-                raise Refusal("busy", os.pread(descriptor, 512, 0).decode(errors="replace").strip())
-            self._link.listen(pause_s)
-            pause_s = min(2 * pause_s, _RETRY_S)
+        try:
+            # Blocking, so that the kernel hands it over before its last holder can ask again.
+            with self._link.interruptible(deadline):
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        except TimeoutError:
+            raise Refusal("busy", os.pread(descriptor, 512, 0).decode(errors="replace").strip()) from None
 
 
 def _open_for_everyone(path: str) -> int:

@@ -19,6 +19,7 @@ REQUIRED = {
     "json": "python3-json",
     "math": "python3-core",
     "mmap": "python3-mmap",
+    "operator": "python3-core",
     "os": "python3-core",
     "re": "python3-core",
     "select": "python3-core",

@@ -11,7 +11,7 @@ from typing import Any, Optional
 
 from hil.agent import processes, survey, tasks
 from hil.agent.child import LIBC, Child, prepare_for_children
-from hil.agent.job import DISK_FULL, JobRun
+from hil.agent.job import DISK_FULL, JobRun, rehearse
 from hil.agent.link import HostGone, Link, Refusal
 from hil.agent.lock import BoardLock
 from hil.agent.logs import BoundedLog, KernelLog
@@ -50,6 +50,7 @@ def _preload(wheel: bool) -> None:
     for module in tasks.MODULES.values():
         with suppress(ImportError):  # a job that needs it will say so
             import_module(module)
+    rehearse()
     if wheel:
         os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or numpy starts threads
         with suppress(LibraryError):
@@ -144,7 +145,7 @@ class Server:
 
     def _hashes(self, job: Job, run: JobRun) -> dict[str, Optional[str]]:
         engine = run.reports["engine"]["value"] if "engine" in run.reports else None
-        library = job.library or (engine and engine["library"])
+        library = job.library if isinstance(job.library, Blob) or not engine else engine["library"]
         return {
             "library": survey.sha256_of(library) if library else None,
             **{f"delegate:{spec.name}": survey.sha256_of(spec.library) for spec in job.delegates if spec.library},

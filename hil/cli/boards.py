@@ -17,7 +17,7 @@ from hil.lab import leases, quarantine, queue
 from hil.lab.board import Board
 from hil.lab.faults import NoAccess
 from hil.lab.identity import identity
-from hil.lab.inventory import Inventory, load_inventory
+from hil.lab.inventory import project_inventory
 from hil.lab.lab import HELD_VARIABLE, QUEUE_TIMEOUT_S, Lab, held_variable
 from hil.lab.leased import named
 from hil.lab.transports.ssh_config import SshConfig
@@ -25,7 +25,7 @@ from hil.text import printable, table
 
 command = typer.Typer(help="Show who holds each board and how it is; hold, quarantine or release one.")
 
-Boards = Annotated[Path | None, typer.Option("--boards", help="Inventory file or folder. Default: boards/.")]
+Boards = Annotated[Path | None, typer.Option("--boards", help="Inventory file or folder. Default: boards/, if any.")]
 Name = Annotated[str, typer.Argument(metavar="BOARD")]
 Wait = Annotated[float, typer.Option("--wait", min=0, metavar="SECONDS", help="How long to queue for the board.")]
 
@@ -41,7 +41,7 @@ def default(context: typer.Context, boards: Boards = None, board: BoardName = No
 @command.command("list")
 def show(boards: Boards = None, board: BoardName = None, as_json: Json = False) -> None:
     """Show each board's state, holder and health, without touching it. This is the default."""
-    inventory, wanted = _inventory(boards), queue.wanted()
+    inventory, wanted = project_inventory(boards), queue.wanted()
     states = [_state(one, wanted) for one in ([inventory.board(board)] if board else inventory.boards.values())]
     rows = [("BOARD", "SOC", "VIA", "TAGS", "STATE", "DETAIL"), *map(_row, states)]
     finish(Exit.GOOD, as_json=as_json, data={"boards": states}, lines=table(rows))
@@ -56,7 +56,7 @@ def hold(
     as_json: Json = False,
 ) -> None:
     """Keep a board to yourself while a command, such as a reflash, runs here. Then trust its new host key."""
-    inventory = _inventory(boards)
+    inventory = project_inventory(boards)
     board, purpose = inventory.board(name), f"hil boards hold: {os.path.basename(argv[0])}"
     with closing(Lab(inventory, wait)) as lab, lab.reserve([board], purpose), lab.attend(board, purpose) as station:
         station.free_console()
@@ -71,7 +71,7 @@ def hold(
 @command.command()
 def trust(name: Name, boards: Boards = None, as_json: Json = False) -> None:
     """Accept the host key that a board has now."""
-    inventory = _inventory(boards)
+    inventory = project_inventory(boards)
     board = inventory.board(name)
     if board.config.labgrid:
         with closing(Lab(inventory)) as lab, lab.reserve([board], "trust"), lab.attend(board, "trust") as station:
@@ -92,7 +92,7 @@ def bar(
     as_json: Json = False,
 ) -> None:
     """Keep a board out of use until it is released."""
-    board = _inventory(boards).board(name)
+    board = project_inventory(boards).board(name)
     quarantine.impose(board, reason, by_hand=True)
     finish(Exit.GOOD, as_json=as_json, data=_state(board, queue.wanted()), lines=[f"{name} is quarantined: {reason}"])
 
@@ -100,14 +100,10 @@ def bar(
 @command.command()
 def release(name: Name, boards: Boards = None, as_json: Json = False) -> None:
     """End a board's quarantine."""
-    board = _inventory(boards).board(name)
+    board = project_inventory(boards).board(name)
     line = f"{name} is back in use" if quarantine.of(board) else f"{name} was not quarantined"
     quarantine.lift(board, by_hand=True)
     finish(Exit.GOOD, as_json=as_json, data=_state(board, queue.wanted()), lines=[line])
-
-
-def _inventory(path: Path | None) -> Inventory:
-    return load_inventory(path or (Path("boards") if Path("boards").is_dir() else None))
 
 
 def _state(board: Board, wanted: list[str]) -> dict[str, Any]:

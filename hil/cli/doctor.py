@@ -3,27 +3,23 @@
 from contextlib import closing
 from dataclasses import asdict
 from multiprocessing.pool import ThreadPool
-from typing import Annotated
 
-import typer
-
-from hil.cli.common import BoardName, Boards, Exit, Json, finish
+from hil.cli.boards import Boards, Wait
+from hil.cli.common import BoardName, Exit, Json, finish
 from hil.config.secrets import redact
 from hil.errors import LabFault
 from hil.lab import quarantine
 from hil.lab.board import Board
 from hil.lab.doctor import Finding, examine
 from hil.lab.faults import BoardBusy
-from hil.lab.inventory import Inventory, load_inventory
+from hil.lab.inventory import Inventory, project_inventory
 from hil.lab.lab import Lab
 from hil.text import table
-
-Wait = Annotated[float, typer.Option("--wait", min=0, metavar="SECONDS", help="How long to wait for a busy board.")]
 
 
 def command(boards: Boards = None, board: BoardName = None, wait: Wait = 60, as_json: Json = False) -> None:
     """Check each board, and say how to mend what is wrong."""
-    inventory = load_inventory(boards)
+    inventory = project_inventory(boards)
     chosen = [inventory.board(board)] if board else list(inventory.boards.values())
     # Its threads are daemons, so Ctrl-C does not wait for them.
     with ThreadPool(min(len(chosen), 16)) as pool:

@@ -13,7 +13,7 @@ from hil.lab.profiles import HOST, Profile, built_in
 from hil.lab.schema import BoardConfig, InventoryConfig, ProfileConfig
 from hil.text import did_you_mean
 
-__all__ = ["Board", "Inventory", "load_inventory"]
+__all__ = ["Board", "Inventory", "load_inventory", "project_inventory", "single_board"]
 
 Config = TypeVar("Config", BoardConfig, ProfileConfig)
 _MAX_LINEAGE = 32
@@ -63,6 +63,11 @@ def load_inventory(path: Path | None) -> Inventory:
     profiles = {**built_in(), **{name: _profile((name,), profile_entries) for name in profile_entries}}
     boards = {name: _board(name, *entry, profiles) for name, entry in board_entries.items()}
     return Inventory(boards, profiles, path)
+
+
+def project_inventory(path: Path | None) -> Inventory:
+    """For commands about the lab as a whole: without a path, the folder that pytest would read, if there is one."""
+    return load_inventory(path or (Path("boards") if Path("boards").is_dir() else None))
 
 
 def single_board(name: str, config: BoardConfig) -> Board:

@@ -100,7 +100,9 @@ class Lab:
             self._admit(session)
             try:
                 yield session
-            except Exception as error:  # Ctrl-C, which is not one, does not wait for a reboot
+            except (KeyboardInterrupt, SystemExit, GeneratorExit):
+                raise  # without waiting for a reboot; the next lease will see to the board
+            except BaseException as error:
                 session.note(error)
                 self._see_to(session)
                 raise

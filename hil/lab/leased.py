@@ -58,6 +58,7 @@ class LeasedSession:
                 self._seen_to = self._look_into(fault, info)
                 raise self._seen_to from None
             station.verify()
+            self._recovery = None  # whatever it found, the board works now
             if station.driver.boot_id() != station.last_boot_id:
                 self.faults_met.append(named(self.board, "it rebooted while it was idle"))
             evidence = _completed(evidence, station.info(evidence.board), station.console_since(self._mark))
@@ -73,7 +74,7 @@ class LeasedSession:
         with self._watched():
             self.station.driver.put(Path(local), str(remote))
 
-    def note(self, error: Exception) -> None:
+    def note(self, error: BaseException) -> None:
         if isinstance(error, LabFault) and error is not self._seen_to:
             self.fault = error
 

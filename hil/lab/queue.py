@@ -1,5 +1,6 @@
 """Who waits for which boards. A ticket is a file that lists them, and a named pipe that wakes its owner."""
 
+import errno
 import os
 import select
 import stat
@@ -65,8 +66,9 @@ def _ring(ticket: Path, sound: bytes) -> bool:
     """A pipe that nobody reads cannot be opened: its owner is dead, and the ticket is thrown away."""
     try:
         bell = os.open(ticket.with_suffix(".bell"), os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
-    except OSError:
-        _remove(ticket)
+    except OSError as error:
+        if error.errno in (errno.ENXIO, errno.ENOENT):
+            _remove(ticket)
         return False
     with suppress(OSError):
         if sound and stat.S_ISFIFO(os.fstat(bell).st_mode):

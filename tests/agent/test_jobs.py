@@ -174,6 +174,7 @@ def test_the_host_session_runs_on_the_wheel():
     job = known_good_job(host_session().board)
     evidence = host_session().run(job)
     assert (problem_with(job, evidence), evidence.engine.kind) == (None, "wheel")
+    assert evidence.board.fingerprint.hashes["library"]
     assert "numpy" in Path(f"/proc/{agent_pid(host_session())}/maps").read_text()  # imported once, not in each job
     assert "Threads:\t1\n" in host_session().shell("cat /proc/$PPID/status").stdout
 

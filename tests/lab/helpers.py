@@ -64,11 +64,17 @@ def is_running(pid):
 
 
 def eventually(condition, timeout_s=30):
+    """Gives the condition's first true value."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
     return value
+
+
+def hil(*arguments, **options):
+    command = [sys.executable, "-m", "hil.cli", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=100, **options)
 
 
 _CONTROLLER = """

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from hil.agent.bootstrap import _default_workdir
 from hil.errors import LabFault, UsageError
 from hil.lab import quarantine
 from hil.lab.health import known_good_job, problem_with
@@ -224,3 +225,9 @@ def test_detect_gives_the_fingerprint(tmp_path):
         shutil.copy(server.key, Path.home() / ".ssh/id_ed25519")
         soc, fingerprint = detect(f"tester@127.0.0.1:{server.port}")
     assert (soc, fingerprint.machine) == (None, os.uname().machine)
+
+
+def test_the_workdir_is_in_the_home_folder_unless_that_is_read_only(monkeypatch):
+    assert _default_workdir() == str(Path.home() / ".cache/tflite-hil/board")
+    monkeypatch.setenv("HOME", "/proc")
+    assert _default_workdir() == f"/tmp/tflite-hil-{os.geteuid()}"

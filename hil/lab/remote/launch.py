@@ -6,7 +6,6 @@ import os
 import shlex
 import sys
 import time
-from pathlib import Path
 
 from hil.agent.job import DISK_FULL
 from hil.agent.modules import REQUIRED
@@ -47,11 +46,9 @@ def _python(board: Board) -> str:
     return board.config.python or (sys.executable if board.config.local else "python3")
 
 
-def _workdir(board: Board) -> str:
-    default = (
-        cache_dir().absolute() / "boards" / board.name if board.config.local else Path("~/.cache/tflite-hil/board")
-    )
-    return board.config.workdir or str(default)
+def _workdir(board: Board) -> str | None:
+    """None leaves the choice to the board."""
+    return board.config.workdir or (str(cache_dir().absolute() / "boards" / board.name) if board.config.local else None)
 
 
 def _command(board: Board) -> str:

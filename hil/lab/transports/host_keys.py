@@ -42,12 +42,13 @@ class KnownHost(paramiko.MissingHostKeyPolicy):
             with open(self.path, "a+", encoding="utf-8", errors="surrogateescape") as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
                 file.seek(0)
-                lines = file.read().splitlines()
+                text, entry = file.read(), f"{self._name} {key.get_name()} {key.get_base64()}"
                 if self._retrust:
-                    lines = [rest for line in lines if (rest := self._without_this_host(line)) is not None]
-                line = f"{self._name} {key.get_name()} {key.get_base64()}"
-                file.truncate(0)
-                file.write("\n".join(lines if line in lines else [*lines, line]) + "\n")
+                    kept = [rest for line in text.splitlines() if (rest := self._without_this_host(line)) is not None]
+                    file.truncate(0)
+                    file.write("\n".join([*kept, entry]) + "\n")
+                elif entry not in text.splitlines():  # another worker may have been first
+                    file.write(("\n" if text[-1:].strip() else "") + entry + "\n")
         except OSError as error:
             raise NoAccess(
                 f"cannot keep its host key in {self.path} ({error.strerror}). Set ssh.known_hosts."

@@ -1,0 +1,117 @@
+import json
+import sys
+
+from fixtures import standins
+from hil.lab import quarantine
+from hil.lab.doctor import Finding, _files
+from hil.lab.remote.driver import Survey
+from tests.lab.helpers import controller, hil, open_lab, open_session, write_inventory
+
+
+def findings(result):
+    return {
+        board["name"]: {finding["check"]: finding for finding in board["findings"]}
+        for board in json.loads(result.stdout)["boards"]
+    }
+
+
+def problems(found):
+    return {check for check, finding in found.items() if finding["status"] == "problem"}
+
+
+def test_doctor_passes_this_machine_by_default(tmp_path):
+    result = hil("doctor", cwd=tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "gives the right answer" in result.stdout
+    assert "delegate:xnnpack" in result.stdout
+
+
+def test_doctor_gives_a_remedy_for_each_problem(sshd, tmp_path):
+    skels = {"path": str(standins.build("qnn")), "devices": "/dev/null"}
+    (tmp_path / "libQnnHtpV68Skel.so").touch()
+    inventory = write_inventory(
+        tmp_path,
+        good=sshd.board("good"),
+        impostor={"soc": "imx95"},
+        dsp={"soc": "snapdragon", "delegates": {"qnn": skels}, "env": {"ADSP_LIBRARY_PATH": f"/none;{tmp_path}"}},
+        bare={"library": "/none/libtensorflow-lite.so", "serial": str(tmp_path / "ttyUSB9")},
+        wrong={"env": {"STANDIN_FAULT": "wrong"}},
+    )
+    result = hil("doctor", "--boards", inventory, "--json")
+    found = findings(result)
+    assert result.returncode == 1
+    assert {name: problems(one) for name, one in found.items()} == {
+        "good": set(),
+        "impostor": {"soc", "device:neutron", "firmware:neutron", "delegate:neutron"},
+        "dsp": {"soc"},
+        "bare": {"library", "model", "console"},
+        "wrong": {"delegate:npu"},
+    }
+    assert "2.17.1" in found["good"]["library"]["detail"]
+    assert found["dsp"]["skels:qnn"]["status"] == "ok"
+    assert all(found["impostor"][check]["remedy"] for check in problems(found["impostor"]))
+
+
+def test_doctor_tells_a_forbidden_device_from_a_missing_one(tmp_path):
+    with open_lab(tmp_path, a={"soc": "imx8mp"}) as (_, board):
+        survey = Survey({"/dev/galcore": {"/dev/galcore": "r"}}, 1000, False, "", 0)
+        (finding,) = _files(board, "vx", survey, "problem")
+    assert finding == Finding("device:vx", "problem", "no permission to use /dev/galcore", finding.remedy)
+
+
+def test_doctor_lifts_a_quarantine_only_when_the_board_passes(sshd, tmp_path):
+    with open_lab(tmp_path, a=sshd.board("a")) as (lab, board):
+        quarantine.impose(board, "it was off")
+        sshd.down()
+        result = hil("doctor", "--boards", lab.inventory.path, "--json")
+        assert (result.returncode, problems(findings(result)["a"])) == (3, {"connection", "quarantine"})
+        sshd.up()
+        assert hil("doctor", "--boards", lab.inventory.path, "--board", "a").returncode == 0
+        assert quarantine.of(board) is None
+
+
+def test_boards_shows_holder_and_health_and_releases_by_hand(tmp_path):
+    (tmp_path / "boards").mkdir()
+    inventory = write_inventory(tmp_path / "boards", a={"tags": ["evk"]}, b={"simulated": True})
+    assert hil("boards", "quarantine", "b", "--reason", "bent pin", cwd=tmp_path).returncode == 0
+    with controller(inventory) as (other, _):
+        _, a, b = hil("boards", cwd=tmp_path).stdout.splitlines()
+    assert all(part in a for part in ("evk", "leased", f"pid {other.pid}", "another run"))
+    assert all(part in b for part in ("simulated", "quarantined", "bent pin"))
+    assert hil("boards", "--boards", inventory, "release", "b").stdout == "b is back in use\n"
+    listed = json.loads(hil("boards", "list", "--boards", inventory, "--json").stdout)["boards"]
+    assert [(board["state"], board["holder"]) for board in listed] == [("free", None)] * 2
+
+
+def test_hold_keeps_others_out_lets_its_command_in_and_trusts_the_new_key(sshd, tmp_path):
+    with open_session(tmp_path, **sshd.board("a")):
+        inventory = tmp_path / "lab.yaml"
+    doctor = f"{sys.executable} -m hil.cli doctor --boards {inventory} --wait 0"
+    reflash = f"rm {sshd.folder}/host_key; ssh-keygen -q -t ed25519 -N '' -f {sshd.folder}/host_key"
+    script = f"{doctor} || exit 7; HIL_HELD= {doctor} | grep -q 'held by.*hil boards hold' || exit 8; {reflash}"
+    result = hil("boards", "hold", "a", "--boards", inventory, "--json", "--", "sh", "-c", script)
+    assert json.loads(result.stdout)["returncode"] == 0, result.stderr
+    with open_session(tmp_path, **sshd.board("a")) as session:
+        assert session.shell("true").returncode == 0
+
+
+def test_a_failed_command_trusts_nothing_and_trust_does(sshd, tmp_path):
+    inventory = write_inventory(tmp_path, a=sshd.board("a"))
+    assert "trusting SHA256:" in hil("boards", "trust", "a", "--boards", inventory).stdout
+    known = (sshd.folder / "known_hosts").read_text()
+    sshd.change_host_key()
+    assert hil("boards", "hold", "a", "--boards", inventory, "--", "false").returncode == 1
+    assert (sshd.folder / "known_hosts").read_text() == known
+    hil("boards", "trust", "a", "--boards", inventory)
+    (line,) = (sshd.folder / "known_hosts").read_text().splitlines()
+    assert line.split()[2] == (sshd.folder / "host_key.pub").read_text().split()[1]
+
+
+def test_bad_usage_is_one_line(tmp_path):
+    for arguments, message in [
+        (("release", "hots"), "Did you mean 'host'"),
+        (("hold", "host", "--", "/none"), "/none"),
+    ]:
+        result = hil("boards", *arguments, cwd=tmp_path)
+        assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+        assert message in result.stderr
