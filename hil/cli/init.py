@@ -12,7 +12,7 @@ from hil.lab.identify import detect
 from hil.lab.inventory import load_inventory
 from hil.lab.profiles import HOST
 from hil.model import Model
-from hil.runner.adhoc import prepare
+from hil.runner.adhoc import prepare_one_run
 from hil.runner.prepared import open_model
 from hil.runner.reference import host_reference
 from hil.suite.starter import inventory_text, plain_name, suite_text, target_lines
@@ -85,7 +85,7 @@ def _add_suite(plan: _Plan, suite: Path, model: Path, parsed: Model, socs: list[
 
 def _reference_that_works(model: Path) -> str | None:
     """Some custom ops exist only in XNNPACK, and then plain kernels cannot give the reference."""
-    prepared = prepare(load_inventory(None).board(HOST), model=model, inputs={"random": 1})
+    prepared = prepare_one_run(load_inventory(None).board(HOST), model)
     if not any(op.custom for graph in prepared.model.subgraphs for op in graph.operators):
         return None
     job = replace(prepared.source_job, timeout_s=20, first_invoke_timeout_s=20)

@@ -15,7 +15,7 @@ from hil.errors import LabFault
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import InferTask
 from hil.protocol.placement import Placement
-from hil.runner.adhoc import choose_board, hold, prepare
+from hil.runner.adhoc import choose_board, hold, prepare_one_run
 from hil.runner.case import lab_fault
 from hil.runner.judge import Ran, job_failure
 from hil.runner.message import board_label, log_lines
@@ -43,7 +43,7 @@ def command(
         "signature": signature,
         "timeout_s": timeout,
     }
-    prepared = prepare(chosen, model=model, inputs={"random": 1}, **keys)
+    prepared = prepare_one_run(chosen, model, **keys)
     job = replace(prepared.base_job, task=InferTask(timed_runs=runs))
     try:
         with hold(inventory, chosen, f"hil run {model.name}") as bench:

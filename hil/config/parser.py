@@ -64,8 +64,9 @@ def _syntax_hint(lines: list[str]) -> str:
 class _Builder:
     def __init__(self, stream: Iterator[Any]) -> None:
         self._stream = stream
-        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # with their sizes and depths
         self._values = 0
+        self._deepest = 0
 
     def document(self) -> Any:
         data = None
@@ -78,29 +79,31 @@ class _Builder:
         return data
 
     def _node(self, event: Any, depth: int) -> Any:
-        if depth > MAX_DEPTH:
-            raise ParseError(_line(event), f"nested deeper than the limit of {MAX_DEPTH} levels")
         if isinstance(event, events.AliasEvent):
-            return self._alias(event)
-        before = self._values
-        self._count(1, event)
+            return self._alias(event, depth)
+        before, deepest_before, self._deepest = self._values, self._deepest, depth
+        self._count(1, depth, event)
         value: Any
         if isinstance(event, events.ScalarEvent):
             value = _scalar(event)
         else:
             value = self._table(depth) if isinstance(event, events.MappingStartEvent) else self._row(depth)
         if event.anchor:
-            self._anchors[event.anchor] = (value, self._values - before)
+            self._anchors[event.anchor] = (value, self._values - before, self._deepest - depth)
+        self._deepest = max(self._deepest, deepest_before)
         return value
 
-    def _alias(self, event: Any) -> Any:
+    def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
             raise ParseError(_line(event), f"no anchor &{event.anchor} above. Quote a value that starts with *.")
-        value, size = self._anchors[event.anchor]
-        self._count(size, event)
+        value, size, height = self._anchors[event.anchor]
+        self._count(size, depth + height, event)
         return value
 
-    def _count(self, values: int, event: Any) -> None:
+    def _count(self, values: int, depth: int, event: Any) -> None:
+        self._deepest = max(self._deepest, depth)
+        if depth > MAX_DEPTH:
+            raise ParseError(_line(event), f"nested deeper than the limit of {MAX_DEPTH} levels")
         self._values += values
         if self._values > MAX_VALUES:
             raise ParseError(_line(event), f"more than the limit of {MAX_VALUES:,} values, with aliases expanded")

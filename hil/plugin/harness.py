@@ -15,7 +15,7 @@ from hil.lab.board import Board
 from hil.lab.lab import Lab
 from hil.lab.profiles import built_in
 from hil.plugin import board_fixture, distribution, reporting
-from hil.plugin.items import SuiteFile
+from hil.plugin.items import CheckItem, SuiteFile
 from hil.plugin.selection import Selection
 from hil.plugin.slots import Slot, leave_out_unserved
 from hil.runner.attempts import attempt
@@ -106,6 +106,8 @@ class Harness:
         board_fixture.note_phase(item, call)
         report = yield
         error = call.excinfo and call.excinfo.value
+        if isinstance(item, CheckItem) and isinstance(report.longrepr, tuple):  # a skip: point at the suite
+            report.longrepr = (str(item.path), item.reportinfo()[1] + 1, report.longrepr[2])
         if isinstance(error, HilError):
             report.longrepr = printable(redact(str(error)))
         if isinstance(error, LabFault):

@@ -41,6 +41,11 @@ def prepare(board: Board, samples: tuple[Sample, ...] | None = None, **settings:
     return Prepared(Document(None, settings).validate(Settings), board, samples=samples)
 
 
+def prepare_one_run(board: Board, model: Path, **settings: Any) -> Prepared:
+    """For a command that compares no outputs, and so needs no reference."""
+    return prepare(board, model=model, inputs={"random": 1}, expect={"parity": {"skip": "not compared"}}, **settings)
+
+
 def choose_board(boards: Path | None, name: str | None) -> tuple[Inventory, Board]:
     if name and not boards and Path("boards").is_dir():
         boards = Path("boards")

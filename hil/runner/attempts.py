@@ -27,6 +27,7 @@ def attempt(lab: Lab, boards: Sequence[Board], purpose: str, work: Callable[[Ses
     """After a lab fault, try again: first on other boards, but only on those with the same BSP."""
     candidates = list(boards)
     faults: list[LabFault] = []
+    notes: list[str] = []  # the faults, with those that the lab got over by itself
     first: BoardInfo | None = None
     while candidates and len(faults) < MAX_FAULTS:
         session = None
@@ -37,13 +38,15 @@ def attempt(lab: Lab, boards: Sequence[Board], purpose: str, work: Callable[[Ses
                 if (info.fingerprint.bsp, info.simulated) != (first.fingerprint.bsp, first.simulated):
                     candidates.remove(session.board)
                     continue
-                return Attempts(work(session), info, tuple(map(str, faults)))
+                value = work(session)
+                return Attempts(value, info, (*notes, *session.faults_met))
         except LabFault as fault:
             faults.append(fault)
+            notes += [*(session.faults_met if session else ()), str(fault)]
             if session is None:  # the lab has tried every candidate
                 break
             if isinstance(fault, BoardDown) and sum(isinstance(other, BoardDown) for other in faults) == 2:
-                return Attempts(None, info, tuple(map(str, faults)), fault)
+                return Attempts(None, info, tuple(notes), fault)
             candidates.remove(session.board)
             candidates.append(session.board)
-    return Attempts(None, first, tuple(map(str, faults)))
+    return Attempts(None, first, tuple(notes))

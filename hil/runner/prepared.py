@@ -14,6 +14,7 @@ from hil.errors import UsageError
 from hil.inputs import InputsConfig, adapt_samples, make_samples
 from hil.lab.board import Board
 from hil.model import Model, ModelError
+from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, Sample
 from hil.protocol.job import CustomOp, DelegateSpec, Job
 from hil.protocol.timing import Workload
@@ -103,15 +104,17 @@ class Prepared:
         return replace(job, custom_ops=ops)
 
     def _samples(self, job: Job) -> tuple[Sample, ...]:
-        on_host = self.for_host(job)
-        xnnpack = self.settings.expect.parity.reference == "host-xnnpack"
+        on_host, expect = self.for_host(job), self.settings.expect
+        xnnpack = expect.parity.reference == "host-xnnpack"
+
+        def run_reference(samples: tuple[Sample, ...]) -> Evidence:
+            return host_reference(replace(on_host, samples=samples), xnnpack)
+
+        # Inputs that make the model respond are worth a search only when outputs will be compared.
+        compared = not expect.parity.skip or expect.stability or expect.zero_copy
         with self._at("inputs"):
-            return make_samples(
-                self.settings.inputs,
-                self.source,
-                job.signature,
-                run_reference=lambda samples: host_reference(replace(on_host, samples=samples), xnnpack),
-            )
+            search = run_reference if compared else None
+            return make_samples(self.settings.inputs, self.source, job.signature, run_reference=search)
 
     def _open(self, prefix: str, path: Path, sha256: str | None) -> tuple[Blob, Model]:
         with self._at(f"{prefix}model"):

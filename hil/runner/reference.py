@@ -17,6 +17,7 @@ from hil.places import cache_dir
 from hil.protocol import codec, wire
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import DelegateSpec, Job
+from hil.runtime.library import WHEEL
 
 MAX_CACHE_BYTES = 2**30
 
@@ -29,7 +30,7 @@ def on_the_cpu(job: Job, xnnpack: bool = False) -> Job:
 
 
 def host_reference(job: Job, xnnpack: bool = False) -> Evidence:
-    job = on_the_cpu(job, xnnpack)
+    job = replace(on_the_cpu(job, xnnpack), library=WHEEL)
     file = cache_dir() / "references" / _key(job)
     evidence = _read(file)
     if evidence is None:

@@ -1,5 +1,6 @@
 """The keys of a suite file."""
 
+import re
 from datetime import date
 from typing import Annotated, Any, Literal
 
@@ -31,6 +32,13 @@ def _as_text(options: Any) -> Any:
         return options
     spelt = {key: str(value).lower() for key, value in options.items() if isinstance(value, bool | int | float)}
     return {**options, **spelt}
+
+
+def _iso_date(value: Any) -> Any:
+    """Pydantic alone would read 20270301 as seconds since 1970."""
+    if isinstance(value, str) and not re.match(r"\d{4}-\d\d-\d\d", value):
+        raise ValueError(f"write the date as YYYY-MM-DD, not '{value:.40}'.")
+    return value
 
 
 def _or_defaults(value: Any) -> Any:
@@ -124,7 +132,7 @@ class KnownFailure(Strict):
     reason: Text
     target: Name | None = None
     check: CheckName | None = None
-    until: date | None = None
+    until: Annotated[date, BeforeValidator(_iso_date)] | None = None
     cause: Code | None = None
 
 

@@ -1,0 +1,90 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from fixtures.models import model_path
+from hil.cli import init
+from hil.lab.inventory import load_inventory
+from hil.protocol.board import Fingerprint
+from hil.suite import load_suite
+from tests.support.sshd import Sshd
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_init_then_pytest_checks_the_users_model(project):
+    shutil.copy(model_path("detector"), project.folder / "mon détecteur #2: ${v}.tflite")
+    assert project.hil("init", "mon détecteur #2: ${v}.tflite").returncode == 0
+    run = project.pytest()
+    assert (run.status, list(run.outcomes.values())) == (0, ["passed"] * 3), run
+
+
+def test_what_the_user_wrote_is_never_overwritten(project):
+    suite = project.write("testsuites/test_detector.yaml", "mine")
+    project.write("boards/host.yaml", "version: 1\nboards: {desk: {soc: host, local: true}}")
+    done = project.hil("init", model_path("detector"))
+    assert (done.returncode, suite.read_text()) == (2, "mine")
+    assert "desk" in (project.folder / "boards/host.yaml").read_text()
+
+
+def test_a_bad_model_writes_nothing(project):
+    assert project.hil("init", "pytest.ini").returncode == 2
+    assert [path.name for path in project.folder.iterdir()] == ["pytest.ini"]
+
+
+def test_a_model_that_only_xnnpack_resolves_gets_xnnpack_as_its_reference(project, public_models):
+    assert project.hil("init", public_models / "mediapipe_selfie_segmentation.tflite").returncode == 0
+    assert "reference: host-xnnpack" in next(project.folder.glob("testsuites/*.yaml")).read_text()
+
+
+def test_a_detected_soc_gets_its_board_and_chain(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setattr(init, "detect", lambda ssh: ("imx95", Fingerprint()))
+    for ssh in (None, "root@evk.example"):
+        with pytest.raises(init.typer.Exit):
+            init.command(model_path("classifier_int8"), ssh, ssh and model_path("classifier_neutron"))
+    board = load_inventory(project.folder / "boards").boards["imx95-evk_example"]
+    host, imx95 = load_suite(project.folder / "testsuites/test_classifier_int8.yaml").targets
+    assert (host.soc, board.config.ssh.host) == ("host", "evk.example")
+    assert [use.name for use in imx95.settings(board).delegates] == ["neutron", "xnnpack"]
+    assert imx95.settings(board).model == model_path("classifier_neutron")
+
+
+@pytest.mark.slow
+def test_init_over_real_ssh(project, tmp_path):
+    with Sshd(tmp_path / "sshd", password="", login_script=f'PATH="{Path(sys.executable).parent}:$PATH"') as server:
+        home = {"HOME": str(tmp_path)}
+        done = project.hil(
+            "init", model_path("detector"), "--ssh", f"{server.user}@127.0.0.1:{server.port}", "--json", env=home
+        )
+        assert json.loads(done.stdout)["soc"] == "host", done.stderr
+        before = server.connections
+        run = project.pytest(env=home)
+        assert (run.status, len(run.outcomes)) == (0, 3), run
+        assert server.connections > before
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout(project, tmp_path, source):
+    def run(*command):
+        done = subprocess.run(list(map(str, command)), cwd=project.folder, capture_output=True, text=True, timeout=500)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    requirement = f"git+file://{ROOT}"
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
+        (requirement,) = tmp_path.glob("*.whl")
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    programs = tmp_path / "venv/bin"
+    run(sys.executable, "-m", "pip", "--python", programs / "python", "install", "--quiet", "--no-compile", requirement)
+    shutil.copy(model_path("classifier_int8"), project.folder / "mine.tflite")
+    run(programs / "hil", "init", "mine.tflite")
+    assert "3 passed" in run(programs / "pytest")
+    run(programs / "hil", "doctor")

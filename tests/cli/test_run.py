@@ -1,0 +1,58 @@
+import json
+import socket
+
+import pytest
+
+from fixtures.models import model_path
+from tests.support.project import simulated
+
+
+def test_json_has_the_fixed_keys(project):
+    done = project.hil("run", model_path("detector"), "--delegate", "xnnpack", "--threads", "2", "--json")
+    assert done.returncode == 0, done.stderr
+    data = json.loads(done.stdout)
+    assert (data["status"], data["engine"], data["unresolved_ops"], data["causes"]) == ("ok", "wheel", [], [])
+    assert data["latency_ms"]["median"] > 0
+    placement = data["placement"]
+    (xnnpack,) = placement["delegates"]
+    assert (xnnpack["name"], xnnpack["kernel"], placement["subgraphs"]) == ("xnnpack", "TfLiteXNNPackDelegate", [])
+    assert {"node": placement["total_nodes"] - 1, "op": "TFLite_Detection_PostProcess"} in placement["undelegated"]
+    assert len(xnnpack["node_indices"]) + len(placement["undelegated"]) == placement["total_nodes"]
+
+
+def test_an_unresolved_op_is_a_finding(project):
+    done = project.hil("run", model_path("classifier_neutron"), "--json")
+    data = json.loads(done.stdout)
+    assert (done.returncode, data["status"], data["unresolved_ops"]) == (1, "failed", ["NeutronGraph"])
+    assert data["causes"][0]["code"] == "unresolved-custom-op"
+
+
+def test_a_crash_on_a_simulated_board_says_both(project):
+    boards = project.boards(evk=simulated("imx95", "neutron", env={"STANDIN_FAULT": "segfault"}))
+    done = project.hil("run", model_path("classifier_neutron"), "--delegate", "neutron", "--boards", boards)
+    assert done.returncode == 1
+    assert "on evk (SIMULATED): crashed in first-invoke with SIGSEGV" in done.stdout
+
+
+def test_an_unreachable_board_is_a_lab_fault(project):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        boards = project.boards(dead={"soc": "imx95", "ssh": {"host": "127.0.0.1", "port": closed.getsockname()[1]}})
+        done = project.hil("run", model_path("classifier_int8"), "--boards", boards, "--board", "dead", "--json")
+    assert (done.returncode, json.loads(done.stdout)["status"]) == (3, "lab-fault")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["gone.tflite"], "gone.tflite"),
+        (["pytest.ini"], "pytest.ini"),
+        ([model_path("detector"), "--delegate", "xnnpak"], "Did you mean 'xnnpack'?"),
+    ],
+    ids=["missing", "not a model", "delegate"],
+)
+def test_bad_input_gives_one_line_and_status_2(project, arguments, words):
+    done = project.hil("run", *arguments)
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (2, "")
+    assert words in line

@@ -1,0 +1,139 @@
+import io
+import json
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from ruamel.yaml import YAML
+
+from hil.config import BoardPath, HostPath, Strict, load, secrets, soc_name
+from hil.config.parser import ParseError, parse
+from hil.config.variables import expand
+from hil.errors import UsageError
+
+
+class Sample(Strict):
+    file: HostPath | None = None
+    library: BoardPath | None = None
+    number: int = 0
+    on: str = ""
+    password: int = 0
+    tags: tuple[str, ...] = ()
+
+
+@pytest.fixture
+def loaded(tmp_path):
+    def write_and_load(content):
+        file = tmp_path / "some.yaml"
+        file.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load(file, Sample)
+
+    return write_and_load
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_any_editors_file_reads_the_same(loaded, tmp_path, encoding, newline):
+    text = newline.join(['version: "1"', "file: mes modèles/été.tflite", 'number: "4"', "on: 3.10", "tags: evk", ""])
+    sample = loaded(text.encode(encoding))
+    assert sample == Sample(file=tmp_path / "mes modèles/été.tflite", number=4, on="3.10", tags=("evk",))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("on: x\nnumbr: 1", "some.yaml:2: numbr: unknown key 'numbr'. Did you mean 'number'?"),
+        ("on: x\nlibrary:\n  psh: a", "some.yaml:3: library.psh: unknown key 'psh'. Did you mean 'push'?"),
+        ("on: x\nnumber: four", "some.yaml:2: number: expected a whole number, found 'four'."),
+        ("tags:\n- a\n- [b]", "some.yaml:3: tags[1]: expected one value, found a list."),
+        ("on: x\non: y", "some.yaml:2: 'on' is already on line 1."),
+        ("tags:\n\t- a", "Use spaces, not tabs."),
+        ("tags: [${HOME}]", "Put quotes around"),
+        ("on: x\nfile: ${HIL_TEST_UNSET}", "some.yaml:2: the environment variable HIL_TEST_UNSET is not set."),
+        ("\nversion: 2", "some.yaml:2: version: this hil reads version 1, not '2'."),
+        ("on: x\n---\non: y", "some.yaml:3: a second YAML document"),
+        ("# nothing", "the file is empty"),
+        ("- a", "expected keys and values"),
+        ("on: \x01", "U+0001 is not allowed"),
+    ],
+)
+def test_errors_name_the_line_and_the_fix(loaded, text, message):
+    with pytest.raises(UsageError) as raised:
+        loaded(text)
+    assert message in str(raised.value)
+
+
+def test_anchors_and_merges_work():
+    assert parse("a: &base {x: 1, y: 2}\nb: {<<: *base, y: 3}")["b"] == {"x": "1", "y": "3"}
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ("a: " + "[" * 100_000, "limit of 32 levels"),
+        ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30)), "1,000,000 values"),
+        ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(2000)), "limit of 32 levels"),
+        ("a: &a [*a]", "no anchor"),
+        ("# " + "x" * 5_000_000, "limit of 4 MiB"),
+        ("on: " + "${A:-" * 5000, "nested more than 8"),
+    ],
+    ids=["deep", "aliases", "deep aliases", "recursive", "large", "variables"],
+)
+def test_limits_refuse_quickly(loaded, text, limit):
+    started = time.process_time()
+    with pytest.raises(UsageError, match=limit):
+        loaded(text)
+    assert time.process_time() - started < 3
+
+
+def test_variables(monkeypatch):
+    monkeypatch.setenv("HIL_TEST_SET", "a ${HOME}")
+    monkeypatch.setenv("HIL_TEST_EMPTY", "")
+    assert expand("${HIL_TEST_SET}/x") == "a ${HOME}/x"
+    assert expand("${HIL_TEST_EMPTY:-models}/{case}") == "models/{case}"
+    assert expand("${HIL_TEST_UNSET:-${HIL_TEST_SET}-{case}}") == "a ${HOME}-{case}"
+    assert expand("$${HOME} $HOME") == "${HOME} $HOME"
+
+
+def test_secrets_stay_out_of_errors(loaded, monkeypatch):
+    monkeypatch.setenv("LAB_TOKEN", "hunter2-of-the-lab")
+    for text in ("number: ${LAB_TOKEN}", "password: hunter2-typed-in"):
+        with pytest.raises(UsageError) as raised:
+            loaded(text)
+        assert "hunter2" not in str(raised.value)
+    assert secrets.redact("http://admin:p@ss@relay.example/1") == "http://admin:***@relay.example/1"
+
+
+@pytest.mark.parametrize(
+    ("written", "soc"),
+    [("i.MX95", "imx95"), ("IMX95", "imx95"), ("i.MX 8M Plus", "imx8mp"), ("Snapdragon", "snapdragon"), ("RB5", "RB5")],
+)
+def test_soc_spellings(written, soc):
+    assert soc_name(written) == soc
+
+
+WORDS = st.text(st.characters(categories=["L", "N", "P"], exclude_characters="$"), min_size=1, max_size=8)
+KEYS = WORDS.filter(lambda word: word != "<<")
+TREES = st.recursive(WORDS | st.none(), lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=12)
+
+
+@given(st.dictionaries(KEYS, TREES, max_size=4), st.booleans())
+def test_reads_back_what_yaml_and_json_writers_write(tree, flow):
+    writer, text = YAML(typ="safe", pure=True), io.StringIO()
+    writer.default_flow_style = flow
+    writer.dump(tree, text)
+    assert parse(text.getvalue()) == tree
+    assert parse(json.dumps(tree, ensure_ascii=False)) == tree
+
+
+@given(st.text("ab:-[]{}&*!|>'\"%#?,$\\ \n\t<", max_size=40))
+def test_any_text_is_read_or_refused_with_a_line(text):
+    try:
+        outcome = parse(text)
+    except ParseError as error:
+        outcome = error
+    if isinstance(outcome, ParseError):
+        assert 1 <= outcome.line <= text.count("\n") + 1
+    else:
+        assert outcome is None or isinstance(outcome, str | list | dict)
