@@ -2,11 +2,13 @@
 
     HIL_PUBLIC_MODELS=FOLDER python -m benchmarks.parity_calibration [SEEDS]
 
-Healthy runs are real XNNPACK against the plain kernels. Faulty ones are the VX stand-in, told to spoil its outputs.
+Healthy runs are real XNNPACK against the plain kernels, for float models in half precision too. Faulty ones are the
+VX stand-in, told to spoil its outputs.
 """
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +16,7 @@ from typing import Any
 
 from fixtures.models import model_path
 from fixtures.standins import build
+from fixtures.tools import c_library
 from hil.checks import parity
 from hil.checks.observation import Observation
 from hil.checks.verdict import Verdict
@@ -26,16 +29,27 @@ from hil.text import table
 
 SEEDS = 20
 OWN_MODELS = ("classifier_int8", "classifier_twin_float", "classifier_float16", "detector")
-FAULTS = ("zeros", "zeros=real", "zeros=part", "wrong", "nan", "frozen", "frozen=0", "frozen=2", "first-run-only")
-FAULTS += ("drift",)
+FAULTS = (
+    "zeros",
+    "zeros=real",
+    "zeros=part",
+    "wrong",
+    "nan",
+    "frozen",
+    "frozen=0",
+    "frozen=2",
+    "first-run-only",
+    "drift",
+)
 HEALTHY = "healthy"
+HALF = "half precision"
 
 
 @dataclass(frozen=True)
 class Trial:
     model: str
     seed: int
-    fault: str
+    kind: str  # HEALTHY, HALF or a fault
     verdict: Verdict
 
     @property
@@ -48,7 +62,7 @@ class Trial:
         return any(cause.code == "reference-constant" for cause in self.verdict.causes)
 
 
-def trials(path: Path, seed: int, faults: Iterable[str] = FAULTS) -> Iterator[Trial]:
+def trials(path: Path, seed: int, kinds: Iterable[str] = (HEALTHY, HALF, *FAULTS)) -> Iterator[Trial]:
     """Leaves out what is no test of parity: a run that fails, and a fault that changes no output of this model."""
     file, model = open_model(path)
     job = Job(file, ())
@@ -58,13 +72,22 @@ def trials(path: Path, seed: int, faults: Iterable[str] = FAULTS) -> Iterator[Tr
     reference = host_reference(job)
     if reference.status != "ok":
         return
-    chains = {HEALTHY: DelegateSpec("xnnpack", "xnnpack")}
-    chains |= {fault: DelegateSpec("vx", library=str(build("vx")), options={"fault": fault}) for fault in faults}
-    for fault, delegate in chains.items():
-        evidence = host_session().run(replace(job, delegates=(delegate,)))
-        if evidence.status == "ok" and (fault == HEALTHY or evidence.outputs != reference.outputs):
+    for kind in kinds:
+        if kind == HALF and any(tensor.scales or tensor.block_size for tensor in model.subgraphs[0].tensors):
+            continue
+        evidence = host_session().run(_with_delegate(job, kind))
+        if evidence.status == "ok" and (kind == HEALTHY or evidence.outputs != reference.outputs):
             seen = Observation(job, evidence, model, model, reference.outputs)
-            yield Trial(path.stem, seed, fault, parity.judge(parity.Expectation(), seen))
+            yield Trial(path.stem, seed, kind, parity.judge(parity.Expectation(), seen))
+
+
+def _with_delegate(job: Job, kind: str) -> Job:
+    if kind == HEALTHY:
+        return replace(job, delegates=(DelegateSpec("xnnpack", "xnnpack"),))
+    if kind == HALF:
+        half = DelegateSpec("xnnpack", "xnnpack", options={"force_fp16": "true"})
+        return replace(job, delegates=(half,), library=str(c_library("2.17.1")))
+    return replace(job, delegates=(DelegateSpec("vx", library=str(build("vx")), options={"fault": kind}),))
 
 
 def run_all(seeds: int) -> list[Trial]:
@@ -73,19 +96,31 @@ def run_all(seeds: int) -> list[Trial]:
     return [trial for path in paths for seed in range(seeds) for trial in trials(path, seed)]
 
 
+def _of(found: list[Trial], *kinds: str) -> list[Trial]:
+    return [trial for trial in found if trial.kind in kinds and not trial.is_blind]
+
+
+def _failed(found: list[Trial]) -> int:
+    return sum(not trial.passed for trial in found)
+
+
 def figures(found: list[Trial]) -> list[dict[str, Any]]:
-    healthy = [trial for trial in found if trial.fault == HEALTHY and not trial.is_blind]
-    faulty = [trial for trial in found if trial.fault != HEALTHY and not trial.is_blind]
-    return [
-        _rate("parity false alarms", sum(not trial.passed for trial in healthy), healthy, target=0),
-        _rate("parity faults caught", sum(not trial.passed for trial in faulty), faulty, target=100),
+    rates = [
+        ("parity false alarms", _of(found, HEALTHY), 0),
+        ("parity false alarms in half precision", _of(found, HALF), 0),
+        ("parity faults caught", _of(found, *FAULTS), 100),
     ]
-
-
-def _rate(what: str, hits: int, among: list[Trial], target: int) -> dict[str, Any]:
-    value = 100 * hits / len(among)
-    what = f"{what} ({hits} of {len(among)} runs, {len({trial.model for trial in among})} models)"
-    return {"what": what, "value": value, "unit": "%", "target": f"{target} %", "met": value == target}
+    return [
+        {
+            "what": f"{what} ({_failed(runs)} of {len(runs)} runs, {len({run.model for run in runs})} models)",
+            "value": 100 * _failed(runs) / len(runs),
+            "unit": "%",
+            "target": f"{target} %",
+            "met": 100 * _failed(runs) == target * len(runs),
+        }
+        for what, runs, target in rates
+        if runs
+    ]
 
 
 def measure() -> list[dict[str, Any]]:
@@ -93,24 +128,24 @@ def measure() -> list[dict[str, Any]]:
 
 
 def _row(model: str, found: list[Trial]) -> tuple[object, ...]:
-    healthy = [trial for trial in found if trial.fault == HEALTHY]
-    faulty = [trial for trial in found if trial.fault != HEALTHY]
-    missed = [trial.fault for trial in faulty if trial.passed]
-    loads = [trial.verdict.figures.get("error_over_limit", 0) for trial in healthy]
+    healthy, half, faulty = _of(found, HEALTHY), _of(found, HALF), _of(found, *FAULTS)
+    missed = Counter(trial.kind for trial in faulty if trial.passed)
     return (
         model,
-        f"{sum(not trial.passed and not trial.is_blind for trial in healthy)}/{len(healthy)}",
-        sum(trial.is_blind for trial in healthy),
-        f"{max(loads, default=0):.2f}",
-        f"{len(faulty) - len(missed)}/{len(faulty)}",
-        ", ".join(f"{fault} x{missed.count(fault)}" for fault in dict.fromkeys(missed)),
+        sum(trial.is_blind for trial in found if trial.kind == HEALTHY),
+        *(f"{_failed(runs)}/{len(runs)}" for runs in (healthy, half, faulty)),
+        *(
+            f"{max((run.verdict.figures.get('error_over_limit', 0) for run in runs), default=0):.2f}"
+            for runs in (healthy, half)
+        ),
+        ", ".join(f"{fault} x{times}" for fault, times in missed.items()),
     )
 
 
 def main() -> None:
     found = run_all(int(sys.argv[1]) if sys.argv[1:] else SEEDS)
     models = dict.fromkeys(trial.model for trial in found)
-    heading = ("model", "false alarms", "constant", "worst error/limit", "caught", "missed")
+    heading = ("model", "constant", "alarms", "fp16 alarms", "caught", "error/limit", "fp16 error/limit", "missed")
     print("\n".join(table([heading, *(_row(name, [each for each in found if each.model == name]) for name in models)])))
     for figure in figures(found):
         print(f"{figure['what']}: {figure['value']:.1f} %, target {figure['target']}")

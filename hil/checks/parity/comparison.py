@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hil.checks.parity.detections import post_process_scenes, read_detections
+from hil.checks.parity.detections import post_process_min_score, post_process_scenes, read_detections
 from hil.checks.parity.expectation import Detections, Expectation, Limits
 from hil.checks.parity.metrics import default_reading, given_readings
 from hil.checks.parity.outputs import Incomparable, Output
@@ -51,7 +51,8 @@ def compare(outputs: Sequence[Output], limits: dict[int, Limits]) -> list[Findin
     if boxes:
         lead = max(boxes, key=lambda output: limits[output.slot.position].detections is not None)
         own = limits[lead.slot.position]
-        findings.append(Finding(lead, own, read_detections(scenes, own.detections or Detections(), 0.0), of_boxes=True))
+        reading = read_detections(scenes, own.detections or Detections(), post_process_min_score(lead))
+        findings.append(Finding(lead, own, reading, of_boxes=True))
     return findings
 
 

@@ -16,7 +16,8 @@ _MOST_OF_RANGE = 0.25
 _MOST_OFFSET = 0.75  # steps
 _FEWEST_FOR_OFFSET = 16
 _ONE_SIDED = 0.9
-_FLOAT_LOG_ODDS = 0.1
+_FLOAT_LOG_ODDS_PER_OP = 0.01
+_MOST_FLOAT_LOG_ODDS = 0.25
 _MOST_LOG_ODDS = 1.5
 _MOST_LOGIT_STEPS = 10
 _FLOAT_PROBABILITY = 1e-3
@@ -88,7 +89,7 @@ def _nearby_peak(output: Output, expected: Array) -> Array:
 def _probability_limit(output: Output, expected: Array, got: Array) -> Array:
     """Rounding happens to the logits. One step there moves a probability near 0.5 a lot, and one near 0 hardly."""
     origin = output.origin
-    shift = _FLOAT_LOG_ODDS
+    shift = min((origin.depth + 1) * _FLOAT_LOG_ODDS_PER_OP, _MOST_FLOAT_LOG_ODDS)
     if origin.layers:
         most = max(_MOST_LOG_ODDS, _MOST_LOGIT_STEPS * origin.op_input_step)
         shift = min((origin.layers + 1) * origin.op_input_step or most, most)

@@ -1,16 +1,18 @@
 """Matches detections whatever their order."""
 
+import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from flatbuffers import flexbuffers
 
 from hil.checks.parity.boxes import Boxes, head_format, ssd_boxes, yolo_boxes
 from hil.checks.parity.expectation import Detections
 from hil.checks.parity.outputs import Output
 from hil.checks.parity.reading import Reading, load, round_down, worst
 
-YOLO_MIN_SCORE = 0.25  # Ultralytics' default. The SSD post-process has a threshold of its own.
+YOLO_MIN_SCORE = 0.25  # Ultralytics' default
 _TIE = 0.02  # scores this close can change places through rounding
 _SLACK = 1e-9
 
@@ -37,6 +39,15 @@ def post_process_scenes(outputs: Sequence[Output]) -> list[Scene]:
         return []
     expected = map(ssd_boxes, corners.expected, classes.expected, scores.expected)
     return list(zip(expected, map(ssd_boxes, corners.got, classes.got, scores.got), strict=True))
+
+
+def post_process_min_score(output: Output) -> float:
+    """A little above the op's own threshold, since a box just over it on one side may be just under on the other."""
+    try:
+        threshold = float(flexbuffers.GetRoot(output.origin.options).AsMap["nms_score_threshold"].AsFloat)
+    except (LookupError, ValueError, TypeError, struct.error):
+        threshold = 0.0
+    return threshold + 2 * _TIE
 
 
 def head_scenes(output: Output, limits: Detections) -> list[Scene]:

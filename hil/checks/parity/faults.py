@@ -109,6 +109,6 @@ def _frozen(output: Output) -> Cause | None:
 
 def _reference_moves(output: Output, sample: int) -> bool:
     before, after = output.expected[sample : sample + 2]
-    if not output.differ(before, after) or (output.exact and after.size == 1):
+    if output.is_box_list or not output.differ(before, after) or (output.exact and after.size == 1):
         return False
     return not default_reading(replace(output, expected=(after,), got=(before,))).passed

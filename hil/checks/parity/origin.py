@@ -17,6 +17,7 @@ _RECURRENT = ("LSTM", "RNN", "SVDF")
 @dataclass(frozen=True)
 class Origin:
     op: str = ""  # the last op that did more than move or convert the values
+    options: bytes = b""  # that op's, if it is a custom one
     port: int = 0  # which of that op's outputs
     step: float = 0.0  # of the quantised tensor, when the output is a DEQUANTIZE of one
     op_input_step: float = 0.0
@@ -66,8 +67,8 @@ def _origin(graph: Subgraph, producers: dict[int, Operator], tensor: int, roundi
         source = op.inputs[0] if op.inputs else -1
         source_step = quantisation(graph.tensors[source])[0] if source >= 0 else 0.0
         if op.name not in (*MOVES_FIRST, "DEQUANTIZE", "QUANTIZE", "CAST"):
-            return Origin(op.name, op.outputs.index(tensor), step, source_step, *rounding)
+            return Origin(op.name, op.custom_options, op.outputs.index(tensor), step, source_step, *rounding)
         if op.name == "DEQUANTIZE":
             step = step or source_step
         tensor = source
-    return Origin("", 0, step, 0.0, *rounding)
+    return Origin("", b"", 0, step, 0.0, *rounding)
