@@ -22,7 +22,7 @@ class Capture:
 
     def __init__(self, config: SerialConfig) -> None:
         self._config = config
-        self._port: serial.SerialBase | None = None
+        self._port: serial.Serial | None = None
         self._reader: threading.Thread | None = None
         self._stopping = threading.Event()
         self._changed = threading.Condition()
@@ -76,12 +76,12 @@ class Capture:
         with contextlib.suppress(OSError):  # not every adapter can
             self._connected().send_break()
 
-    def _connected(self) -> serial.SerialBase:
+    def _connected(self) -> serial.Serial:
         if (port := self._port) is None:
             raise serial.SerialException("the port is not open")
         return port
 
-    def _open(self) -> serial.SerialBase:
+    def _open(self) -> serial.Serial:
         # Two readers of one device would each get half of the text.
         return serial.serial_for_url(self._config.url, self._config.baud, timeout=5, exclusive=True)
 
@@ -122,6 +122,6 @@ class Capture:
             self._changed.notify_all()
 
 
-def _close(port: serial.SerialBase) -> None:
+def _close(port: serial.Serial) -> None:
     with contextlib.suppress(OSError):
         port.close()

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from hil.lab.console import SerialConfig
 from hil.lab.labgrid.client import LabgridError
