@@ -83,7 +83,7 @@ def test_a_poor_conversion_loses_to_the_cpu(check):
 @pytest.mark.parametrize("delegate", ["xnnpack", CACHED_VX])
 def test_healthy_models_are_stable(check, engine, delegate):
     expect = {"runs": 200, "alongside": [model_path("detector")]}
-    verdict, evidence = check("stability", expect, delegates=[delegate], engine=engine, threads=2)
+    verdict, evidence = check("stability", expect, delegates=[delegate], engine=engine)
     assert verdict.outcome != "fail", verdict
     cache = () if delegate == "xnnpack" else ("cache",)
     assert evidence.measurement.stages == ("soak", "cpu-load", *cache, "reload", "together")

@@ -1,0 +1,1 @@
+"""What someone would write without the harness, to measure it against."""
