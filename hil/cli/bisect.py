@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from hil.cli.common import BoardName, Boards, Exit, Json, finish
 from hil.diagnosis.bisection import Chain, Trial, bisect
 from hil.diagnosis.bisection_report import bisection_json, bisection_lines
+from hil.diagnosis.layer_errors import steps_apart, with_outputs
 from hil.errors import UsageError
 from hil.protocol.evidence import Evidence
+from hil.protocol.files import Blob
 from hil.runner.adhoc import Bench, choose_board, hold, prepare
 from hil.runner.judge import Ran, job_failure, judge
 from hil.runner.message import board_label
@@ -37,7 +39,12 @@ def command(
     """Find the first node whose delegation gives wrong outputs, or fails, crashes or hangs."""
     inventory, chosen = choose_board(boards, board)
     limits = {key: value for key, value in (("max_steps", max_steps), ("max_abs", max_abs)) if value is not None}
-    keys = {"delegates": delegate or None, "threads": threads, "signature": signature, "timeout_s": timeout}
+    keys: dict[str, Any] = {
+        "delegates": delegate or None,
+        "threads": threads,
+        "signature": signature,
+        "timeout_s": timeout,
+    }
     fed = {"files": inputs} if inputs else {}
     prepared = prepare(chosen, model=model, source_model=source, inputs=fed, expect={"parity": limits}, **keys)
     if not prepared.base_job.delegates:
@@ -45,7 +52,7 @@ def command(
     graph = prepared.model.subgraphs[prepared.model.entry(signature).subgraph]
     with hold(inventory, chosen, f"hil bisect {model.name}") as bench:
         trials = _Trials(bench, prepared)
-        found = bisect(prepared.delegates, graph, trials.run)
+        found = bisect(prepared.delegates, graph, trials.run, trials.own_error)
         where = board_label(bench.session.info)
     status = Exit.FINDING if found.culprits else Exit.GOOD if trials.reference else Exit.INCONCLUSIVE
     data = bisection_json(found, graph) | {"note": trials.note, "board": chosen.name, "simulated": chosen.simulated}
@@ -75,6 +82,18 @@ class _Trials:
         if verdict is None or verdict.outcome == "pass":
             return Trial(evidence, None)
         return Trial(evidence, verdict.summary, verdict.causes)
+
+    def own_error(self, node: int, *chains: Chain) -> float | None:
+        prepared = self._prepared
+        graph = prepared.model.subgraphs[0]
+        tensors = graph.tensors_at(graph.operators[node].outputs[:1]) if prepared.settings.signature is None else ()
+        if not tensors or not graph.outputs or tensors[0].dtype == "string":
+            return None
+        exposed = Blob.of_bytes(with_outputs(prepared.model, [tensors[0].index]), prepared.model_file.name)
+        ours, theirs = (self._bench.run(replace(prepared.base_job, model=exposed, delegates=each)) for each in chains)
+        if not ours.status == theirs.status == "ok":
+            return None
+        return max(steps_apart(got, wanted) for (got,), (wanted,) in zip(ours.outputs, theirs.outputs, strict=True))
 
     def _find_reference(self) -> tuple[Evidence | None, str | None]:
         prepared, chain = self._prepared, self._prepared.delegates

@@ -75,7 +75,9 @@ def _timings(bench: Bench, prepared: Prepared) -> _Report:
     rows: list[tuple[object, ...]] = [("node", "op", "ms", "share")]
     total = sum(each.mean_ms for each in timings if not each.subgraph) or 1.0
     for each in timings:
-        node = f"{each.node} of subgraph {each.subgraph}" if each.subgraph else each.node
+        node = f"{each.node} of subgraph {each.subgraph}" if each.subgraph else str(each.node)
+        if each.node < 0:  # one of XNNPACK's own operators
+            node = "-"
         rows.append((node, each.op, f"{each.mean_ms:.3f}", f"{each.mean_ms / total:.0%}"))
     return {"timings": [asdict(each) for each in timings]}, table(rows)
 

@@ -12,10 +12,10 @@ from hil.model import Operator, Subgraph
 from hil.text import count, table
 
 _FINDINGS = {
-    "node": "{delegate} goes wrong on {nodes}, even when it is given that node alone.",
+    "node": "{delegate} goes wrong on {nodes} itself.",
     "drift": (
-        "No single node is to blame: the errors of {delegate} add up, and pass the tolerance at {nodes}, "
-        "which is within it when delegated alone. If the task can bear that drift, widen the tolerance instead."
+        "No single node is to blame: the errors of {delegate} add up, and pass the tolerance at {nodes}. "
+        "If the task can bear that drift, widen the tolerance instead."
     ),
     "combination": "{delegate} goes wrong once it has {nodes} as well as the nodes before it. Alone, that node works.",
     "opaque": (
@@ -66,7 +66,9 @@ def bisection_lines(found: Bisection, graph: Subgraph) -> list[str]:
             if not part.node_indices and any(each.delegate == part.name for each in found.culprits)
         ]
     else:
-        lines += ["", *cause_lines(found.culprits[-1].trial.causes)]
+        # What is wrong with the outputs has been said, and their remedy is to bisect.
+        causes = [cause for cause in found.culprits[-1].trial.causes if not cause.code.startswith("output-")]
+        lines += ["", *cause_lines(causes)] if causes else []
     return [*lines, "", f"That took {count(found.runs, 'run')}."]
 
 
@@ -81,7 +83,10 @@ def delegates_line(chain: Chain) -> str:
 
 def _finding(culprit: Culprit, graph: Subgraph) -> str:
     nodes = " or ".join(node_name(graph, graph.operators[node]) for node in culprit.nodes)
-    return _FINDINGS[culprit.kind].format(delegate=culprit.delegate, nodes=nodes)
+    own = (
+        "" if culprit.own_error is None else f" Steps by which that node's own output is off: {culprit.own_error:.3g}."
+    )
+    return _FINDINGS[culprit.kind].format(delegate=culprit.delegate, nodes=nodes) + own
 
 
 def _node_json(graph: Subgraph, op: Operator) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """From the evidence of a job to its causes. What the interpreter reported outranks what was merely logged."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ from hil.diagnosis.cause import Cause
 from hil.diagnosis.log import Log
 from hil.diagnosis.log_causes import Finding, in_order, log_findings, signature_findings
 from hil.diagnosis.log_placement import LogPlacement
-from hil.diagnosis.quantisation import degenerate_scales
+from hil.diagnosis.quantisation import degenerate_scales, invalid_axes
 from hil.diagnosis.signatures import SIGNATURES, Role
 from hil.model import Model
 from hil.protocol.evidence import Evidence
@@ -32,8 +33,8 @@ def diagnose(job: Job, evidence: Evidence, model: Model) -> tuple[Cause, ...]:
         told += [*inspection.why_not_taken(model, idle), chain.took_nothing(idle)]
     if evidence.status != "ok":
         told += [*_unresolved(evidence, told, logged), *_ending(job, evidence)]
-    causes = _merged(told, logged)
-    causes += _from_the_file(model, job, evidence, causes)
+    causes = _merged(told, [each for each in logged if not _is_the_delegate_itself(each.cause, job)])
+    causes = _with_the_file(model, job, evidence, causes)
     if evidence.status != "ok" and not causes:
         return (_unknown(evidence),)
     return causes
@@ -49,6 +50,12 @@ def _log(evidence: Evidence) -> Log:
     # TFLite may have written the same errors to the log, where they are in order with everything else.
     unlogged = [line for error in errors for line in error.splitlines() if line not in evidence.log]
     return Log("\n".join((evidence.log, *dict.fromkeys(unlogged), evidence.kernel_log or "", evidence.console or "")))
+
+
+def _is_the_delegate_itself(cause: Cause, job: Job) -> bool:
+    """A missing library is worth a cause of its own only when it is one that the delegate needs."""
+    names = tuple(f"{os.path.basename(spec.library)} " for spec in job.delegates if isinstance(spec.library, str))
+    return cause.code == "library-missing" and cause.message.startswith(names)
 
 
 def _merged(told: list[Cause], logged: list[Finding]) -> tuple[Cause, ...]:
@@ -94,15 +101,20 @@ def _ending(job: Job, evidence: Evidence) -> Iterator[Cause]:
         yield Cause("hang", f"The job passed its deadline {where}.", remedy, _last_lines(evidence.log))
 
 
-def _from_the_file(model: Model, job: Job, evidence: Evidence, found: tuple[Cause, ...]) -> tuple[Cause, ...]:
-    """What in the model lies behind the causes found so far."""
+def _with_the_file(model: Model, job: Job, evidence: Evidence, found: tuple[Cause, ...]) -> tuple[Cause, ...]:
+    """Adds what in the model lies behind the causes found so far."""
     codes = {cause.code for cause in found}
     more: list[Cause] = []
     if codes & {"delegate-failed", "delegate-rollback"}:
         more += degenerate_scales(model)
     if evidence.board and codes & {"npu-fault", "version-mismatch", "delegate-failed", "unresolved-custom-op"}:
         more += inspection.blockers(model, (evidence.board.soc,), job.delegates, None)
-    return tuple(cause for cause in more if cause.code not in codes)
+    if "dynamic-shapes" in codes:
+        more += inspection.computed_shapes(model)
+    if "bad-model" in codes:
+        more += invalid_axes(model)
+    # The file's lines join those of a cause that was found already.
+    return in_order(Finding(Role.CAUSE, place, cause) for place, cause in enumerate((*found, *more)))
 
 
 def _unknown(evidence: Evidence) -> Cause:

@@ -48,8 +48,10 @@ def in_order(findings: Iterable[Finding]) -> tuple[Cause, ...]:
         by_code.setdefault(finding.cause.code, []).append(finding)
     causes = []
     for group in sorted(by_code.values(), key=lambda group: min((each.role, each.start) for each in group)):
-        lines = (line for each in sorted(group, key=lambda each: each.start) for line in each.cause.evidence)
-        causes.append(replace(group[0].cause, evidence=_first_distinct(lines)))
+        lines = [line for each in sorted(group, key=lambda each: each.start) for line in each.cause.evidence]
+        # A job gives the same line twice: bare as its error, and with a prefix in its log.
+        whole = (line for line in lines if not any(other != line and other.endswith(line) for other in lines))
+        causes.append(replace(group[0].cause, evidence=_first_distinct(whole)))
     return tuple(causes)
 
 

@@ -1,9 +1,9 @@
 """What log lines mean, as data. Of several signatures with one code, the earliest here words the cause."""
 
-from hil.diagnosis.signatures import core, nxp, qualcomm, system
+from hil.diagnosis.signatures import core, harness, nxp, qualcomm, system
 from hil.diagnosis.signatures.signature import Role, Signature
 
-SIGNATURES = nxp.SIGNATURES + qualcomm.SIGNATURES + core.SIGNATURES + system.SIGNATURES
+SIGNATURES = harness.SIGNATURES + nxp.SIGNATURES + qualcomm.SIGNATURES + core.SIGNATURES + system.SIGNATURES
 # Lines of healthy runs. Some of them look like errors.
 HARMLESS = nxp.HARMLESS + qualcomm.HARMLESS + core.HARMLESS
 

@@ -3,20 +3,21 @@
 from hil.diagnosis import remedies
 from hil.diagnosis.signatures.signature import Role, Signature
 
+_DEVICE = r"(?P<node>/dev/(?:[\w-]+/)?[\w-]+(?:,[\w-]+)?)(?![\w/-])"
 _INSTALL = "Install it, or add its folder to LD_LIBRARY_PATH in the board's `env`."
 _REBUILD = "Use a build of the library that was made for this BSP."
 
 SIGNATURES = (
     Signature(
         "permission-denied",
-        r"(?P<node>/dev/[\w,./-]{0,80}\w).{0,80}(?:permission denied|operation not permitted|errno[ =:]+13\b)",
+        _DEVICE + r".{0,80}(?:permission denied|operation not permitted|errno[ =:]+13\b)",
         "This user may not open {node}.",
         remedies.PERMISSION,
         Role.SETUP,
     ),
     Signature(
         "permission-denied",
-        r"(?:permission denied|operation not permitted).{0,80}?(?P<node>/dev/[\w,./-]{0,80}\w)",
+        r"(?:permission denied|operation not permitted).{0,80}?" + _DEVICE,
         "This user may not open {node}.",
         remedies.PERMISSION,
         Role.SETUP,

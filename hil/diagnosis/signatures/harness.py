@@ -1,0 +1,31 @@
+"""The messages of `hil.runtime` itself."""
+
+from hil.diagnosis.signatures.signature import Role, Signature
+
+SIGNATURES = (
+    Signature(
+        "library-missing",
+        r"cannot load the tflite library|is not a usable tflite c library|no tflite was found",
+        "The board has no TFLite that can be loaded.",
+        "Name its TFLite C library as the board's `library`, or install tflite-runtime or ai-edge-litert there.",
+        Role.SETUP,
+    ),
+    Signature(
+        "unsupported",
+        r"the wheel engine cannot (?P<request>[^.\n]{1,200})",
+        "The interpreter of a Python wheel cannot {request}.",
+        "Name a TFLite C library as the board's `library`, or in TFLITE_LIBRARY_PATH.",
+    ),
+    Signature(
+        "unsupported",
+        r"does not export (?P<function>tflite\w+), which is needed for (?P<purpose>[^.\n]{1,200})",
+        "This TFLite lacks {function}, which is needed for {purpose}.",
+        "Use a newer TFLite library.",
+    ),
+    Signature(
+        "unsupported",
+        r"exclude_nodes cannot work on (?P<delegate>[^:\n]{1,100})",
+        "{delegate} cannot be fenced off from nodes.",
+        "Remove its `exclude_nodes`, and change the model instead.",
+    ),
+)

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fixtures.models import model_path
+from hil.diagnosis.layer_errors import Layer, LayerError, pair_layers, steps_apart
+from hil.model import Model, Tensor
+from hil.protocol.files import OutputTensor
+from tests.diagnosis import models
+from tests.diagnosis.models import written
+
+INT8, FLOAT = model_path("classifier_int8"), model_path("classifier_twin_float")
+
+
+def error_of(exact, scale):
+    stored = np.clip(np.rint(exact / scale), -128, 127).astype(np.int8)
+    layer = Layer(None, Tensor(0, "y", "int8", exact.shape, exact.shape, (scale,), (0,)))
+    error = LayerError(layer, layer)
+    error.add(
+        OutputTensor("y", "int8", exact.shape, stored.tobytes(), scale),
+        OutputTensor("y", "float32", exact.shape, exact.astype(np.float32).tobytes()),
+    )
+    return error
+
+
+@given(st.floats(1e-4, 1e3))
+def test_rounding_alone_gives_the_textbook_figures(scale):
+    error = error_of(np.random.default_rng(0).uniform(-127, 127, 20_000) * scale, scale)
+    assert (error.rms_steps, error.snr_db, error.clipped) == (
+        pytest.approx(12**-0.5, 0.02),
+        pytest.approx(48.1, 0.01),
+        0,
+    )
+
+
+def test_values_beyond_the_range_count_as_clipped():
+    assert error_of(np.array([0.0, 127, 200, -300, np.inf]), 1.0).clipped == 3
+
+
+def test_steps_between_two_outputs():
+    def steps(got, wanted, dtype):
+        return steps_apart(*(OutputTensor("", dtype, (len(v),), np.array(v, dtype).tobytes()) for v in (got, wanted)))
+
+    assert (steps([-128, 0], [127, 1], "int8"), steps([0, 253], [0, 255], "float32")) == (255, 2)
+    assert (steps([np.nan, 1], [np.nan, 1], "float32"), steps([np.nan, 1], [0, 1], "float32")) == (0, np.inf)
+
+
+def test_layers_are_paired_by_order_when_their_names_differ():
+    def rename(model):
+        for tensor in model.subgraphs[0].tensors:
+            tensor.name = b"t"
+
+    twin = Model.from_bytes(models.changed("classifier_float16", rename)).subgraphs[0]
+    pairs = pair_layers(Model.open(INT8).subgraphs[0], twin)
+    assert [theirs.op.index for _, theirs in pairs] == [op.index for op in twin.operators if op.name != "DEQUANTIZE"]
+
+
+def test_the_layer_with_spoilt_weights_loses_most(hil, tmp_path):
+    def spoil(model):
+        graph = model.subgraphs[0]
+        buffer = model.buffers[graph.tensors[graph.operators[5].inputs[1]].buffer]
+        buffer.data = buffer.data[::-1].copy()
+
+    healthy = hil("layers", INT8, "--float", FLOAT, "--json").data
+    spoilt = hil("layers", written(tmp_path, models.changed("classifier_int8", spoil)), "--float", FLOAT, "--json").data
+    assert [layer["node"] for layer in healthy["layers"]] == list(range(9))
+    assert healthy["layers"][0]["rms_steps"] < 0.5
+    assert (healthy["layers"][5]["snr_db"] > 10, spoilt["layers"][5]["snr_db"] < 0) == (True, True)
+    assert spoilt["worst_node"] == 5 != healthy["worst_node"]
+
+
+def test_public_twins(hil, public_models):
+    said = hil("layers", public_models / "resnet8_int8.tflite", "--float", public_models / "resnet8_float.tflite")
+    assert (said.status, "Of 16 layers" in said.text) == (0, True)
+
+
+def test_the_time_of_each_op(hil, inventory):
+    timings = hil("layers", model_path("classifier_float"), "--boards", inventory(), "--json").data["timings"]
+    operators = Model.open(model_path("classifier_float")).subgraphs[0].operators
+    assert [(each["node"], each["op"]) for each in timings] == [(op.index, op.name) for op in operators]
+    assert sum(each["mean_ms"] for each in timings[1:4]) > timings[-1]["mean_ms"]
+
+
+def test_a_model_that_does_not_run_is_diagnosed(hil, inventory):
+    said = hil("layers", model_path("classifier_neutron"), "--boards", inventory(), "--json")
+    assert (said.status, said.codes) == (1, ["unresolved-custom-op"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ([INT8], "has no profiler"),
+        ([FLOAT, "--float", INT8], "is not quantised"),
+        ([INT8, "--float", INT8], "is quantised too"),
+        ([model_path("detector"), "--float", model_path("custom_op")], "no layer in common"),
+        ([INT8, "--float", FLOAT, "--delegate", "xnnpack"], "Leave out --delegate"),
+    ],
+)
+def test_refusals(hil, arguments, expected):
+    said = hil("layers", *arguments)
+    assert (said.status, expected in said.text) == (2, True)
