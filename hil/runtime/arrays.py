@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hil.model import dtypes
 from hil.runtime import abi
-from hil.runtime.errors import TfLiteError
+from hil.runtime.errors import InvalidArgumentError, TfLiteError
 from hil.runtime.executor import Executor
 from hil.runtime.graph import Tensor
 from hil.runtime.strings import pack_strings, unpack_strings
@@ -59,6 +59,9 @@ def _to_bytes(tensor: Tensor, value: Array) -> bytes:
         if not all(isinstance(item, (str, bytes)) for item in value.flat):
             raise TypeError(f"Tensor {tensor.index} ({tensor.name}) takes bytes or str.")
         return pack_strings([item.encode() if isinstance(item, str) else bytes(item) for item in value.flat])
+    low = -8 if tensor.dtype == "int4" else 0
+    if value.size and (value.min() < low or value.max() > low + 15):
+        raise InvalidArgumentError(f"Tensor {tensor.index} ({tensor.name}) takes values from {low} to {low + 15}.")
     nibbles = np.pad(value.ravel().view(np.uint8) & 15, (0, value.size % 2))
     return bytes((nibbles[::2] | nibbles[1::2] << 4).tobytes())
 

@@ -17,7 +17,7 @@ from hil.runtime.errors import DelegateError, InvalidArgumentError, TfLiteError
 from hil.runtime.graph import Graph, Tensor
 from hil.runtime.hooks import Fence, Probe
 from hil.runtime.library import Library
-from hil.runtime.order import explaining_refusal
+from hil.runtime.order import explaining_allocation, explaining_refusal
 from hil.runtime.placement import Ledger
 from hil.runtime.profiler import Profiler
 from hil.runtime.strings import unpack_strings
@@ -126,7 +126,8 @@ class Executor:
         self.engine.resize(subgraph, index, shape)
 
     def allocate(self, subgraph: int = 0) -> None:
-        self.engine.allocate(subgraph)
+        with explaining_allocation(self.ledger, subgraph):
+            self.engine.allocate(subgraph)
         for index in self.model.subgraphs[subgraph].inputs:
             tensor = self.tensor(index, subgraph)
             if tensor.dtype == "string":  # kernels crash on one that is unwritten, or shorter than its shape

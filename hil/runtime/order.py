@@ -1,4 +1,4 @@
-"""TFLite can refuse a delegate that needs static shapes before it even asks it, and says little about why."""
+"""Chains that cannot work because of what a delegate's flags ask of TFLite, which says little about why."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +35,20 @@ def explaining_refusal(name: str, delegate: int, ledger: Ledger, entry: int) -> 
             )
         elif static and _is_silent_refusal(error) and ledger.is_dynamic():
             error.args = (f"{name} only supports static-sized tensors, and this graph has dynamic-sized tensors.",)
+        raise
+
+
+@contextmanager
+def explaining_allocation(ledger: Ledger, entry: int) -> Iterator[None]:
+    try:
+        yield
+    except TfLiteError as error:
+        names = ledger.with_flag(abi.FLAG_REQUIRE_PROPAGATED_SHAPES) if mentions_unresolved_op(str(error)) else []
+        if names and not ledger.unresolved_ops(entry):
+            error.args = (
+                f"{error}\n{names[0]} has TFLite prepare the original graph too, so it cannot be in a chain in which "
+                "only a delegate supplies this op. Leave it out, or register the op under custom_ops.",
+            )
         raise
 
 

@@ -41,6 +41,10 @@ class Ledger:
     def owner(self, partition: Partition) -> str:
         return self._owners.get(partition.delegate) or self._without_address or partition.kernel
 
+    def with_flag(self, flag: int) -> list[str]:
+        owners = self._owners.items()
+        return [name for pointer, name in owners if abi.TfLiteDelegate.from_address(pointer).flags & flag]
+
     def plan(self, subgraph: int) -> Plan:
         return self._graphs[subgraph].plan(len(self._model.subgraphs[subgraph].operators))
 

@@ -12,7 +12,7 @@ from hil.protocol.evidence import DelegateOutcome
 from hil.protocol.files import local_path
 from hil.protocol.job import DelegateSpec, Job
 from hil.runtime import abi
-from hil.runtime.delegates import NativeDelegate, create_delegate
+from hil.runtime.delegates import NativeDelegate, create_delegate, xnnpack
 from hil.runtime.engines.wheel import needs_c_library
 from hil.runtime.errors import InvalidArgumentError, TfLiteError
 from hil.runtime.executor import Executor
@@ -49,10 +49,8 @@ class Chain:
     def check(self, graph: Subgraph) -> None:
         """Refuse a request that cannot be met. That is no delegate's failure, so `optional` does not excuse it."""
         for spec in self.specs:
-            if self._is_wheel_xnnpack(spec) and spec is not self.specs[-1]:
-                raise needs_c_library("apply a delegate after XNNPACK")
-            if self._is_wheel_xnnpack(spec) and spec.exclude_nodes:
-                raise needs_c_library("fence XNNPACK off with exclude_nodes")
+            if self._is_wheel_xnnpack(spec):
+                self._check_wheel_xnnpack(spec)
             if outside := [node for node in spec.exclude_nodes if not 0 <= node < len(graph.operators)]:
                 raise InvalidArgumentError(
                     f"exclude_nodes of {spec.name} has node {outside[0]}, but the nodes of this model run from 0 to "
@@ -113,6 +111,14 @@ class Chain:
 
     def _is_wheel_xnnpack(self, spec: DelegateSpec) -> bool:
         return self._library is None and spec.kind == "xnnpack" and spec.library is None
+
+    def _check_wheel_xnnpack(self, spec: DelegateSpec) -> None:
+        if spec is not self.specs[-1]:
+            raise needs_c_library("apply a delegate after XNNPACK")
+        if spec.exclude_nodes:
+            raise needs_c_library("fence XNNPACK off with exclude_nodes")
+        if flags := [key for key in xnnpack.FLAGS if key in spec.options]:
+            raise needs_c_library(f"set XNNPACK's option {flags[0]}")
 
     def _options(self, spec: DelegateSpec) -> dict[str, str]:
         options = dict(spec.options)

@@ -7,7 +7,7 @@ from hil.runtime.delegates.gpu import create_gpu
 from hil.runtime.delegates.hexagon import create_hexagon
 from hil.runtime.delegates.plugin import create_plugin
 from hil.runtime.delegates.qnn import show_skels
-from hil.runtime.delegates.xnnpack import FLAGS, WheelXnnpack, create_xnnpack, thread_count
+from hil.runtime.delegates.xnnpack import WheelXnnpack, create_xnnpack, thread_count
 from hil.runtime.engines.wheel import needs_c_library
 from hil.runtime.errors import InvalidArgumentError
 from hil.runtime.library import Library
@@ -43,8 +43,6 @@ def _built_in(kind: str, options: Options, tflite: Optional[Library], threads: O
     if kind == "xnnpack" and tflite:
         return create_xnnpack(tflite.cdll, tflite.release, thread_count(options, threads), options)
     if kind == "xnnpack":
-        if flags := [key for key in FLAGS if key in options]:
-            raise needs_c_library(f"set XNNPACK's option {flags[0]}")
         return WheelXnnpack(thread_count(options, threads))
     if kind == "nnapi":
         raise InvalidArgumentError("NNAPI exists only on Android boards.")
