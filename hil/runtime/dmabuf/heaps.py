@@ -63,7 +63,7 @@ def _from_udmabuf(size: int) -> int:
         fcntl.fcntl(memory, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
         request = bytearray(struct.pack("IIQQ", memory, _UDMABUF_CLOEXEC, 0, size))
         with _closing(os.open(UDMABUF, os.O_RDWR)) as device:
-            return fcntl.ioctl(device, UDMABUF_CREATE, request)
+            return int(fcntl.ioctl(device, UDMABUF_CREATE, request))
 
 
 @contextmanager
