@@ -7,7 +7,7 @@ boards:
     serial: /dev/ttyUSB2
     power: {on: "uhubctl -l 1-1 -p 2 -a on", off: "uhubctl -l 1-1 -p 2 -a off"}
     tags: [evk, bsp-6.12]
-    vars: {sdk: "3.1"}
+    vars: {neutron_models: /srv/models/imx95} # a folder on the host, with models from your own Neutron converter
   imx8mp-a:
     soc: imx8mp
     ssh: {host: imx8mp-a.example, user: root, check_host_key: false, jump: lab@gate.example}

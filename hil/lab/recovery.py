@@ -84,12 +84,18 @@ class Recovery:
         self.tried.append(name)
         try:
             self._station.verify()
-            action()
+            self._act(action)
             self._await_health(time.monotonic() + patience_s)
         except LabFault as fault:
             self.fault = fault
         else:
             self.fault = None
+
+    def _act(self, action: Callable[[], None]) -> None:
+        try:
+            action()
+        except LabFault as fault:  # a broken switch must not hide why it was needed
+            raise LabFault(f"{str(self.fault).rstrip('.')}. Then {fault}" if self.fault else str(fault)) from None
 
     def _await_health(self, deadline: float) -> None:
         driver = self._station.driver

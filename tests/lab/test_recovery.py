@@ -260,6 +260,13 @@ def test_a_dead_board_is_quarantined_passed_over_and_let_back_in(rig, tmp_path, 
             assert (session.board, quarantine.of(dead)) == (dead, None)
 
 
+def test_a_broken_switch_is_reported_with_the_fault_that_called_for_it(rig, tmp_path):
+    rig.die()
+    message = r"the connection ended.* Then cannot switch the power on"
+    with pytest.raises(LabFault, match=message), open_session(tmp_path, **rig.keys, power={**rig.power, "on": "false"}):
+        pass
+
+
 def test_a_board_that_is_off_is_switched_on(rig, tmp_path):
     rig.die()
     with open_session(tmp_path, **rig.keys, power=rig.power) as session:
