@@ -8,8 +8,8 @@ import typer
 
 from hil.cli.common import BoardName, Boards, Exit, Json, finish
 from hil.diagnosis.cause import cause_lines
-from hil.diagnosis.inspection import Target, inspect
-from hil.diagnosis.op_versions import first_release
+from hil.diagnosis.inspection import Target, inspect, too_new
+from hil.diagnosis.op_versions import tensorflow_version
 from hil.diagnosis.summary import summary_json, summary_lines
 from hil.errors import UsageError
 from hil.model import Model
@@ -70,8 +70,8 @@ def _target(
         board = _board_of(inventory, socs[0])
     else:
         inventory, board = choose_board(boards, name)
-        ops = (op for graph in model.subgraphs for op in graph.operators)
-        if not runtime and any(first_release(op.name, op.version) for op in ops):
+        # The board is asked for its TFLite only when that could change the answer.
+        if not runtime and any(too_new(model, "2.6")):
             runtime = _runtime_of(inventory, board)
     return Target(board.socs, [board.delegate(each) for each in chain or board.profile.chain], runtime)
 
@@ -93,5 +93,4 @@ def _runtime_of(inventory: "Inventory", board: "Board") -> str | None:
         return named[1]
     with hold(inventory, board, "hil inspect") as bench:
         # A job names its engine before it opens its model, so an empty one is enough.
-        engine = bench.run(Job(Blob.of_bytes(b""), ((),))).engine
-    return engine.version if engine and "litert" not in engine.library.lower() else None
+        return tensorflow_version(bench.run(Job(Blob.of_bytes(b""), ((),))).engine)

@@ -67,7 +67,7 @@ def bisection_lines(found: Bisection, graph: Subgraph) -> list[str]:
         ]
     else:
         # What is wrong with the outputs has been said, and their remedy is to bisect.
-        causes = [cause for cause in found.culprits[-1].trial.causes if not cause.code.startswith("output-")]
+        causes = [cause for cause in found.last.causes if not cause.code.startswith("output-")]
         lines += ["", *cause_lines(causes)] if causes else []
     return [*lines, "", f"That took {count(found.runs, 'run')}."]
 

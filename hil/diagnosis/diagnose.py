@@ -9,6 +9,7 @@ from hil.diagnosis.cause import Cause
 from hil.diagnosis.log import Log
 from hil.diagnosis.log_causes import Finding, in_order, log_findings, signature_findings
 from hil.diagnosis.log_placement import LogPlacement
+from hil.diagnosis.op_versions import tensorflow_version
 from hil.diagnosis.quantisation import degenerate_scales, invalid_axes
 from hil.diagnosis.signatures import SIGNATURES, Role
 from hil.model import Model
@@ -20,15 +21,18 @@ _FATAL = tuple(signature for signature in SIGNATURES if signature.fatal)
 _LAST_LINES = 3
 
 
-def diagnose(job: Job, evidence: Evidence, model: Model) -> tuple[Cause, ...]:
-    """Root cause first. Empty for a healthy run."""
+def diagnose(job: Job, evidence: Evidence, model: Model, *, check_failed: bool = False) -> tuple[Cause, ...]:
+    """Root cause first. Empty for a healthy run, unless a check failed and the model's file may say why."""
+    suspects = list(inspection.too_new(model, tensorflow_version(evidence.engine)))
+    if check_failed and job.delegates:
+        suspects += inspection.why_not_taken(model, job.delegates[0])
     idle = chain.idle_accelerator(job, evidence)
     troubled = any(outcome.state != "applied" for outcome in evidence.delegates)
     if evidence.status == "ok" and not idle and not troubled:
-        return fatal_warnings(evidence)
+        return (*fatal_warnings(evidence), *(suspects if check_failed else ()))
     log = _log(evidence)
     logged = [each for each in log_findings(log, LogPlacement(log).rollbacks) if each.role is not Role.NOTE]
-    told = chain.causes(job, evidence)
+    told = [*suspects, *chain.causes(job, evidence)]
     if idle:
         told += [*inspection.why_not_taken(model, idle), chain.took_nothing(idle)]
     if evidence.status != "ok":

@@ -34,7 +34,7 @@ def blockers(
     model: Model, socs: Sequence[str], delegates: Sequence[DelegateSpec], runtime_version: str | None
 ) -> tuple[Cause, ...]:
     """Only what is certain to fail, and so not worth a board's time."""
-    return (*_wrong_neutron_target(model, socs, delegates), *_too_new(model, runtime_version))
+    return (*_wrong_neutron_target(model, socs, delegates), *too_new(model, runtime_version))
 
 
 def inspect(model: Model, target: Target | None = None) -> Inspection:
@@ -115,13 +115,21 @@ def _folded(soc: str) -> str:
     return "".join(filter(str.isalnum, soc)).lower()
 
 
-def _too_new(model: Model, runtime_version: str | None) -> Iterator[Cause]:
+def too_new(model: Model, runtime_version: str | None) -> Iterator[Cause]:
     used = sorted({(op.name, op.version) for op in _operators(model) if not op.custom})
     if new := [each for each in used if op_versions.is_too_new(*each, runtime_version)]:
         listed = ", ".join(
             f"{op} version {version} (from {op_versions.first_release(op, version)})" for op, version in new
         )
         yield Cause("op-version", f"TFLite {runtime_version} is too old for {listed}.", remedies.OP_VERSION)
+    elif op_versions.is_before(op_versions.BLOCKWISE_FROM, runtime_version) and any(
+        tensor.block_size for graph in model.subgraphs for tensor in graph.tensors
+    ):
+        message = (
+            f"TFLite {runtime_version} is too old for block-wise weights (from 2.{op_versions.BLOCKWISE_FROM}). "
+            "It may load them without complaint, and then crash or give wrong answers."
+        )
+        yield Cause("op-version", message, remedies.OP_VERSION)
 
 
 def _foreign(op: str, target: Target) -> Cause:

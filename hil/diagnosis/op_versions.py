@@ -2,6 +2,8 @@
 
 import re
 
+from hil.protocol.evidence import Engine
+
 # By the minor number of release 2.N. What 2.6 already had is left out: no supported board is older.
 _FIRST_IN = {
     7: "CAST:2 DEQUANTIZE:5 QUANTIZE:3",
@@ -45,6 +47,7 @@ _FIRST_IN = {
     ),
 }
 _OLDEST = 6
+BLOCKWISE_FROM = 20  # no op version marks it: earlier releases take such weights for ordinary ones
 _MINORS = {
     (name, int(version)): minor
     for minor, listed in _FIRST_IN.items()
@@ -58,6 +61,15 @@ def first_release(op: str, version: int) -> str | None:
 
 
 def is_too_new(op: str, version: int, runtime_version: str | None) -> bool:
-    """False unless certain. LiteRT counts from 1.0 again, so its numbers say nothing here."""
+    """False unless certain."""
+    return is_before(_MINORS.get((op, version), 0), runtime_version)
+
+
+def is_before(minor: int, runtime_version: str | None) -> bool:
     release = re.match(r"2\.(\d{1,3})\b", runtime_version or "")
-    return release is not None and _OLDEST <= int(release[1]) < _MINORS.get((op, version), 0)
+    return release is not None and _OLDEST <= int(release[1]) < minor
+
+
+def tensorflow_version(engine: Engine | None) -> str | None:
+    """LiteRT counts from 1.0 again, so its numbers say nothing here."""
+    return engine.version if engine and "litert" not in engine.library.lower() else None

@@ -2,14 +2,17 @@
 
 import mmap
 import struct
-from typing import Any, Optional, Union
+from collections.abc import Callable, Sequence
+from typing import Any, Optional, TypeVar, Union
 
 from hil.errors import UsageError
 
+T = TypeVar("T")
 Data = Union[bytes, mmap.mmap]
 
 MAX_TABLES = 1_000_000  # as in TFLite's own verifier
 MAX_NUMBERS = 20_000_000  # shapes, indices, scales and zero points together; weights are never decoded
+_MAX_SLOTS = 16
 _MAX_SHARING = 16  # tables may share data, so a small file could otherwise decode to a huge one
 
 
@@ -27,6 +30,7 @@ class Flat:
         self._tables_left = min(MAX_TABLES, self.size)
         self._numbers_left = MAX_NUMBERS
         self._bytes_left = _MAX_SHARING * self.size
+        self._layouts: dict[int, tuple[int, ...]] = {}
 
     def root(self) -> "Table":
         return Table(self, self.follow(0))
@@ -39,9 +43,20 @@ class Flat:
             raise self.corrupt(f"it has {self.size} bytes but refers to byte {start + size}")
 
     def read(self, kind: str, at: int) -> int:
-        self.check(at, _SIZES[kind])
-        value: int = struct.unpack_from("<" + kind, self.data, at)[0]
+        scalar = _SCALARS[kind]
+        if not 0 <= at <= self.size - scalar.size:
+            self.check(at, scalar.size)
+        value: int = scalar.unpack_from(self.data, at)[0]
         return value
+
+    def layout(self, table: int) -> tuple[int, ...]:
+        """Where a table keeps each field, from its vtable, which most tables share with others."""
+        vtable = table - self.read("i", table)
+        if vtable not in self._layouts:
+            slots = min(max(self.read("H", vtable) - 4, 0) // 2, _MAX_SLOTS)
+            self.check(vtable + 4, 2 * slots)
+            self._layouts[vtable] = struct.unpack_from(f"<{slots}H", self.data, vtable + 4)
+        return self._layouts[vtable]
 
     def follow(self, at: int) -> int:
         return at + self.read("I", at)
@@ -66,10 +81,7 @@ class Table:
     def __init__(self, flat: Flat, at: int) -> None:
         self.flat = flat
         self._at = at
-        vtable = at - flat.read("i", at)
-        slots = min(max(flat.read("H", vtable) - 4, 0) // 2, 32)
-        flat.check(vtable + 4, 2 * slots)
-        self._offsets = struct.unpack_from(f"<{slots}H", flat.data, vtable + 4)
+        self._offsets = flat.layout(at)
 
     def position(self, slot: int) -> int:
         """Where the field is stored; 0 when it is absent."""
@@ -95,19 +107,45 @@ class Table:
         return start, length
 
     def numbers(self, slot: int, kind: str) -> tuple[Any, ...]:
-        start, length = self.extent(slot, _SIZES[kind])
+        start, length = self.extent(slot, _SCALARS[kind].size)
         if not length:
             return ()
-        self.flat.spend(numbers=length, size=length * _SIZES[kind])
+        self.flat.spend(numbers=length, size=length * _SCALARS[kind].size)
         return struct.unpack_from(f"<{length}{kind}", self.flat.data, start)
 
     def tables(self, slot: int) -> list["Table"]:
+        return [Table(self.flat, at) for at in self.table_positions(slot)]
+
+    def table_positions(self, slot: int) -> list[int]:
         start, length = self.extent(slot, 4)
         self.flat.spend(tables=length)
-        return [Table(self.flat, self.flat.follow(at)) for at in range(start, start + 4 * length, 4)]
+        offsets = struct.unpack_from(f"<{length}I", self.flat.data, start)
+        return [start + 4 * position + offset for position, offset in enumerate(offsets)]
 
     def text(self, slot: int) -> str:
         return self.flat.copy(*self.extent(slot)).decode(errors="replace")
 
 
-_SIZES = {kind: struct.calcsize("<" + kind) for kind in "bBHiIqQf"}
+class Lazy(Sequence[T]):
+    """A list of tables, each decoded when it is first asked for."""
+
+    def __init__(self, owner: Table, slot: int, decode: Callable[[Table, int], T]) -> None:
+        self._flat, self._positions, self._decode = owner.flat, owner.table_positions(slot), decode
+        self._items: dict[int, T] = {}
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, index: Any) -> Any:
+        index = range(len(self))[index]
+        if isinstance(index, range):
+            return [self[each] for each in index]
+        if index not in self._items:
+            self._items[index] = self._decode(Table(self._flat, self._positions[index]), index)
+        return self._items[index]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+
+_SCALARS = {kind: struct.Struct("<" + kind) for kind in "bBHiIqQf"}

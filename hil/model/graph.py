@@ -1,6 +1,6 @@
 """The parts of a model, as plain data. Tensor and node indices are those of the subgraph that holds them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Optional
 
@@ -45,7 +45,7 @@ class Operator:
 class Subgraph:
     index: int
     name: str
-    tensors: tuple[Tensor, ...] = field(repr=False)
+    tensors: Sequence[Tensor] = field(repr=False, hash=False)
     operators: tuple[Operator, ...] = field(repr=False)
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]

@@ -12,7 +12,7 @@ from hil.model.source import check_identifier, read_file
 
 
 class Model:
-    """Opening checks the file's outline. Graphs are decoded on first use, which can still raise ModelError."""
+    """Opening checks the file's outline. The rest is decoded on first use, which can still raise ModelError."""
 
     def __init__(self, data: Data, name: str) -> None:
         check_identifier(data, name)
@@ -42,7 +42,7 @@ class Model:
 
     def verified(self) -> "Model":
         """Decode everything now, so that no later use finds the file corrupt."""
-        _ = self.signatures, self.subgraphs
+        _ = self.signatures, [list(graph.tensors) for graph in self.subgraphs]
         return self
 
     @cached_property

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hil.model import dtypes, ops
-from hil.model.flat import Flat, Table
+from hil.model.flat import Flat, Lazy, Table
 from hil.model.graph import Operator, Signature, Subgraph, Tensor
 
 MAX_RANK = 64
@@ -51,7 +51,7 @@ def _stored(table: Table, *, inside: int, offset: int) -> Extent:
 
 
 def subgraph(table: Table, index: int, codes: Sequence[OpCode], buffers: Sequence[Extent], subgraphs: int) -> Subgraph:
-    tensors = tuple(_tensor(each, position, buffers) for position, each in enumerate(table.tables(0)))
+    tensors = Lazy(table, 0, lambda each, position: _tensor(each, position, buffers))  # a job needs only a few
     operators = tuple(_operator(each, position, codes) for position, each in enumerate(table.tables(3)))
     inputs, outputs = table.numbers(1, "i"), table.numbers(2, "i")
     _in_range(table.flat, "tensor", inputs + outputs, len(tensors), lowest=-1)

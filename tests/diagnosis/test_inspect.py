@@ -1,14 +1,18 @@
 import ctypes
+import json
 import math
 import re
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from fixtures.models import model_path
 from fixtures.tools import c_library
 from hil.diagnosis import op_versions
-from hil.diagnosis.inspection import blockers
-from hil.model import Model
+from hil.diagnosis.inspection import Target, blockers, inspect
+from hil.diagnosis.summary import summary_json, summary_lines
+from hil.model import Model, ModelError
 from hil.protocol.job import DelegateSpec
 from tests.diagnosis import models
 from tests.diagnosis.models import written
@@ -136,3 +140,21 @@ def test_public_models(hil, public_models):
         assert (
             hil("inspect", public_models / f"{name}.tflite", "--target", "imx95", "--json").codes[0] == "wrong-target"
         )
+
+
+SMALL = model_path("healthy_neutron").read_bytes()
+
+
+@settings(max_examples=200)
+@given(st.lists(st.tuples(st.integers(8, len(SMALL) - 1), st.sampled_from([0, 1, 3, 127, 255])), max_size=8))
+def test_any_model_that_can_be_read_can_be_inspected(damage):
+    data = bytearray(SMALL)
+    for position, byte in damage:
+        data[position] = byte
+    try:
+        model = Model.from_bytes(data).verified()
+    except ModelError:
+        return
+    inspect(model, Target(["imx95"], [DelegateSpec("neutron", "neutron")], "2.9"))
+    summary = json.loads(json.dumps(summary_json(model), allow_nan=False))
+    assert summary_lines(model, summary)[0].startswith("the model: ")

@@ -18,7 +18,6 @@ EVERYWHERE = {
     "person_detect_int8": ("bad-model", "tensor 33"),
 }
 WITHOUT_XNNPACK = {"mediapipe_selfie_segmentation": ("unresolved-custom-op", "add `xnnpack`")}
-WITH_XNNPACK = {"dynamic_runtime_shapes": ("dynamic-shapes", "XNNPACK")}
 OLD = {"int16_einsum": ("op-failed", "BATCH_MATMUL"), "offset_buffers_group_norm": ("op-version", "")}
 
 
@@ -26,7 +25,7 @@ OLD = {"int16_einsum": ("op-failed", "BATCH_MATMUL"), "offset_buffers_group_norm
 @pytest.mark.parametrize(
     ("library", "xnnpack", "refused"),
     [
-        (None, True, WITH_XNNPACK),
+        (None, True, {}),
         ("2.17.1", False, WITHOUT_XNNPACK | OLD),
         ("2.9.0", False, WITHOUT_XNNPACK | OLD | {"int4_blockwise_fc": ("op-version", "")}),
     ],
@@ -44,3 +43,10 @@ def test_the_root_cause_of_each_refusal(public_models, inventory, library, xnnpa
                 said, words = f"{root.message} {root.remedy}", expected.get(file.stem, ("", ""))[1]
                 found[file.stem] = root.code, words if words in said else said
     assert found == expected
+
+
+def test_weights_that_an_old_runtime_misreads_without_an_error(public_models, inventory, hil):
+    file = public_models / "int4_blockwise_fc.tflite"
+    said = hil("bisect", file, "--delegate", "vx", "--boards", inventory(), "--json")
+    assert (said.data["kind"], said.codes[:2]) == ("delegate", ["output-zero", "op-version"])
+    assert hil("inspect", file, "--boards", inventory(), "--json").codes == ["op-version"]
