@@ -17,13 +17,9 @@ _ADDRESS = re.compile(
 )
 
 
-class SshConfig(Strict):
-    """What is left out comes from ~/.ssh/config, and then from SSH's usual defaults."""
+class SshLogin(Strict):
+    """All but the address."""
 
-    short_form: ClassVar[str | None] = "host"
-
-    host: str
-    port: Annotated[int, Field(ge=1, le=65535)] | None = None
     user: str | None = None
     key: HostPath | None = None
     password: str | None = Field(default=None, repr=False)
@@ -31,6 +27,21 @@ class SshConfig(Strict):
     known_hosts: HostPath | None = None
     check_host_key: bool = True
     jump: "SshConfig | None" = None
+
+    @field_validator("password", "passphrase")
+    @classmethod
+    def _keep_secret(cls, value: str) -> str:
+        secrets.register(value)
+        return value
+
+
+class SshConfig(SshLogin):
+    """What is left out comes from ~/.ssh/config, and then from SSH's usual defaults."""
+
+    short_form: ClassVar[str | None] = "host"
+
+    host: str
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -46,12 +57,6 @@ class SshConfig(Strict):
             if data.get(key) is not None and str(data[key]) != value:
                 raise problem_at(key, f"'host' names another {key}. Keep one of them.")
         return {**data, **parts, "host": match["bracketed"] or match["name"] or match["ipv6"]}
-
-    @field_validator("password", "passphrase")
-    @classmethod
-    def _keep_secret(cls, value: str) -> str:
-        secrets.register(value)
-        return value
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
