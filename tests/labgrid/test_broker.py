@@ -10,6 +10,7 @@ import pytest
 from hil.errors import LabFault
 from hil.lab.faults import BoardBusy
 from hil.lab.labgrid import LabgridBroker, LabgridConfig
+from hil.lab.labgrid.owner import shared_owner
 from tests.support.labgrid import Coordinator
 from tests.support.waiting import wait_until
 from tests.support.web_relay import web_relay
@@ -43,7 +44,10 @@ def coordinator(tmp_path_factory, relay):
     places = {"wired": wired, "killed": SERVICE, "remote": SERVICE, "human": SERVICE, "restarted": SERVICE}
     places["bare"] = {"NetworkSerialPort": wired["NetworkSerialPort"]}
     with Coordinator(tmp_path_factory.mktemp("labgrid"), places) as running:
+        owner = shared_owner(running.client, running.address)
+        owner.join(running)  # one heartbeat for all these tests
         yield running
+        owner.leave(running)
 
 
 def config(coordinator, slot, **keys):
@@ -70,7 +74,7 @@ def test_a_place_is_used_through_its_resources_and_given_back(coordinator, relay
 
         broker.release()
         wait_until(lambda: "wired" not in coordinator.holders())
-    assert coordinator.call("reservations") == ""
+    assert "slot=wired" not in coordinator.call("reservations")
 
 
 def test_tags_that_no_place_has_are_an_error_without_waiting(coordinator):

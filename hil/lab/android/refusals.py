@@ -10,6 +10,7 @@ _CANNOT = {
     "stability": "repeats one input and shows only the last output. Run stability on a Linux board",
     "zero_copy": "always copies its inputs. Run zero_copy on a Linux board",
     "custom_ops": "cannot load a custom op. Build the op into benchmark_model, and leave custom_ops out of this target",
+    "exclude_nodes": "cannot fence a delegate off from nodes. Remove exclude_nodes",
     "latency.max_p95_ms": _NO_TAIL,
     "latency.max_p99_ms": _NO_TAIL,
 }
@@ -22,7 +23,7 @@ def refusal(check: str) -> str | None:
 
 def delegate_refusal(spec: DelegateSpec) -> str | None:
     if spec.exclude_nodes:
-        return _because(f"cannot fence {spec.name} off from nodes. Remove exclude_nodes")
+        return refusal("exclude_nodes")
     try:
         delegate_flags(spec, "")
     except ValueError as error:
