@@ -9,7 +9,7 @@ from allure_commons.model2 import TestResult
 from allure_pytest.listener import AllureListener
 
 from hil.config.secrets import redact
-from hil.report.allure_results import CATEGORIES, Describer, FileLogger, environment, properties
+from hil.report.allure_results import CATEGORIES, ENVIRONMENT, Describer, FileLogger, environment, properties
 from hil.report.entry import Entry
 from hil.report.stored import write_atomically
 
@@ -54,5 +54,5 @@ class AllureBridge:
     def _note(self, facts: dict[str, str]) -> None:
         # Appended, since every worker writes here and the file may be the user's own.
         if self._folder:
-            with (self._folder / "environment.properties").open("a") as file:
+            with (self._folder / ENVIRONMENT).open("a") as file:
                 file.write(properties(facts.items()))

@@ -165,8 +165,8 @@ def _new_id(started: float) -> str:
 def _junit_properties(entry: Entry, label: str) -> list[tuple[str, object]]:
     result = entry.result
     facts = {"verdict": entry.state, "label": label, "board": entry.board, "hardware": hardware(result.board)}
-    facts["model_sha256"] = result.job and result.job.model.sha256
+    facts["model_sha256"] = result.job.model.sha256 if result.job else None
     facts["cause"] = result.verdict.causes[0].code if result.verdict.causes else None
-    facts["change"] = entry.change and entry.change.trend
+    facts["change"] = entry.change.trend if entry.change else None
     figures = [(f"hil.{result.subject.check}.{name}", value) for name, value in result.verdict.figures.items()]
     return [*((f"hil.{name}", printable(value)) for name, value in facts.items() if value), *figures]

@@ -19,6 +19,7 @@ from hil.report.pictures import pictures
 from hil.text import printable
 
 FOLDER = "allure-results"
+ENVIRONMENT = "environment.properties"
 ITEM_LABEL = "_hil_item"  # Allure does not show labels that start with an underscore
 _STATUS = {"pass": "passed", "fail": "failed", "lab-fault": "broken"}
 _PREFIX = {"lab-fault": "Lab fault: ", "inconclusive": "Inconclusive: ", "known-failure": "Known failure: "}
@@ -129,8 +130,8 @@ def environment(entry: Entry) -> dict[str, str]:
     board = entry.result.board
     if board is None:
         return {}
-    facts = {"hardware": f"{board.soc}, {hardware(board)}", **setup(board, entry.result.evidence)}
-    return {f"{board.name} {name}": value for name, value in facts.items()}
+    facts = "".join(f"; {name} {value}" for name, value in setup(board, entry.result.evidence).items())
+    return {board.name: f"{board.soc}, {hardware(board)}{facts}"}
 
 
 def properties(pairs: Iterable[tuple[str, str]]) -> str:

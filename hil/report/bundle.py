@@ -12,7 +12,7 @@ from hil.lab.remote.bundle import sources
 from hil.protocol.blobs import blobs_in
 from hil.protocol.codec import encode
 from hil.protocol.evidence import Evidence
-from hil.protocol.files import Blob
+from hil.protocol.files import Blob, local_path
 from hil.protocol.job import Job
 from hil.report import replay, stored
 from hil.report.changes import setup
@@ -48,8 +48,9 @@ def write_bundle(run: Run, entry: Entry, path: Path) -> list[str]:
         raise UsageError(f"{result.subject.name} never reached a board, so there is nothing to replay.")
     files = _job_files(result.job, result.source_model)
     for name, blob in files.items():
-        if not (Path(str(blob.source)).is_file() and Blob.of_file(str(blob.source)).sha256 == blob.sha256):
-            raise UsageError(f"{blob.source} ({name}) is missing or damaged. Keep a run's whole folder, or run again.")
+        kept = local_path(blob)
+        if not (Path(kept).is_file() and Blob.of_file(kept).sha256 == blob.sha256):
+            raise UsageError(f"{kept} ({name}) is missing or damaged. Keep a run's whole folder, or run again.")
     contents = {name: text.encode() for name, text in sources().items()}
     contents |= _manifest(result, result.job, result.evidence, files)
     contents |= {f"logs/{title.replace(' ', '-')}.txt": printable(text).encode() for title, text in logs(entry).items()}

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hil.errors import UsageError
-from hil.report.allure_results import CATEGORIES, environment
+from hil.report.allure_results import CATEGORIES, ENVIRONMENT, environment, properties
 from hil.report.allure_staging import stage
 from hil.report.gate import Gate
 from hil.report.release import Release
@@ -54,8 +54,9 @@ def render_dashboard(release: Release, gate: Gate, allure: str, history: Path, o
     with tempfile.TemporaryDirectory(prefix="hil-allure-") as scratch:
         folder = Path(scratch)
         stage(release, folder / "results")
+        (folder / "results" / ENVIRONMENT).write_text(_environment(release, gate))
         _write_points(folder / "history.jsonl", earlier)
-        (folder / "allurerc.json").write_text(json.dumps(_config(release, gate)))
+        (folder / "allurerc.json").write_text(json.dumps(_config(release)))
         done = _run([allure, "generate", "results", "--config", "allurerc.json"], folder)
         index = folder / "report" / "index.html"
         if done.returncode or not index.exists():
@@ -65,17 +66,21 @@ def render_dashboard(release: Release, gate: Gate, allure: str, history: Path, o
         _write_points(history, [*earlier, *({**point, _RUNS_KEY: run_ids} for point in newest)][-_RELEASES_KEPT:])
 
 
-def _config(release: Release, gate: Gate) -> dict[str, Any]:
-    name = printable(f"Release {release.label}{' (SIMULATED)' if release.simulated else ''}")
-    facts = {"gate": f"{'blocked' if gate.blockers else 'passed'}: {gate.summary}"}
+def _environment(release: Release, gate: Gate) -> str:
+    facts = {"gate": f"{'blocked' if gate.blockers else 'passed'}: {gate.summary}", "label": release.label}
     for entry in release.entries:
         facts |= environment(entry)
+    return properties(facts.items())
+
+
+def _config(release: Release) -> dict[str, Any]:
+    name = printable(f"Release {release.label}{' (SIMULATED)' if release.simulated else ''}")
     options = {"reportName": name, "singleFile": True, "groupBy": ["parentSuite", "suite"], "reportLanguage": "en"}
     return {
         "name": name,
         "output": "report",
         "historyPath": "history.jsonl",
-        "variables": {printable(key): printable(value) for key, value in facts.items()},
+        "hideLabels": ["framework", "host", "language", "package", "parentSuite", "suite", "thread"],
         "categories": [{**category, "groupBy": [], "expand": True} for category in CATEGORIES],
         "plugins": {"awesome": {"options": options}},
     }

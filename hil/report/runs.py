@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hil.errors import UsageError
@@ -19,7 +19,15 @@ from hil.text import did_you_mean
 
 _REMEDY = "Leave this run out, or run it again."
 _DEPTHS = ("", "*/", "*/*/", "*/*/*/")  # CI services unpack artifacts into folders of their own
-Shared = tuple[Job | None, Evidence | None, tuple[Node, ...] | None]
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """A line that the entries after it refer to."""
+
+    job: Job | None = None
+    evidence: Evidence | None = None
+    off_accelerator: tuple[Node, ...] | None = None
 
 
 def load_runs(paths: Sequence[Path], reports: Path, label: str | None = None) -> list[Run]:
@@ -84,7 +92,7 @@ def _entries(folder: Path) -> tuple[Entry, ...]:
 
 
 def _read(path: Path) -> Iterator[tuple[float, Entry]]:
-    job, evidence, off_accelerator = None, None, None
+    shared = _Shared()
     try:
         # What follows the last newline was cut short by a kill.
         lines = path.read_bytes().split(b"\n")[:-1]
@@ -94,12 +102,10 @@ def _read(path: Path) -> Iterator[tuple[float, Entry]]:
         try:
             data = json.loads(line)
             if "entry" not in data:
-                job, evidence, off_accelerator = decode(
-                    Shared, [data["job"], data["evidence"], data["off_accelerator"]]
-                )
+                shared = decode(_Shared, data)
                 continue
             entry = decode(Entry, data["entry"])
-            result = replace(entry.result, job=job, evidence=evidence)
-            yield float(data["attempt"]), replace(entry, result=result, off_accelerator=off_accelerator)
+            result = replace(entry.result, job=shared.job, evidence=shared.evidence)
+            yield float(data["attempt"]), replace(entry, result=result, off_accelerator=shared.off_accelerator)
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise UsageError(f"{path}:{number} is damaged: {error}. {_REMEDY}") from None

@@ -53,4 +53,4 @@ def ticks(highest: float, whole: bool = False) -> list[float]:
     power = 10.0 ** math.floor(math.log10(highest / 5))
     step = next(factor * power for factor in (1, 2, 5, 10, 20) if factor * power * 5 >= highest)
     step = max(step, 1) if whole else step
-    return [index * step for index in range(math.ceil(highest / step - 1e-9) + 1)]
+    return [index * step for index in range(max(1, math.ceil(highest / step - 1e-9)) + 1)]

@@ -1,0 +1,201 @@
+import json
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hil.errors import UsageError
+from hil.protocol.files import Blob
+from hil.protocol.job import DelegateSpec, Job
+from hil.protocol.placement import DelegatedNodes, Placement
+from hil.report.baselines import Baselines, file_name
+from hil.report.changes import Snapshot, change
+from hil.report.entry import Node
+from hil.report.nodes import off_accelerator
+from tests.report.project import hil
+from tests.report.records import FINGERPRINT, MODEL, REAL, SIBLING, SIMULATED, entry, passing, write_run
+
+RETRAINED = Blob.of_bytes(MODEL.read() + b"\0", "retrained.tflite")
+NEW_BSP = replace(REAL, fingerprint=replace(FINGERPRINT, bsp="6.12", hashes={"firmware:npu": "b" * 64}))
+
+
+def timed(median, spread=0.01, **keys):
+    figures = {"median_ms": median, "median_low_ms": median * (1 - spread), "median_high_ms": median * (1 + spread)}
+    return entry("latency", figures=figures, **keys)
+
+
+@pytest.fixture
+def approved(tmp_path):
+    baselines = Baselines(tmp_path / "baselines", "6.6")
+    baselines.approve([*passing(on_cpu=(8,))[1:], timed(10)])
+    return baselines
+
+
+def test_nodes_that_leave_the_accelerator_fail_and_are_named(approved):
+    verdict = approved.judged(entry("delegation", on_cpu=(1, 7, 8), board=NEW_BSP)).result.verdict
+    assert verdict.outcome == "fail"
+    assert verdict.summary == (
+        "2 nodes left the accelerator: DEPTHWISE_CONV_2D (node 1), FULLY_CONNECTED (node 7), against baseline '6.6'"
+    )
+    assert verdict.causes[0].code == "regression"
+    assert verdict.causes[0].evidence == ("BSP: 6.6 -> 6.12", "firmware:npu: aaaaaaaaaaaa -> bbbbbbbbbbbb")
+
+
+def test_a_swap_that_keeps_the_count_is_still_a_regression(approved):
+    assert approved.judged(entry("delegation", on_cpu=(0,))).change.trend == "regressed"
+
+
+def test_in_another_file_ops_are_counted_and_indices_ignored(tmp_path):
+    baselines = Baselines(tmp_path, "x")
+    baselines.approve([entry("delegation", on_cpu=(0,))])
+    assert baselines.judged(entry("delegation", on_cpu=(2,), model=RETRAINED)).change.trend == "same"
+    found = baselines.judged(entry("delegation", on_cpu=(2, 3), model=RETRAINED)).change
+    assert found.text == "1 node left the accelerator: 1 CONV_2D"
+
+
+def test_xnnpack_is_the_cpu_unless_it_is_alone():
+    xnnpack, npu = DelegateSpec("xnnpack", "xnnpack"), DelegateSpec("npu")
+    placement = Placement(9, (DelegatedNodes("xnnpack", "X", (7,), 1),), ())
+    assert off_accelerator(Job(MODEL, (), (npu, xnnpack)), placement) == (Node(0, 7, "FULLY_CONNECTED"),)
+    assert off_accelerator(Job(MODEL, (), (xnnpack,)), placement) == ()
+
+
+@pytest.mark.parametrize(
+    ("later", "trend", "outcome"),
+    [
+        (entry("delegation", on_cpu=(8,), board=SIBLING), "same", "pass"),
+        (entry("delegation"), "improved", "pass"),
+        (entry("delegation", on_cpu=(8,), figures={"partitions": 3}), "regressed", "fail"),
+        (entry("parity"), "same", "pass"),
+        (entry("parity", figures={"max_steps": 2}), "regressed", "fail"),
+        (entry("parity", figures={"max_steps": 0}), "improved", "pass"),
+        (entry("parity", figures={"max_steps": 1, "min_cosine": 0.99}), "regressed", "fail"),
+        (timed(10.2), "same", "pass"),
+        (timed(11.5), "regressed", "fail"),
+        (timed(8), "improved", "pass"),
+        (timed(11.5, spread=0.3), "inconclusive", "inconclusive"),
+    ],
+)
+def test_later_results_are_judged(approved, later, trend, outcome):
+    judged = approved.judged(later)
+    assert (judged.change.trend, judged.result.verdict.outcome) == (trend, outcome)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "trend"),
+    [
+        ({"max_abs": 1e-7}, {"max_abs": 9e-7}, "same"),
+        ({"max_abs": 1e-7}, {"max_abs": 1e-3}, "regressed"),
+        ({"max_steps": 1, "error_over_limit": 0.1}, {"max_steps": 1, "error_over_limit": 1}, "same"),
+        ({"error_over_limit": 0.1}, {"error_over_limit": 0.9}, "regressed"),
+    ],
+)
+def test_rounding_and_a_tighter_tolerance_are_not_worse_parity(before, after, trend):
+    assert change("parity", Snapshot(before), Snapshot(after)).trend == trend
+
+
+@given(*[st.frozensets(st.integers(0, 9))] * 2)
+def test_placement_regresses_exactly_when_a_node_leaves(before, after):
+    old, new = (Snapshot({}, off_accelerator=tuple(Node(0, n, "ADD") for n in side)) for side in (before, after))
+    expected = "regressed" if after - before else "improved" if before - after else "same"
+    assert change("delegation", old, new).trend == expected
+
+
+def test_what_cannot_be_compared_is_not(approved, tmp_path):
+    other_machine = replace(REAL, fingerprint=replace(FINGERPRINT, machine="another"))
+    for later in (timed(50, board=SIMULATED), timed(50, board=other_machine), timed(50, case="new")):
+        assert approved.judged(later) == later
+    assert Baselines(tmp_path / "baselines", "6.12").judged(timed(50)) == timed(50)
+
+
+def test_a_failure_keeps_its_own_cause_first(approved):
+    verdict = approved.judged(entry("delegation", "fail", on_cpu=(0, 8))).result.verdict
+    assert [cause.code for cause in verdict.causes] == ["output-mismatch", "regression"]
+
+
+def test_approve_writes_small_files_for_each_label_and_kind_of_board(tmp_path):
+    for label, board in (("6.6", REAL), ("6.12", REAL), ("6.12", SIMULATED)):
+        write_run(tmp_path, passing(board=board, on_cpu=(8,)), label=label)
+        assert hil(tmp_path, "approve").status == 0
+    files = {path.relative_to(tmp_path).as_posix(): path for path in tmp_path.glob("baselines/**/*.json")}
+    assert set(files) == {
+        f"baselines/{at}/test_models.yaml/net@imx95.json" for at in ("6.6/real", "6.12/real", "6.12/simulated")
+    }
+    for path in files.values():
+        assert json.loads(path.read_text())["checks"]["delegation"]["off_accelerator"] == ["0:8 SOFTMAX"]
+        assert path.stat().st_size < 1500
+    assert hil(tmp_path, "approve", "--json").json["written"] == []
+
+
+def test_approve_accepts_a_regression_but_no_failure(approved, tmp_path):
+    regressed, noisy = approved.judged(entry("delegation", on_cpu=(7, 8))), approved.judged(timed(11.5, spread=0.3))
+    write_run(tmp_path, [regressed, noisy, entry("parity", "fail", figures={"max_steps": 90})], label="6.6")
+    done = hil(tmp_path, "approve", "--json").json
+    assert list(done["accepted"]) == ["net-imx95-delegation"]
+    assert done["left_out"] == {"net-imx95-latency": "inconclusive", "net-imx95-parity": "fail"}
+    again = Baselines(tmp_path / "baselines", "6.6")
+    assert [again.judged(one).change.trend for one in (entry("delegation", on_cpu=(7, 8)), entry(), timed(10))] == [
+        "same"
+    ] * 3
+
+
+def test_approve_only_some(tmp_path):
+    write_run(tmp_path, passing() + passing("other"))
+    assert hil(tmp_path, "approve", "--only", "oter-*").status == 2
+    (written,) = hil(tmp_path, "approve", "--only", "other-*", "--json").json["written"]
+    assert written.endswith("other@imx95.json")
+
+
+def test_of_sibling_boards_the_slower_is_approved(tmp_path):
+    baselines = Baselines(tmp_path, "x")
+    baselines.approve([timed(12, board=SIBLING), timed(10)])
+    assert baselines.judged(timed(12)).change.trend == "same"
+
+
+@pytest.mark.parametrize("spoil", [lambda text: "<<<<<<< HEAD\n" + text, lambda text: text.replace("0:8", "eight")])
+def test_a_spoilt_baseline_is_named(approved, tmp_path, spoil):
+    path = approved.path(entry())
+    path.write_text(spoil(path.read_text()))
+    with pytest.raises(UsageError, match=r"net@imx95\.json is damaged.*hil approve"):
+        Baselines(tmp_path / "baselines", "6.6").judged(entry())
+
+
+@given(st.text(), st.text())
+def test_any_label_gets_a_harmless_folder_of_its_own(one, other):
+    name = file_name(one)
+    assert name
+    assert not name.startswith(".")
+    assert "/" not in name
+    assert len(name.encode()) < 120
+    assert (name == file_name(other)) == (one == other)
+
+
+def test_compare_shows_regressions_beside_what_changed(tmp_path):
+    write_run(tmp_path, [*passing(), timed(10), *passing("gone"), entry(case="mended", outcome="fail")], label="6.6")
+    keys = {"board": NEW_BSP, "model": RETRAINED}
+    later = [entry("ops_resolved", "fail", **keys), entry("delegation", on_cpu=(8,), **keys), timed(20, **keys)]
+    write_run(tmp_path, [*later, entry(figures={"max_steps": 4}, **keys), entry(case="mended")], label="6.12")
+    done = hil(tmp_path, "compare", "6.6", "6.12")
+    assert done.status == 1
+    for expected in (
+        "1 node left the accelerator: 1 SOFTMAX",
+        "latency 10 ms -> 20 ms (+100%)",
+        "largest error in steps 1 -> 4",
+        "pass -> fail: ops_resolved: fail",
+        "BSP: 6.6 -> 6.12",
+        "firmware:npu: aaaaaaaaaaaa -> bbbbbbbbbbbb",
+        f"model: {MODEL.sha256[:12]} -> {RETRAINED.sha256[:12]}",
+        "gone-imx95-parity",
+        "Compared 5 checks: 4 regressed, 1 improved.",
+    ):
+        assert expected in done.out
+
+
+def test_compare_finds_nothing_between_like_runs_and_refuses_unlike_ones(tmp_path):
+    first, sibling, simulated = (write_run(tmp_path, passing(board=board)) for board in (REAL, SIBLING, SIMULATED))
+    done = hil(tmp_path, "compare", first, sibling.name, "--json")
+    assert (done.status, done.json["compared"], done.json["differences"]) == (0, 3, [])
+    refused = hil(tmp_path, "compare", first, simulated)
+    assert refused.status == 2
+    assert "never compared" in refused.err

@@ -1,0 +1,98 @@
+"""Both dashboards, as a person sees them in Chromium."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from hil.report.allure_staging import stage
+from hil.report.release import merge
+from hil.report.runs import load_runs
+from tests.report.project import hil
+from tests.report.records import SIBLING, entry, hostile_run, passing, write_run
+from tests.report.two_releases import two_releases
+
+REGRESSIONS = {
+    "classifier-imx8mp-delegation": "2 nodes left the accelerator: FULLY_CONNECTED (node 7), SOFTMAX (node 8)",
+    "classifier-snapdragon-parity": "parity worsened: largest error in steps 0 -> 3",
+    "classifier-imx95-latency": "%), against baseline 'bsp-6.6'",
+}
+PICTURES = {
+    "classifier-imx8mp-delegation": "graph",
+    "classifier-snapdragon-parity": "parity error",
+    "classifier-imx95-latency": "latency",
+}
+DRAWN = "[...document.images].filter(image => image.naturalWidth >= 600).length"
+
+
+def render(folder, allure, *arguments):
+    done = hil(folder, "report", "--json", "--allure", allure, *arguments)
+    assert done.status == 0, done.err
+    return folder / done.json["page"], folder / done.json["allure"]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_three_regressions_show_on_both_dashboards(tmp_path, allure, browser):
+    second = two_releases(tmp_path)
+    assert {name for name, outcome in second.outcomes.items() if outcome != "passed"} == set(REGRESSIONS), second
+    render(tmp_path, allure, "--label", "bsp-6.6")
+    page, dashboard = render(tmp_path, allure)
+
+    browser.open(page)
+    text = browser.text()
+    assert text.startswith("SIMULATED")
+    assert "Gate blocked: 3 failed, 13 simulated." in text
+    for regression in REGRESSIONS.values():
+        assert text.index(regression) < text.index("Models by board")
+    assert browser.evaluate("document.querySelectorAll('.matrix .regressed').length") == 3
+    assert browser.evaluate(DRAWN) == 3
+    assert browser.fetched == []
+
+    assert "googletagmanager" not in dashboard.read_text()
+    for name, regression in REGRESSIONS.items():
+        browser.open(dashboard)
+        assert "Release bsp-6.12 (SIMULATED)" in browser.text("blocked: 3 failed, 13 simulated")
+        browser.click(f"{name} (simulated)")
+        text = browser.text(regression)
+        assert "Category: Regressions" in text
+        assert "History\n1\n" in text, "a sibling board ran it the first time"
+        browser.click(PICTURES[name] + "\nimage/svg")
+        browser.wait_for(DRAWN)
+        assert browser.fetched == []
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_hostile_text_runs_nowhere_and_rendering_again_adds_no_history(tmp_path, allure, browser):
+    hostile_run(tmp_path)
+    render(tmp_path, allure)
+    page, dashboard = render(tmp_path, allure)
+    assert len((tmp_path / "reports" / "allure-history-simulated.jsonl").read_text().splitlines()) == 1
+    for path, first in ((page, "FAIL"), (dashboard, "</script><img src=x onerror")):
+        browser.open(path)
+        browser.click(first)
+        browser.text("Regression: </script>" if path == dashboard else "Remedy: </script>")
+        assert browser.evaluate("!window.owned && !document.querySelector('#owned, img[src=x]')")
+        assert browser.fetched == []
+
+
+def test_the_browser_would_notice_a_request(tmp_path, browser):
+    (tmp_path / "page.html").write_text('<script src="beside.js"></script>')
+    browser.open(tmp_path / "page.html")
+    assert browser.fetched == [(tmp_path / "beside.js").as_uri()]
+
+
+def test_allure_is_given_the_verdicts_that_the_merge_keeps(tmp_path):
+    write_run(tmp_path, [entry(outcome="fail"), entry("latency", "lab-fault", board=None)])
+    write_run(tmp_path, [*passing(), entry("latency"), replace(entry(board=SIBLING), item="x::other")])
+    write_run(tmp_path, [entry(board=SIBLING)])
+    stage(merge(load_runs([tmp_path], tmp_path)), tmp_path / "staged")
+    tests = [json.loads(path.read_text()) for path in (tmp_path / "staged").glob("*-result.json")]
+    identities = {
+        (test["name"], *(p["value"] for p in test["parameters"] if not p.get("excluded"))): test["status"]
+        for test in tests
+    }
+    assert len(identities) == len(tests) == 6
+    assert identities["net-imx95-parity", "evk-a"] == "failed"
+    assert identities["net-imx95-parity", "evk-b"] == identities["net-imx95-latency",] == "passed"

@@ -1,0 +1,130 @@
+from dataclasses import replace
+from datetime import date, timedelta
+
+import pytest
+
+from tests.report.project import hil
+from tests.report.records import CHECKS, REAL, SIBLING, SIMULATED, entry, passing, subject, write_run, write_suite
+
+
+@pytest.fixture
+def root(tmp_path):
+    write_suite(tmp_path)
+    return tmp_path
+
+
+def gate(root, *arguments):
+    done = hil(root, "gate", "--json", *arguments)
+    return done.status, [(blocker["reason"], blocker["name"]) for blocker in done.json["blockers"]]
+
+
+def with_parity(*arguments, **keys):
+    return [*passing()[:2], entry("parity", *arguments, **keys)]
+
+
+def test_passes_when_all_passed_on_real_hardware(root):
+    write_run(root, passing())
+    done = hil(root, "gate")
+    assert done.status == 0
+    assert "Gate passed" in done.out
+
+
+@pytest.mark.parametrize(
+    ("outcome", "keys", "reason", "status"),
+    [
+        ("fail", {}, "fail", 1),
+        ("lab-fault", {"board": None}, "lab-fault", 3),
+        ("inconclusive", {}, "inconclusive", 4),
+        ("pass", {"board": SIMULATED}, "simulated", 1),
+        ("pass", {"board": replace(REAL, identified=False)}, "unidentified", 1),
+        ("pass", {"board": None}, "unidentified", 1),
+        ("fail", {"known_failure": "ticket", "board": SIMULATED}, "simulated", 1),
+        ("fail", {"known_failure": "ticket", "known_until": "2020-01-01"}, "expired", 1),
+        ("lab-fault", {"known_failure": "ticket"}, "lab-fault", 3),
+    ],
+)
+def test_one_bad_result_blocks(root, outcome, keys, reason, status):
+    write_run(root, with_parity(outcome, **keys))
+    assert gate(root) == (status, [(reason, "net-imx95-parity")])
+
+
+def test_an_unexpired_known_failure_passes_and_is_shown(root):
+    until = (date.today() + timedelta(days=2)).isoformat()
+    run = write_run(root, with_parity("fail", known_failure="vendor ticket 1234", known_until=until))
+    done = hil(root, "gate")
+    assert done.status == 0
+    assert "vendor ticket 1234" in done.out
+    hil(root, "report", "--no-allure")
+    assert f"Known until {until}: vendor ticket 1234" in (run / "release.html").read_text()
+    assert "vendor ticket 1234" in (run / "summary.md").read_text()
+
+
+def test_notices_a_job_that_never_ran(root):
+    write_suite(root, socs=("imx95", "imx8mp"))
+    plan = tuple(subject(check, soc=soc) for soc in ("imx95", "imx8mp") for check in CHECKS)
+    write_run(root, passing(), plan=plan)
+    assert gate(root, "reports") == (1, [("missing", f"net-imx8mp-{check}") for check in CHECKS])
+    write_run(root, passing(soc="imx8mp"), plan=plan)
+    assert gate(root, "reports") == (0, [])
+    assert gate(root)[0] == 1, "the latest run alone lacks the other job's results"
+
+
+def test_notices_a_suite_that_no_job_collected(root):
+    write_run(root, passing())
+    write_suite(root, cases=("other",), name="test_other.yaml")
+    assert gate(root) == (1, [("missing", f"other-imx95-{check}") for check in CHECKS])
+    assert gate(root, "--suites", "test_models.yaml") == (0, [])
+
+
+def test_finds_the_suites_from_another_folder(root, tmp_path_factory):
+    run = write_run(root, passing())
+    write_suite(root, cases=("other",), name="test_other.yaml")
+    assert gate(tmp_path_factory.mktemp("elsewhere"), run)[1][0] == ("missing", "other-imx95-ops_resolved")
+
+
+def test_without_the_suites_nothing_is_signed(tmp_path):
+    write_run(tmp_path, passing())
+    assert gate(tmp_path) == (1, [("incomplete", "the suites")])
+    assert hil(tmp_path, "gate", "--suites", "nowhere").status == 2
+
+
+def test_a_suite_that_does_not_load_blocks(root):
+    write_run(root, passing())
+    (root / "test_broken.yaml").write_text("version: 1\ncases:\n  x: {modle: x.tflite}\n")
+    assert gate(root) == (1, [("incomplete", "test_broken.yaml")])
+
+
+@pytest.mark.parametrize("header", [{"collection_errors": ("test_x.py",)}, {"each_board": True, "finished": None}])
+def test_a_run_that_may_have_left_something_out_blocks(root, header):
+    write_run(root, passing(), **header)
+    assert [reason for reason, _ in gate(root)[1]] == ["incomplete"]
+
+
+def test_an_empty_release_blocks(tmp_path):
+    write_run(tmp_path, [])
+    assert gate(tmp_path) == (1, [("incomplete", "the release")])
+
+
+@pytest.mark.parametrize("outcome", ["lab-fault", "inconclusive"])
+def test_a_second_job_can_answer_what_the_first_could_not(root, outcome):
+    write_run(root, with_parity(outcome))
+    write_run(root, [entry(board=SIBLING)])
+    assert gate(root, "reports") == (0, [])
+
+
+@pytest.mark.parametrize("board", [REAL, SIBLING])
+def test_running_again_does_not_hide_a_failure(root, board):
+    write_run(root, with_parity("fail"))
+    write_run(root, passing(board=board))
+    assert gate(root, "reports") == (1, [("fail", "net-imx95-parity")])
+
+
+def test_labels_are_not_mixed(root):
+    write_run(root, passing(), label="old")
+    write_run(root, with_parity("fail"), label="new")
+    mixed = hil(root, "gate", "reports")
+    assert mixed.status == 2
+    assert "different labels (new, old)" in mixed.err
+    assert gate(root, "--label", "old") == (0, [])
+    assert gate(root, "reports", "--label", "new")[0] == 1
+    assert "Did you mean 'old'?" in hil(root, "gate", "--label", "olt").err
