@@ -1,6 +1,7 @@
 """Turns allure-pytest on for a run, and adds each item's entries to the result that it makes."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import allure_commons
@@ -16,31 +17,29 @@ from hil.report.stored import write_atomically
 
 class AllureBridge:
     def __init__(self, config: pytest.Config, own_folder: Path, run_id: str, label: str) -> None:
-        self._describer = Describer(run_id, allure_commons.plugin_manager.hook.report_attached_data)
+        given = config.getoption("allure_report_dir", None)
+        self._folder = config.invocation_params.dir / given if given else own_folder
+        self._describer = Describer(run_id, self._folder)
         self._entries: list[Entry] = []
         self._boards: set[str] = set()
-        self._folder: Path | None = None
-        if not hasattr(config.option, "allure_report_dir"):  # -p no:allure_pytest
-            return
-        given = config.option.allure_report_dir
-        self._folder = config.invocation_params.dir / given if given else own_folder
+        if not (self._folder / "categories.json").exists():
+            write_atomically(self._folder / "categories.json", json.dumps(CATEGORIES).encode())
+        self._note({"label": label})
         plugins: list[object] = [self]
-        if not given:
+        if not given and config.pluginmanager.has_plugin("allure_pytest"):
             listener = AllureListener(config)
             config.pluginmanager.register(listener, "allure_listener")
             plugins += [listener, FileLogger(own_folder)]
         for plugin in plugins:
             allure_commons.plugin_manager.register(plugin)
-            config.add_cleanup(lambda plugin=plugin: allure_commons.plugin_manager.unregister(plugin))  # type: ignore[misc]
-        if not (self._folder / "categories.json").exists():
-            write_atomically(self._folder / "categories.json", json.dumps(CATEGORIES).encode())
-        self._note({"label": label})
+            config.add_cleanup(partial(allure_commons.plugin_manager.unregister, plugin))
 
     def add(self, entries: list[Entry]) -> None:
         self._entries = entries
-        if entries[0].board not in self._boards:
-            self._boards.add(entries[0].board)
-            self._note(environment(entries[0]))
+        first = entries[0]
+        if first.board not in self._boards:
+            self._boards.add(first.board)
+            self._note({f"{first.board} {name}": value for name, value in environment(first).items()})
 
     @allure_commons.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
     def report_result(self, result: TestResult) -> None:
@@ -53,6 +52,5 @@ class AllureBridge:
 
     def _note(self, facts: dict[str, str]) -> None:
         # Appended, since every worker writes here and the file may be the user's own.
-        if self._folder:
-            with (self._folder / ENVIRONMENT).open("a") as file:
-                file.write(properties(facts.items()))
+        with (self._folder / ENVIRONMENT).open("a") as file:
+            file.write(properties(facts.items()))

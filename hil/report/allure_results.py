@@ -2,10 +2,10 @@
 
 import hashlib
 import json
+import os
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from allure_commons import hookimpl
 from allure_commons.logger import AllureFileLogger
@@ -47,14 +47,10 @@ class FileLogger(AllureFileLogger):  # type: ignore[misc]
 
 
 class Describer:
-    """Attachments are named by their content, so what several checks share is written once."""
-
-    def __init__(self, run_id: str, write: Callable[..., Any]) -> None:
+    def __init__(self, run_id: str, folder: Path) -> None:
         self._run_id = run_id
-        self._write = write
-        self._written: set[str] = set()
-        self._evidence: Evidence | None = None
-        self._shared: list[Attachment] = []
+        self._folder = folder
+        self._written: dict[bytes, str] = {}  # by the hash of the content
 
     def describe(self, test: TestResult, entries: Sequence[Entry]) -> None:
         worst = min(entries, key=lambda entry: WORST_FIRST.index(entry.state))
@@ -98,23 +94,21 @@ class Describer:
             parent.steps.append(_verdict_step(entry))
         for picture in pictures(entry.result):
             parent.attachments.append(self._attachment(picture.title, picture.svg, "image/svg+xml", "svg"))
-        if evidence is not self._evidence:
-            texts = (
-                {"placement": "\n".join(placement_lines(evidence.placement))} if evidence and evidence.placement else {}
-            )
-            self._evidence = evidence
-            self._shared = [
-                self._attachment(title, printable(text), "text/plain", "txt")
-                for title, text in (texts | logs(entry)).items()
-            ]
-        parent.attachments += self._shared
+        texts = {"placement": "\n".join(placement_lines(evidence.placement))} if evidence and evidence.placement else {}
+        for title, text in (texts | logs(entry)).items():
+            parent.attachments.append(self._attachment(title, printable(text), "text/plain", "txt"))
 
     def _attachment(self, title: str, text: str, media_type: str, extension: str) -> Attachment:
+        """Allure 3 shows a file in one place only, so what several checks share is written once and linked."""
         body = text.encode()
-        source = f"{hashlib.sha256(body).hexdigest()[:32]}-attachment.{extension}"
-        if source not in self._written:
-            self._written.add(source)
-            self._write(body=body, file_name=source)
+        source = f"{uuid.uuid4()}-attachment.{extension}"
+        path, digest = os.path.join(self._folder, source), hashlib.sha256(body).digest()
+        try:
+            os.link(self._written[digest], path)
+        except (KeyError, OSError):
+            with open(path, "wb") as file:
+                file.write(body)
+            self._written[digest] = path
         return Attachment(title, source, media_type)
 
 
@@ -128,10 +122,7 @@ def item_key(run_id: str, entry: Entry) -> str:
 
 def environment(entry: Entry) -> dict[str, str]:
     board = entry.result.board
-    if board is None:
-        return {}
-    facts = "".join(f"; {name} {value}" for name, value in setup(board, entry.result.evidence).items())
-    return {board.name: f"{board.soc}, {hardware(board)}{facts}"}
+    return {"board": board_title(board), **setup(board, entry.result.evidence)} if board else {}
 
 
 def properties(pairs: Iterable[tuple[str, str]]) -> str:

@@ -11,21 +11,21 @@ from typing import Any
 
 from allure_commons.model2 import TestResult
 
-from hil.report.allure_results import FOLDER, ITEM_LABEL, Describer, FileLogger, as_json, item_key
+from hil.report.allure_results import FOLDER, ITEM_LABEL, Describer, as_json, item_key
 from hil.report.entry import Entry, Run
 from hil.report.release import Release
 from hil.report.runs import restored
 
 
 def stage(release: Release, folder: Path) -> None:
-    logger = FileLogger(folder)
+    folder.mkdir()
     wanted: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
     for run, entry in release.kept:
         wanted[run.header.id][item_key(run.header.id, entry)].append(entry)
     answers = Counter(entries[0].item for items in wanted.values() for entries in items.values())
     for run in release.runs:
         found = _gather(run, folder)
-        describer = Describer(run.header.id, logger.report_attached_data)
+        describer = Describer(run.header.id, folder)
         for key, entries in wanted[run.header.id].items():
             test = found.get(key) or _rebuilt(run, entries, describer)
             if answers[entries[0].item] > 1:  # or Allure would take one board's verdict for a retry of another's

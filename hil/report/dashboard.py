@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -67,10 +68,13 @@ def render_dashboard(release: Release, gate: Gate, allure: str, history: Path, o
 
 
 def _environment(release: Release, gate: Gate) -> str:
-    facts = {"gate": f"{'blocked' if gate.blockers else 'passed'}: {gate.summary}", "label": release.label}
+    """By SoC, since a lab of twenty boards would push the results off the screen."""
+    seen = defaultdict(set)
     for entry in release.entries:
-        facts |= environment(entry)
-    return properties(facts.items())
+        for name, value in environment(entry).items():
+            seen[f"{entry.result.subject.soc} {name}"].add(value)
+    state = f"{'blocked' if gate.blockers else 'passed'}: {gate.summary}"
+    return properties([("gate", state), *((name, ", ".join(sorted(values))) for name, values in seen.items())])
 
 
 def _config(release: Release) -> dict[str, Any]:
@@ -80,7 +84,7 @@ def _config(release: Release) -> dict[str, Any]:
         "name": name,
         "output": "report",
         "historyPath": "history.jsonl",
-        "hideLabels": ["framework", "host", "language", "package", "parentSuite", "suite", "thread"],
+        "hideLabels": ["framework", "host", "language", "package", "thread"],
         "categories": [{**category, "groupBy": [], "expand": True} for category in CATEGORIES],
         "plugins": {"awesome": {"options": options}},
     }

@@ -52,10 +52,12 @@ def test_three_regressions_show_on_both_dashboards(tmp_path, allure, browser):
     assert "googletagmanager" not in dashboard.read_text()
     for name, regression in REGRESSIONS.items():
         browser.open(dashboard)
-        assert "Release bsp-6.12 (SIMULATED)" in browser.text("blocked: 3 failed, 13 simulated")
+        browser.text("blocked: 3 failed, 13 simulated")
+        assert "Release bsp-6.12 (SIMULATED)" in browser.text(f"{name.split('-')[1]} (simulated)\n1\n")
         browser.click(f"{name} (simulated)")
         text = browser.text(regression)
         assert "Category: Regressions" in text
+        assert "missed" not in text
         assert "History\n1\n" in text, "a sibling board ran it the first time"
         browser.click(PICTURES[name] + "\nimage/svg")
         browser.wait_for(DRAWN)

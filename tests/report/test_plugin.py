@@ -96,10 +96,12 @@ def test_allure_has_suites_steps_and_attachments(mixed):
     crash = tests["crash-imx8mp-parity (simulated)"]
     assert next(step["name"] for step in crash["steps"] if step["status"] == "failed") == "first-invoke"
     assert any("last words" in (folder / one["source"]).read_text() for one in crash["attachments"])
+    sources = [one["source"] for test in tests.values() for one in test.get("attachments", ())]
+    assert len(set(sources)) == len(sources), "Allure 3 shows a file that is named twice as missing"
     several = tests["test_two_models (simulated)"]
     assert [step["status"] for step in several["steps"]] == ["passed"] * 6
     assert "detections" in [one["name"] for one in several["steps"][-1]["attachments"]]
-    assert "imx8mp-sim=imx8mp, simulated" in (folder / "environment.properties").read_text()
+    assert "imx8mp-sim\\ board=imx8mp-sim (simulated)" in (folder / "environment.properties").read_text()
 
 
 def test_allure_parts_model_faults_from_lab_faults(mixed):

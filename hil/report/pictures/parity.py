@@ -69,7 +69,7 @@ def boxes(stamp: str, sample: int, tensor: InputTensor, reference: Outputs, outp
         parts.append(svg.text(left, top - 8, f"{name}: the best {len(found[name])} (class and score)"))
         parts.append(f'<svg x="{left}" y="{top}" width="{width:.0f}" height="{height:.0f}"><use href="#input"/>')
         parts += [*_outlines(found[name], width, height, colour), "</svg>"]
-    title = f"Detections, sample {sample} {tensor.data.name}"
+    title = f"Detections, sample {sample} ({tensor.data.name})"
     return svg.document(title, stamp, 2 * _PANEL + 3 * svg.MARGIN, top + height + svg.MARGIN, parts)
 
 
