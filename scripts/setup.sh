@@ -2,6 +2,8 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export PATH="$PWD/.venv/bin:$PATH:/usr/sbin:/sbin"
+# Some CI images set this, and every short-lived Python then compiles its imports again.
+unset PYTHONDONTWRITEBYTECODE
 
 # Each argument is a Debian package, or COMMAND=PACKAGE when any copy of the command will do.
 need_packages() {

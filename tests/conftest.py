@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -37,4 +38,5 @@ def public_models():
 
 @pytest.fixture
 def project(tmp_path):
-    return Project(tmp_path / "project")
+    with closing(Project(tmp_path / "project")) as made:
+        yield made

@@ -20,9 +20,12 @@ def explain_result(result: Result) -> str:
     verdict, evidence = result.verdict, result.evidence
     where = f" on {board_label(result.board)}" if result.board else ""
     lines = [f"{result.subject.check}{where}: {verdict.summary}"]
-    # These say all in one line.
-    if [cause.code for cause in verdict.causes] not in (["bad-input"], ["bad-model"]) or evidence:
-        lines += cause_lines(verdict.causes)
+    causes = cause_lines(verdict.causes)
+    if verdict.causes and verdict.causes[0].message == verdict.summary:
+        lines = [f"{result.subject.check}{where}: {causes.pop(0)}"]
+        # What is wrong with a suite or a file is said whole in that line.
+        causes = [] if verdict.causes[0].code in ("bad-input", "bad-model") and not evidence else causes
+    lines += causes
     if details := [line for line in verdict.details if line != verdict.summary]:
         lines += ["", *details]
     if evidence:

@@ -70,7 +70,7 @@ def test_a_wrong_key_gives_one_message_that_names_the_board(project, sshd, tmp_p
 def test_a_stopped_run_keeps_its_results_and_leaves_nothing_behind(project, sshd, stop, options):
     owner = {"OWNER": str(project.folder)}
     project.boards(evk=simulated("imx95", "neutron", env=owner, **sshd.board("evk")))
-    project.suite(done=on_neutron(expect={"stability": {"runs": 20}}), stuck=on_neutron("hang"))
+    project.suite(done=on_neutron(expect={"latency": None}), stuck=on_neutron("hang"))
     process = project.start(*options, env=owner)
     wait_until(lambda: sum(file.read_text().count('"entry"') for file in project.folder.glob("reports/*/*.jsonl")) >= 4)
     time.sleep(2)  # for the next job to get as far as hanging

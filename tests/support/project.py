@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ class Finished:
 class Project:
     def __init__(self, folder):
         self.folder = Path(folder)
+        self._started = []
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "pytest.ini").write_text("[pytest]\n")
 
@@ -45,7 +47,7 @@ class Project:
     def start(self, *arguments, env=None, junit="junit.xml"):
         """A running pytest, in a process group of its own."""
         (self.folder / junit).unlink(missing_ok=True)
-        return subprocess.Popen(
+        process = subprocess.Popen(
             [sys.executable, "-m", "pytest", "-p", "no:hypothesispytest", f"--junitxml={junit}", *map(str, arguments)],
             cwd=self.folder,
             env=_environment(env),
@@ -55,13 +57,20 @@ class Project:
             text=True,
             start_new_session=True,
         )
+        self._started.append(process)
+        return process
+
+    def close(self):
+        for process in self._started:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
 
     def finish(self, process, timeout=110, junit="junit.xml"):
         try:
             output = process.communicate(timeout=timeout)[0]
-        finally:
-            if process.poll() is None:
-                os.killpg(process.pid, 9)
+        except BaseException:
+            self.close()
+            raise
         outcomes, messages = {}, {}
         report = self.folder / junit
         for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
