@@ -3,6 +3,7 @@
 import re
 import shlex
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 import typer
@@ -17,15 +18,17 @@ from hil.suite import load_suite
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("fixtures/README.md")]
-FENCE = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 
 
 def blocks(language):
-    for page in PAGES:
-        text = page.read_text()
-        for match in FENCE.finditer(text):
-            if match[1] == language:
-                yield pytest.param(match[2], id=f"{page.name}:{text.count(chr(10), 0, match.start()) + 1}")
+    return [
+        pytest.param(dedent(match[2]), id=f"{page.name}:{match.string.count(chr(10), 0, match.start()) + 1}")
+        for page in PAGES
+        for match in FENCE.finditer(page.read_text())
+        # The CI recipes are other services' YAML, and have a test of their own.
+        if match[1] == language and (page.name, language) != ("ci.md", "yaml")
+    ]
 
 
 def as_whole_file(text):
@@ -49,13 +52,6 @@ def as_whole_file(text):
 def test_yaml_loads(text, project, monkeypatch):
     for name in re.findall(r"\$\{(\w+)\}", text):
         monkeypatch.setenv(name, "from-the-environment")
-    if re.search(r"^(jobs|stages):", text, re.MULTILINE):  # a CI service's file: only its commands are ours
-        commands = re.findall(
-            r"(?:run:|-|^)\s+((?:hil|pytest) .*)", re.sub(r"\$\{\{.*?\}\}", "imx95", text), re.MULTILINE
-        )
-        assert all(map(parses, commands))
-        assert commands
-        return
     file = project.write("shown.yaml", as_whole_file(text))
     is_suite = re.search("^cases:", file.read_text(), re.MULTILINE)
     assert load_suite(file).targets if is_suite else load_inventory(file).boards

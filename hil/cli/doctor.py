@@ -3,23 +3,33 @@
 from contextlib import closing
 from dataclasses import asdict
 from multiprocessing.pool import ThreadPool
+from typing import Annotated
+
+import typer
 
 from hil.cli.boards import Boards, Wait
 from hil.cli.common import BoardName, Exit, Json, finish
 from hil.config.secrets import redact
-from hil.errors import LabFault
+from hil.errors import LabFault, UsageError
 from hil.lab import quarantine
 from hil.lab.board import Board
 from hil.lab.doctor import Finding, examine
 from hil.lab.faults import BoardBusy
+from hil.lab.identify import detected_inventory
 from hil.lab.inventory import Inventory, project_inventory
 from hil.lab.lab import Lab
 from hil.text import table
 
+Ssh = Annotated[str | None, typer.Option(metavar="USER@HOST[:PORT]", help="A board that is in no inventory yet.")]
 
-def command(boards: Boards = None, board: BoardName = None, wait: Wait = 60, as_json: Json = False) -> None:
+
+def command(
+    boards: Boards = None, board: BoardName = None, ssh: Ssh = None, wait: Wait = 60, as_json: Json = False
+) -> None:
     """Check each board, and say how to mend what is wrong."""
-    inventory = project_inventory(boards)
+    if ssh and (boards or board):
+        raise UsageError("--ssh names a board by itself. Leave out --boards and --board.")
+    inventory = detected_inventory(ssh) if ssh else project_inventory(boards)
     chosen = [inventory.board(board)] if board else list(inventory.boards.values())
     # Its threads are daemons, so Ctrl-C does not wait for them.
     with ThreadPool(min(len(chosen), 16)) as pool:

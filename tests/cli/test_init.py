@@ -55,7 +55,7 @@ def test_a_detected_soc_gets_its_board_and_chain(project, monkeypatch):
 
 
 @pytest.mark.slow
-def test_init_over_real_ssh(project, tmp_path):
+def test_init_and_doctor_over_real_ssh(project, tmp_path):
     with Sshd(tmp_path / "sshd", password="", login_script=f'PATH="{Path(sys.executable).parent}:$PATH"') as server:
         home = {"HOME": str(tmp_path)}
         done = project.hil(
@@ -66,6 +66,8 @@ def test_init_over_real_ssh(project, tmp_path):
         run = project.pytest(env=home)
         assert (run.status, len(run.outcomes)) == (0, 3), run
         assert server.connections > before
+        done = project.hil("doctor", "--ssh", f"{server.user}@127.0.0.1:{server.port}", "--json", env=home)
+        assert [board["healthy"] for board in json.loads(done.stdout)["boards"]] == [True], done.stdout
 
 
 @pytest.mark.slow
