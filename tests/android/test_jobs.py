@@ -74,13 +74,13 @@ def test_unusual_models_give_the_agents_evidence(phone, public_models, model, si
 
 
 def test_the_device_is_identified_and_its_files_are_hashed(phone):
-    session = phone(env={"BENCHMARK_STANDIN": "2.14"})
-    job = job_for(session, "classifier_int8", "qnn")
-    evidence = session.run(job)
+    by_name = {"qnn": {"path": "libqnn_standin.so"}}
+    session = phone(env={"BENCHMARK_STANDIN": "2.14"}, libraries=["qnn"], delegates=by_name)
+    evidence = session.run(job_for(session, "classifier_int8", "qnn"))
     assert (evidence.status, evidence.engine.kind) == ("ok", "benchmark_model")
     assert (evidence.board.identified, evidence.board.real) == (True, False)
     assert evidence.board.fingerprint.compatible == ("QTI", "SM8650", "qcom")
-    assert evidence.board.fingerprint.hashes["delegate:qnn"] == job.delegates[0].library.sha256
+    assert evidence.board.fingerprint.hashes["delegate:qnn"] == file_blob(standins.build("qnn")).sha256
 
 
 @pytest.mark.parametrize(

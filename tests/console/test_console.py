@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 import serial.rfc2217
+from serial.urlhandler import protocol_loop
 
 from hil.errors import LabFault
 from hil.lab.console import Console, SerialConfig, capture
@@ -155,3 +156,26 @@ def test_a_wrong_password_says_so():
 def test_a_silent_console_is_a_lab_fault(terminal):
     with opened(terminal.device) as console, pytest.raises(LabFault, match="no shell prompt"):
         console.run("true", 0.2)
+
+
+@pytest.mark.parametrize("obeys", [True, False])
+def test_a_board_without_a_shell_is_rebooted_with_sysrq(monkeypatch, obeys):
+    class Kernel(protocol_loop.Serial):
+        after_break = False
+
+        def send_break(self):
+            self.after_break = True
+
+        def write(self, data):
+            if obeys and self.after_break and data == b"b":
+                super().write(b"sysrq: Resetting\r\nU-Boot 2024.04\r\nboard login: ")
+
+    monkeypatch.setattr(serial, "serial_for_url", lambda url, *_, **keys: Kernel(url, **keys))
+    monkeypatch.setattr("hil.lab.console.console._ANSWER_S", 2 if obeys else 0.1)
+    with opened("loop://") as console:
+        if obeys:
+            console.reboot(60)
+            assert console.since(0).endswith("login: ")
+        else:
+            with pytest.raises(LabFault, match="neither a shell that may reboot nor SysRq"):
+                console.reboot(60)

@@ -1,5 +1,6 @@
 """A device's shell. Only sh and toybox are assumed."""
 
+import re
 import secrets
 import shlex
 import time
@@ -64,14 +65,14 @@ class Device:
         with closing(self.transport.start(script.format(command=shlex.quote(command), end=end))) as channel:
             self._send(channel, stdin)
             deadline = time.monotonic() + timeout_s
-            while not (output.endswith(b"\n") and end.encode() in output[-64:]):
-                if len(output) > _MAX_OUTPUT or (data := self._receive(channel, deadline)) is None:
-                    return Finished(None, bytes(output), channel.errors())
+            last_line = re.compile(rf"{end}(\d+)\n".encode())
+            while len(output) < _MAX_OUTPUT and (data := self._receive(channel, deadline)) is not None:
                 output += data
+                if status := last_line.search(output, max(0, len(output) - len(data) - 64)):
+                    return Finished(int(status[1]), bytes(output[: status.start()]), self._last_errors(channel))
                 if progress and (renewed_s := progress(data)) is not None:
                     deadline = time.monotonic() + renewed_s
-            stdout, _, status = bytes(output).rpartition(end.encode())
-            return Finished(int(status), stdout, self._last_errors(channel))
+            return Finished(None, bytes(output), channel.errors())
 
     def _send(self, channel: Channel, data: bytes) -> None:
         try:

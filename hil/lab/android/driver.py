@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from hil.config import file_blob
 from hil.errors import UsageError
 from hil.lab.android import survey
-from hil.lab.android.delegates import EXTERNAL, provider_of
 from hil.lab.android.device import Device
 from hil.lab.android.lock import take_lock
 from hil.lab.android.refusals import job_refusal
@@ -24,7 +23,6 @@ from hil.lab.transports.adb import AdbTransport
 from hil.model import Model
 from hil.protocol.board import BoardInfo, Fingerprint
 from hil.protocol.evidence import Engine, Evidence
-from hil.protocol.files import Blob, BoardFile
 from hil.protocol.job import Job
 
 if TYPE_CHECKING:
@@ -66,13 +64,12 @@ class BenchmarkDriver:
             kernel_log, conditions = survey.kernel_log(device), survey.prepare(device, job.tuning)
             tool = Tool(self._board, device, self._workdir, conditions.launcher)
             evidence = perform(tool, job, model, conditions)
-            plugins = {f"delegate:{spec.name}": spec.library for spec in job.delegates if provider_of(spec) == EXTERNAL}
-            hashes = {key: self._hash(file) for key, file in {"library": tool.program, **plugins}.items()}
+            fingerprint = Fingerprint(hashes=tool.hashes(job))
             return replace(
                 evidence,
                 engine=Engine("benchmark_model", "unknown", tool.name),
                 kernel_log=survey.kernel_log_since(device, kernel_log),
-                board=BoardInfo(self._board.name, self._board.soc, fingerprint=Fingerprint(hashes=hashes)),
+                board=BoardInfo(self._board.name, self._board.soc, fingerprint=fingerprint),
                 state=conditions.state,
             )
 
@@ -120,8 +117,3 @@ class BenchmarkDriver:
         except LinkLost:
             self.close()
             raise
-
-    def _hash(self, file: BoardFile | None) -> str | None:
-        if isinstance(file, Blob):
-            return file.sha256
-        return self._device.text(f"sha256sum {shlex.quote(file or '')}")[:64] or None

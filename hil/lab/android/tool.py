@@ -33,8 +33,8 @@ class Tool:
         adb = board.config.adb
         assert adb
         assert adb.benchmark_model
-        self.program = board_file(adb.benchmark_model)
-        self.name = self.program.name if isinstance(self.program, Blob) else self.program
+        self._program = board_file(adb.benchmark_model)
+        self.name = self._program.name if isinstance(self._program, Blob) else self._program
         self._libraries = [file_blob(each.push) for each in adb.libraries]
         self._board, self._device, self._launcher = board, device, launcher
         self._store = Store(device, workdir, board.config.cache_mb << 20)
@@ -50,11 +50,26 @@ class Tool:
         flags = model_flags(job, model, sample) | timing_flags(job, repeats) | self._chain_flags(job)
         return read_run(self._execute(job, flags, repeats), model, model.entry(job.signature), job.delegates)
 
+    def hashes(self, job: Job) -> dict[str, str | None]:
+        pushed = {blob.name: blob for blob in self._libraries}
+        files: dict[str, BoardFile] = {"library": self._program}
+        files |= {f"firmware:{name}": blob for name, blob in pushed.items()}
+        for spec in job.delegates:
+            if spec.library and provider_of(spec) == EXTERNAL:
+                by_name = pushed.get(spec.library) if isinstance(spec.library, str) else None
+                files[f"delegate:{spec.name}"] = by_name or spec.library
+        return {key: self._hash(file) for key, file in files.items()}
+
+    def _hash(self, file: BoardFile) -> str | None:
+        if isinstance(file, Blob):
+            return file.sha256
+        return self._device.text(f"sha256sum {shlex.quote(file)}")[:64] or None
+
     def _stage(self, job: Job, inputs: Mapping[str, Blob]) -> None:
         libraries = [*self._libraries, *(spec.library for spec in job.delegates if isinstance(spec.library, Blob))]
         links = {"model.tflite": job.model, **inputs, **{f"lib/{blob.name}": blob for blob in libraries}}
-        if isinstance(self.program, Blob):
-            links["benchmark_model"] = self.program
+        if isinstance(self._program, Blob):
+            links["benchmark_model"] = self._program
         if links != self._staged:
             self._store.provide(links.values())
             folder = shlex.quote(self._folder)
@@ -94,7 +109,7 @@ class Tool:
         return [f"export {shlex.quote(f'{name}={value}')}" for name, value in env.items()]
 
     def _execute(self, job: Job, flags: Flags, repeats: Repeats) -> Transcript:
-        program = "./benchmark_model" if isinstance(self.program, Blob) else self.program
+        program = "./benchmark_model" if isinstance(self._program, Blob) else self._program
         command = shlex.join([*self._launcher, program, *(f"--{name}={value}" for name, value in flags.items())])
         folder = shlex.quote(self._folder)
         script = " && ".join((f"cd {folder}", "rm -f output", *self._environment(job), f"{command} 2>stderr"))

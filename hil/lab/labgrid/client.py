@@ -25,14 +25,14 @@ class Client:
             self._env["LG_COORDINATOR"] = coordinator
         self.coordinator = self._env.get("LG_COORDINATOR", "its default address")
 
-    def start(self, *arguments: str) -> "subprocess.Popen[str]":
+    def start(self, *arguments: str, stderr: int = subprocess.PIPE) -> "subprocess.Popen[str]":
         try:
             return subprocess.Popen(
                 [self._program, *arguments],
                 env=self._env,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
+                stderr=stderr,
                 text=True,
                 errors="replace",
                 start_new_session=True,

@@ -45,7 +45,7 @@ class Owner:
         self._members.add(member)
         if self._poller is None or self._poller.poll() is not None:
             # It prints at each poll, so it ends by itself when this process is no longer there to read.
-            self._poller = self.client.start("wait", self.client.reserve(_HEARTBEAT).token)
+            self._poller = self.client.start("wait", self.client.reserve(_HEARTBEAT).token, stderr=subprocess.STDOUT)
             threading.Thread(target=_drain, args=[self._poller], daemon=True).start()
 
     def leave(self, member: object) -> None:
