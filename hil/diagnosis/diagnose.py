@@ -23,13 +23,14 @@ _LAST_LINES = 3
 
 def diagnose(job: Job, evidence: Evidence, model: Model, *, check_failed: bool = False) -> tuple[Cause, ...]:
     """Root cause first. Empty for a healthy run, unless a check failed and the model's file may say why."""
-    suspects = list(inspection.too_new(model, tensorflow_version(evidence.engine)))
+    socs = (evidence.board.soc,) if evidence.board else ()
+    suspects = list(inspection.blockers(model, socs, job.delegates, tensorflow_version(evidence.engine)))
     if check_failed and job.delegates:
         suspects += inspection.why_not_taken(model, job.delegates[0])
     idle = chain.idle_accelerator(job, evidence)
     troubled = any(outcome.state != "applied" for outcome in evidence.delegates)
     if evidence.status == "ok" and not idle and not troubled:
-        return (*fatal_warnings(evidence), *(suspects if check_failed else ()))
+        return fatal_warnings(evidence) + ((*suspects, *degenerate_scales(model)) if check_failed else ())
     log = _log(evidence)
     logged = [each for each in log_findings(log, LogPlacement(log).rollbacks) if each.role is not Role.NOTE]
     told = [*suspects, *chain.causes(job, evidence)]
@@ -38,7 +39,7 @@ def diagnose(job: Job, evidence: Evidence, model: Model, *, check_failed: bool =
     if evidence.status != "ok":
         told += [*_unresolved(evidence, told, logged), *_ending(job, evidence)]
     causes = _merged(told, [each for each in logged if not _is_the_delegate_itself(each.cause, job)])
-    causes = _with_the_file(model, job, evidence, causes)
+    causes = _with_the_file(model, causes)
     if evidence.status != "ok" and not causes:
         return (_unknown(evidence),)
     return causes
@@ -71,10 +72,8 @@ def _merged(told: list[Cause], logged: list[Finding]) -> tuple[Cause, ...]:
         logged = [each for each in logged if each.cause.code != "delegate-failed"]
     # Where both name the same fault, it keeps the interpreter's words and place and gains the log's lines.
     findings = [Finding(Role.SYMPTOM, place - len(told), cause) for place, cause in enumerate(told)]
-    shared = ("delegate-failed", "delegate-rollback", "unresolved-custom-op", "flex-op", "crash")
-    findings += [
-        replace(each, role=Role.SYMPTOM) if each.cause.code in known & set(shared) else each for each in logged
-    ]
+    shared = known & {"delegate-failed", "delegate-rollback", "unresolved-custom-op", "flex-op"}
+    findings += [replace(each, role=Role.SYMPTOM) if each.cause.code in shared else each for each in logged]
     return in_order(findings)
 
 
@@ -105,14 +104,12 @@ def _ending(job: Job, evidence: Evidence) -> Iterator[Cause]:
         yield Cause("hang", f"The job passed its deadline {where}.", remedy, _last_lines(evidence.log))
 
 
-def _with_the_file(model: Model, job: Job, evidence: Evidence, found: tuple[Cause, ...]) -> tuple[Cause, ...]:
+def _with_the_file(model: Model, found: tuple[Cause, ...]) -> tuple[Cause, ...]:
     """Adds what in the model lies behind the causes found so far."""
     codes = {cause.code for cause in found}
     more: list[Cause] = []
     if codes & {"delegate-failed", "delegate-rollback"}:
         more += degenerate_scales(model)
-    if evidence.board and codes & {"npu-fault", "version-mismatch", "delegate-failed", "unresolved-custom-op"}:
-        more += inspection.blockers(model, (evidence.board.soc,), job.delegates, None)
     if "dynamic-shapes" in codes:
         more += inspection.computed_shapes(model)
     if "bad-model" in codes:

@@ -8,7 +8,8 @@ from hil.diagnosis.log import Hit, Log
 GPU = "TfLiteGpuDelegateV2"
 HEXAGON = "TfLiteHexagonDelegate"
 _N = r"\d{1,9}"
-ROLLBACK = r"restored original execution plan"
+_NEXT_LINES = 1000  # characters; anything further on belongs to another run
+_RESTORED = r"restored original execution plan"
 FAILED_PREPARE = rf"node number {_N} \((?P<kernel>[^()\n]*delegate[^()\n]*)\) failed to prepare"
 UNRESOLVED = r"encountered unresolved custom op: (?P<op>[\w:/-]+(?:\.(?!see|node)\w+)*)"
 _EVENTS = (
@@ -29,7 +30,7 @@ _EVENTS = (
     ("dumped", rf"is a (?P<kernel>[^\n]{{1,60}}?) node \(\w+\), which has delegated (?P<nodes>{_N}) nodes"),
     ("started", r"initialized tensorflow lite runtime|starting!"),
     ("finished", r"created interpreter"),
-    ("restored", ROLLBACK),
+    ("restored", _RESTORED),
     ("failed", FAILED_PREPARE),
     ("unresolved", UNRESOLVED),
 )
@@ -94,7 +95,7 @@ class LogPlacement:
             self.last.finished, self.last.failure = True, None
         elif kind == "failed":
             self.last.failure = hit
-        elif kind == "restored" or self.last.failure:
+        elif kind == "restored" or (self.last.failure and hit.start - self.last.failure.start < _NEXT_LINES):
             # A rollback that orphans a custom op fails too, and so never logs that it restored the plan.
             self._roll_back(hit)
 

@@ -75,6 +75,11 @@ def test_an_op_newer_than_the_runtime(run, tmp_path):
     assert run(written(tmp_path, models.with_op("ABS", 99)), "").codes == ["op-version"]
 
 
+def test_another_npus_file_is_the_root_of_whatever_follows(run, tmp_path):
+    file = written(tmp_path, models.converted_for("imx943"))
+    assert run(file, "neutron", soc="imx95", fault="fail").codes == ["wrong-target", "delegate-failed"]
+
+
 JOB = Job(Blob.of_bytes(b""), (), (DelegateSpec("neutron", "neutron"), DelegateSpec("xnnpack", "xnnpack")))
 MODEL = Model.open(model_path("healthy_neutron"))
 
@@ -109,6 +114,12 @@ def test_a_crash_says_how_far_a_stability_job_had_come():
     assert "on load 2 in one process" in diagnose(JOB, later, MODEL)[0].message
     together = Evidence("crashed", measurement=StabilityMeasurement(9, stages=("together",), loads=9))
     assert [cause.code for cause in diagnose(JOB, together, MODEL)] == ["models-interfere", "crash"]
+
+
+def test_the_file_is_heard_on_a_good_run_only_when_a_check_failed():
+    job, floats = replace(JOB, delegates=(DelegateSpec("vx", "vx"),)), Model.open(model_path("classifier_float"))
+    assert diagnose(job, Evidence(), floats) == ()
+    assert [cause.code for cause in diagnose(job, Evidence(), floats, check_failed=True)] == ["float-on-integer-npu"]
 
 
 def test_a_failure_never_goes_without_a_cause():

@@ -64,6 +64,8 @@ def test_the_same_when_python_runs_the_messages_together():
 def test_without_a_rollback_the_failure_is_the_delegates_and_the_op_its_own():
     assert codes(explained(*ROLLBACK[:5])) == ["delegate-failed"]
     assert codes(explained(*ROLLBACK[5:])) == ["unresolved-custom-op"]
+    two_runs = explained(*ROLLBACK[:5], *["frame done"] * 200, *ROLLBACK[5:])
+    assert codes(two_runs) == ["delegate-failed", "unresolved-custom-op"]
 
 
 def test_a_rollback_cancels_an_earlier_count():
