@@ -15,7 +15,7 @@ import numpy as np
 from hil.errors import UsageError
 from hil.inputs.arrays import Array, from_buffer, to_input
 from hil.inputs.config import EVERY_INPUT, MAX_SAMPLES, InputsConfig
-from hil.inputs.slots import Slot, by_position, fit_shape, fit_type
+from hil.inputs.slots import Slot, by_position, find_slot, fit_shape, fit_type
 from hil.model import dtypes
 from hil.protocol.files import InputTensor
 from hil.text import count
@@ -96,7 +96,10 @@ def read_arrays(path: Path, slots: Sequence[Slot]) -> list[tuple[Slot, Array]]:
     if len(arrays) == 1:
         return [(_only(path, slots), array) for array in arrays.values()]
     # numpy.savez calls unnamed arrays arr_0, arr_1...
-    named = by_position({re.sub(r"^arr_(?=\d+$)", "", key): array for key, array in arrays.items()}, slots, str(path))
+    arrays = {re.sub(r"^arr_(?=\d+$)", "", key): array for key, array in arrays.items()}
+    known = {key: array for key, array in arrays.items() if find_slot(key, slots)}
+    # Other arrays, such as labels, are only worth a word when one that is needed is missing.
+    named = by_position(known if len(known) >= len(slots) else arrays, slots, str(path))
     if missing := [str(slot) for slot in slots if slot.position not in named]:
         raise UsageError(f"{path}: it has no array for {', '.join(missing)}. Save one under that name.")
     return [(slot, named[slot.position]) for slot in slots]

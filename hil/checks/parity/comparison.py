@@ -14,6 +14,11 @@ from hil.errors import UsageError
 from hil.inputs.arrays import Array
 from hil.inputs.slots import by_position
 
+_TASKS = {
+    "detections": "the SSD post-process, or a YOLO head such as [1, 84, 8400]",
+    "mask": "an output with a height and a width",
+}
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -54,6 +59,17 @@ def compare(outputs: Sequence[Output], limits: dict[int, Limits]) -> list[Findin
         reading = read_detections(scenes, own.detections or Detections(), post_process_min_score(lead))
         findings.append(Finding(lead, own, reading, of_boxes=True))
     return findings
+
+
+def refuse_unsuited(findings: Sequence[Finding]) -> None:
+    """Asking for boxes or masks where there are none is a mistake, which the defaults must not hide."""
+    for key, needs in _TASKS.items():
+        met = [finding.limits for finding in findings if key in finding.reading.fix]
+        for finding in findings:
+            if getattr(finding.limits, key) and finding.limits not in met:
+                shape = list(finding.output.expected[0].shape)
+                message = f"`{key}` does not suit {finding.output}, whose shape is {shape}."
+                raise Incomparable("bad-input", message, f"It needs {needs}. Choose another limit.")
 
 
 def tells_samples_apart(outputs: Sequence[Output], limits: dict[int, Limits]) -> bool:

@@ -1,8 +1,10 @@
 """A case's `parity`."""
 
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_serializer, field_validator, model_validator
 
 from hil.config import HostPath, Strict
 
@@ -54,6 +56,20 @@ class Limits(Strict):
 
 class Golden(Strict):
     files: HostPath
+    _as_written: str = ""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_spelling(cls, data: Any, validate: Callable[[Any], "Golden"]) -> "Golden":
+        golden = validate(data)
+        if isinstance(data, Mapping):
+            golden._as_written = str(data["files"])
+        return golden
+
+    @field_serializer("files", when_used="json")
+    def _spelling(self, _files: Path) -> str:
+        """A suggested line must not tie the suite to this machine's folders."""
+        return self._as_written
 
 
 class Expectation(Limits):

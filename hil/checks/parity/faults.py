@@ -46,6 +46,11 @@ def _zero(output: Output) -> Cause | None:
         if where := _zero_region(output, zero):
             reading = f" (zero bytes, which read as {zero:.3g})" if zero else ""
             return Cause("output-zero", f"The board's {output} is zero{reading} {where}.", _ZERO_REMEDY)
+    values = np.concatenate([each.ravel() for each in output.got])
+    has_pattern = any(each.size and np.ptp(each) > 2 * output.rounding for each in output.expected)
+    if has_pattern and not output.is_box_list and np.ptp(values) == 0:
+        message = f"The board's {output} is {values[0]:.3g} throughout: what the last ops make of zeros before them."
+        return Cause("output-zero", message, _ZERO_REMEDY)
     return None
 
 

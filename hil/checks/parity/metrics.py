@@ -18,10 +18,12 @@ _SMALLEST_MASK = 256
 
 def given_readings(output: Output, limits: Limits) -> Iterator[Reading]:
     """Those of the limits that apply to this output."""
-    if limits.max_steps is not None and output.step and output.slot.dtype != "string":
-        yield _steps(output, limits.max_steps)
-    if output.slot.dtype in ("string", "bool"):
+    if limits.mask and not output.is_box_list and all(each.squeeze().ndim >= 2 for each in output.expected):
+        yield read_mask(output, limits.mask)
+    if output.is_label:
         return
+    if limits.max_steps is not None and output.step:
+        yield _steps(output, limits.max_steps)
     if limits.max_abs is not None or limits.max_rel is not None:
         yield _closeness(output, limits.max_abs or 0.0, limits.max_rel or 0.0)
     if limits.detections and (scenes := head_scenes(output, limits.detections)):
@@ -32,15 +34,13 @@ def given_readings(output: Output, limits: Limits) -> Iterator[Reading]:
         yield _cosine(output, limits.min_cosine)
     if limits.top_k is not None and not output.exact:
         yield _top_k(output, limits.top_k)
-    if limits.mask and all(each.squeeze().ndim >= 2 for each in output.expected):
-        yield read_mask(output, limits.mask)
 
 
 def default_reading(output: Output) -> Reading:
     if output.origin.op == "ARG_MAX" and all(each.size >= _SMALLEST_MASK for each in output.expected):
         return read_mask(output, Mask())
     loads, texts = zip(*(_default_load(output, sample) for sample in range(len(output.expected))), strict=True)
-    if output.slot.dtype in ("string", "bool"):
+    if output.is_label:
         fix: dict[str, float] = {}
     else:
         fix = {"max_steps": max(steps_off(output))} if output.step else {"max_abs": round_up(largest_error(output))}
@@ -143,11 +143,7 @@ def _cosine(output: Output, limit: float) -> Reading:
 
 
 def _top_k(output: Output, limit: int) -> Reading:
-    pairs = [
-        (np.atleast_1d(a.squeeze()), np.atleast_1d(b.squeeze()))
-        for a, b in zip(output.expected, output.got, strict=True)
-    ]
-    ranks = [max(_rank_of_best(expected, got), _rank_of_best(got, expected)) for expected, got in pairs]
+    ranks = [_rank(a.squeeze(), b.squeeze()) for a, b in zip(output.expected, output.got, strict=True)]
     sample = worst(ranks)
     found = "the same best class"
     if ranks[sample] > 1:
@@ -156,10 +152,13 @@ def _top_k(output: Output, limit: int) -> Reading:
     return Reading(f"{found} (top_k {limit})", loads, {"top_k": ranks[sample]})
 
 
-def _rank_of_best(side: Array, other: Array) -> int:
-    """Along the last axis, for the worst row. Any class that ties for best will do, but a tie is no win."""
-    best = side == side.max(axis=-1, keepdims=True)
-    score = np.where(best, other, -np.inf).max(axis=-1, keepdims=True)
-    first = (best & (other == score)).argmax(axis=-1)[..., None]
-    ahead = (other > score) | ((other == score) & (np.arange(side.shape[-1]) < first))
-    return int(ahead.sum(axis=-1).max()) + 1
+def _rank(expected: Array, got: Array) -> int:
+    """The worse place of either side's best class on the other side, along the last axis.
+
+    Classes that tie in the reference are equally right. On the board the first of a tie wins, as with argmax.
+    """
+    order = np.argsort(-got, axis=-1, kind="stable")
+    in_board_order = np.take_along_axis(expected, order, axis=-1)
+    on_board = in_board_order.argmax(axis=-1)
+    in_reference = (expected > in_board_order[..., :1]).sum(axis=-1)
+    return int(np.maximum(on_board, in_reference).max()) + 1

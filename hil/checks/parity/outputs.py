@@ -18,6 +18,7 @@ from hil.text import count, printable
 # What rounding alone can do to a value: in quantisation steps, and for floats as a part of the largest value.
 _ROUNDING_STEPS = 2
 _HALF_PRECISION = 1e-3
+_CHOOSING_OPS = ("ARG_MAX", "ARG_MIN", "TOPK_V2")
 
 
 class Incomparable(Exception):
@@ -46,6 +47,11 @@ class Output:
     @property
     def is_box_list(self) -> bool:
         return self.origin.op == POST_PROCESS
+
+    @property
+    def is_label(self) -> bool:
+        """Whether the values name things, so that a near one is as wrong as a far one."""
+        return self.slot.dtype in ("string", "bool") or (self.exact and self.origin.op in _CHOOSING_OPS)
 
     @cached_property
     def errors(self) -> tuple[Array, ...]:

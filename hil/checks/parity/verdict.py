@@ -6,7 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from hil.checks.observation import Observation
-from hil.checks.parity.comparison import Finding, compare, could_fail, limits_by_position, tells_samples_apart
+from hil.checks.parity.comparison import (
+    Finding,
+    compare,
+    could_fail,
+    limits_by_position,
+    refuse_unsuited,
+    tells_samples_apart,
+)
 from hil.checks.parity.expectation import Expectation, Limits
 from hil.checks.parity.faults import find_fault, only_zeros_are_wrong
 from hil.checks.parity.metrics import cosines, largest_error, steps_off
@@ -29,6 +36,7 @@ def judge(expectation: Expectation, seen: Observation) -> Verdict:
 def _verdict(expectation: Expectation, outputs: list[Output], limits: dict[int, Limits], seen: Observation) -> Verdict:
     judged = [output for output in outputs if not limits[output.slot.position].skip]
     findings = compare(outputs, limits)
+    refuse_unsuited(findings)
     failed = sorted((each for each in findings if not each.reading.passed), key=lambda each: -each.reading.load)
     details = [str(finding) for finding in findings]
     details += [f"{each}: not compared: {reason}" for each in outputs if (reason := limits[each.slot.position].skip)]
@@ -38,7 +46,8 @@ def _verdict(expectation: Expectation, outputs: list[Output], limits: dict[int, 
     if not causes:
         strict = could_fail(outputs, limits)
         causes = _lack_of_proof(outputs, limits, findings, strict, seen)
-        details += [f"{each}: its limits could not have failed" for each in judged if each.slot.position not in strict]
+        lax = [each for each in judged if each.varies and each.slot.position not in strict]
+        details += [f"{each}: its limits could not have failed" for each in lax]
     figures = _figures(judged, findings)
     if causes:
         return Verdict("fail", causes[0].message, tuple(causes), tuple(details), figures)
@@ -99,7 +108,7 @@ def _lack_of_proof(
 
 
 def _figures(judged: Sequence[Output], findings: Sequence[Finding]) -> dict[str, float]:
-    ordered = [each for each in judged if not each.is_box_list and each.slot.dtype != "string"]
+    ordered = [each for each in judged if not each.is_box_list and not each.is_label]
     found = {
         "max_steps": max((max(steps_off(each)) for each in ordered if each.step), default=math.nan),
         "max_abs": max(map(largest_error, ordered), default=math.nan),

@@ -1,0 +1,168 @@
+"""Boxes and masks."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hil.checks.parity import pictures
+from tests.parity.made_up import codes, judge, judge_one, model, outputs, pasted, post_process_model, signal
+
+SSD = post_process_model(threshold=0.3)
+FLOAT = model("float32")
+# left, top, right, bottom, class, score
+STREET = [(0.1, 0.1, 0.3, 0.4, 1, 0.9), (0.5, 0.5, 0.9, 0.8, 0, 0.7), (0.1, 0.6, 0.3, 0.9, 1, 0.5)]
+FIELD = [(0.4, 0.1, 0.6, 0.3, 1, 0.8)]
+
+
+def listed(*scenes, places=5, unused=0.0):
+    columns = [[], [], [], []]
+    for scene in scenes:
+        rows = np.array([[*scene, *[[unused] * 6] * (places - len(scene))]], float)
+        parts = rows[..., [1, 0, 3, 2]], rows[..., 4], rows[..., 5], [len(scene)]
+        for column, values in zip(columns, parts, strict=True):
+            column.append(values)
+    return outputs(SSD, *columns)
+
+
+def changed(box, **fields):
+    names = ("left", "top", "right", "bottom", "label", "score")
+    return tuple(fields.get(name, value) for name, value in zip(names, box, strict=True))
+
+
+@given(order=st.permutations(STREET), limits=st.sampled_from([{}, {"max_steps": 2}, {"detections": "true"}]))
+def test_the_order_of_detections_does_not_matter(order, limits):
+    assert judge(SSD, listed(STREET, FIELD), listed(order, FIELD), **limits).outcome == "pass"
+
+
+def test_what_lies_beyond_the_count_is_ignored():
+    assert judge(SSD, listed(STREET, FIELD, unused=0.9), listed(STREET, FIELD, unused=np.nan)).outcome == "pass"
+
+
+@pytest.mark.parametrize(
+    "street",
+    [
+        STREET[1:],
+        [*STREET, (0.7, 0.1, 0.9, 0.3, 0, 0.6), (0.7, 0.8, 0.9, 1, 0, 0.6)],
+        [*STREET, STREET[0], STREET[0]],
+        [changed(STREET[0], label=0), *STREET[1:]],
+        [changed(STREET[0], score=0.75), *STREET[1:]],
+        [changed(STREET[0], left=0.2, right=0.4), *STREET[1:]],
+    ],
+    ids=["missed", "invented", "repeated", "class", "score", "moved"],
+)
+def test_a_wrong_detection_fails_and_the_suggestion_passes(street, tmp_path):
+    reference, got = listed(STREET, FIELD), listed(street, FIELD)
+    verdict = judge(SSD, reference, got)
+    assert codes(verdict) == ["output-mismatch"]
+    assert judge(SSD, reference, got, **pasted(verdict, tmp_path)).outcome == "pass"
+
+
+def test_a_box_at_the_threshold_may_come_and_go():
+    faint = (0.7, 0.7, 0.9, 0.9, 0, 0.31)
+    assert judge(SSD, listed(STREET, [*FIELD, faint]), listed(STREET, FIELD)).outcome == "pass"
+    assert judge(SSD, listed(STREET, [*FIELD, changed(faint, score=0.4)]), listed(STREET, FIELD)).outcome == "fail"
+
+
+def test_a_tie_for_the_last_place_of_a_full_list_may_go_either_way():
+    rival = [*STREET[:2], (0.7, 0.1, 0.9, 0.3, 0, 0.5)]
+    assert judge(SSD, listed(STREET, FIELD, places=3), listed(rival, FIELD, places=3)).outcome == "pass"
+    assert judge(SSD, listed(STREET, FIELD), listed(rival, FIELD)).outcome == "fail"
+
+
+def test_no_detections_and_frozen_ones():
+    assert set(codes(judge(SSD, listed(STREET, FIELD), listed([], [])))) == {"output-zero"}
+    assert set(codes(judge(SSD, listed(STREET, FIELD), listed(STREET, STREET)))) == {"output-frozen"}
+
+
+def test_a_reference_without_objects_proves_nothing():
+    both = listed(STREET, FIELD)
+    assert codes(judge(SSD, both, both, detections={"min_score": 0.95})) == ["reference-constant"]
+    assert codes(judge(SSD, listed([], []), listed([], []))) == ["reference-constant"]
+
+
+def head(scene, kind, seed=0):
+    """Each object on three anchors of slightly different size and score, among faint ones."""
+    random = np.random.default_rng(seed)
+    rows = np.hstack([random.uniform(20, 600, (400, 4)), random.uniform(0, 0.1, (400, 3))])
+    anchors = iter(random.permutation(400))
+    for left, top, right, bottom, label, score in scene:
+        for _ in range(3):
+            box = np.array([(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]) * 640
+            rows[next(anchors)] = [*box + random.uniform(-3, 3, 4), *np.eye(3)[label] * (score + random.random() / 50)]
+    return (rows.T if kind == "yolov8" else np.insert(rows, 4, 1, axis=1))[None]
+
+
+@pytest.mark.parametrize("kind", ["yolov8", "yolov5"])
+def test_raw_yolo_heads_are_matched_by_their_objects(kind):
+    expected = [head(STREET, kind), head(FIELD, kind)]
+    same = [head(STREET, kind, seed=1), head(FIELD, kind, seed=2)]
+    assert judge_one(FLOAT, expected, same).outcome == "fail"
+    assert judge_one(FLOAT, expected, same, detections={}).outcome == "pass"
+    assert judge_one(FLOAT, expected, same, detections=kind).outcome == "pass"
+    verdict = judge_one(FLOAT, expected, [head(STREET[1:], kind), same[1]], detections={})
+    assert "2 of 3 boxes have a partner in sample 0" in verdict.summary
+
+
+def test_a_head_that_lists_corners_scores_and_classes():
+    def rows(scene):
+        return np.array([[*scene, *[[0] * 6] * (20 - len(scene))]])[..., [0, 1, 2, 3, 5, 4]]
+
+    expected = [rows(STREET), rows(FIELD)]
+    assert judge_one(FLOAT, expected, [rows(STREET[::-1]), rows(FIELD)], detections={}).outcome == "pass"
+    assert judge_one(FLOAT, expected, [rows(STREET[:1]), rows(FIELD)], detections={}).outcome == "fail"
+
+
+def test_a_limit_for_a_task_that_no_output_suits_is_refused():
+    for limits in ({"detections": {}}, {"mask": 0.9}):
+        verdict = judge_one(FLOAT, signal(), signal(), **limits)
+        assert codes(verdict) == ["bad-input"]
+        assert next(iter(limits)) in verdict.summary
+
+
+def square(left):
+    labels = np.zeros((1, 32, 32), int)
+    labels[0, 4:14, left : left + 10] = 1
+    return labels
+
+
+@pytest.mark.parametrize(
+    ("of", "encode"),
+    [
+        (model("int32"), lambda labels: labels),
+        (FLOAT, lambda labels: labels[..., None] * 0.8 + 0.1),
+        (FLOAT, lambda labels: np.eye(3)[labels] + 1),
+        (FLOAT, lambda labels: np.eye(3)[labels].transpose(0, 3, 1, 2) + 1),
+    ],
+    ids=["labels", "one score", "nhwc", "nchw"],
+)
+def test_masks_are_judged_by_their_worst_class(of, encode, tmp_path):
+    expected, got = [encode(square(2)), encode(square(18))], [encode(square(3)), encode(square(18))]
+    assert judge_one(of, expected, got, mask={"min_iou": 0.81}).outcome == "pass"
+    verdict = judge_one(of, expected, got, mask="0.82")
+    assert f"overlap by {9 / 11:.3f} in sample 0" in verdict.summary
+    assert pasted(verdict, tmp_path) == {"mask": {"min_iou": "0.81"}}
+
+
+def test_a_map_of_classes_gets_mask_overlap_by_default():
+    of = model("int32", last="ARG_MAX")
+    assert judge_one(of, [square(2), square(18)], [square(3), square(18)]).outcome == "pass"
+    assert judge_one(of, [square(2), square(18)], [square(6), square(18)]).outcome == "fail"
+
+
+def test_empty_masks_prove_nothing():
+    faint = [square(2)[..., None] * 0.1, square(18)[..., None] * 0.1]
+    assert codes(judge_one(FLOAT, faint, faint, mask={})) == ["reference-constant"]
+
+
+def test_pictures_get_boxes_as_parts_of_the_input():
+    for found in (listed(STREET)[0], outputs(FLOAT, [head(STREET, "yolov8")])[0]):
+        drawn = [(*each.corners, each.label, each.score) for each in pictures.detections(found, 640, 640)]
+        assert np.allclose(drawn, STREET, atol=0.02)
+    assert pictures.detections(outputs(FLOAT, signal(shape=(1, 8, 200)))[0], 640, 640) == []
+
+
+def test_pictures_get_signed_errors_in_steps():
+    of = model(zero_point=3)
+    (difference,) = pictures.differences(outputs(of, [[1, 5]])[0], outputs(of, [[3, 4]])[0])
+    assert (difference.errors.tolist(), difference.unit) == ([2, -1], "steps")
