@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hil.model import dtypes
 from hil.runtime import abi
+from hil.runtime.delegates import AnyDelegate
 from hil.runtime.errors import InvalidArgumentError, TfLiteError
 from hil.runtime.executor import Executor
 from hil.runtime.graph import Tensor
@@ -133,6 +134,10 @@ class ArrayExecutor(Executor):
         else:
             self.write(index, _to_bytes(tensor, value), subgraph)
 
+    def apply(self, name: str, delegate: AnyDelegate, exclude_nodes: Sequence[int] = (), subgraph: int = 0) -> None:
+        self._before_moving("apply a delegate")
+        super().apply(name, delegate, exclude_nodes, subgraph)
+
     def resize(self, index: int, shape: Sequence[int], subgraph: int = 0) -> None:
         self._before_moving("resize a tensor")
         super().resize(index, shape, subgraph)
@@ -146,7 +151,7 @@ class ArrayExecutor(Executor):
         super().set_custom_allocation(index, address, size, owner)
 
     def _remember(self, tensor: Tensor, subgraph: int) -> None:
-        if subgraph == 0 and is_viewable(tensor) and not self.is_dynamic:
+        if subgraph == 0 and is_viewable(tensor) and not (tensor.is_dynamic or self.is_dynamic):
             self.steady_views[tensor.index] = _view(tensor)
 
     def _before_moving(self, action: str) -> None:

@@ -23,6 +23,7 @@ from hil.runtime.profiler import Profiler
 from hil.runtime.strings import unpack_strings
 
 _MAX_INT = 2**31 - 1
+_BLOCKWISE_OPS = ("FULLY_CONNECTED", "EMBEDDING_LOOKUP")
 
 
 class Executor:
@@ -51,6 +52,7 @@ class Executor:
         self._finalizer.atexit = False
         self._modify_graph(probe.pointer, probe)
         self.graphs = _by_subgraph(model, list(probe.graphs.values()))
+        _refuse_lost_scales(model, self.graphs)
         self.ledger = Ledger(model, self.graphs)
 
     def close(self) -> None:
@@ -161,6 +163,19 @@ def _destroy(engine: Engine, borrowed: list[object]) -> None:
     engine.close()
     while borrowed:
         borrowed.pop()
+
+
+def _refuse_lost_scales(model: Model, graphs: dict[int, Graph]) -> None:
+    """A TFLite that predates block-wise quantisation drops it without a word, then gives zeros or crashes."""
+    for index, graph in graphs.items():
+        subgraph = model.subgraphs[index]
+        for op in subgraph.operators:
+            for weights in subgraph.tensors_at(op.inputs[1:2] if op.name in _BLOCKWISE_OPS else ()):
+                if weights.block_size and not graph.tensor(weights.index).struct.quantization.type:
+                    raise TfLiteError(
+                        f"This TFLite cannot read the block-wise quantisation of tensor {weights.index} "
+                        f"({weights.name}). Use a newer one, or quantise the weights per channel."
+                    )
 
 
 def _by_subgraph(model: Model, graphs: list[Graph]) -> dict[int, Graph]:

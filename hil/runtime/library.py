@@ -19,7 +19,8 @@ HOW_TO_GET_ONE = (
 # A va_list reaches a callback as one pointer on x86-64, arm64 and arm.
 ErrorReporter = CFUNCTYPE(None, c_void_p, c_void_p, c_void_p)
 
-_NAME = r"libtensorflow(?:-lite|lite_c)\.so((?:\.\d+)*)"
+_NAME = re.compile(r"libtensorflow(?:-lite|lite_c)\.so(?:\.\d+)*")
+_NUMBER = re.compile(r"\d+")
 _FOLDERS = ("/usr/local/lib", "/usr/lib", "/usr/lib64")
 _LOADER_CACHE = "/etc/ld.so.cache"
 
@@ -76,7 +77,7 @@ class Library:
     @property
     def release(self) -> tuple[int, ...]:
         """Major and minor version."""
-        return tuple(int(number) for number in re.findall(r"\d+", self.version)[:2])
+        return tuple(int(number) for number in _NUMBER.findall(self.version)[:2])
 
 
 def find_library(named: Optional[PathLike] = None) -> Optional[Library]:
@@ -126,7 +127,7 @@ def _listed(folder: str) -> list[str]:
         names = sorted(os.listdir(folder))
     except OSError:
         return []
-    return [os.path.join(folder, name) for name in names if "tensorflow" in name and re.fullmatch(_NAME, name)]
+    return [os.path.join(folder, name) for name in names if _NAME.fullmatch(name)]
 
 
 def _known_to_loader() -> list[str]:
@@ -136,7 +137,7 @@ def _known_to_loader() -> list[str]:
     except OSError:
         return []
     paths = [os.fsdecode(entry) for entry in entries if b"/libtensorflow" in entry]
-    return [path for path in paths if path.startswith("/") and re.fullmatch(_NAME, os.path.basename(path))]
+    return [path for path in paths if path.startswith("/") and _NAME.fullmatch(os.path.basename(path))]
 
 
 def _newest_first(paths: list[str]) -> list[str]:

@@ -79,3 +79,15 @@ def test_constants_cannot_be_written(library_path):
 def test_a_plugin_that_refuses_is_a_value_error():
     with pytest.raises(ValueError, match="Failed to load delegate from"):
         load_delegate(standins.build("vx"), {"fault": "fail=create"})
+
+
+def test_the_default_xnnpack_waits_for_a_view_that_a_static_delegate_made_possible(library_path):
+    gpu = load_delegate(standins.build("qnn"), {"backend_type": "gpu", "fault": "nothing"})
+    interpreter = Interpreter(model_content=models.add_one(), experimental_delegates=[gpu], library_path=library_path)
+    held = interpreter.tensor(0)()
+    with pytest.raises(RuntimeError, match="reference to internal data"):
+        interpreter.allocate_tensors()
+    assert not interpreter._executor.ledger.plan(0).partitions
+    del held
+    interpreter.allocate_tensors()
+    assert interpreter._executor.ledger.plan(0).partitions

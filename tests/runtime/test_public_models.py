@@ -18,6 +18,7 @@ EVERYWHERE = {
     "qnn_precompiled_sm8650": UNRESOLVED + "DISPATCH_OP",
 }
 BEFORE_LITERT = {
+    "int4_blockwise_fc": "cannot read the block-wise quantisation",  # by themselves they give zeros, or crash
     "int16_einsum": "batch_matmul.cc",
     "offset_buffers_group_norm": "Op builtin_code out of range|Didn't find op for builtin opcode 'STABLEHLO_COMPOSITE'",
 }
@@ -25,8 +26,7 @@ FAILURES = {
     "ai-edge-litert": EVERYWHERE,
     "2.17.1": EVERYWHERE | BEFORE_LITERT,
     "2.9.0": EVERYWHERE | BEFORE_LITERT | {"int4_blockwise_fc": "Unsupported data type 17"},
-    # The wheel itself segfaults on block-wise weights, which it takes for ordinary ones.
-    "tflite-runtime": EVERYWHERE | BEFORE_LITERT | {"int4_blockwise_fc": "crashed"},
+    "tflite-runtime": EVERYWHERE | BEFORE_LITERT,
 }
 RESHAPE = {
     "dynamic_runtime_shapes": "^XNNPack delegate failed to reshape runtime",
@@ -49,7 +49,7 @@ def test_every_model_runs_or_fails_with_tflites_own_message(any_tflite, public_m
     for path in paths:
         evidence = any_tflite.run(make_job(path, *chain, samples=1))
         if expected := failures.get(path.stem):
-            assert re.search(expected, evidence.error or evidence.status), (path.name, evidence)
+            assert re.search(expected, evidence.error), (path.name, evidence)
             assert bool(evidence.unresolved_ops) == expected.startswith((UNRESOLVED, "Select")), path.name
             continue
         assert (evidence.status, evidence.unresolved_ops) == ("ok", ()), (path.name, evidence.error)

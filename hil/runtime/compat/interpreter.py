@@ -182,6 +182,7 @@ class Interpreter:
             self._executor.set(tensor.index, array, subgraph)
 
     def _allocate(self, subgraph: int) -> None:
+        self._executor.refuse_if_viewed("allocate tensors")
         if self._xnnpack_is_due:
             self._xnnpack_is_due = False
             self._apply_default_xnnpack()
