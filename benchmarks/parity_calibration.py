@@ -90,10 +90,10 @@ def _with_delegate(job: Job, kind: str) -> Job:
     return replace(job, delegates=(DelegateSpec("vx", library=str(build("vx")), options={"fault": kind}),))
 
 
-def run_all(seeds: int) -> list[Trial]:
+def run_all(seed: int) -> list[Trial]:
     folder = os.environ.get("HIL_PUBLIC_MODELS")
     paths = [*map(model_path, OWN_MODELS), *(sorted(Path(folder).glob("*.tflite")) if folder else ())]
-    return [trial for path in paths for seed in range(seeds) for trial in trials(path, seed)]
+    return [trial for path in paths for trial in trials(path, seed)]
 
 
 def _of(found: list[Trial], *kinds: str) -> list[Trial]:
@@ -124,7 +124,7 @@ def figures(found: list[Trial]) -> list[dict[str, Any]]:
 
 
 def measure() -> list[dict[str, Any]]:
-    return figures(run_all(SEEDS))
+    return figures([trial for seed in range(SEEDS) for trial in run_all(seed)])
 
 
 def _row(model: str, found: list[Trial]) -> tuple[object, ...]:
@@ -142,13 +142,20 @@ def _row(model: str, found: list[Trial]) -> tuple[object, ...]:
     )
 
 
-def main() -> None:
-    found = run_all(int(sys.argv[1]) if sys.argv[1:] else SEEDS)
+def _print(found: list[Trial]) -> None:
     models = dict.fromkeys(trial.model for trial in found)
     heading = ("model", "constant", "alarms", "fp16 alarms", "caught", "error/limit", "fp16 error/limit", "missed")
     print("\n".join(table([heading, *(_row(name, [each for each in found if each.model == name]) for name in models)])))
     for figure in figures(found):
-        print(f"{figure['what']}: {figure['value']:.1f} %, target {figure['target']}")
+        print(f"{figure['what']}: {figure['value']:.1f} %, target {figure['target']}", flush=True)
+
+
+def main() -> None:
+    found: list[Trial] = []
+    for seed in range(int(sys.argv[1]) if sys.argv[1:] else SEEDS):
+        found += run_all(seed)
+        print(f"\nSeeds 0 to {seed}:")
+        _print(found)
 
 
 if __name__ == "__main__":

@@ -58,6 +58,14 @@ def test_a_wrong_detection_fails_and_the_suggestion_passes(street, tmp_path):
     assert judge(SSD, reference, got, **pasted(verdict, tmp_path)).outcome == "pass"
 
 
+def test_scores_that_are_all_too_high_fail_by_default_only(tmp_path):
+    scenes = [STREET, FIELD, STREET[:2], STREET[1:]]
+    higher = [[changed(box, score=box[5] + 0.02) for box in scene] for scene in scenes]
+    verdict = judge(SSD, listed(*scenes), listed(*higher))
+    assert "scores are off by +0.020 on average" in verdict.summary
+    assert judge(SSD, listed(*scenes), listed(*higher), **pasted(verdict, tmp_path)).outcome == "pass"
+
+
 def test_a_box_at_the_threshold_may_come_and_go():
     faint = (0.7, 0.7, 0.9, 0.9, 0, 0.31)
     assert judge(SSD, listed(STREET, [*FIELD, faint]), listed(STREET, FIELD)).outcome == "pass"

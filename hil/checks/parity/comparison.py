@@ -5,8 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hil.checks.parity.detections import post_process_min_score, post_process_scenes, read_detections
-from hil.checks.parity.expectation import Detections, Expectation, Limits
+from hil.checks.parity.detections import (
+    default_detections,
+    post_process_min_score,
+    post_process_scenes,
+    read_detections,
+)
+from hil.checks.parity.expectation import Expectation, Limits
 from hil.checks.parity.metrics import default_reading, given_readings
 from hil.checks.parity.outputs import Incomparable, Output
 from hil.checks.parity.reading import Reading
@@ -56,7 +61,10 @@ def compare(outputs: Sequence[Output], limits: dict[int, Limits]) -> list[Findin
     if boxes:
         lead = max(boxes, key=lambda output: limits[output.slot.position].detections is not None)
         own = limits[lead.slot.position]
-        reading = read_detections(scenes, own.detections or Detections(), post_process_min_score(lead))
+        floor = post_process_min_score(lead)
+        reading = (
+            read_detections(scenes, own.detections, floor) if own.detections else default_detections(scenes, floor)
+        )
         findings.append(Finding(lead, own, reading, of_boxes=True))
     return findings
 

@@ -62,10 +62,12 @@ def offset(output: Output) -> tuple[float, float]:
     limit = _MOST_OFFSET * (output.step or output.peak / 255)
     if output.exact or signed.size < _FEWEST_FOR_OFFSET or (output.step and output.peak > 256 * output.step):
         return 0.0, limit
-    mean = float(signed.mean())
     # A softmax sums to 1 whatever its logits are, so its errors must cancel.
-    shared = output.origin.op == "SOFTMAX" or (np.sign(signed) == np.sign(mean)).mean() >= _ONE_SIDED
-    return mean if shared else 0.0, limit
+    return float(signed.mean()) if output.origin.op == "SOFTMAX" or is_one_sided(signed) else 0.0, limit
+
+
+def is_one_sided(errors: Array) -> bool:
+    return bool(max((errors > 0).mean(), (errors < 0).mean()) >= _ONE_SIDED)
 
 
 def _unit(output: Output, expected: Array) -> Array:

@@ -8,20 +8,27 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 from hil.checks.parity.boxes import Boxes, head_format, ssd_boxes, yolo_boxes
+from hil.checks.parity.defaults import is_one_sided
 from hil.checks.parity.expectation import Detections
 from hil.checks.parity.outputs import Output
-from hil.checks.parity.reading import Reading, load, round_down, worst
+from hil.checks.parity.reading import Reading, load, round_down
 
 YOLO_MIN_SCORE = 0.25  # Ultralytics' default
 _TIE = 0.02  # scores this close can change places through rounding
+_MOST_OFFSET = 0.008
+_FEWEST_FOR_OFFSET = 8
 _SLACK = 1e-9
 
 Scene = tuple[Boxes, Boxes]  # one sample: the reference's boxes and the board's
 
 
 class _Tally(NamedTuple):
-    matched: int
+    score_changes: list[float]  # from each matched box to its partner
     judged: int
+
+    @property
+    def matched(self) -> int:
+        return len(self.score_changes)
 
     @property
     def share(self) -> float:
@@ -63,7 +70,7 @@ def read_detections(scenes: Sequence[Scene], limits: Detections, default_min_sco
     min_score = default_min_score if limits.min_score is None else limits.min_score
     tallies = [_tally(scene, limits, min_score) for scene in scenes]
     loads = [load(1 - tally.share, 1 - limits.min_matched + _SLACK) for tally in tallies]
-    sample = worst(loads)
+    sample = max(range(len(loads)), key=lambda each: (loads[each], tallies[each].judged))
     text = (
         f"{tallies[sample].matched} of {tallies[sample].judged} boxes have a partner in sample {sample} "
         f"(min_matched {limits.min_matched:g}, min_iou {limits.min_iou:g}, max_score_diff {limits.max_score_diff:g})"
@@ -71,6 +78,19 @@ def read_detections(scenes: Sequence[Scene], limits: Detections, default_min_sco
     fix = _loosened(scenes, limits, min_score) if loads[sample] > 1 else limits
     vacuous = not any(len(expected.found(min_score)) for expected, _ in scenes)
     return Reading(text, loads, {"detections": fix}, vacuous)
+
+
+def default_detections(scenes: Sequence[Scene], min_score: float) -> Reading:
+    """As for other outputs, the defaults also refuse an offset that nearly all scores share."""
+    limits = Detections()
+    reading = read_detections(scenes, limits, min_score)
+    changes = np.array([change for scene in scenes for change in _one_way(*scene, limits, 0).score_changes])
+    if not reading.passed or changes.size < _FEWEST_FOR_OFFSET or not is_one_sided(changes):
+        return reading
+    offset = float(changes.mean())
+    text = f"scores are off by {offset:+.3f} on average (default limit {_MOST_OFFSET})"
+    shifted = Reading(text, [load(abs(offset), _MOST_OFFSET)] * len(scenes), {"detections": limits})
+    return reading if shifted.passed else shifted
 
 
 def _tally(scene: Scene, limits: Detections, min_score: float) -> _Tally:
@@ -83,17 +103,18 @@ def _one_way(side: Boxes, other: Boxes, limits: Detections, min_score: float) ->
     """Partners come from all of the other side's boxes, since thresholds and suppression act on near ties."""
     found = side.found(min_score)
     free = other.scores > 0
-    matched = judged = 0
+    changes: list[float] = []
+    judged = 0
     for corners, kind, score in zip(found.corners, found.classes, found.scores, strict=True):
         alike = free & (other.classes == kind) & (np.abs(other.scores - score) <= limits.max_score_diff + _SLACK)
         overlaps = np.where(alike, other.overlaps(corners), 0)
         if overlaps.max(initial=0) >= limits.min_iou:
             free[overlaps.argmax()] = False
-            matched += 1
+            changes.append(float(other.scores[overlaps.argmax()] - score))
         elif score <= min(other.cut_off, side.cut_off + limits.max_score_diff) + _TIE:
             continue  # it lost a tie for the last places of a full list
         judged += 1
-    return _Tally(matched, judged)
+    return _Tally(changes, judged)
 
 
 def _loosened(scenes: Sequence[Scene], limits: Detections, min_score: float) -> Detections:
