@@ -53,7 +53,7 @@ def _peak_bytes(space: Workspace, model: Path) -> int:
     with log.open("w") as output, subprocess.Popen(command, cwd=space.folder, stdout=output, stderr=output) as pytest:
         while pytest.poll() is None:
             peak = max(peak, sum(_family_bytes(str(pytest.pid))))
-            time.sleep(0.02)
+            time.sleep(0.05)
     if pytest.returncode:
         raise RuntimeError(f"pytest failed:\n{log.read_text()[-4000:]}")
     return peak

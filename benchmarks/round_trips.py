@@ -14,7 +14,7 @@ ROUND_TRIP_S = 0.05
 def measure(small: bool = False) -> list[Row]:
     models = [public_model(name) for name in MODELS]
     more = 10 if small else 98
-    with workspace() as space, closing(SlowLink(space.server.port)) as link:
+    with workspace() as space, closing(SlowLink(space.server.port, ROUND_TRIP_S)) as link:
         few, many = (space.suite(str(n), list(map(case, islice(cycle(models), len(models) + n)))) for n in (0, more))
         sent = []
         for suite in (few, many):  # each on a board that has nothing yet
@@ -22,14 +22,16 @@ def measure(small: bool = False) -> list[Row]:
             link.bytes_to_server = 0
             space.hil(suite)
             sent.append(link.bytes_to_server)
-        case_s = []
-        for link.round_trip_s in (0.0, ROUND_TRIP_S):
-            case_s.append((space.hil(many) - space.hil(few)) / more)
+        seconds, trips = [], []
+        for suite in (few, many):
+            before = link.round_trips
+            seconds.append(space.hil(suite))
+            trips.append(link.round_trips - before)
     smallest = min(model.stat().st_size for model in models)
     extra = sent[1] - sent[0]
     return [
-        figure("One more warm case with 50 ms a round trip", 1000 * case_s[1], "ms"),
-        at_most("Round trips for each warm case", (case_s[1] - case_s[0]) / ROUND_TRIP_S, "round trips", 2),
+        figure("One more warm case with 50 ms a round trip", 1000 * (seconds[1] - seconds[0]) / more, "ms"),
+        at_most("Round trips for each warm case", (trips[1] - trips[0]) / more, "round trips", 2),
         figure(
             f"Sent for {more} further cases of the same models",
             extra / 1000,

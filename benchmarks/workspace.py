@@ -77,4 +77,5 @@ def workspace() -> Iterator[Workspace]:
         (folder / "pytest.ini").touch()
         private = {"HIL_CACHE_DIR": f"{name}/cache", "HIL_STATE_DIR": f"{name}/state", "PYTHONPATH": str(ROOT)}
         with patch.dict(os.environ, private), Sshd(folder / "sshd", options=["Subsystem sftp internal-sftp"]) as server:
+            os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every run would mostly time the compiler
             yield Workspace(folder, server)

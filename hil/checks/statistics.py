@@ -13,7 +13,7 @@ Change = Literal["regressed", "same", "improved", "inconclusive"]
 
 MIN_VALUES = 6  # with fewer, not even their whole range is a 95% interval of the median
 BLOCKS = 10
-RUN_TO_RUN = 1.05  # how far two runs of one model may differ for no reason that shows within either
+RUN_TO_RUN = 1.04  # how far two runs of one model may differ for no reason that shows within either
 CROWDING = 2.0  # how much slower a busy machine can be even while it is given the core: cold caches, sibling threads
 _WIDEST_FOR_SAME = 1.2
 

@@ -120,7 +120,7 @@ def test_a_runaway_leak_is_named_before_it_exhausts_the_process(check):
 
 def test_a_model_that_slows_down_is_caught(check):
     expect = {"runs": 40, "reloads": 0, "cpu_load": False}
-    verdict, evidence = check("stability", expect, delegates=["vx"], fault="heat=3")
+    verdict, evidence = check("stability", expect, delegates=["vx"], fault="after=20,heat=5")
     # On a machine with a thermometer, the check can tell that the stand-in's slow-down is not from heat.
     assert codes(verdict) == ["thermal-slowdown"] or (evidence.state.temperature_c and codes(verdict) == ["too-slow"])
 

@@ -49,8 +49,7 @@ def run(job: Job, progress: Progress) -> None:
         own = _Series(stack.enter_context(load(job, progress)), job.samples[0])
         startup_ms = (time.perf_counter() - began) * 1000
         own.loaded.write(own.sample)
-        began = time.perf_counter()
-        first_invoke_ms = own.loaded.first_invoke() or (time.perf_counter() - began) * 1000
+        first_invoke_ms = own.loaded.first_invoke()
         startup = meter.read()
         cpu = _on_cpu(job, task, progress, stack) if task.compare_with_cpu else None
         own.warm_up(progress, _WARM_UP_S)
