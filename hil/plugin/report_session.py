@@ -3,7 +3,8 @@
 import os
 import time
 import uuid
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,8 @@ class Reporting:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         # Opened before the first result, so that a run killed early cannot leave an older one as the latest.
         if not self._config.option.collectonly and any(SLOT in item.stash for item in session.items):
-            self._open()
+            with _stopping_if_unwritable():
+                self._open()
         return (yield)
 
     def pytest_runtest_logstart(self) -> None:
@@ -88,9 +90,10 @@ class Reporting:
             self._publish_own_failure(item, call.excinfo)
         # Not before: a Python test that is killed halfway must not be on record with the checks that it had passed.
         if call.when == "teardown" and self._entries:
-            recorder, allure = self._open()
-            recorder.append(self._entries)
-            allure.add(self._entries)
+            with _stopping_if_unwritable():
+                recorder, allure = self._open()
+                recorder.append(self._entries)
+                allure.add(self._entries)
             carry(report, map(digest, self._entries))
         return report
 
@@ -118,10 +121,7 @@ class Reporting:
 
     def _open(self) -> tuple[Recorder, AllureBridge]:
         if self._outputs is None:
-            try:
-                recorder = Recorder(self.folder, self._header())
-            except UsageError as error:
-                pytest.exit(f"--hil-reports: {error}", pytest.ExitCode.USAGE_ERROR)
+            recorder = Recorder(self.folder, self._header())
             self._outputs = recorder, AllureBridge(self._config, self.folder / FOLDER, self._id, self._label)
         return self._outputs
 
@@ -156,6 +156,14 @@ class Reporting:
             plan=tuple(self._plan),
             collection_errors=tuple(self._collection_errors),
         )
+
+
+@contextmanager
+def _stopping_if_unwritable() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, UsageError) as error:
+        pytest.exit(f"the run cannot be recorded (see --hil-reports): {error}", pytest.ExitCode.USAGE_ERROR)
 
 
 def _new_id(started: float) -> str:

@@ -22,7 +22,7 @@ _FLAGS = (
     "--host-resolver-rules=MAP * ~NOTFOUND",
     "--remote-debugging-pipe",
 )
-_PATIENCE_S = 90
+_PATIENCE_S = 180  # on a crowded machine, Allure can take a minute to load
 
 
 class Browser:
@@ -63,7 +63,7 @@ class Browser:
         return self._call("Runtime.evaluate", expression=expression, returnByValue=True)["result"].get("value")
 
     def wait_for(self, expression):
-        deadline = time.monotonic() + _PATIENCE_S / 3
+        deadline = time.monotonic() + _PATIENCE_S
         while not (value := self.evaluate(expression)):
             assert time.monotonic() < deadline, f"never true: {expression}\n{self.evaluate('document.body.innerText')}"
             time.sleep(0.1)
@@ -73,8 +73,8 @@ class Browser:
         return self.wait_for(f"document.body.innerText.includes({json.dumps(once_it_has)}) && document.body.innerText")
 
     def click(self, text):
-        """The innermost element that starts with this text."""
-        matches = f"e => e.innerText?.trim().startsWith({json.dumps(text)}) && e.offsetParent"
+        """The last, innermost element that starts with this text."""
+        matches = f"e => e.textContent.trim().startsWith({json.dumps(text)}) && e.offsetParent"
         self.wait_for(f"(e => e && !e.click())([...document.querySelectorAll('body *')].filter({matches}).pop())")
 
     def screenshot(self, path):

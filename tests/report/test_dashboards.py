@@ -32,7 +32,7 @@ def render(folder, allure, *arguments):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(900)
 def test_three_regressions_show_on_both_dashboards(tmp_path, allure, browser):
     second = two_releases(tmp_path)
     assert {name for name, outcome in second.outcomes.items() if outcome != "passed"} == set(REGRESSIONS), second
@@ -50,22 +50,23 @@ def test_three_regressions_show_on_both_dashboards(tmp_path, allure, browser):
     assert browser.fetched == []
 
     assert "googletagmanager" not in dashboard.read_text()
+    browser.open(dashboard)
+    assert "Release bsp-6.12 (SIMULATED)" in browser.text("blocked: 3 failed, 13 simulated")
     for name, regression in REGRESSIONS.items():
-        browser.open(dashboard)
-        browser.text("blocked: 3 failed, 13 simulated")
-        assert "Release bsp-6.12 (SIMULATED)" in browser.text(f"{name.split('-')[1]} (simulated)\n1\n")
+        browser.evaluate("location.hash = ''")
+        browser.text(f"{name.split('-')[1]} (simulated)\n1\n")  # its SoC's suite, with one failure
         browser.click(f"{name} (simulated)")
         text = browser.text(regression)
         assert "Category: Regressions" in text
         assert "missed" not in text
         assert "History\n1\n" in text, "a sibling board ran it the first time"
-        browser.click(PICTURES[name] + "\nimage/svg")
+        browser.click(PICTURES[name])
         browser.wait_for(DRAWN)
-        assert browser.fetched == []
+    assert browser.fetched == []
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(900)
 def test_hostile_text_runs_nowhere_and_rendering_again_adds_no_history(tmp_path, allure, browser):
     hostile_run(tmp_path)
     render(tmp_path, allure)

@@ -10,6 +10,8 @@ from fixtures.models import model_path
 from tests.report.project import allure_results, hil, latest, on_vx, simulated_lab
 from tests.support.project import Project, on_host, on_neutron
 
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
+
 SECRET = "s3cr3t-of-the-lab"
 PYTHON_TESTS = f"""
 import os, pathlib, signal, pytest
@@ -173,12 +175,16 @@ def test_a_long_run_shows_progress_and_keeps_its_results_when_killed(project):
     assert "3 never ran" in hil(project.folder, "gate").out
 
 
-def test_a_baseline_that_was_asked_for_must_exist(project):
-    simulated_lab(project)
-    project.suite(good=on_vx())
-    done = project.pytest("--hil-against", "bsp-1")
-    assert done.status == pytest.ExitCode.USAGE_ERROR
-    assert "there is no baseline in" in done.output
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [("--hil-against=bsp-1", "there is no baseline in"), ("--hil-reports=pytest.ini", "cannot be recorded")],
+)
+def test_an_option_that_cannot_be_met_stops_the_run(project, option, message):
+    project.suite(net=on_host())
+    done = project.pytest(option)
+    assert (done.status, done.outcomes) == (pytest.ExitCode.USAGE_ERROR, {})
+    assert message in done.output
+    assert "Traceback" not in done.output
 
 
 def test_this_machine_is_real_and_can_pass_the_gate(project):

@@ -23,8 +23,8 @@ class Picture(NamedTuple):
 def pictures(result: Result) -> list[Picture]:
     drawn = []
     if result.job and result.evidence:
-        # A file that has gone or changed since the job ran costs a picture, and never the verdict.
-        with suppress(UsageError, OSError, IndexError):
+        # A file that has changed since the job ran, or a board's malformed tensor, costs a picture and not the run.
+        with suppress(UsageError, OSError, IndexError, ValueError):
             for picture in _draw(result, result.job, result.evidence):
                 drawn.append(picture)
     return drawn
