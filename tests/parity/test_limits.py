@@ -172,7 +172,9 @@ def test_the_suggestion_is_the_least_that_passes(tmp_path):
 def test_nothing_is_suggested_that_could_not_fail():
     expected = np.array([[-128, 127], [127, -128], [0, 50]])
     verdict = judge_one(INT8, expected, np.array([[127, 127], [127, -128], [0, 50]]))
-    assert "No tolerance" in verdict.causes[0].remedy
+    assert (
+        "No tolerance that could fail would pass: it would take `parity: {max_steps: 255}`" in verdict.causes[0].remedy
+    )
 
 
 @given(

@@ -11,17 +11,20 @@ from hil.checks.parity.outputs import Output
 from hil.inputs.slots import find_slot
 
 
-def passing_line(expectation: Expectation, outputs: Sequence[Output], failed: Sequence[Finding]) -> str | None:
-    """Loosens only what failed. None when nothing passes that could still fail."""
+def suggest(expectation: Expectation, outputs: Sequence[Output], failed: Sequence[Finding]) -> str:
+    """Loosens only what failed, and tries the result before offering it."""
     loosened: dict[int, Limits] = {}
     for finding in failed:
         position = finding.output.slot.position
         loosened[position] = loosened.get(position, finding.limits).model_copy(update=finding.reading.fix)
     wider = _with_limits(expectation, outputs, loosened)
     limits = limits_by_position(wider, outputs)
-    if all(each.reading.passed for each in compare(outputs, limits)) and could_fail(outputs, limits) >= set(loosened):
-        return f"parity: {_flow(wider.model_dump(mode='json', exclude_defaults=True))}"
-    return None
+    if not all(each.reading.passed for each in compare(outputs, limits)):
+        return "No tolerance would pass."
+    line = f"parity: {_flow(wider.model_dump(mode='json', exclude_defaults=True))}"
+    if could_fail(outputs, limits) >= set(loosened):
+        return f"If that is close enough, this passes: {line}"
+    return f"No tolerance that could fail would pass: it would take `{line}`."
 
 
 def _with_limits(expectation: Expectation, outputs: Sequence[Output], loosened: dict[int, Limits]) -> Expectation:

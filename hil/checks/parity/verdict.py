@@ -18,7 +18,7 @@ from hil.checks.parity.expectation import Expectation, Limits
 from hil.checks.parity.faults import find_fault, only_zeros_are_wrong
 from hil.checks.parity.metrics import cosines, largest_error, steps_off
 from hil.checks.parity.outputs import Incomparable, Output, pair_outputs
-from hil.checks.parity.suggestion import passing_line
+from hil.checks.parity.suggestion import suggest
 from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
 from hil.text import count
@@ -60,8 +60,7 @@ def _verdict(expectation: Expectation, outputs: list[Output], limits: dict[int, 
 def _mismatch(expectation: Expectation, outputs: list[Output], failed: list[Finding], seen: Observation) -> Cause:
     wrong = sorted({sample for each in failed for sample, load in enumerate(each.reading.loads) if load > 1})
     total = len(seen.reference)
-    line = passing_line(expectation, outputs, failed)
-    tolerance = f"If that is close enough, this passes: {line}" if line else "No tolerance that could fail would pass."
+    tolerance = suggest(expectation, outputs, failed)
     evidence = tuple(map(str, failed))
     # Rounding that happens to spare the first sample is not that much smaller there.
     first_is_clean = all(3 * each.reading.loads[0] <= max(min(each.reading.loads[1:], default=0), 1) for each in failed)
