@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable
-from time import perf_counter
+from time import process_time
 from typing import Any
 
 import edgefirst_tflite
@@ -33,18 +33,18 @@ def camera_model() -> bytes:
 
 
 def frame_loop(package: Any, model: bytes) -> Callable[[int], float]:
-    """A function that runs that many frames, and gives the seconds for each."""
+    """A function that runs that many frames, and gives the CPU seconds for each, which other programs cannot add to."""
     interpreter = package.Interpreter(model_content=model, num_threads=1, library_path=c_library())
     details = interpreter.get_input_details()[0]
     frame = np.random.default_rng(0).uniform(0, 255, details["shape"]).astype(details["dtype"])
 
     def run(frames: int) -> float:
-        start = perf_counter()
+        start = process_time()
         for _ in range(frames):
             interpreter.set_tensor(0, frame)
             interpreter.invoke()
             interpreter.get_output_tensor(0)
-        return (perf_counter() - start) / frames
+        return (process_time() - start) / frames
 
     return run
 
