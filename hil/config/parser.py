@@ -4,6 +4,7 @@ Every scalar but null stays a string, and the schema converts it. So `on` is a k
 wanted, and `"4"` is as good as `4`.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,8 @@ from hil.config.variables import expand
 
 MAX_DEPTH = 32
 MAX_VALUES = 1_000_000  # with aliases expanded
+# Text copied from a web page has non-breaking spaces, which YAML would take as part of a key.
+_PASTED_SPACES = re.compile("^[ \\xa0]+-?\\xa0*|[:,]\\xa0+", re.MULTILINE)
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -37,6 +40,7 @@ class Row(list[Any]):
 
 
 def parse(text: str) -> Any:
+    text = _PASTED_SPACES.sub(lambda match: match[0].replace("\xa0", " "), text)
     try:
         return _Builder(YAML(typ="safe", pure=True).parse(text)).document()
     except MarkedYAMLError as error:
@@ -54,8 +58,8 @@ def _syntax_hint(lines: list[str]) -> str:
     text = "\n".join(lines)
     if "\t" in text:
         return "Use spaces, not tabs."
-    if "\xa0" in text:
-        return "Replace the non-breaking spaces with plain ones."
+    if "```" in text:
+        return "Remove the Markdown fence lines."
     if any(mark in text for mark in ("${", "{case}", "{board.", "{target}", "*")):
         return "Put quotes around a value that holds { } or starts with *."
     return "Check the indentation, quotes and brackets here and just above."

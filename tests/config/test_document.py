@@ -64,6 +64,10 @@ def test_errors_name_the_line_and_the_fix(loaded, text, message):
     assert message in str(raised.value)
 
 
+def test_spaces_pasted_from_a_web_page_work():
+    assert parse("a:\n\xa0\xa0b:\xa0[c,\xa0d\xa0e]") == {"a": {"b": ["c", "d\xa0e"]}}
+
+
 def test_anchors_and_merges_work():
     assert parse("a: &base {x: 1, y: 2}\nb: {<<: *base, y: 3}")["b"] == {"x": "1", "y": "3"}
 
