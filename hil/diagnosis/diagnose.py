@@ -66,7 +66,7 @@ def _is_the_delegate_itself(cause: Cause, job: Job) -> bool:
 def _merged(told: list[Cause], logged: list[Finding]) -> tuple[Cause, ...]:
     """The interpreter says what failed, and the log why: so specific lines come first, and symptoms last."""
     known = {cause.code for cause in told}
-    if known & {"delegate-rollback", "delegate-order"}:
+    if "delegate-rollback" in known or "delegate-order" in known.union(each.cause.code for each in logged):
         logged = [each for each in logged if each.cause.code not in ("unresolved-custom-op", "flex-op")]
     if "delegate-missing" in known:
         logged = [each for each in logged if each.cause.code != "delegate-failed"]

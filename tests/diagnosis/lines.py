@@ -60,6 +60,7 @@ FAULTS = {
         "Error 0xffffffff: apps_dev_init failed for domain 3",
     ],
     "op-version": [
+        "This TFLite cannot read the block-wise quantisation of tensor 1.",
         "ERROR: Didn't find op for builtin opcode 'FULLY_CONNECTED' version '12'",
         "Didn\u2019t find op for builtin opcode \u2018PAD\u2019 version \u20185\u2019",
         "ERROR: Op builtin_code out of range: 206. Are you using old TFLite binary with newer model?",
@@ -75,7 +76,10 @@ FAULTS = {
         "a delegate that only supports static-sized tensors with a graph that has dynamic-sized tensors.",
         "ERROR: XNNPack delegate failed to reshape runtime",
     ],
-    "delegate-order": ["ERROR: ModifyGraphWithDelegate is disallowed when graph is immutable."],
+    "delegate-order": [
+        "ERROR: ModifyGraphWithDelegate is disallowed when graph is immutable.",
+        "vx has TFLite prepare the original graph too.",
+    ],
     "bad-input": [
         "ERROR: Custom allocation is too small for tensor idx: 3",
         "WARN: Unconsumed cmdline flags: --num_thread=4",

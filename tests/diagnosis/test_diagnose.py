@@ -50,6 +50,7 @@ def test_xnnpack_fails_beside_neutron_and_takes_it_along(run, hil, tmp_path):
         ("classifier_neutron", "xnnpack", {}, ["unresolved-custom-op"]),
         ("classifier_neutron", "qnn", {}, ["unresolved-custom-op"]),
         ("classifier_neutron", "qnn neutron", {}, ["delegate-order"]),
+        ("classifier_neutron", "neutron vx", {}, ["delegate-order"]),
         ("classifier_neutron", "qnn neutron", {"library": None}, ["delegate-order"]),
         ("classifier_neutron", "xnnpack neutron", {"library": None}, ["unsupported"]),
         ("classifier_neutron", "neutron", {"fault": "fail=prepare"}, ["delegate-failed"]),

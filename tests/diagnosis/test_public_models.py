@@ -18,7 +18,11 @@ EVERYWHERE = {
     "person_detect_int8": ("bad-model", "tensor 33"),
 }
 WITHOUT_XNNPACK = {"mediapipe_selfie_segmentation": ("unresolved-custom-op", "add `xnnpack`")}
-OLD = {"int16_einsum": ("op-failed", "BATCH_MATMUL"), "offset_buffers_group_norm": ("op-version", "")}
+OLD = {
+    "int4_blockwise_fc": ("op-version", ""),
+    "int16_einsum": ("op-failed", "BATCH_MATMUL"),
+    "offset_buffers_group_norm": ("op-version", ""),
+}
 
 
 @pytest.mark.slow
@@ -27,7 +31,7 @@ OLD = {"int16_einsum": ("op-failed", "BATCH_MATMUL"), "offset_buffers_group_norm
     [
         (None, True, {}),
         ("2.17.1", False, WITHOUT_XNNPACK | OLD),
-        ("2.9.0", False, WITHOUT_XNNPACK | OLD | {"int4_blockwise_fc": ("op-version", "")}),
+        ("2.9.0", False, WITHOUT_XNNPACK | OLD),
     ],
 )
 def test_the_root_cause_of_each_refusal(public_models, inventory, library, xnnpack, refused):
@@ -45,8 +49,9 @@ def test_the_root_cause_of_each_refusal(public_models, inventory, library, xnnpa
     assert found == expected
 
 
-def test_weights_that_an_old_runtime_misreads_without_an_error(public_models, inventory, hil):
+def test_block_wise_weights_are_too_new_although_no_op_version_says_so(public_models, hil):
     file = public_models / "int4_blockwise_fc.tflite"
-    said = hil("bisect", file, "--delegate", "vx", "--boards", inventory(), "--json")
-    assert (said.data["kind"], said.codes[:2]) == ("delegate", ["output-zero", "op-version"])
-    assert hil("inspect", file, "--boards", inventory(), "--json").codes == ["op-version"]
+    assert [hil("inspect", file, "--runtime", each, "--json").codes for each in ("2.17", "2.20")] == [
+        ["op-version"],
+        [],
+    ]

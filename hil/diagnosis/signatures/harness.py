@@ -1,8 +1,21 @@
 """The messages of `hil.runtime` itself."""
 
+from hil.diagnosis import remedies
 from hil.diagnosis.signatures.signature import Role, Signature
 
 SIGNATURES = (
+    Signature(
+        "op-version",
+        r"cannot read the block-wise quantisation of tensor (?P<tensor>\d+)",
+        "This TFLite is too old for the block-wise weights of tensor {tensor}.",
+        remedies.OP_VERSION,
+    ),
+    Signature(
+        "delegate-order",
+        r"(?P<delegate>\b[\w.-]{1,60}) has tflite prepare the original graph too",
+        "{delegate} has TFLite prepare the original graph too, so it cannot share a chain with a custom op's owner.",
+        "Leave it out, or register the op under `custom_ops`.",
+    ),
     Signature(
         "library-missing",
         r"cannot load the tflite library|is not a usable tflite c library|no tflite was found",
