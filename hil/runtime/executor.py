@@ -156,7 +156,8 @@ class Executor:
         """Put a tensor of the main graph in memory aligned to 64 bytes, which `owner` keeps valid. Then allocate."""
         self.tensor(index)  # TFLite does not check the index
         self.engine.set_custom_allocation(index, address, size)
-        self._borrowed.append(owner)
+        if owner is not None:
+            self._borrowed.append(owner)
 
 
 def _destroy(engine: Engine, borrowed: list[object]) -> None:

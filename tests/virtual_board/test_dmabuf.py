@@ -54,6 +54,7 @@ FAILING = {
     "buffer_unread": (case("neutron", "stale-buffer", "classifier_neutron", path="hal"), "stale-buffer"),
     "swap_ignored": (case("vx", path="vx", camera_format="bgr"), "format-not-applied"),
     "alpha_first": (case("vx", path="vx", camera_format="argb"), "format-not-applied"),
+    "old_pitch": (case("vx", "wrong-pitch", path="vx"), "output-mismatch"),
     "hidden_copy": (case("vx", "hidden-copy", path="vx"), "hidden-copy"),
     "plain_memory": (case("qnn", "memfd", path="qnn"), "not-dma-buf"),
 }
@@ -79,7 +80,7 @@ def finished(_booted, tmp_path_factory):
     project.suite(**{name: settings for name, (settings, _) in (PASSING | FAILING).items()})
     run = project.pytest("-m", "zero_copy", f"--hil-boards={boards}", timeout=800)
     (record,) = load_runs([], project.folder / "reports")
-    return run, {result.subject.case: result.verdict for result in record.results}
+    return run, {entry.result.subject.case: entry.result.verdict for entry in record.entries}
 
 
 @pytest.mark.parametrize("name", PASSING)
