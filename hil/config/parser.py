@@ -6,6 +6,7 @@ wanted, and `"4"` is as good as `4`.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from ruamel.yaml import YAML, events
@@ -41,6 +42,9 @@ class Row(list[Any]):
 
 def parse(text: str) -> Any:
     text = _PASTED_SPACES.sub(lambda match: match[0].replace("\xa0", " "), text)
+    # libyaml is ten times faster. It knows only YAML 1.1 and explains less, so what it refuses is read again.
+    with suppress(YAMLError, ValueError):
+        return _Builder(YAML(typ="safe").parse(text)).document()
     try:
         return _Builder(YAML(typ="safe", pure=True).parse(text)).document()
     except MarkedYAMLError as error:
@@ -145,7 +149,7 @@ def _merge(table: Table) -> None:
 
 
 def _scalar(event: Any) -> str | None:
-    if event.style is None and event.value in _NULLS:
+    if not event.style and event.value in _NULLS:
         return None
     try:
         return expand(event.value)

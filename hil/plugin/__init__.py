@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 SLOT_FIXTURE = "_hil_slot"
 _HARNESS = "hil-harness"
+_PATH_OPTIONS = ("--hil-boards", "--hil-reports", "--hil-baselines")
 _SOCS = ("host", "imx95", "imx8mp", "snapdragon")
 _CHECKS = ("ops_resolved", "delegation", "parity", "thread_scaling", "latency", "stability", "zero_copy")
 
@@ -34,6 +35,24 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="how long a case waits for a free board (default: 1800)",
     )
     reporting.add_options(group)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    """pytest picks its root and ini file before it knows these options, and takes their values for test paths.
+
+    With `--hil-boards /etc/lab.yaml` it would miss the project's settings, so start again with `--hil-boards=...`.
+    """
+    given, folder = config.invocation_params.args, config.invocation_params.dir
+    joined: list[str] = []
+    for argument in map(str, given):
+        if joined and joined[-1] in _PATH_OPTIONS and (folder / argument).exists():
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    if len(joined) == len(given) or config.rootpath == folder or hasattr(config, "workerinput"):
+        return None
+    return pytest.main(joined, config.invocation_params.plugins)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -1,6 +1,5 @@
 """From a job's evidence to a check's verdict, with its causes."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from hil.checks.observation import Observation
@@ -40,10 +39,11 @@ def judge(ran: Ran, check: str) -> tuple[Verdict, tuple[Outputs, ...]]:
     seen = Observation(ran.job, evidence, prepared.model, prepared.source, reference)
     verdict: Verdict = CHECKS[check].judge(prepared.settings.expect.of(check), seen)
     if verdict.outcome == "fail":
-        found_causes = diagnose(ran.job, evidence, prepared.model)
+        found_causes = diagnose(ran.job, evidence, prepared.model, check_failed=True)
         # What kept a delegate from its nodes is the root of a wrong count; a wrong output speaks for itself.
-        ordered = (*found_causes, *verdict.causes) if check == "delegation" else (*verdict.causes, *found_causes)
-        verdict = replace(verdict, causes=_distinct(ordered, own=verdict.causes))
+        first, rest = (found_causes, verdict.causes) if check == "delegation" else (verdict.causes, found_causes)
+        said = {cause.code for cause in first}
+        verdict = replace(verdict, causes=(*first, *(cause for cause in rest if cause.code not in said)))
     return verdict, reference
 
 
@@ -89,9 +89,3 @@ def _reference(ran: Ran) -> tuple[Outputs, ...] | Verdict:
     return Verdict(
         "fail", summary, (Cause("reference-failed", summary, remedy, tuple(evidence.error.splitlines()[:5])),)
     )
-
-
-def _distinct(causes: Iterable[Cause], own: tuple[Cause, ...]) -> tuple[Cause, ...]:
-    """Without the diagnosis's versions of what the check says itself."""
-    said = {cause.code for cause in own}
-    return tuple(dict.fromkeys(cause for cause in causes if cause in own or cause.code not in said))

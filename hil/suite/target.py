@@ -58,7 +58,13 @@ class Target:
         """The features that a check uses, by the names under which a board may refuse them."""
         expectation = self._merged["expect"].get(check)
         keys = [f"{check}.{key}" for key in expectation] if isinstance(expectation, Mapping) else []
-        return [check, *keys, *(["custom_ops"] if self._merged.get("custom_ops") else [])]
+        chain = self._merged.get("delegates")
+        uses = [use for use in chain if isinstance(use, Mapping)] if isinstance(chain, list) else []
+        features = {
+            "custom_ops": self._merged.get("custom_ops"),
+            "exclude_nodes": any(use.get("exclude_nodes") for use in uses),
+        }
+        return [check, *keys, *(feature for feature, used in features.items() if used)]
 
     def subject(self, suite: str, check: str) -> Subject:
         return Subject(suite, self.case, self.name, self.soc, check)

@@ -77,6 +77,15 @@ def test_a_profile_answers_to_the_soc_that_it_extends(project):
     assert collected(project, *strict, "-m", "verdin") == ["own-verdin-parity"]
 
 
+def test_an_inventory_outside_the_project_does_not_move_pytests_root(project):
+    inventory = project.write("../elsewhere/lab.yaml", {"boards": {"a": evk("a")}})
+    project.write("pytest.ini", "[pytest]\ntestpaths = suites")
+    project.write("suites/test_net.yaml", {"cases": {"net": on_neutron()}})
+    project.write("other/test_other.py", "def test_other(): pass")
+    run = project.pytest("--collect-only", "-qq", "--hil-boards", inventory)
+    assert run.output.split() == ["suites/test_net.yaml:", "3"]
+
+
 def test_an_invalid_suite_gives_one_message(project):
     project.suite(net=on_host(targets={"imx59": None}))
     run = project.pytest()
