@@ -24,14 +24,14 @@ def test_a_panic_in_mid_job_is_seen_and_the_run_finishes_with_the_right_verdicts
         virtual=inventory_entry(virtual_board, delegates={"panic": {"path": {"push": library}}}, timeouts=timeouts)
     )
     project.suite(once=panicking(once="/root/panicked"), always=panicking(), after=on_host("detector"))
-    panics_before = virtual_board.console_log.read_text().count("Kernel panic - not syncing")
+    panics_before = virtual_board.console_log.read_text().count("end Kernel panic")
 
     run = project.pytest(timeout=850)
 
     verdicts = {(name.partition("-")[0], outcome) for name, outcome in run.outcomes.items()}
     assert (run.status, verdicts) == (1, {("once", "passed"), ("always", "failed"), ("after", "passed")}), run
     # The kernel stays down after a panic, so each later job proves a power cycle.
-    assert virtual_board.console_log.read_text().count("Kernel panic - not syncing") == panics_before + 3
+    assert virtual_board.console_log.read_text().count("end Kernel panic") == panics_before + 3
     recorded = results(project)
     assert "Kernel panic" in recorded["once-host-parity"].lab_faults[0]
     assert recorded["always-host-parity"].verdict.causes[0].code in ("board-down", "kernel-fault")
@@ -47,4 +47,5 @@ def test_with_the_network_down_the_console_logs_in_and_reboots(virtual_board):
         assert console.run("ip link set eth0 down; cat /sys/class/net/eth0/operstate", 120).output == "down\n"
         assert console.run(f"{BOOT_ID}; exit 5", 120).output == first_boot
         console.reboot(240)
+    virtual_board.wait_until_up()
     assert virtual_board.shell(BOOT_ID) != first_boot

@@ -12,7 +12,7 @@ def test_the_board_has_only_what_a_small_bsp_has(virtual_board):
 def test_a_public_model_has_parity_with_the_host(virtual_board, public_models, tmp_path):
     project = Project(tmp_path)
     project.suite(mobilenet={**on_host(), "model": public_models / "mobilenet_v1_025_128_int8.tflite"})
-    run = project.pytest("--hil-boards", virtual_board.inventory, timeout=600)
+    run = project.pytest(f"--hil-boards={virtual_board.inventory}", timeout=600)
     assert (run.status, list(run.outcomes.values())) == (0, ["passed"] * 3), run
     parity = results(project)["mobilenet-host-parity"]
     assert (parity.board.fingerprint.machine, parity.board.real) == ("aarch64", False)

@@ -4,29 +4,17 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from hil.config import HostPath, Strict
-from hil.lab.transports.ssh_config import SshConfig
+from hil.config import Strict
+from hil.lab.transports.ssh_config import SshLogin
 
 # The coordinator's own rules, checked here so that a mistake gets a file and a line.
 TagKey = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]+$")]
 TagValue = Annotated[str, StringConstraints(pattern=r"^[^\s=,]+$")]
 
 
-class Login(Strict):
-    """The keys of `ssh` that a place's NetworkService does not give, or that override it."""
-
-    user: str | None = None
-    key: HostPath | None = None
-    password: str | None = Field(default=None, repr=False)
-    passphrase: str | None = Field(default=None, repr=False)
-    known_hosts: HostPath | None = None
-    check_host_key: bool = True
-    jump: SshConfig | None = None
-
-
 class LabgridConfig(Strict):
     tags: dict[TagKey, TagValue] = Field(min_length=1)  # `name: PLACE` asks for one place
     coordinator: str | None = None  # HOST:PORT; by default labgrid's own LG_COORDINATOR
     client: str = "labgrid-client"  # installed in an environment of its own
-    ssh: Login = Field(default_factory=Login)
+    ssh: SshLogin = Field(default_factory=SshLogin)  # adds to the place's NetworkService
     linger_s: float = Field(default=3.0, ge=0, le=600)  # keeps the place for the next case, which saves six calls

@@ -9,14 +9,13 @@ from ruamel.yaml.error import YAMLError
 
 from hil.lab.console import SerialConfig
 from hil.lab.labgrid.client import LabgridError
-from hil.lab.labgrid.config import Login
 from hil.lab.session import Wiring
-from hil.lab.transports.ssh_config import SshConfig
+from hil.lab.transports.ssh_config import SshConfig, SshLogin
 
 _POWER_ENDINGS = ("PowerPort", "PDUDaemonPort", "SysfsGPIO")
 
 
-def wiring(place: str, env: str, login: Login, power_cycle: Callable[[], None]) -> Wiring:
+def wiring(place: str, env: str, login: SshLogin, power_cycle: Callable[[], None]) -> Wiring:
     try:
         resources: dict[str, Any] = {}
         for entry in reversed(YAML(typ="safe", pure=True).load(env)["targets"][place]["resources"]):
@@ -33,7 +32,7 @@ def wiring(place: str, env: str, login: Login, power_cycle: Callable[[], None]) 
     return Wiring(ssh, serial, power_cycle if any(name.endswith(_POWER_ENDINGS) for name in resources) else None)
 
 
-def _ssh(service: dict[str, Any], login: Login) -> SshConfig:
+def _ssh(service: dict[str, Any], login: SshLogin) -> SshConfig:
     exported = {"user": service.get("username"), "password": service.get("password") or None}
     given = {key: value for key, value in login if value is not None}
     return SshConfig.model_validate({"host": service["address"], "port": service.get("port"), **exported, **given})
