@@ -72,7 +72,7 @@ def test_hostile_text_runs_nowhere_and_rendering_again_adds_no_history(tmp_path,
     render(tmp_path, allure)
     page, dashboard = render(tmp_path, allure)
     assert len((tmp_path / "reports" / "allure-history-simulated.jsonl").read_text().splitlines()) == 1
-    for path, first in ((page, "FAIL"), (dashboard, "</script><img src=x onerror")):
+    for path, first in ((page, "fail"), (dashboard, "</script><img src=x onerror")):
         browser.open(path)
         browser.click(first)
         browser.text("Regression: </script>" if path == dashboard else "Remedy: </script>")
