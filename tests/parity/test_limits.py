@@ -70,6 +70,12 @@ def test_a_probability_may_move_more_near_a_half_than_near_zero():
     assert judge_one(SOFTMAX, expected, off([-10, 10, 0], 1, expected)).outcome == "fail"
 
 
+def test_probabilities_must_still_sum_to_one():
+    expected = np.array([[[100, -100]], [[-30, 30]]])
+    assert judge_one(SOFTMAX, expected, expected + np.array([3, -3])).outcome == "pass"
+    assert judge_one(SOFTMAX, expected, expected + np.array([3, -1])).outcome == "fail"
+
+
 def test_pixel_coordinates_do_not_widen_the_limit_of_scores():
     head = np.random.default_rng(0).random((3, 1, 6, 200)) * [[640], [640], [640], [640], [1], [1]]
     of = model("float32", layers=50)

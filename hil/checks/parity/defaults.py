@@ -59,11 +59,13 @@ def offset(output: Output) -> tuple[float, float]:
     signed = np.concatenate(
         [(got - expected).ravel() for got, expected in zip(output.got, output.expected, strict=True)]
     )
-    limit = _MOST_OFFSET * (output.step or output.peak / 255)
-    if output.exact or signed.size < _FEWEST_FOR_OFFSET or (output.step and output.peak > 256 * output.step):
+    usual_peak = float(np.mean([np.abs(each).max(initial=0) for each in output.expected]))
+    limit = _MOST_OFFSET * (output.step or usual_peak / 255)
+    if output.exact or not signed.size or (output.step and output.peak > 256 * output.step):
         return 0.0, limit
-    # A softmax sums to 1 whatever its logits are, so its errors must cancel.
-    return float(signed.mean()) if output.origin.op == "SOFTMAX" or is_one_sided(signed) else 0.0, limit
+    # A softmax sums to 1 whatever its logits are, so its errors must cancel, however few they are.
+    shared = output.origin.op == "SOFTMAX" or (signed.size >= _FEWEST_FOR_OFFSET and is_one_sided(signed))
+    return float(signed.mean()) if shared else 0.0, limit
 
 
 def is_one_sided(errors: Array) -> bool:
