@@ -6,7 +6,7 @@ readable. A field whose metadata is `LOCAL` stays on the machine that set it.
 
 import dataclasses
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any, Callable, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
@@ -14,6 +14,11 @@ LOCAL = {"local": True}
 _NONE = type(None)
 _TAG = "@"
 _UNIONS = ("Union", "UnionType")
+_PLAIN_BASES = (str, int, float, bool, _NONE)
+_PLAIN = frozenset(_PLAIN_BASES)
+_ENCODED_FIELDS: dict[type, list[tuple[str, bool]]] = {}  # for each dataclass; true where the value's type is written
+_GetBytes = Callable[[Any], bytes]
+_Decoder = Callable[[Any, _GetBytes], Any]
 
 
 class DecodeError(ValueError):
@@ -22,26 +27,30 @@ class DecodeError(ValueError):
 
 def encode(value: object, put_bytes: Callable[[bytes], Any] = bytes.hex) -> Any:
     """`put_bytes` gives the JSON value that stands for a byte string, so that bulk data can go around the JSON."""
-    if value is None or isinstance(value, (str, int, float)):
-        return value
+    if fields := _ENCODED_FIELDS.get(type(value)):
+        encoded = {}
+        for name, tagged in fields:
+            item = getattr(value, name)
+            encoded[name] = item if type(item) in _PLAIN else encode(item, put_bytes)
+            if tagged and dataclasses.is_dataclass(item):
+                encoded[name][_TAG] = type(item).__name__
+        return encoded
     if isinstance(value, (tuple, list)):
-        return [encode(item, put_bytes) for item in value]
+        return [item if type(item) in _PLAIN else encode(item, put_bytes) for item in value]
+    if isinstance(value, _PLAIN_BASES):
+        return value
     if isinstance(value, bytes):
         return put_bytes(value)
     if isinstance(value, Mapping):
         return {key: encode(item, put_bytes) for key, item in value.items()}
-    encoded = {}
-    for name, hint in _fields(cast(Any, type(value))).items():
-        item = getattr(value, name)
-        encoded[name] = encode(item, put_bytes)
-        if dataclasses.is_dataclass(item) and len(_choices(hint)) > 1:
-            encoded[name][_TAG] = type(item).__name__
-    return encoded
+    hints = _fields(cast(Any, type(value)))
+    _ENCODED_FIELDS[type(value)] = [(name, len(_choices(hint)) > 1) for name, hint in hints.items()]
+    return encode(value, put_bytes) if hints else {}
 
 
 def decode(kind: type[T], data: Any, get_bytes: Callable[[Any], bytes] = bytes.fromhex) -> T:
     try:
-        return cast(T, _decode(kind, data, get_bytes))
+        return cast(T, _decoder(cast(Any, kind))(data, get_bytes))
     except (TypeError, ValueError, LookupError, OverflowError) as error:
         raise DecodeError(f"not a valid {kind.__name__}: {error}") from None
 
@@ -52,7 +61,6 @@ def _fields(kind: Any) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in dataclasses.fields(kind) if not field.metadata.get("local")}
 
 
-@cache
 def _choices(hint: Any) -> tuple[Any, ...]:
     origin = get_origin(hint)
     if origin is Union or getattr(origin, "__name__", "") in _UNIONS:
@@ -60,45 +68,63 @@ def _choices(hint: Any) -> tuple[Any, ...]:
     return ()
 
 
-def _decode(hint: Any, data: Any, get_bytes: Callable[[Any], bytes]) -> Any:
+@cache
+def _decoder(hint: Any) -> _Decoder:
+    """Studying an annotation costs more than decoding its value, so it is done once for each."""
     if hint in (str, int, bool):
-        return _expect(hint, data)
+        return lambda data, _: data if type(data) is hint else _expect(hint, data)
     if hint is float:
-        return float(data) if type(data) is int else _expect(float, data)
+        return lambda data, _: float(data) if type(data) is int else _expect(float, data)
     if hint is bytes:
-        return get_bytes(data)
+        return lambda data, get_bytes: get_bytes(data)
     if hint is Any:
-        return data
+        return lambda data, _: data
     if dataclasses.is_dataclass(hint):
-        given = _expect(dict, data)
-        values = {name: _decode(kind, given[name], get_bytes) for name, kind in _fields(hint).items() if name in given}
-        return cast(Any, hint)(**values)
-    if _choices(hint):
-        return None if data is None and _NONE in get_args(hint) else _decode(_choose(hint, data), data, get_bytes)
-    return _decode_generic(hint, data, get_bytes)
-
-
-def _decode_generic(hint: Any, data: Any, get_bytes: Callable[[Any], bytes]) -> Any:
+        return partial(_dataclass, hint)
+    if choices := _choices(hint):
+        by_name = {getattr(choice, "__name__", ""): _decoder(choice) for choice in choices}
+        return partial(_union, by_name, _NONE in get_args(hint))
     origin, args = get_origin(hint), get_args(hint)
     if origin is Literal:
-        if data not in args:
-            raise ValueError(f"{data!r:.60} is not one of {args}")
-        return data
+        return partial(_literal, args)
     if origin is tuple:
-        items = _expect(list, data)
-        kinds = args[:1] * len(items) if args[-1] is ... else args
-        if len(kinds) != len(items):
-            raise ValueError(f"expected {len(kinds)} items, got {len(items)}")
-        return tuple(_decode(kind, item, get_bytes) for kind, item in zip(kinds, items))
-    return {key: _decode(args[1], item, get_bytes) for key, item in _expect(dict, data).items()}
+        return partial(_tuple, [_decoder(arg) for arg in args if arg is not ...], args[-1] is ...)
+    values = _decoder(args[1])
+    return lambda data, get_bytes: {key: values(item, get_bytes) for key, item in _expect(dict, data).items()}
 
 
-def _choose(hint: Any, data: Any) -> Any:
-    choices = _choices(hint)
+@cache
+def _field_decoders(kind: Any) -> dict[str, _Decoder]:
+    """Apart from `_decoder`, since a dataclass may hold others of its kind."""
+    return {name: _decoder(hint) for name, hint in _fields(kind).items()}
+
+
+def _dataclass(kind: Any, data: Any, get_bytes: _GetBytes) -> Any:
+    known = _field_decoders(kind)
+    return kind(**{name: known[name](item, get_bytes) for name, item in _expect(dict, data).items() if name in known})
+
+
+def _union(choices: dict[str, _Decoder], optional: bool, data: Any, get_bytes: _GetBytes) -> Any:
+    if data is None and optional:
+        return None
     if len(choices) == 1:
-        return choices[0]
-    name = data.get(_TAG) if isinstance(data, dict) else type(data).__name__
-    return {choice.__name__: choice for choice in choices}[name]
+        return next(iter(choices.values()))(data, get_bytes)
+    return choices[data[_TAG] if isinstance(data, dict) else type(data).__name__](data, get_bytes)
+
+
+def _literal(allowed: tuple[Any, ...], data: Any, _: _GetBytes) -> Any:
+    if data not in allowed:
+        raise ValueError(f"{data!r:.60} is not one of {allowed}")
+    return data
+
+
+def _tuple(decoders: list[_Decoder], repeated: bool, data: Any, get_bytes: _GetBytes) -> tuple[Any, ...]:
+    items = _expect(list, data)
+    if repeated:
+        decoders = decoders * len(items)
+    if len(decoders) != len(items):
+        raise ValueError(f"expected {len(decoders)} items, got {len(items)}")
+    return tuple([decoder(item, get_bytes) for decoder, item in zip(decoders, items)])
 
 
 def _expect(kind: type[T], data: Any) -> T:
