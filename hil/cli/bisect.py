@@ -9,6 +9,7 @@ import typer
 from hil.cli.common import BoardName, Boards, Exit, Json, finish
 from hil.diagnosis.bisection import Chain, Trial, bisect
 from hil.diagnosis.bisection_report import bisection_json, bisection_lines
+from hil.diagnosis.diagnose import diagnose
 from hil.diagnosis.layer_errors import steps_apart, with_outputs
 from hil.errors import UsageError
 from hil.protocol.evidence import Evidence
@@ -54,9 +55,12 @@ def command(
         trials = _Trials(bench, prepared)
         found = bisect(prepared.delegates, graph, trials.run, trials.own_error)
         where = board_label(bench.session.info)
-    status = Exit.FINDING if found.culprits else Exit.GOOD if trials.reference else Exit.INCONCLUSIVE
-    data = bisection_json(found, graph) | {"note": trials.note, "board": chosen.name, "simulated": chosen.simulated}
-    lines = [f"{model.name} on {where}", *bisection_lines(found, graph), *filter(None, [trials.note])]
+    status = (
+        Exit.FINDING if found.culprits or found.first.causes else Exit.GOOD if trials.reference else Exit.INCONCLUSIVE
+    )
+    note = trials.note if found.last.evidence.status == "ok" else None  # it is about outputs
+    data = bisection_json(found, graph) | {"note": note, "board": chosen.name, "simulated": chosen.simulated}
+    lines = [f"{model.name} on {where}", *bisection_lines(found, graph), *filter(None, [note])]
     finish(status, as_json=as_json, data=data, lines=lines)
 
 
@@ -80,7 +84,8 @@ class _Trials:
                 self.reference, self.note = None, f"Outputs were not compared: {constant[0].message} Try --inputs."
                 verdict = None
         if verdict is None or verdict.outcome == "pass":
-            return Trial(evidence, None)
+            # Right answers say nothing of a delegate that took no node.
+            return Trial(evidence, None, diagnose(job, evidence, self._prepared.model))
         return Trial(evidence, verdict.summary, verdict.causes)
 
     def own_error(self, node: int, *chains: Chain) -> float | None:

@@ -19,8 +19,10 @@ Kind = Literal[
     "combination",  # works by itself, and fails together with nodes before it
     "opaque",  # has no CPU kernel, so the fence cannot go round it or into it
     "delegate",  # the delegate goes wrong whatever it is given
+    "model",  # the file cannot run here, whatever is delegated
 ]
 MOST_NODES = 4  # after so many, the rest are excluded without a search
+_OF_THE_MODEL = ("bad-model", "flex-op", "op-version", "unresolved-custom-op", "wrong-target")
 ROUNDING_STEPS = 2.5  # a node whose own output is closer than this to the CPU's computes correctly
 # How many steps a node's own output differs by between two chains; None when that cannot be measured.
 OwnError = Callable[[int, Chain, Chain], float | None]
@@ -37,7 +39,7 @@ class Trial:
 class Culprit:
     delegate: str
     kind: Kind
-    nodes: tuple[int, ...]  # one; for `opaque` all that it could be, and for `delegate` none
+    nodes: tuple[int, ...]  # one; for `opaque` all that it could be, and for `delegate` and `model` none
     trial: Trial  # the smallest that shows it
     excluded: tuple[int, ...] = ()
     own_error: float | None = None
@@ -55,6 +57,8 @@ class Bisection:
 def bisect(chain: Chain, graph: Subgraph, run: Callable[[Chain], Trial], own_error: OwnError) -> Bisection:
     search = _Search(graph, run, own_error)
     first = search.trial(chain)
+    if first.problem and first.causes and first.causes[0].code in _OF_THE_MODEL:
+        return Bisection(first, (Culprit(chain[0].name, "model", (), first),), None, first, search.runs)
     culprits: list[Culprit] = []
     while (last := search.trial(chain)).problem:
         position, culprit = search.culprit(chain)

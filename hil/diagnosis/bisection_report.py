@@ -4,9 +4,10 @@ import json
 import re
 from typing import Any
 
-from hil.diagnosis.bisection import Bisection, Chain, Culprit
+from hil.diagnosis.bisection import Bisection, Chain, Culprit, Trial
 from hil.diagnosis.cause import cause_lines
 from hil.diagnosis.quantisation import XNNPACK_RATIO_LIMIT, describe_tensor, node_name, scale_ratio
+from hil.diagnosis.remedies import BISECT
 from hil.diagnosis.summary import tensor_json
 from hil.model import Operator, Subgraph
 from hil.text import count, table
@@ -23,6 +24,7 @@ _FINDINGS = {
         "inside. Bisect the source model on another delegate, or convert it again with fewer ops."
     ),
     "delegate": "No node is to blame: it goes wrong even when {delegate} is kept off every node that can be fenced.",
+    "model": "No node is to blame: this file cannot run here with these delegates, whatever they are kept off.",
 }
 
 
@@ -48,26 +50,27 @@ def bisection_json(found: Bisection, graph: Subgraph) -> dict[str, Any]:
 
 def bisection_lines(found: Bisection, graph: Subgraph) -> list[str]:
     if not found.culprits:
-        return ["The chain works: there is no bad node to find."]
+        if found.first.causes:
+            return ["The chain runs, but there is nothing to bisect.", *cause_lines(found.first.causes)]
+        return [f"The chain works ({_shares(found.first)}): there is no bad node to find."]
     lines = [f"As given: {found.first.problem}"]
     for culprit in found.culprits:
         lines += ["", _finding(culprit, graph)]
         if culprit.trial.problem != found.first.problem:
-            lines.append(f"  Then: {culprit.trial.problem}")
+            lines.append(f"  Narrowed down: {culprit.trial.problem}")
         if len(culprit.nodes) == 1:
             lines += [f"  {line}" for line in _node_lines(graph, graph.operators[culprit.nodes[0]])]
     if found.working and (placement := found.last.evidence.placement):
-        shares = ", ".join(f"{part.name} {len(part.node_indices)}" for part in placement.delegates)
-        lines += ["", f"This was tried, and works (of {count(placement.total_nodes, 'node')}: {shares}):"]
+        lines += ["", f"This was tried, and works ({_shares(found.last)}):"]
         lines.append(f"  {delegates_line(found.working)}")
         lines += [
-            f"That leaves {part.name} no node, so the chain is better without it."
+            f"That leaves {part.name} no node: suspect the delegate or its driver, and leave it out of the chain."
             for part in placement.delegates
             if not part.node_indices and any(each.delegate == part.name for each in found.culprits)
         ]
     else:
-        # What is wrong with the outputs has been said, and their remedy is to bisect.
-        causes = [cause for cause in found.last.causes if not cause.code.startswith("output-")]
+        # What is wrong has been said, and only the causes with another remedy than to bisect add to it.
+        causes = [each for each in found.last.causes if not each.code.startswith("output-") and each.remedy != BISECT]
         lines += ["", *cause_lines(causes)] if causes else []
     return [*lines, "", f"That took {count(found.runs, 'run')}."]
 
@@ -79,6 +82,14 @@ def delegates_line(chain: Chain) -> str:
         name = spec.name if re.fullmatch(r"[\w.-]+", spec.name) else json.dumps(spec.name)
         items.append(f"{{name: {name}, exclude_nodes: {list(spec.exclude_nodes)}}}" if spec.exclude_nodes else name)
     return f"delegates: [{', '.join(items)}]"
+
+
+def _shares(trial: Trial) -> str:
+    placement = trial.evidence.placement
+    if placement is None:
+        return "placement not collected"
+    shares = ", ".join(f"{part.name} {len(part.node_indices)}" for part in placement.delegates)
+    return f"of {count(placement.total_nodes, 'node')}: {shares}"
 
 
 def _finding(culprit: Culprit, graph: Subgraph) -> str:
@@ -100,7 +111,17 @@ def _node_json(graph: Subgraph, op: Operator) -> dict[str, Any]:
 
 def _node_lines(graph: Subgraph, op: Operator) -> list[str]:
     sides = (("in", op.inputs), ("out", op.outputs))
-    lines = table((side, each.name, describe_tensor(each)) for side, at in sides for each in graph.tensors_at(at))
+    # Converters join the names of all the ops that they fused, which can run to hundreds of characters.
+    lines = table(
+        (
+            side,
+            f"tensor {each.index}",
+            describe_tensor(each),
+            each.name if len(each.name) <= 50 else f"...{each.name[-47:]}",
+        )
+        for side, at in sides
+        for each in graph.tensors_at(at)
+    )
     ratio = scale_ratio(graph, op)
     if ratio is not None and ratio >= XNNPACK_RATIO_LIMIT:
         lines.append(f"Its scales are degenerate: input x weight / output = {ratio:.4g}, and should be well under 1.")

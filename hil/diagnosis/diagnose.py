@@ -15,7 +15,7 @@ from hil.diagnosis.signatures import SIGNATURES, Role
 from hil.model import Model
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job
-from hil.protocol.stability import StabilityMeasurement
+from hil.protocol.stability import StabilityMeasurement, StabilityTask
 
 _FATAL = tuple(signature for signature in SIGNATURES if signature.fatal)
 _LAST_LINES = 3
@@ -23,8 +23,11 @@ _LAST_LINES = 3
 
 def diagnose(job: Job, evidence: Evidence, model: Model, *, check_failed: bool = False) -> tuple[Cause, ...]:
     """Root cause first. Empty for a healthy run, unless a check failed and the model's file may say why."""
+    if other := _failed_companion(job, evidence):
+        return _of_companion(other, job, evidence)
     socs = (evidence.board.soc,) if evidence.board else ()
-    suspects = list(inspection.blockers(model, socs, job.delegates, tensorflow_version(evidence.engine)))
+    certain = inspection.blockers(model, socs, job.delegates, tensorflow_version(evidence.engine))
+    suspects = list(certain)
     if check_failed and job.delegates:
         suspects += inspection.why_not_taken(model, job.delegates[0])
     idle = chain.idle_accelerator(job, evidence)
@@ -42,12 +45,32 @@ def diagnose(job: Job, evidence: Evidence, model: Model, *, check_failed: bool =
     causes = _with_the_file(model, causes)
     if evidence.status != "ok" and not causes:
         return (_unknown(evidence),)
-    return causes
+    # What the file makes certain lies behind whatever the driver then said.
+    roots = {cause.code for cause in certain}
+    return tuple(sorted(causes, key=lambda cause: cause.code not in roots))
 
 
 def fatal_warnings(evidence: Evidence) -> tuple[Cause, ...]:
     """What fails a run although it gave its outputs."""
     return in_order(signature_findings(_log(evidence), _FATAL))
+
+
+def _failed_companion(job: Job, evidence: Evidence) -> str | None:
+    """Which model of a stability job's `alongside` ended it, while still being run by itself."""
+    task, taken = job.task, evidence.measurement
+    if evidence.status == "ok" or not isinstance(task, StabilityTask) or not isinstance(taken, StabilityMeasurement):
+        return None
+    if "together" in taken.stages or (task.reloads and not taken.reloads):
+        return None
+    # The job's own model is loaded for the soak, with a cold and a warm cache, for each reload, and once more alone.
+    position = taken.loads - 1 - (2 + 2 * ("cache" in taken.stages) + len(taken.reloads))
+    return task.others[position].model.name if 0 <= position < len(task.others) else None
+
+
+def _of_companion(name: str, job: Job, evidence: Evidence) -> tuple[Cause, ...]:
+    logged = [each for each in log_findings(_log(evidence), ()) if each.role is not Role.NOTE]
+    causes = _merged(list(_ending(job, replace(evidence, measurement=None))), logged) or (_unknown(evidence),)
+    return tuple(replace(each, message=f"In {name}, from `alongside`: {each.message}") for each in causes)
 
 
 def _log(evidence: Evidence) -> Log:

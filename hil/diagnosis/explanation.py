@@ -21,6 +21,12 @@ _BENCHMARK = (
     r"(?:num threads|threads used for cpu inference): \[(?P<threads>\d{1,4})\]"
     r"|inference \(avg\): (?P<us>\d+(?:\.\d+)?(?:e\+\d\d)?)"
 )
+# People paste their program with its log. A message in a print statement is one that may never have been printed.
+_PRINTERS = r"f?printf|print(?:ln)?|puts|Log\.[a-z]|A?LOG\w{0,8}|logg(?:er|ing)\.\w{1,9}|raise \w{1,40}"
+_STREAMS = r"cerr|cout|LOG\w{0,8}\(\w{1,9}\)"
+_PRINT_STATEMENT = re.compile(rf"\b(?:(?:{_PRINTERS})\((?:\w{{1,20}}, ?)?f?|(?:{_STREAMS}) ?<< ?)[\"'\u201c].*")
+# Where nodes went is no error, at whatever level it is logged.
+_COUNTS = r"nodes delegated out of|node\(s\) with delegate|fallback unsupported op|refused by nnapi"
 _NO_GAIN = 0.05
 _SHOWN = 6
 
@@ -35,7 +41,7 @@ class Explanation:
 
 
 def explain(text: str) -> Explanation:
-    log = Log(text)
+    log = Log(_PRINT_STATEMENT.sub("", text.replace("\r", "\n")))
     placement = LogPlacement(log)
     findings = [*log_findings(log, placement.rollbacks), *_idle(placement), *_fallbacks(log, placement)]
     findings += _threads_without_gain(log, placement)
@@ -76,6 +82,8 @@ def _refused_ops(log: Log) -> Iterator[str]:
     for hit in log.find(r"fallback unsupported op (?P<code>\d{1,4}) to tflite"):
         code = int(hit.groups["code"])
         yield "a custom op (such as TFLite_Detection_PostProcess)" if code == CUSTOM else builtin_name(code)
+    for hit in log.find(r"operator (?P<op>\w{1,60}) \(v\d+\) refused by nnapi delegate"):
+        yield hit.groups["op"]
     for hit in islice(log.find(_GPU_REFUSALS), _SHOWN):
         names = re.findall(r"\b(CUSTOM [\w-]+|[A-Z][A-Z_\d]{1,40}): ", hit.groups["block"])
         yield from (name for name in names if name.startswith("CUSTOM ") or name in BUILTIN_CODES)
@@ -99,7 +107,7 @@ def _threads_without_gain(log: Log, placement: LogPlacement) -> Iterator[Finding
 
 
 def _unexplained_errors(log: Log) -> Iterator[str]:
-    known = re.compile("|".join(HARMLESS))
+    known = re.compile("|".join((*HARMLESS, _COUNTS)))
     notes = [signature.pattern for signature in SIGNATURES if signature.role is Role.NOTE]
     refusals = [(hit.start, hit.start + len(hit.groups["block"]) + 60) for hit in islice(log.find(_GPU_REFUSALS), 99)]
     seen = set()

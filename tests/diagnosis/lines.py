@@ -81,6 +81,7 @@ FAULTS = {
         "vx has TFLite prepare the original graph too.",
     ],
     "bad-input": [
+        "ValueError: Cannot set tensor: Got value of type FLOAT32 but expected type INT8 for input 0, name: image",
         "ERROR: Custom allocation is too small for tensor idx: 3",
         "WARN: Unconsumed cmdline flags: --num_thread=4",
     ],
@@ -88,7 +89,10 @@ FAULTS = {
         "ERROR: Can not open OpenCL library on this device - dlopen failed",
         "ERROR: NNAPI delegate requested but no accelerators available.",
     ],
-    "op-failed": ["ERROR: Node number 5 (RESHAPE) failed to prepare."],
+    "op-failed": [
+        "ERROR: tensorflow/lite/kernels/add.cc:100 a != b (1 != 2)\nERROR: Node number 1 (ADD) failed to prepare.",
+        "ERROR: Node number 5 (RESHAPE) failed to prepare.",
+    ],
     "nothing-delegated": [
         "Though EXTERNAL delegate is explicitly applied, the model graph will not be executed by the delegate."
     ],
@@ -151,5 +155,10 @@ HEALTHY = [
     "INFO: Loaded model net.tflite",
     "INFO: count=50 first=14001 curr=14001 min=13000 max=15000 avg=14001 std=3",
     "INFO: Inference timings in us: Init: 9, First inference: 8, Warmup (avg): 7, Inference (avg): 6",
+    "INFO: Memory footprint delta from the start of the tool (MB): init=3.5 overall=9.1",
+    "INFO: Operator-wise Profiling Info for Regular Benchmark Runs:",
+    "WARNING: Operator GATHER (v2) refused by NNAPI delegate: Input rank should be > 0",
+    'Can not open OpenCL library on this device - dlopen failed: library "libOpenCL.so" not found\n'
+    "INFO: Initialized OpenGL-based API.",
     "OutputDiff[0]: avg_error=0.01, std_dev=0",
 ]

@@ -85,6 +85,25 @@ def test_a_fault_that_no_node_explains(bisect):
     assert found(bisect("classifier_neutron", "qnn neutron", "--json")) == ("delegate", None, None)
 
 
+def test_a_delegate_that_takes_nothing_is_not_said_to_work(bisect):
+    said = bisect("classifier_int8", "neutron xnnpack", "--json")
+    assert (said.status, *found(said), said.codes) == (1, None, None, None, ["nothing-delegated"])
+
+
+@pytest.mark.parametrize(
+    ("name", "delegates", "board", "cause"),
+    [
+        ("person_detect_int8", "xnnpack", {"library": None}, "bad-model"),
+        ("flex_multi_add", "vx xnnpack", {}, "flex-op"),
+        ("ds_cnn_s_neutron_mcxn", "neutron xnnpack", {"soc": "imx95"}, "wrong-target"),
+    ],
+)
+def test_a_file_that_cannot_run_is_not_bisected(hil, inventory, public_models, name, delegates, board, cause):
+    said = hil("bisect", public_models / f"{name}.tflite", *chain(delegates), "--boards", inventory(**board), "--json")
+    assert (said.status, *found(said), said.codes[0]) == (1, "model", None, None, cause)
+    assert (said.data["runs"], said.data["note"]) == (1, None)
+
+
 def test_a_healthy_chain_and_one_that_cannot_be_judged(bisect):
     healthy = bisect("classifier_int8", "vx xnnpack", "--json")
     assert (healthy.status, *found(healthy), healthy.data["runs"]) == (0, None, None, None, 1)

@@ -194,6 +194,12 @@ def test_threads_that_change_nothing(microseconds, expected):
     assert codes(explained(run(1, "1.2e+06"), run(4, microseconds))) == expected
 
 
+def test_a_kernels_own_words_are_evidence():
+    lines = ("ERROR: tensorflow/lite/kernels/add.cc:100 a != b (1 != 2)", failed(1, "ADD"))
+    (cause,) = explained(*lines).causes
+    assert (cause.message, cause.evidence) == ("The CPU kernel of node 1 (ADD) failed to prepare.", lines)
+
+
 def test_every_unresolved_op_is_named():
     found = explained(*(f"Encountered unresolved custom op: {op}." for op in ("My.Op", "edgetpu-custom-op", "My.Op")))
     assert found.causes[0].message == "No kernel or delegate runs My.Op, edgetpu-custom-op."
@@ -238,6 +244,28 @@ PREFIXES = (
     "> \x1b[31m",
     "İ\t",
 )
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
+def test_healthy_lines_are_harmless_at_any_log_level(prefix):
+    lines = "\n".join([*HEALTHY, replacing(5, 9, XNNPACK)]).splitlines()
+    assert explained(*(prefix + line for line in lines)).causes == ()
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        'std::cerr << "[ERROR]: Fail to apply XNNPACK." << std::endl;',
+        'fprintf(stderr, "Failed to apply Hexagon delegate to graph.\\n");',
+        'Log.e("Debug", "Failed to create GPU delegate.", e);',
+        "print(f'Failed to load delegate: {error}')",
+    ],
+)
+def test_a_message_in_pasted_code_is_not_one_that_was_printed(statement):
+    assert explained(statement, HEALTHY[0]).causes == ()
+    assert [cause.evidence for cause in explained(statement, *ROLLBACK).causes] == [
+        cause.evidence for cause in explained(*ROLLBACK).causes
+    ]
 
 
 @given(

@@ -112,6 +112,14 @@ def test_stability_names_the_fault(check, fault, code, words):
     assert words in verdict.causes[0].message
 
 
+@pytest.mark.parametrize(("delegate", "reloads"), [("xnnpack", 0), (CACHED_VX, 2)])
+def test_a_model_alongside_that_cannot_run_is_named(check, delegate, reloads):
+    others = [model_path("healthy_source"), model_path("custom_op")]
+    expect = {"runs": 25, "reloads": reloads, "cpu_load": False, "alongside": others}
+    verdict, _ = check("stability", expect, delegates=[delegate])
+    assert verdict.causes[0].message.startswith("In custom_op.tflite, from `alongside`: No kernel")
+
+
 def test_a_runaway_leak_is_named_before_it_exhausts_the_process(check):
     verdict, evidence = check("stability", {"runs": 1_000_000}, delegates=["vx"], fault="leak-fd")
     assert codes(verdict) == ["descriptor-leak"]

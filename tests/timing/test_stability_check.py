@@ -49,6 +49,7 @@ def slowing(n):
         (changed(("soak", True, 1.0), ("together", True, 9.0)), ["output-drift"]),
         (changed(("soak", False, 1e-7)), []),
         (changed(("cpu-load", False, None)), ["output-nan"]),
+        (changed(("soak", True, 9.0), ("soak", False, None), freeze=Freeze("soak", "run 3")), ["output-nan"]),
         (changed(("soak", True, 9.0), freeze=Freeze("soak", "run 3")), ["output-frozen"]),
         (changed(("cache", True, 9.0), ("reload", True, 9.0), responds=False), ["cache-mismatch"]),
         (changed(("reload", True, 9.0), responds=False), ["output-frozen"]),

@@ -11,6 +11,9 @@ def wrong_answers(taken: StabilityMeasurement, max_steps: int, max_rel: float) -
         one for one in taken.differences if one.size is None or one.size > (max_steps if one.integer else max_rel)
     ]
     for stage in taken.stages:
+        # NaN for every input looks like a freeze too.
+        if spoilt := [one for one in beyond if one.stage == stage and one.size is None]:
+            return _changed(spoilt)
         if taken.freeze and taken.freeze.stage == stage:
             return _frozen(f"From {taken.freeze.where} on, different inputs gave the same output.")
         if changed := [one for one in beyond if one.stage == stage]:

@@ -4,6 +4,9 @@ from hil.diagnosis import remedies
 from hil.diagnosis.signatures.signature import Role, Signature
 
 _DELEGATE = r"[^()\n]*delegate[^()\n]*"
+_CPU_NODE = rf"node number (?P<node>\d+) \((?!{_DELEGATE}\))(?P<op>[^()\n]+)\) failed to (?P<step>prepare|invoke)"
+_NO_KERNEL = r"unresolved custom op|not supported by this interpreter"
+_CHECK_THE_NODE = "Check the node's types and shapes, and the inputs' values. A newer TFLite may take more types."
 
 SIGNATURES = (
     Signature(
@@ -20,8 +23,8 @@ SIGNATURES = (
     ),
     Signature(
         "bad-model",
-        r"tensor (?P<tensor>\d+) (?:has invalid (?:quantization|sparsity) parameters|is invalidly specified)",
-        "TFLite rejects how the file describes tensor {tensor}.",
+        r"tensor \d+ (?:has invalid (?:quantization|sparsity) parameters|is invalidly specified)",
+        "TFLite rejects how the file describes its tensors.",
         "Convert the model again with a current converter. `hil inspect` shows what is wrong.",
     ),
     Signature(
@@ -85,6 +88,12 @@ SIGNATURES = (
         "Allocate at least the tensor's size in bytes, aligned to 64.",
     ),
     Signature(
+        "bad-input",
+        r"cannot set tensor: |cannot copy to a tensorflowlite tensor",
+        "The data given to the interpreter is not of the input's type or shape.",
+        "`hil inspect` shows each input's type, shape and quantisation.",
+    ),
+    Signature(
         "delegate-missing",
         r"can not open opencl library|gpu acceleration is unsupported on this platform",
         "The GPU delegate finds no OpenCL here.",
@@ -131,11 +140,20 @@ SIGNATURES = (
     ),
     Signature(
         "op-failed",
-        rf"node number (?P<node>\d+) \((?!{_DELEGATE}\))(?P<op>[^()\n]+)\) failed to (?P<step>prepare|invoke)",
+        _CPU_NODE,
         "The CPU kernel of node {node} ({op}) failed to {step}.",
-        "The line before says what it refused. Check the node's types and shapes, and the inputs' values.",
+        _CHECK_THE_NODE,
         Role.SYMPTOM,
-        unless=r"unresolved custom op|not supported by this interpreter",
+        unless=_NO_KERNEL,
+    ),
+    Signature(
+        "op-failed",
+        r"lite/kernels/\w{1,60}\.cc:\d+ ",
+        "A CPU kernel refused its node.",
+        _CHECK_THE_NODE,
+        Role.SYMPTOM,
+        needs=_CPU_NODE,
+        unless=_NO_KERNEL,
     ),
     Signature(
         "nothing-delegated",
@@ -179,6 +197,8 @@ HARMLESS = (
     r"applied \w+ delegate, and the model graph will be",
     r"inference timings in us",
     r"count=\d+ (?:first|curr)=",
+    r"memory footprint (?:delta|\(mb\))",
+    r"profiling info for ",
     r"outputdiff\[\d+\]",
     r"loaded model ",
 )

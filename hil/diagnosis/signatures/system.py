@@ -4,6 +4,7 @@ from hil.diagnosis import remedies
 from hil.diagnosis.signatures.signature import Role, Signature
 
 _DEVICE = r"(?P<node>/dev/(?:[\w-]+/)?[\w-]+(?:,[\w-]+)?)(?![\w/-])"
+_NOT_OPENCL = "(?!libopencl)"  # the GPU delegate tries several names and then OpenGL, and says so if all fail
 _INSTALL = "Install it, or add its folder to LD_LIBRARY_PATH in the board's `env`."
 _REBUILD = "Use a build of the library that was made for this BSP."
 
@@ -38,14 +39,14 @@ SIGNATURES = (
     ),
     Signature(
         "library-missing",
-        r"(?P<library>\blib[\w.+-]{1,80}): cannot open shared object file",
+        rf"{_NOT_OPENCL}(?P<library>\blib[\w.+-]{{1,80}}): cannot open shared object file",
         "{library} is not installed, or not on the library path.",
         _INSTALL,
         Role.SETUP,
     ),
     Signature(
         "library-missing",
-        r"dlopen failed: library \x22(?P<library>[^\x22\n]{1,200})\x22 not found",
+        rf"dlopen failed: library \x22{_NOT_OPENCL}(?P<library>[^\x22\n]{{1,200}})\x22 not found",
         "{library} is not installed, or not on the library path.",
         _INSTALL,
         Role.SETUP,
