@@ -34,7 +34,7 @@ def test_a_panic_in_mid_job_is_seen_and_the_run_finishes_with_the_right_verdicts
     assert virtual_board.console_log.read_text().count("end Kernel panic") == panics_before + 3
     recorded = results(project)
     assert "Kernel panic" in recorded["once-host-parity"].lab_faults[0]
-    assert recorded["always-host-parity"].verdict.causes[0].code in ("board-down", "kernel-fault")
+    assert recorded["always-host-parity"].verdict.causes[0].code == "board-down"
     assert "sysrq triggered crash" in recorded["always-host-parity"].evidence.console
     assert "panic" not in recorded["after-host-parity"].evidence.console
 
