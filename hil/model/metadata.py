@@ -19,6 +19,10 @@ class Metadata:
     license: Optional[str] = None
     min_parser_version: Optional[str] = None
 
+    def __str__(self) -> str:
+        shown = ("name", "version", "description", "author", "license")
+        return "".join(f"{key.title()}: {getattr(self, key)}\n" for key in shown if getattr(self, key) is not None)
+
 
 def read_metadata(model: Model) -> Optional[Metadata]:
     """None when the model has no such entry."""

@@ -1,17 +1,15 @@
-"""The zip appended to a model, with edgefirst-tflite's errors."""
+"""A model and the zip appended to it, with edgefirst-tflite's errors."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from mmap import mmap
 from typing import Optional
 
-from hil.model import ModelError, archive
-from hil.model.archive import has_archive
+from hil.model import Model, ModelError, archive
 from hil.model.source import read_file
 from hil.runtime.errors import InvalidArgumentError
 from hil.runtime.native import PathLike
-
-__all__ = ["ModelArchive", "as_runtime_errors", "has_archive"]
 
 
 @contextmanager
@@ -22,6 +20,29 @@ def as_runtime_errors() -> Iterator[None]:
         raise InvalidArgumentError(str(error)) from None
 
 
+def read_model(path: Optional[PathLike], content: Optional[bytes]) -> Model:
+    """A file is read, not mapped, so that overwriting it cannot crash a running program."""
+    if content is None and path is None:
+        raise InvalidArgumentError("Either model_path or model_content must be provided.")
+    if content is None and isinstance(path, (bytes, bytearray)):
+        raise TypeError("model_path takes a str or a Path. Give a model's bytes as model_content.")
+    with as_runtime_errors():
+        if content is not None:
+            return Model.from_bytes(_bytes(content)).verified()
+        name = os.fspath(path or "")
+        return Model.from_bytes(bytes(read_file(name)), name).verified()
+
+
+def has_archive(content: bytes) -> bool:
+    return archive.has_archive(_bytes(content))
+
+
+def _bytes(content: object) -> bytes:
+    if not isinstance(content, (bytes, bytearray, memoryview, mmap)):
+        raise TypeError(f"A model's content is bytes, not {type(content).__name__}. Read the file first.")
+    return bytes(content)
+
+
 class ModelArchive(archive.ModelArchive):
     """Give `path` or `content`. A missing or damaged archive or entry is an InvalidArgumentError."""
 
@@ -30,7 +51,7 @@ class ModelArchive(archive.ModelArchive):
             raise ValueError("ModelArchive takes either `path` or `content`.")
         name = "" if path is None else os.fspath(path)
         try:
-            data = read_file(name) if content is None else content
+            data = read_file(name) if content is None else _bytes(content)
         except ModelError as error:
             raise ValueError(str(error)) from None
         with as_runtime_errors():

@@ -1,20 +1,15 @@
-"""Tensors as numpy arrays, including views of TFLite's own memory that can never outlive it."""
+"""Tensors as numpy arrays."""
 
 import math
-import weakref
-from collections.abc import Sequence
 from ctypes import c_char
-from functools import cached_property
-from typing import Any, Optional
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hil.model import dtypes
 from hil.runtime import abi
-from hil.runtime.delegates import AnyDelegate
 from hil.runtime.errors import InvalidArgumentError, TfLiteError
-from hil.runtime.executor import Executor
 from hil.runtime.graph import Tensor
 from hil.runtime.strings import pack_strings, unpack_strings
 
@@ -43,7 +38,7 @@ def fits(tensor: Tensor, value: Array) -> bool:
 def copy_of(tensor: Tensor) -> Array:
     dtype, count = numpy_dtype(tensor), math.prod(tensor.shape)
     if is_viewable(tensor):
-        return _view(tensor).copy()
+        return view_of(tensor).copy()
     if tensor.struct.sparsity:  # only the stored values, as in tflite_runtime
         return np.frombuffer(tensor.read(), dtype).copy()
     if tensor.dtype == "string":
@@ -55,7 +50,7 @@ def copy_of(tensor: Tensor) -> Array:
     return (np.stack([packed << 4, packed], axis=-1) >> 4).ravel()[:count].reshape(tensor.shape)  # type: ignore[no-any-return]
 
 
-def _to_bytes(tensor: Tensor, value: Array) -> bytes:
+def to_bytes(tensor: Tensor, value: Array) -> bytes:
     if tensor.dtype == "string":
         if not all(isinstance(item, (str, bytes)) for item in value.flat):
             raise TypeError(f"Tensor {tensor.index} ({tensor.name}) takes bytes or str.")
@@ -67,7 +62,7 @@ def _to_bytes(tensor: Tensor, value: Array) -> bytes:
     return bytes((nibbles[::2] | nibbles[1::2] << 4).tobytes())
 
 
-def _view(tensor: Tensor, lease: object = None) -> Array:
+def view_of(tensor: Tensor, lease: object = None) -> Array:
     """Without a lease, nothing keeps the memory in place."""
     dtype, shape = numpy_dtype(tensor), tensor.shape
     size = math.prod(shape) * dtype.itemsize
@@ -80,82 +75,3 @@ def _view(tensor: Tensor, lease: object = None) -> Array:
     buffer = memoryview(memory)
     read_only = tensor.struct.allocation_type == abi.ALLOCATION_READ_ONLY
     return np.frombuffer(buffer.toreadonly() if read_only else buffer, dtype).reshape(shape)
-
-
-class _Lease:
-    """Every view that was handed out refers to it, and so does whatever numpy derives from a view."""
-
-    def __init__(self, executor: Executor) -> None:
-        self.executor = executor
-
-
-class ArrayExecutor(Executor):
-    """Refuses whatever would move memory while a view of it is live."""
-
-    generation = 0  # goes up whenever memory may have moved
-    _lease: "Optional[weakref.ref[_Lease]]" = None
-
-    @cached_property
-    def steady_views(self) -> dict[int, Array]:
-        """Private views by tensor index, which save looking a tensor up again. Emptied before memory moves."""
-        return {}
-
-    @cached_property
-    def is_dynamic(self) -> bool:
-        return self.graphs[0].has_dynamic_tensors()
-
-    def refuse_if_viewed(self, action: str) -> None:
-        if self._lease and self._lease():
-            raise TfLiteError(
-                f"Cannot {action}: there is at least 1 reference to internal data in the form of a numpy array or "
-                "slice, and its memory could move. Keep only the function that tensor() returns, or copy the array."
-            )
-
-    def view(self, index: int) -> Array:
-        tensor = self.tensor(index)
-        if not is_viewable(tensor):
-            raise TfLiteError(f"Tensor {index} ({tensor.name}) is not stored as numpy would. Take a copy instead.")
-        lease = (self._lease and self._lease()) or _Lease(self)
-        self._lease = weakref.ref(lease)
-        return _view(tensor, lease)
-
-    def get(self, index: int, subgraph: int = 0) -> Array:
-        tensor = self.tensor(index, subgraph)
-        copy = copy_of(tensor)
-        self._remember(tensor, subgraph)
-        return copy
-
-    def set(self, index: int, value: Array, subgraph: int = 0) -> None:
-        """The caller has checked the type and the number of items."""
-        tensor = self.tensor(index, subgraph)
-        if is_viewable(tensor):
-            _view(tensor)[...] = value.reshape(tensor.shape)
-            self._remember(tensor, subgraph)
-        else:
-            self.write(index, _to_bytes(tensor, value), subgraph)
-
-    def apply(self, name: str, delegate: AnyDelegate, exclude_nodes: Sequence[int] = (), subgraph: int = 0) -> None:
-        self._before_moving("apply a delegate")
-        super().apply(name, delegate, exclude_nodes, subgraph)
-
-    def resize(self, index: int, shape: Sequence[int], subgraph: int = 0) -> None:
-        self._before_moving("resize a tensor")
-        super().resize(index, shape, subgraph)
-
-    def allocate(self, subgraph: int = 0) -> None:
-        self._before_moving("allocate tensors")
-        super().allocate(subgraph)
-
-    def set_custom_allocation(self, index: int, address: int, size: int, owner: object = None) -> None:
-        self._before_moving("give a tensor other memory")
-        super().set_custom_allocation(index, address, size, owner)
-
-    def _remember(self, tensor: Tensor, subgraph: int) -> None:
-        if subgraph == 0 and is_viewable(tensor) and not (tensor.is_dynamic or self.is_dynamic):
-            self.steady_views[tensor.index] = _view(tensor)
-
-    def _before_moving(self, action: str) -> None:
-        self.refuse_if_viewed(action)
-        self.generation += 1
-        self.steady_views.clear()
-        self.__dict__.pop("is_dynamic", None)

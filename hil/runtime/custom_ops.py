@@ -10,10 +10,23 @@ from hil.runtime.native import PathLike, bind, open_library
 
 def load_kernel(name: str, library: PathLike, symbol: str) -> abi.TfLiteRegistration:
     """`symbol` is a function without arguments that returns the op's TfLiteRegistration."""
-    address = bind(open_library(library, f"the library of the custom op {name},"), symbol, c_void_p)()
+    opened = open_library(library, f"the library of the custom op {name},")
+    exported = next((each for each in _spellings(symbol) if hasattr(opened, each)), None)
+    if exported is None:
+        raise LibraryError(
+            f"{library} does not export {symbol}, which should register the custom op {name}. "
+            "`nm -DC` lists what it exports; give a C++ function with its namespaces."
+        )
+    address = bind(opened, exported, c_void_p)()
     if not address or not abi.TfLiteRegistration.from_address(address).invoke:
         raise LibraryError(f"{symbol} in {library} did not return a TfLiteRegistration with an invoke function.")
     return abi.TfLiteRegistration.from_address(address)
+
+
+def _spellings(symbol: str) -> tuple[str, ...]:
+    """In C, then in C++, where TensorFlow's guide puts the function in `tflite::ops::custom`."""
+    mangled = "".join(f"{len(part)}{part}" for part in symbol.split("::") if part)
+    return symbol, f"_Z{mangled}v", f"_ZN{mangled}Ev", f"_ZN6tflite3ops6custom{mangled}Ev"
 
 
 def install_kernel(graph: Graph, index: int, kernel: abi.TfLiteRegistration) -> None:

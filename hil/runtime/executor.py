@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import memmove
 from typing import Optional, Union
 
@@ -35,6 +35,7 @@ class Executor:
         file: Optional[str] = None,
         threads: Optional[int] = None,
         wheel_xnnpack: bool = False,
+        wheel_options: Optional[Mapping[str, object]] = None,
         profiler: Optional[Profiler] = None,
     ) -> None:
         """Without a library the wheel engine runs, which must know now whether XNNPACK will be applied."""
@@ -45,15 +46,19 @@ class Executor:
         elif profiler is not None:
             raise needs_c_library("profile")
         else:
-            self.engine = WheelEngine(model, file, threads, wheel_xnnpack)
+            self.engine = WheelEngine(model, file, threads, wheel_xnnpack, wheel_options or {})
         probe = Probe()
         self._borrowed: list[object] = [probe, profiler]
-        self._finalizer = weakref.finalize(self, _destroy, self.engine, self._borrowed)
+        self._finalizer = weakref.finalize(self._lifetime(), _destroy, self.engine, self._borrowed)
         self._finalizer.atexit = False
         self._modify_graph(probe.pointer, probe)
         self.graphs = _by_subgraph(model, list(probe.graphs.values()))
         _refuse_lost_scales(model, self.graphs)
         self.ledger = Ledger(model, self.graphs)
+
+    def _lifetime(self) -> object:
+        """The interpreter is destroyed when this is."""
+        return self
 
     def close(self) -> None:
         """Destroy the interpreter, then the delegates that nothing else refers to. Nothing may be used afterwards."""
@@ -74,7 +79,10 @@ class Executor:
         return self.graphs[subgraph].tensor(index)
 
     def add_custom_op(self, name: str, kernel: abi.TfLiteRegistration) -> None:
-        """Before any delegate."""
+        """Before any delegate. Cases may share a list of ops, so the model need not have this one."""
+        names = {op.name for graph in self.model.subgraphs for op in graph.operators if op.custom}
+        if name not in names and (meant := [each for each in names if each.lower() == name.lower()]):
+            raise InvalidArgumentError(f"The custom op {name} is spelt {meant[0]} in the model. Use that name.")
         for index, graph in self.graphs.items():
             for operator in self.model.subgraphs[index].operators:
                 if operator.custom and operator.name == name:

@@ -1,17 +1,15 @@
 """edgefirst-tflite's Interpreter. Its tensor indices are positions among the inputs or the outputs."""
 
 import operator
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, Optional
 
 import numpy as np
 from numpy import ndarray
 
-from hil.model import Model
 from hil.model.metadata import Metadata, read_metadata
-from hil.runtime.archive import ModelArchive, as_runtime_errors, has_archive
-from hil.runtime.arrays import Array, ArrayExecutor, fits, numpy_dtype
+from hil.runtime.archive import ModelArchive, as_runtime_errors, has_archive, read_model
+from hil.runtime.arrays import Array, fits, numpy_dtype
 from hil.runtime.delegate_api import Delegate, DelegateRef
 from hil.runtime.delegates import WheelXnnpack
 from hil.runtime.dmabuf.camera import CameraAdaptor
@@ -20,6 +18,7 @@ from hil.runtime.errors import InvalidArgumentError, TfLiteError
 from hil.runtime.library import find_library
 from hil.runtime.native import PathLike
 from hil.runtime.profiler import Profiler
+from hil.runtime.views import ArrayExecutor
 
 
 class Interpreter:
@@ -36,11 +35,14 @@ class Interpreter:
         profiler: Optional[Profiler] = None,
     ) -> None:
         library = find_library(library_path)
-        if not all(isinstance(each, Delegate) for each in experimental_delegates or ()):
+        delegates = list(experimental_delegates or ())
+        if not all(isinstance(each, Delegate) for each in delegates):
             raise TypeError("experimental_delegates takes what load_delegate and xnnpack_delegate return.")
+        if not isinstance(profiler, (Profiler, type(None))):
+            raise TypeError("profiler takes a Profiler.")
+        self._model = read_model(model_path, model_content)
+        self._delegates = [each._consume() for each in delegates]
         with as_runtime_errors():
-            self._model = _read_model(model_path, model_content).verified()
-            self._delegates = [each._consume() for each in experimental_delegates or ()]
             self._executor = ArrayExecutor(
                 self._model,
                 library,
@@ -54,8 +56,7 @@ class Interpreter:
         self._inputs = dict(enumerate(self._executor.inputs))
         self._outputs = dict(enumerate(self._executor.outputs))
         self._views = self._executor.steady_views
-        self._invoke = self._executor.engine.invoker(0)
-        self._invoke_moves_views = False
+        self._layout = object()  # a new one ends the functions that `tensor` has given
 
     @property
     def input_count(self) -> int:
@@ -67,22 +68,24 @@ class Interpreter:
 
     def allocate_tensors(self) -> None:
         self._executor.allocate()
+        self._layout = object()
 
     def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int]) -> None:
         """Call `allocate_tensors` afterwards."""
         self._executor.resize(_tensor_at(self._inputs, input_index, "Input"), list(map(operator.index, tensor_size)))
+        self._layout = object()
 
     def invoke(self) -> None:
-        if self._invoke_moves_views:
-            self._executor.refuse_if_viewed("invoke a model with dynamic tensors")
-        if status := self._invoke():
+        if status := (self._executor.steady_invoke or self._executor.invoke)():
             self._executor.engine.fail(status)
 
     def get_input_details(self) -> list[dict[str, Any]]:
-        return [self._details(position, index) for position, index in self._inputs.items()]
+        with self._executor.lock:
+            return [self._details(position, index) for position, index in self._inputs.items()]
 
     def get_output_details(self) -> list[dict[str, Any]]:
-        return [self._details(position, index) for position, index in self._outputs.items()]
+        with self._executor.lock:
+            return [self._details(position, index) for position, index in self._outputs.items()]
 
     def set_tensor(self, input_index: int, value: Array) -> None:
         """`value` has the input's exact dtype and as many items, in any shape."""
@@ -91,9 +94,11 @@ class Interpreter:
             if value.__class__ is ndarray and value.dtype is view.dtype and value.shape == view.shape:
                 view[...] = value
                 return
+            del view  # or a traceback would hold it, and block a resize
         except KeyError:
             pass
-        self._set_checked(_tensor_at(self._inputs, input_index, "Input"), value)
+        with self._executor.lock:
+            self._set_checked(_tensor_at(self._inputs, input_index, "Input"), value)
 
     def get_input_tensor(self, input_index: int) -> Array:
         """A copy."""
@@ -111,14 +116,13 @@ class Interpreter:
         """A function that gives a view of the tensor's memory. Inputs are numbered first, then outputs."""
         executor = self._executor
         index = _tensor_at(dict(enumerate(executor.inputs + executor.outputs)), tensor_index, "Tensor")
-        generation = executor.generation
+        layout = self._layout
 
         def view() -> Array:
-            if executor.generation != generation:
+            if self._layout is not layout:
                 raise TfLiteError(
                     "This tensor view was invalidated by allocate_tensors() or a resize: call tensor() again."
                 )
-            self._invoke_moves_views = executor.is_dynamic
             return executor.view(index)
 
         return view
@@ -175,13 +179,3 @@ def _tensor_at(indices: dict[int, int], position: int, what: str) -> int:
     if operator.index(position) not in indices:
         raise InvalidArgumentError(f"{what} index {position} is out of range (count: {len(indices)}).")
     return indices[position]
-
-
-def _read_model(path: Optional[PathLike], content: Optional[bytes]) -> Model:
-    """A file is read, not mapped, so that overwriting it cannot crash a running program."""
-    if content is not None:
-        return Model.from_bytes(content)
-    if path is None:
-        raise InvalidArgumentError("Either model_path or model_content must be provided.")
-    mapped = Model.open(path)
-    return Model.from_bytes(bytes(mapped.data), os.fspath(path))

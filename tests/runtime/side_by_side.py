@@ -94,6 +94,26 @@ def delegates(open_model, tflite):
     return infer(interpreter)[0].argmax().item()
 
 
+def debugging(open_model, tflite):
+    plain_kernels = {"experimental_op_resolver_type": tflite.OpResolverType.BUILTIN_REF}
+    results = [open_model("classifier_int8")._get_ops_details()]
+    for switch in (plain_kernels, {"experimental_preserve_all_tensors": True}):
+        interpreter = tflite.Interpreter(str(Path(sys.argv[2], "classifier_int8.tflite")), **switch)
+        interpreter.allocate_tensors()
+        results.append(infer(interpreter))
+    keys = ("index", "op_name", "inputs", "outputs")
+    results[0] = [[op[key] for key in keys] for op in results[0]]
+    return results, [interpreter.get_tensor(op[3][0]) for op in results[0]]
+
+
+def default_xnnpack(open_model, tflite):
+    """The last bits of a float model's answer tell XNNPACK from the plain kernels, of the same build."""
+    own_build = {"library_path": "wheel"} if tflite.__name__.startswith("hil") else {}
+    interpreter = tflite.Interpreter(str(Path(sys.argv[2], "classifier_float16.tflite")), **own_build)
+    interpreter.allocate_tensors()
+    return infer(interpreter)
+
+
 def mistakes(open_model, tflite):
     interpreter = open_model("add_one")
     unallocated = [error_of(interpreter.invoke), error_of(interpreter.get_tensor, 0), error_of(infer, interpreter)]
@@ -125,7 +145,7 @@ def error_of(function, *arguments, **keywords):
     raise AssertionError(f"{function} raised nothing")
 
 
-PROGRAMS = (details, resizing, variables, strings, signatures, views, delegates, mistakes)
+PROGRAMS = (details, resizing, variables, strings, signatures, views, delegates, debugging, default_xnnpack, mistakes)
 
 
 def run_all(tflite, **fixed):

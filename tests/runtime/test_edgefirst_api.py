@@ -223,7 +223,9 @@ def test_public_models_and_their_metadata(both, public_models):
             interpreter = tflite.Interpreter(public_models / f"{name}.tflite")
             metadata, archive = interpreter.get_metadata(), interpreter.get_archive()
             fields = ("name", "version", "description", "author", "license", "min_parser_version")
-            results.append([metadata and [getattr(metadata, field) for field in fields], archive and len(archive)])
+            results.append(
+                [metadata and [getattr(metadata, field) for field in fields], str(metadata), archive and len(archive)]
+            )
             results.append([infer(interpreter), infer(interpreter), interpreter.get_output_details()])
         return results
 

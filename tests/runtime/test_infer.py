@@ -173,6 +173,18 @@ def test_each_node_of_a_custom_op_gets_its_options_and_is_freed(any_tflite, comp
     assert sorted(re.findall("freed (.*)", evidence.log)) == ["0.5", "3"]
 
 
+@pytest.mark.parametrize("symbol", ["Global", "my::ops::Nested", "Register_GUIDE"])
+def test_a_custom_op_may_be_written_in_cpp(newest, compiled, symbol):
+    scale = CustomOp("Scale", compiled("scale_op"), symbol)
+    job = make_job(models.custom_chain(("Scale", b"3")), samples=[[floats(1, 2, 3, 4)]], custom_ops=(scale,))
+    assert first_outputs(newest.ok(job)) == [[3, 6, 9, 12]]
+
+
+def test_a_custom_op_s_name_in_the_wrong_case_is_corrected(newest, compiled):
+    misspelt = CustomOp("SoftSign", compiled("scale_op"), "Register_SCALE")
+    assert "spelt Softsign in the model" in newest.run(make_job("custom_op", custom_ops=(misspelt,))).error
+
+
 def test_a_custom_op_that_cannot_be_loaded_is_named(newest, compiled):
     def error(library, symbol):
         return newest.run(make_job("custom_op", custom_ops=(CustomOp("Softsign", library, symbol),))).error

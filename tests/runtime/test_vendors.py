@@ -71,6 +71,11 @@ def test_the_users_own_cache_path_is_keyed_too(newest, tmp_path):
     assert name.startswith(f"mine-{job.model.sha256[:16]}")
 
 
+def test_a_cache_folder_that_cannot_be_made_is_named(newest):
+    vx = stand_in("vx", options={**CACHED, "cache_file_path": "/dev/null/graphs/mine.nb"})
+    assert "cannot be kept in /dev/null/graphs" in newest.run(make_job("classifier_int8", vx)).error
+
+
 def test_vx_runs_without_its_cache_when_one_file_cannot_hold_the_graph(newest, tmp_path):
     split = newest.ok(make_job("classifier_int8", stand_in("vx", options=CACHED, exclude_nodes=(3,))), tmp_path)
     assert (split.placement.delegates[0].partitions, states(split)) == (2, [("vx", "applied")])

@@ -1,15 +1,27 @@
 """Python code can never touch freed memory, and other things that edgefirst-tflite does not promise."""
 
+import copy
 import gc
+import threading
 import weakref
 
 import numpy as np
 import pytest
 
-from fixtures import standins
+from fixtures import standins, tools
 from fixtures.models import model_path
 from fixtures.models.graph import Graph, serialize
-from hil.runtime import DelegateError, Interpreter, InvalidArgumentError, TfLiteError, load_delegate, xnnpack_delegate
+from hil.runtime import (
+    DelegateError,
+    Interpreter,
+    InvalidArgumentError,
+    Profiler,
+    TfLiteError,
+    compat,
+    has_archive,
+    load_delegate,
+    xnnpack_delegate,
+)
 from tests.runtime import models
 
 DERIVED = {
@@ -58,7 +70,7 @@ def test_invoking_a_dynamic_model_can_move_any_tensor(open_model):
         interpreter.set_tensor(1, np.array(count, "float32"))
         held = interpreter.tensor(0)()
         with pytest.raises(TfLiteError, match="dynamic tensors"):
-            interpreter.invoke()
+            copy.copy(interpreter).invoke()
         del held
         interpreter.invoke()
         assert interpreter.get_output_tensor(0).tolist() == [count + 1] * count
@@ -125,13 +137,75 @@ def test_int4_goes_in_and_out_as_int8():
         interpreter.set_tensor(0, values + 1)
 
 
-def test_overwriting_the_file_does_not_reach_a_loaded_model(library_path, tmp_path):
+def test_a_finaliser_in_a_cycle_can_still_use_its_interpreter(open_model):
+    class Application:
+        def __del__(self):
+            alive.append(self.interpreter._executor._finalizer.alive)
+
+    alive, application = [], Application()
+    application.interpreter, application.itself = open_model(models.add_one()), application
+    finalizer = application.interpreter._executor._finalizer
+    del application
+    gc.collect()
+    assert (alive, finalizer.alive) == ([True], False)
+
+
+def test_memory_does_not_move_under_another_thread_s_invoke():
+    inside, go_on = threading.Event(), threading.Event()
+
+    class Pausing(Profiler):
+        def _end(self, *_):
+            if threading.current_thread() is worker:
+                inside.set()
+                go_on.wait(60)
+
+    interpreter = Interpreter(model_content=models.add_one(), library_path=tools.c_library(), profiler=Pausing())
+    worker = threading.Thread(target=interpreter.invoke)
+    interpreter.invoke()
+    worker.start()
+    try:
+        assert inside.wait(60)
+        for _ in range(2):
+            with pytest.raises(TfLiteError, match="another thread"):
+                interpreter.resize_tensor_input(0, [99, 4])
+    finally:
+        go_on.set()
+        worker.join()
+    interpreter.resize_tensor_input(0, [99, 4])
+
+
+@pytest.mark.parametrize("api", [Interpreter, compat.Interpreter])
+def test_a_caught_error_does_not_block_a_resize(api, library_path):
+    interpreter = api(model_content=models.add_one(), library_path=library_path)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(0, np.zeros((1, 4), "float32"))
+    with pytest.raises((ValueError, TfLiteError)) as caught:
+        interpreter.set_tensor(0, np.zeros((2, 4), "float32"))
+    interpreter.resize_tensor_input(0, [2, 4])
+    assert caught.tb
+    assert interpreter.get_input_details()[0]["shape"].tolist() == [2, 4]
+
+
+def test_delegates_may_come_from_a_generator(open_model):
+    delegates = (load_delegate(standins.build(name)) for name in ["vx"])
+    assert open_model(models.add_one(), experimental_delegates=delegates).delegate(0).index == 0
+
+
+def test_a_path_and_a_content_are_not_mistaken_for_each_other():
+    for mistake in (lambda: Interpreter(models.add_one()), lambda: has_archive("model.tflite")):
+        with pytest.raises(TypeError, match="bytes"):
+            mistake()
+
+
+@pytest.mark.parametrize("api", [Interpreter, compat.Interpreter])
+def test_overwriting_the_file_does_not_reach_a_loaded_model(api, library_path, tmp_path):
     (tmp_path / "model.tflite").write_bytes(models.add_one())
-    interpreter = Interpreter(tmp_path / "model.tflite", library_path=library_path)
+    interpreter = api(tmp_path / "model.tflite", library_path=library_path)
+    interpreter.allocate_tensors()
     (tmp_path / "model.tflite").write_bytes(b"")
     interpreter.set_tensor(0, np.zeros((1, 4), "float32"))
     interpreter.invoke()
-    assert interpreter.get_output_tensor(0).tolist() == [[1] * 4]
+    assert interpreter.tensor(1)().ravel().tolist() == [1] * 4
 
 
 def test_errors_carry_tflites_own_message(open_model):

@@ -9,6 +9,7 @@ from itertools import count
 from hil.protocol.files import local_path
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.zero_copy import ZeroCopyTask
+from hil.runtime.errors import InvalidArgumentError
 
 _serial = count()
 
@@ -50,7 +51,10 @@ class VxCache:
     def __init__(self, folder: str, prefix: str, key: str) -> None:
         self._lasting = os.path.join(folder, f"{prefix}-{key}.nb")
         self.path = f"{self._lasting}.{os.getpid()}.{next(_serial)}.unproven"
-        os.makedirs(folder, exist_ok=True)
+        with suppress(OSError):
+            os.makedirs(folder, exist_ok=True)
+        if not (os.path.isdir(folder) and os.access(folder, os.R_OK | os.W_OK)):
+            raise InvalidArgumentError(f"VX's graph cache cannot be kept in {folder}. Choose another cache_file_path.")
         _remove_abandoned(folder)
         with suppress(FileNotFoundError):
             os.replace(self._lasting, self.path)

@@ -1,9 +1,10 @@
-"""A tensor's details, as tflite_runtime words them."""
+"""The details of a tensor or an op, as tflite_runtime words them."""
 
 from typing import Any
 
 import numpy as np
 
+from hil.model import Operator
 from hil.runtime import abi
 from hil.runtime.arrays import Array, numpy_dtype
 from hil.runtime.graph import Tensor
@@ -23,6 +24,11 @@ def details(tensor: Tensor) -> dict[str, Any]:
         "quantization_parameters": _quantization(struct.quantization),
         "sparsity_parameters": _sparsity(abi.TfLiteSparsity.from_address(struct.sparsity)) if struct.sparsity else {},
     }
+
+
+def op_details(op: Operator) -> dict[str, Any]:
+    inputs, outputs = (np.array(tensors, np.int32) for tensors in (op.inputs, op.outputs))
+    return {"index": op.index, "op_name": op.name, "inputs": inputs, "outputs": outputs}
 
 
 def shape_signature(tensor: Tensor) -> tuple[int, ...]:

@@ -9,14 +9,17 @@ from typing import Any, Optional
 
 import numpy as np
 
-from hil.model import Model, ModelError, Signature
+from hil.model import ModelError, Signature
 from hil.runtime import abi
-from hil.runtime.arrays import Array, ArrayExecutor, fits
-from hil.runtime.compat.details import details, shape_signature
+from hil.runtime.archive import read_model
+from hil.runtime.arrays import Array, fits
+from hil.runtime.compat.details import details, op_details, shape_signature
 from hil.runtime.delegates import create_delegate
+from hil.runtime.engines.wheel import RESOLVER, find_wheel
 from hil.runtime.errors import LibraryError, TfLiteError
-from hil.runtime.library import find_library
+from hil.runtime.library import WHEEL, find_library
 from hil.runtime.native import PathLike
+from hil.runtime.views import ArrayExecutor
 
 
 class OpResolverType(Enum):
@@ -34,6 +37,16 @@ def _as_value_errors() -> Iterator[None]:
         raise
     except (TfLiteError, ModelError) as error:
         raise ValueError(str(error)) from None
+
+
+def _require_wheel(switch: str, library_path: Optional[PathLike]) -> None:
+    lack = f"TFLite's C API has nothing for this {switch}, so it needs ai-edge-litert or tflite-runtime"
+    if library_path not in (None, WHEEL):
+        raise ValueError(f"{lack}. Leave library_path out.")
+    try:
+        find_wheel()
+    except LibraryError:
+        raise ValueError(f"{lack}. Install one of them.") from None
 
 
 class Delegate:
@@ -62,6 +75,8 @@ class Interpreter:
         num_threads: Optional[int] = None,
         experimental_op_resolver_type: OpResolverType = OpResolverType.AUTO,
         experimental_preserve_all_tensors: bool = False,
+        experimental_disable_delegate_clustering: bool = False,
+        experimental_default_delegate_latest_features: bool = False,
         *,
         library_path: Optional[PathLike] = None,
     ) -> None:
@@ -70,20 +85,31 @@ class Interpreter:
         if num_threads is not None and (not isinstance(num_threads, int) or num_threads < 1):
             raise ValueError("num_threads should be an int >= 1")
         resolver = OpResolverType(experimental_op_resolver_type)
-        if resolver is OpResolverType.BUILTIN_REF or experimental_preserve_all_tensors:
-            raise ValueError("TFLite's C API has neither the reference kernels nor a way to preserve all tensors.")
-        self._library = find_library(library_path)
+        switches = {
+            RESOLVER: resolver is OpResolverType.BUILTIN_REF and resolver.name,
+            "experimental_preserve_all_tensors": experimental_preserve_all_tensors,
+            "experimental_disable_delegate_clustering": experimental_disable_delegate_clustering,
+            "experimental_default_delegate_latest_features": experimental_default_delegate_latest_features,
+        }
+        wheel_options = {name: value for name, value in switches.items() if value}
+        if wheel_options:
+            _require_wheel(next(iter(wheel_options)), library_path)
+        self._library = None if wheel_options else find_library(library_path)
         self._threads = num_threads or 1
         self._xnnpack_is_due = resolver is not OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        if resolver is OpResolverType.AUTO:  # with which a wheel decides for itself, by the other switches
+            wheel_options[RESOLVER] = resolver.name
         with _as_value_errors():
-            file = os.fspath(model_path) if model_path else None
-            self._model = (Model.open(file) if file else Model.from_bytes(model_content or b"")).verified()
+            self._model = read_model(model_path, model_content or None)
             self._executor = ArrayExecutor(
-                self._model, self._library, file=file, threads=self._threads, wheel_xnnpack=self._xnnpack_is_due
+                self._model,
+                self._library,
+                threads=self._threads,
+                wheel_xnnpack=self._xnnpack_is_due,
+                wheel_options=wheel_options,
             )
         for position, delegate in enumerate(experimental_delegates or ()):
             self._executor.apply(f"delegate {position}", delegate._native)
-        self._invoke = self._executor.engine.invoker(0)
 
     def allocate_tensors(self) -> None:
         self._allocate(0)
@@ -93,7 +119,8 @@ class Interpreter:
         shape = [int(size) for size in tensor_size]
         tensor = self._executor.tensor(operator.index(input_index))
         if strict:
-            signature = shape_signature(tensor)
+            with self._executor.lock:
+                signature = shape_signature(tensor)
             if len(shape) != len(signature) or any(old not in (-1, new) for old, new in zip(signature, shape)):
                 raise TfLiteError(
                     f"ResizeInputTensorStrict only allows mutating unknown dimensions identified by -1: "
@@ -102,12 +129,14 @@ class Interpreter:
         self._executor.resize(tensor.index, shape)
 
     def invoke(self) -> None:
-        self._executor.refuse_if_viewed("invoke")
-        if status := self._invoke():
-            self._executor.engine.fail(status)
+        with self._executor.lock:
+            self._executor.refuse_if_viewed("invoke")
+            if status := self._executor.invoke():
+                self._executor.engine.fail(status)
 
     def reset_all_variables(self) -> None:
-        self._executor.engine.reset_variables()
+        with self._executor.lock:
+            self._executor.engine.reset_variables()
 
     def get_input_details(self) -> list[dict[str, Any]]:
         return [self._details(index) for index in self._executor.inputs]
@@ -159,17 +188,22 @@ class Interpreter:
             raise ValueError(f"Invalid signature_key {signature_key!r}: the model's signatures are {keys}.")
         return SignatureRunner(self, matches[0])
 
+    def _get_ops_details(self) -> list[dict[str, Any]]:
+        """Private in tflite_runtime too, but its only way to list ops. Delegates' kernels are left out."""
+        return [op_details(op) for op in self._model.subgraphs[0].operators]
+
     def _details(self, index: int, subgraph: int = 0) -> dict[str, Any]:
-        with _as_value_errors():
+        with self._executor.lock, _as_value_errors():
             return details(self._executor.tensor(index, subgraph))
 
     def _set(self, index: int, value: Any, subgraph: int) -> None:
         array = np.asarray(value)
         view = None if subgraph else self._executor.steady_views.get(index)
-        if view is not None and array.dtype is view.dtype and array.shape == view.shape:
+        if view is not None and view.flags.writeable and array.dtype is view.dtype and array.shape == view.shape:
             view[...] = array
             return
-        with _as_value_errors():
+        del view  # or a traceback would hold it, and block a resize
+        with self._executor.lock, _as_value_errors():
             tensor = self._executor.tensor(operator.index(index), subgraph)
             where = f"for input {index}, name: {tensor.name}"
             if not fits(tensor, array):
@@ -215,14 +249,15 @@ class SignatureRunner:
             raise ValueError(f"Invalid inputs {sorted(inputs)}: the signature takes {list(self._inputs)}.")
         interpreter, subgraph = self._interpreter, self._subgraph
         executor = interpreter._executor
-        for name, value in inputs.items():
-            executor.resize(self._inputs[name], np.shape(value), subgraph)
-        interpreter._allocate(subgraph)
-        for name, value in inputs.items():
-            interpreter._set(self._inputs[name], value, subgraph)
-        if status := executor.engine.invoker(subgraph)():
-            executor.engine.fail(status)
-        return {name: interpreter.get_tensor(index, subgraph) for name, index in self._outputs.items()}
+        with executor.lock:
+            for name, value in inputs.items():
+                executor.resize(self._inputs[name], np.shape(value), subgraph)
+            interpreter._allocate(subgraph)
+            for name, value in inputs.items():
+                interpreter._set(self._inputs[name], value, subgraph)
+            if status := executor.engine.invoker(subgraph)():
+                executor.engine.fail(status)
+            return {name: interpreter.get_tensor(index, subgraph) for name, index in self._outputs.items()}
 
     def get_input_details(self) -> dict[str, dict[str, Any]]:
         return {name: self._interpreter._details(index, self._subgraph) for name, index in self._inputs.items()}

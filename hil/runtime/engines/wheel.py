@@ -1,7 +1,7 @@
 """The interpreter of ai-edge-litert or tflite-runtime, for machines without a C library. Both need numpy."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -12,6 +12,7 @@ from hil.runtime.errors import DelegateError, InvalidArgumentError, LibraryError
 from hil.runtime.graph import Tensor
 from hil.runtime.library import HOW_TO_GET_ONE, rejected_libraries
 
+RESOLVER = "experimental_op_resolver_type"  # its value is given by name
 _PACKAGES = ("ai_edge_litert", "tflite_runtime")
 # The wheels run their messages together.
 _MESSAGE_START = re.compile(
@@ -41,21 +42,21 @@ def needs_c_library(request: str) -> InvalidArgumentError:
 
 
 class WheelEngine:
-    def __init__(self, model: Model, file: Optional[str], threads: Optional[int], xnnpack: bool) -> None:
-        """With `xnnpack`, call `apply_xnnpack` after the other delegates and before allocating."""
+    def __init__(
+        self, model: Model, file: Optional[str], threads: Optional[int], xnnpack: bool, options: Mapping[str, Any]
+    ) -> None:
+        """`options` are the wheel's own keywords. With `xnnpack`, call `apply_xnnpack` last, before allocating."""
         package = find_wheel()
         self._threads = threads if threads and threads > 0 else 1
         self._takes_delegates = True
         self._reported = ""
-        resolvers = package.interpreter.OpResolverType
+        resolver = options.get(RESOLVER, "BUILTIN" if xnnpack else "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
         try:
             self._interpreter = package.interpreter.Interpreter(
                 model_path=file,
                 model_content=None if file else bytes(model.data),
                 num_threads=self._threads,
-                experimental_op_resolver_type=resolvers.BUILTIN
-                if xnnpack
-                else resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+                **{**options, RESOLVER: package.interpreter.OpResolverType[resolver]},
             )
         except (ValueError, RuntimeError) as error:
             raise TfLiteError(_lines(str(error))) from None
@@ -85,7 +86,8 @@ class WheelEngine:
         self._call("ResizeInputTensor", tensor, _dims(shape), False, subgraph)
 
     def allocate(self, subgraph: int) -> None:
-        self._call("AllocateTensors", subgraph)
+        # Given a subgraph's index, tflite-runtime 2.14 skips its default XNNPACK.
+        self._call("AllocateTensors", *([subgraph] if subgraph else []))
 
     def invoker(self, subgraph: int) -> Callable[[], int]:
         return lambda: self._call("Invoke", subgraph) or 0

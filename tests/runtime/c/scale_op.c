@@ -30,3 +30,8 @@ const TfLiteRegistration* Register_SCALE(void) {
 }
 
 const TfLiteRegistration* Register_NOTHING(void) { return NULL; }
+
+// The names that a C++ compiler gives to Global(), my::ops::Nested() and tflite::ops::custom::Register_GUIDE().
+const TfLiteRegistration* _Z6Globalv(void) { return Register_SCALE(); }
+const TfLiteRegistration* _ZN2my3ops6NestedEv(void) { return Register_SCALE(); }
+const TfLiteRegistration* _ZN6tflite3ops6custom14Register_GUIDEEv(void) { return Register_SCALE(); }
