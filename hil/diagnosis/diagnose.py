@@ -42,7 +42,7 @@ def diagnose(job: Job, evidence: Evidence, model: Model, *, check_failed: bool =
     if evidence.status != "ok":
         told += [*_unresolved(evidence, told, logged), *_ending(job, evidence)]
     causes = _merged(told, [each for each in logged if not _is_the_delegate_itself(each.cause, job)])
-    causes = _with_the_file(model, causes)
+    causes = tuple(_with_the_fence(cause, job, model) for cause in _with_the_file(model, causes))
     if evidence.status != "ok" and not causes:
         return (_unknown(evidence),)
     # What the file makes certain lies behind whatever the driver then said.
@@ -139,6 +139,17 @@ def _with_the_file(model: Model, found: tuple[Cause, ...]) -> tuple[Cause, ...]:
         more += invalid_axes(model)
     # The file's lines join those of a cause that was found already.
     return in_order(Finding(Role.CAUSE, place, cause) for place, cause in enumerate((*found, *more)))
+
+
+def _with_the_fence(cause: Cause, job: Job, model: Model) -> Cause:
+    """A custom op is also unresolved when its own delegate is there and was kept off it."""
+    if cause.code == "unresolved-custom-op":
+        for op in model.subgraphs[model.entry(job.signature).subgraph].operators:
+            for spec in job.delegates:
+                if op.custom and op.index in spec.exclude_nodes and custom_ops.OWNERS.get(op.name) == spec.kind:
+                    remedy = f"Take {op.index} out of the `exclude_nodes` of {spec.name}: nothing else runs {op.name}."
+                    return replace(cause, remedy=remedy)
+    return cause
 
 
 def _unknown(evidence: Evidence) -> Cause:

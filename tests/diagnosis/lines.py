@@ -71,7 +71,11 @@ FAULTS = {
         "ERROR: Select TensorFlow op(s), included in the given model, is(are) not supported by this interpreter.",
         "ERROR: Regular TensorFlow ops are not supported by this interpreter.",
     ],
-    "unresolved-custom-op": ["ERROR: Encountered an unresolved custom op. Did you miss a custom op or delegate?"],
+    "unresolved-custom-op": [
+        "ERROR: Encountered an unresolved custom op. Did you miss a custom op or delegate?",
+        "The custom op SoftSign is spelt Softsign in the model. Use that name.",
+        "libops.so does not export Register_X, which should register the custom op X.",
+    ],
     "dynamic-shapes": [
         "a delegate that only supports static-sized tensors with a graph that has dynamic-sized tensors.",
         "ERROR: XNNPack delegate failed to reshape runtime",
@@ -81,6 +85,7 @@ FAULTS = {
         "vx has TFLite prepare the original graph too.",
     ],
     "bad-input": [
+        "VX's graph cache cannot be kept in /usr. Choose another cache_file_path.",
         "ValueError: Cannot set tensor: Got value of type FLOAT32 but expected type INT8 for input 0, name: image",
         "ERROR: Custom allocation is too small for tensor idx: 3",
         "WARN: Unconsumed cmdline flags: --num_thread=4",

@@ -126,3 +126,12 @@ def test_the_file_is_heard_on_a_good_run_only_when_a_check_failed():
 def test_a_failure_never_goes_without_a_cause():
     (cause,) = diagnose(JOB, Evidence("failed", "invoke", error="something new"), MODEL)
     assert (cause.code, cause.evidence) == ("unknown", ("something new",))
+
+
+def test_a_compiled_graph_that_its_own_delegate_was_kept_off():
+    job = replace(JOB, delegates=(DelegateSpec("neutron", "neutron", exclude_nodes=(1,)),))
+    (cause,) = diagnose(job, Evidence(status="failed", phase="allocate", unresolved_ops=("NeutronGraph",)), MODEL)
+    assert (cause.code, "Take 1 out of the `exclude_nodes` of neutron" in cause.remedy) == (
+        "unresolved-custom-op",
+        True,
+    )

@@ -17,6 +17,19 @@ SIGNATURES = (
         "Leave it out, or register the op under `custom_ops`.",
     ),
     Signature(
+        "unresolved-custom-op",
+        r"which should register the custom op|cannot load the library of the custom op"
+        r"|did not return a tfliteregistration|the custom op \S{1,200} is spelt",
+        "A kernel listed under `custom_ops` could not be registered.",
+        "Correct its name, library or symbol there.",
+    ),
+    Signature(
+        "bad-input",
+        r"graph cache cannot be kept in",
+        "The folder for the graph cache cannot be written to.",
+        "Choose another `cache_file_path`.",
+    ),
+    Signature(
         "library-missing",
         r"cannot load the tflite library|is not a usable tflite c library|no tflite was found",
         "The board has no TFLite that can be loaded.",
