@@ -23,6 +23,7 @@ from hil.text import count
 MAX_BYTES = 1 << 30
 _RAW_SUFFIXES = (".bin", ".raw", ".dat")
 _CLUTTER = ("thumbs.db", "desktop.ini")
+_ANNOTATIONS = (".txt", ".json", ".xml", ".csv", ".md", ".yaml", ".yml")  # data sets keep these beside their images
 _DAMAGED = (ValueError, EOFError, MemoryError, SyntaxError, TokenError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
@@ -34,6 +35,7 @@ def find_files(pattern: Path) -> list[Path]:
         rest = "*" if root == pattern else str(pattern.relative_to(root))
         found = [root / name for name in glob.glob(rest, root_dir=root, recursive=True)] if root.is_dir() else []
         files = [path for path in found or [pattern] if path.is_file() and path.name.lower() not in _CLUTTER]
+        files = [path for path in files if path.suffix.lower() not in _ANNOTATIONS] or files
     except OSError as error:
         raise UsageError(f"{pattern}: cannot be searched ({error.strerror}). Check the path.") from None
     if not files:

@@ -115,7 +115,13 @@ def fit_shape(array: Array, slot: Slot, where: str) -> Array:
             return array.reshape(shape)
     if array.squeeze().shape == tuple(size for size in slot.shape if size != 1):
         return array.reshape(slot.shape)
-    raise UsageError(f"{where}: shape {list(array.shape)} does not fit {slot}. Give an array of that shape.")
+    reordered = (
+        array.ndim > 2 and sorted(array.shape[-3:]) == sorted(slot.shape[-3:]) and array.shape[-3:] != slot.shape[-3:]
+    )
+    fix = (
+        "Its axes are in another order (NCHW for NHWC?): transpose it." if reordered else "Give an array of that shape."
+    )
+    raise UsageError(f"{where}: shape {list(array.shape)} does not fit {slot}. {fix}")
 
 
 def fit_type(array: Array, slot: Slot, where: str) -> Array:
@@ -129,7 +135,9 @@ def fit_type(array: Array, slot: Slot, where: str) -> Array:
         raise UsageError(f"{where}: {array.dtype} values do not fit {slot}. Convert them first.")
     if held_as.kind in "fc":
         return array.astype(held_as)
-    if kind == "f" and slot.quantisation[0] and np.isfinite(array).all():
+    if kind == "f" and not np.isfinite(array).all():
+        raise UsageError(f"{where}: NaN and infinity do not fit {slot}. Replace them.")
+    if kind == "f" and slot.quantisation[0]:
         return quantise(array.astype(np.float64), slot.dtype, *slot.quantisation)
     low, high = (0, 1) if slot.dtype == "bool" else integer_range(slot.dtype)
     if array.size and not (low <= array.min().item() <= array.max().item() <= high and (array % 1 == 0).all()):

@@ -72,7 +72,8 @@ def test_byte_order_and_memory_order_do_not_matter():
     [
         (np.zeros((2, 3)), taking(("x", "float32", (3, 2))), r"shape \[2, 3\] does not fit 'x' \(float32\[3, 2\]\)"),
         (np.array([0, 1, 200], "uint8"), INT8, "from 0 to 200 do not fit"),
-        ([0, 1, np.nan], INT8, "do not fit"),
+        ([0, 1, np.nan], INT8, "NaN and infinity do not fit"),
+        (np.zeros((1, 3, 4, 4)), taking(("x", "float32", (1, 4, 4, 3))), "NCHW"),
         ([np.zeros(2), 1.5], TWO, "whole numbers"),
         (["a", "b"], ONE, "do not fit"),
         ([], ONE, "has 0 arrays"),

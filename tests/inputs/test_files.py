@@ -135,7 +135,7 @@ def test_files_come_in_natural_order_from_any_folder(tmp_path, pattern):
     folder.mkdir()
     for number in (10, 2, 1):
         np.save(folder / f"frame{number}.npy", np.full(3, number))
-    for clutter in (".DS_Store", "._frame1.npy", "Thumbs.db"):
+    for clutter in (".DS_Store", "._frame1.npy", "Thumbs.db", "frame1.txt", "labels.json"):
         (folder / clutter).write_text("x")
     assert [each[0, 0] for each in arrays(VECTOR, files=folder / pattern)[0]] == [1, 2, 10]
 

@@ -35,6 +35,11 @@ def test_the_order_of_detections_does_not_matter(order, limits):
     assert judge(SSD, listed(STREET, FIELD), listed(order, FIELD), **limits).outcome == "pass"
 
 
+def test_a_limit_by_position_on_detections_points_to_matching():
+    verdict = judge(SSD, listed(STREET, FIELD), listed(STREET[::-1], FIELD), max_abs=0.1)
+    assert "Use `detections`" in verdict.causes[0].remedy
+
+
 def test_what_lies_beyond_the_count_is_ignored():
     assert judge(SSD, listed(STREET, FIELD, unused=0.9), listed(STREET, FIELD, unused=np.nan)).outcome == "pass"
 

@@ -74,6 +74,9 @@ def _mismatch(expectation: Expectation, outputs: list[Output], failed: list[Find
     message = (
         f"{len(wrong)} of {count(total, 'sample')} differ{'s' * (len(wrong) == 1)} from the reference; {failed[0]}."
     )
+    if any(each.output.is_box_list and not each.of_boxes for each in failed):
+        remedy = "Detections of nearly equal score change places. Use `detections`, which matches boxes in any order."
+        return Cause("output-mismatch", message, remedy, evidence)
     return Cause("output-mismatch", message, f"Find the node with `hil bisect`. {tolerance}", evidence)
 
 
