@@ -47,6 +47,7 @@ class Executor:
             raise needs_c_library("profile")
         else:
             self.engine = WheelEngine(model, file, threads, wheel_xnnpack, wheel_options or {})
+        self._custom_sizes: dict[int, int] = {}
         probe = Probe()
         self._borrowed: list[object] = [probe, profiler]
         self._finalizer = weakref.finalize(self._lifetime(), _destroy, self.engine, self._borrowed)
@@ -76,7 +77,14 @@ class Executor:
     def tensor(self, index: int, subgraph: int = 0) -> Tensor:
         if subgraph not in self.graphs:
             raise InvalidArgumentError(f"The interpreter has no subgraph {subgraph}.")
-        return self.graphs[subgraph].tensor(index)
+        tensor = self.graphs[subgraph].tensor(index)
+        # TFLite keeps the old address when such a tensor grows.
+        if subgraph == 0 and index in self._custom_sizes and tensor.size > self._custom_sizes[index]:
+            raise InvalidArgumentError(
+                f"Tensor {index} ({tensor.name}) has grown to {tensor.size} bytes, but is bound to a buffer of "
+                f"{self._custom_sizes[index]}. Resize before binding."
+            )
+        return tensor
 
     def add_custom_op(self, name: str, kernel: abi.TfLiteRegistration) -> None:
         """Before any delegate. Cases may share a list of ops, so the model need not have this one."""
@@ -164,6 +172,7 @@ class Executor:
         """Put a tensor of the main graph in memory aligned to 64 bytes, which `owner` keeps valid. Then allocate."""
         self.tensor(index)  # TFLite does not check the index
         self.engine.set_custom_allocation(index, address, size)
+        self._custom_sizes[index] = size
         if owner is not None:
             self._borrowed.append(owner)
 

@@ -28,6 +28,7 @@ class ArrayExecutor(Executor):
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         self.lock = RLock()
+        self.has_invoked = False
         self._lease: Optional[weakref.ref[_Lease]] = None
         # Shortcuts for a frame loop, which need neither a look-up nor the lock. Given up before memory moves.
         self.steady_invoke: Optional[Callable[[], int]] = None
@@ -54,6 +55,7 @@ class ArrayExecutor(Executor):
     def invoke(self) -> int:
         """The status, for `engine.fail`."""
         with self.lock:
+            self.has_invoked = True
             if self.is_dynamic:
                 self.refuse_if_viewed("invoke a model with dynamic tensors")
             elif self.steady_invoke is None:

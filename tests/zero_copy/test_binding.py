@@ -10,6 +10,7 @@ from fixtures import standins, tools
 from fixtures.models import model_path
 from hil.runtime import Interpreter, InvalidArgumentError, load_delegate, xnnpack_delegate
 from hil.runtime.dmabuf import DmaBufError, NotDmaBufError, allocate, bind_tensor
+from tests.runtime.models import add_one
 
 IMAGES = np.random.default_rng(0).integers(-128, 128, (4, 1, 32, 32, 3), dtype=np.int8)
 PATHS = [("cpu", None), ("vx", "vx_dmabuf"), ("hal", "vx_dmabuf"), ("hal", "neutron_dmabuf"), ("qnn", "qnn")]
@@ -127,3 +128,36 @@ def test_bad_arguments_are_refused(kernel):
             bind_tensor(running, path, **settings)
     with pytest.raises(InvalidArgumentError, match="out of range"):
         bind_tensor(running, "cpu").using(1)
+
+
+@pytest.mark.parametrize("path", ["vx", "hal"])
+def test_binding_after_a_warm_up_takes_effect(kernel, path):
+    running = interpreter("vx_dmabuf")
+    running.invoke()
+    assert list(through(running, bind_tensor(running, path))) == list(by_copying("vx_dmabuf"))
+
+
+def test_a_tensor_that_outgrows_its_buffer_cannot_be_touched(kernel):
+    running = Interpreter(model_content=add_one(), library_path=tools.c_library())
+    bind_tensor(running, "cpu")
+    running.resize_tensor_input(0, [9999, 4])
+    for touch in (running.tensor(0), lambda: running.set_tensor(0, np.zeros((9999, 4), "float32"))):
+        with pytest.raises(InvalidArgumentError, match="bound to a buffer of 16"):
+            touch()
+    running.resize_tensor_input(0, [1, 4])
+    running.allocate_tensors()
+    assert running.tensor(0)().shape == (1, 4)
+
+
+def test_switching_buffers_leaves_a_tensor_s_function_valid(kernel):
+    running = interpreter()
+    scores = running.tensor(1)
+    for answer in through(running, bind_tensor(running, "cpu", buffers=2)):
+        assert scores().tobytes() == answer
+
+
+def test_an_array_may_outlive_the_block_of_its_buffer(kernel):
+    with allocate(10) as memory, memory.writing() as view:
+        pixels = np.frombuffer(view, "uint8")
+        pixels[:] = 7
+    assert set(pixels) == {7}

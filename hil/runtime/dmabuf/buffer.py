@@ -6,7 +6,7 @@ import os
 import struct
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from ctypes import CDLL, Array, addressof, c_char, c_int, c_long, c_size_t, c_void_p, get_errno
 from typing import Optional
 
@@ -63,7 +63,8 @@ class DmaBuffer:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        with suppress(InvalidArgumentError):  # an array made in the block outlives it, and closing then waits
+            self.close()
 
     def fileno(self) -> int:
         if not self._finalizer.alive:

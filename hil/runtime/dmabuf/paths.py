@@ -35,7 +35,7 @@ def bind_tensor(
     allocator: Optional[str] = None,
     camera_format: Optional[str] = None,
 ) -> Binding:
-    """Put a tensor in dma-bufs, before the first invoke. Inputs are numbered first, then outputs.
+    """Put a tensor in dma-bufs. After an invoke, that makes VX compile again. Inputs are numbered first, then outputs.
 
     `path` is vx, hal, qnn or cpu. `buffers` is a count, or for vx and cpu your own. `allocator` is one of
     `allocators()`, or `delegate` to have VX export them. Bound buffers stay open for as long as the interpreter lives.
@@ -46,7 +46,10 @@ def bind_tensor(
         raise InvalidArgumentError(f"Tensor index {tensor_index} is out of range (count: {len(tensors)}).")
     chain = enumerate(interpreter._delegates)
     delegates = {f"delegate {position}": each for position, each in chain if isinstance(each, NativeDelegate)}
-    return Request(executor, delegates, tensors[tensor_index], buffers, allocator, camera_format).bind(path)
+    binding = Request(executor, delegates, tensors[tensor_index], buffers, allocator, camera_format).bind(path)
+    if executor.has_invoked and binding.delegate and (vendor := DmaBuf(delegates[binding.delegate])).has_vx:
+        vendor.invalidate_graph()  # or it would go on reading the tensor's old memory, without a word
+    return binding
 
 
 @dataclass(frozen=True)
