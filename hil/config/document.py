@@ -19,8 +19,6 @@ Schema = TypeVar("Schema", bound=BaseModel)
 Location = Sequence[str | int]
 FORMAT_VERSION = 1
 _WANTED = {
-    "model_type": "keys and values",
-    "model_attributes_type": "keys and values",
     "dict_type": "keys and values",
     "mapping_type": "keys and values",
     "list_type": "a list",
@@ -130,6 +128,9 @@ def _message(error: ErrorDetails, secret: bool) -> str:
     if kind == "literal_error" and isinstance(value, str):
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         return f"{found} is not known. {did_you_mean(value, choices)}"
+    if kind == "keys_type":
+        keys = error["ctx"]["keys"]
+        return f"expected keys and values, found {found}." + (f" Its keys are: {keys}." if keys else " Write {}.")
     if kind in _WANTED:
         return f"expected {_WANTED[kind]}, found {found}."
     return f"{error['msg'].removeprefix('Input ')}, found {found}."

@@ -2,13 +2,14 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, ClassVar, Union, get_args, get_origin
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 from pydantic_core import PydanticCustomError
 
 from hil.errors import UsageError
@@ -34,12 +35,16 @@ class Strict(BaseModel):
     def _known_keys(cls, data: Any) -> Any:
         if cls.short_form and isinstance(data, str):
             data = {cls.short_form: data}
-        if not isinstance(data, Mapping):
+        if isinstance(data, cls):
             return data
         is_list = _keys(cls)
-        for key in data:
+        if not isinstance(data, Mapping):
+            raise PydanticCustomError("keys_type", "keys and values", {"keys": ", ".join(sorted(is_list))})
+        for key, value in data.items():
             if key not in is_list:
-                raise problem_at(str(key), f"unknown key '{key}'. {did_you_mean(str(key), is_list)}")
+                raise problem_at(str(key), f"unknown key '{key!s:.60}'. {did_you_mean(str(key), is_list)}")
+            if is_list[key] and isinstance(value, str) and ", " in value:
+                raise problem_at(key, f"put brackets around a list: [{value:.100}]")
         given = {key: value for key, value in data.items() if value is not None}
         return {
             key: [value] if is_list[key] and isinstance(value, str | int) else value for key, value in given.items()
@@ -60,18 +65,33 @@ def _is_list(annotation: Any) -> bool:
 
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    if "\0" in str(path):
-        raise ValueError("a path cannot hold a NUL character")
+    _check_argument(str(path))
     folder = (info.context or {}).get("folder", "")
     return Path(os.path.abspath(os.path.join(folder, os.path.expanduser(path))))
 
 
 def check_name(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.+= -]{0,127}", name) or name.endswith(" "):
+    # macOS writes an accent as a character of its own.
+    if not re.fullmatch(r"\w[\w.+= -]{0,127}", unicodedata.normalize("NFC", name)) or name.endswith(" "):
         raise ValueError(f"'{name:.60}' is not a usable name. Use up to 128 letters, digits, spaces and . _ + = -")
     return name
 
 
+def _check_variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError(f"'{name:.60}' cannot name an environment variable. Use letters, digits and _")
+    return name
+
+
+def _check_argument(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("a NUL character is not allowed here. Remove it.")
+    return text
+
+
+Argument = Annotated[str, AfterValidator(_check_argument)]
+Environment = dict[Annotated[str, AfterValidator(_check_variable)], Argument]
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
 HostPath = Annotated[Path, AfterValidator(_beside_the_file)]
 Name = Annotated[str, AfterValidator(check_name)]
 

@@ -19,6 +19,8 @@ MAX_DEPTH = 32
 MAX_VALUES = 1_000_000  # with aliases expanded
 # Text copied from a web page has non-breaking spaces, which YAML would take as part of a key.
 _PASTED_SPACES = re.compile("^[ \\xa0]+-?\\xa0*|[:,]\\xa0+", re.MULTILINE)
+# An error about this unknown key would show the secret.
+_RUN_IN_SECRET = re.compile(r"pass(word|phrase)[:= ]")
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -64,8 +66,8 @@ def _syntax_hint(lines: list[str]) -> str:
         return "Use spaces, not tabs."
     if "```" in text:
         return "Remove the Markdown fence lines."
-    if any(mark in text for mark in ("${", "{case}", "{board.", "{target}", "*")):
-        return "Put quotes around a value that holds { } or starts with *."
+    if re.search(r"\$\{|\{[\w.-]+\}|\*|: +[@%`]", text):
+        return "Put quotes around a value that holds { } or starts with a sign such as * or @."
     return "Check the indentation, quotes and brackets here and just above."
 
 
@@ -89,6 +91,8 @@ class _Builder:
     def _node(self, event: Any, depth: int) -> Any:
         if isinstance(event, events.AliasEvent):
             return self._alias(event, depth)
+        if event.tag and not event.tag.startswith("tag:yaml.org"):
+            raise ParseError(_line(event), "YAML tags are not read. Quote a value that starts with !.")
         before, deepest_before, self._deepest = self._values, self._deepest, depth
         self._count(1, depth, event)
         value: Any
@@ -103,7 +107,7 @@ class _Builder:
 
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
-            raise ParseError(_line(event), f"no anchor &{event.anchor} above. Quote a value that starts with *.")
+            raise ParseError(_line(event), "no anchor above has this name. Quote a value that starts with *.")
         value, size, height = self._anchors[event.anchor]
         self._count(size, depth + height, event)
         return value
@@ -129,6 +133,8 @@ class _Builder:
             key = self._node(event, depth + 1)
             if not isinstance(key, str):
                 raise ParseError(_line(event), "a key must be a name. Put quotes around a value that holds { }.")
+            if _RUN_IN_SECRET.match(key):
+                raise ParseError(_line(event), "put a colon and a space between the key and its value.")
             if key in table:
                 raise ParseError(_line(event), f"'{key}' is already on line {table.lines[key]}. Keep one of them.")
             table.lines[key] = _line(event)

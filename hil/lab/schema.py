@@ -1,12 +1,11 @@
 """What an inventory file may say."""
 
-import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
 from hil.config import BoardPath, Name, Strict, soc_name
-from hil.config.fields import problem_at
+from hil.config.fields import Argument, Environment, Seconds, problem_at
 from hil.lab.console import SerialConfig
 from hil.lab.labgrid import LabgridConfig
 from hil.lab.power import PowerConfig
@@ -15,27 +14,13 @@ from hil.lab.transports.ssh_config import SshConfig
 
 ROUTES = ("ssh", "adb", "labgrid", "local")
 
-
-def _check_variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-        raise ValueError(f"'{name:.60}' cannot name an environment variable. Use letters, digits and _")
-    return name
-
-
-def _check_argument(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("a NUL character is not allowed here. Remove it.")
-    return text
-
-
-Argument = Annotated[str, AfterValidator(_check_argument)]
 Word = Annotated[Argument, Field(min_length=1)]
-Environment = dict[Annotated[str, AfterValidator(_check_variable)], Argument]
 Soc = Annotated[str, AfterValidator(soc_name)]
-Seconds = Annotated[float, Field(gt=0, le=86400)]
 
 
 class DelegateConfig(Strict):
+    short_form = "path"
+
     kind: str | None = None  # by default its name, if that is a kind, and else `external`
     path: BoardPath | None = None
     options: dict[str, str] = Field(default_factory=dict)

@@ -10,7 +10,7 @@ from hil.config import Document, read, soc_name
 from hil.config.document import Location
 from hil.config.fields import check_name
 from hil.runner.result import Subject
-from hil.suite.schema import KnownFailure, KnownFailures, Shared, Where
+from hil.suite.schema import Expect, KnownFailure, KnownFailures, Shared, Where
 from hil.suite.target import Layer, Target, switched_off
 from hil.text import did_you_mean
 
@@ -137,12 +137,20 @@ def _table(document: Document, at: Location, data: Any, keys: Collection[str] = 
     if data is None:
         return {}
     if not isinstance(data, Mapping):
-        found = "a list. Remove the dashes and give each entry a name" if isinstance(data, list) else "one value"
-        raise document.error(at, f"expected keys and values, found {found}.")
+        found = "a list" if isinstance(data, list) else "one value"
+        raise document.error(at, f"expected keys and values, found {found}. Write each entry as 'NAME: ...'.")
     for key in data if keys else ():
         if key not in keys:
-            raise document.error([*at, key], f"unknown key '{key:.60}'. {did_you_mean(key, keys)}")
+            raise document.error([*at, key], f"unknown key '{key:.60}'. {_hint(key, keys)}")
     return data
+
+
+def _hint(key: str, keys: Collection[str]) -> str:
+    if key in Expect.model_fields:
+        return "It belongs under 'expect'."
+    if key in (*_CASE_KEYS, *_TARGET_KEYS):
+        return f"It belongs under a {'case' if key in _CASE_KEYS else 'target'}."
+    return did_you_mean(key, keys)
 
 
 def _check_name(document: Document, at: Location) -> None:

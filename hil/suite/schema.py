@@ -1,6 +1,7 @@
 """The keys of a suite file."""
 
 import re
+from collections.abc import Mapping
 from datetime import date
 from typing import Annotated, Any, Literal
 
@@ -14,15 +15,12 @@ from hil.checks.stability import Expectation as Stability
 from hil.checks.thread_scaling import Expectation as ThreadScaling
 from hil.checks.zero_copy import Expectation as ZeroCopy
 from hil.config import BoardPath, HostPath, Name, Push, Strict, soc_name
-from hil.config.fields import problem_at
+from hil.config.fields import Environment, Seconds, problem_at
 from hil.diagnosis.cause import Code
 from hil.inputs import InputsConfig
 from hil.text import did_you_mean
 
-Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Sha256 = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[0-9a-fA-F]{64}$")]
-EnvName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 CheckName = Literal["ops_resolved", "delegation", "parity", "thread_scaling", "latency", "stability", "zero_copy"]
 
 
@@ -41,8 +39,24 @@ def _iso_date(value: Any) -> Any:
     return value
 
 
-def _or_defaults(value: Any) -> Any:
-    return {} if value is None else value
+def _sha256(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", text):
+        raise ValueError(f"expected the 64 digits that sha256sum prints, found '{text:.80}'.")
+    return text.lower()
+
+
+def _by_delegate(value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        return value
+    for key in value:
+        if key in Limits.model_fields:
+            raise problem_at(key, f"name the delegate first, as in 'delegation: {{neutron: {{{key}: ...}}}}'.")
+        if key == "cpu_ops":
+            raise problem_at(key, "'cpu_ops' belongs beside 'delegation'. Move it out.")
+    return {name: {} if limits is None else limits for name, limits in value.items()}
+
+
+Sha256 = Annotated[str, AfterValidator(_sha256)]
 
 
 class DelegateUse(Strict):
@@ -69,13 +83,21 @@ class CustomOpUse(Strict):
 
 class Expect(Strict):
     ops_resolved: Strict | None = None
-    delegation: dict[str, Annotated[Limits, BeforeValidator(_or_defaults)]] = Field(default_factory=dict)
+    delegation: Annotated[dict[str, Limits], BeforeValidator(_by_delegate)] = Field(default_factory=dict)
     cpu_ops: tuple[Text, ...] | None = None
     parity: Parity = Field(default_factory=Parity)
     thread_scaling: ThreadScaling | None = None
     latency: Latency | None = None
     stability: Stability | None = None
     zero_copy: ZeroCopy | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_empty_cpu_ops(cls, data: Any) -> Any:
+        """Taken for its default, it would allow every op, when the writer may well mean none."""
+        if isinstance(data, Mapping) and data.get("cpu_ops", ()) is None:
+            raise problem_at("cpu_ops", "list the ops. Write [] to allow none, or false to allow any.")
+        return data
 
     def of(self, check: str) -> Any:
         if check == "delegation":
@@ -93,7 +115,7 @@ class Shared(Strict):
     delegates: tuple[DelegateUse, ...] | None = None  # None: the chain that the board's profile suggests
     threads: Annotated[int, Field(ge=1, le=256)] = 1
     custom_ops: tuple[CustomOpUse, ...] = ()
-    env: dict[EnvName, str] = Field(default_factory=dict)
+    env: Environment = Field(default_factory=dict)
     timeout_s: Seconds = 60
     first_invoke_timeout_s: Seconds | None = None
     expect: Expect = Field(default_factory=Expect)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from hil.checks.registry import ALWAYS, ON_REQUEST
+from hil.checks.registry import ALWAYS, CHECKS, ON_REQUEST
 from hil.config import Document
 from hil.config.document import Location, explain
 from hil.errors import UsageError
@@ -32,6 +32,10 @@ class Layer:
 
 def switched_off(value: object) -> bool:
     return value is False or (isinstance(value, str) and value.lower() in ("false", "no", "off"))
+
+
+def _switched_on(value: object) -> bool:
+    return value is None or value is True or (isinstance(value, str) and value.lower() in ("true", "yes", "on"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +82,10 @@ class Target:
 
     def validate(self) -> None:
         """Check all that can be checked without knowing the board."""
+        for check in ALWAYS:
+            if switched_off(self._merged["expect"].get(check)):
+                way_out = "write {skip: REASON}" if check == "parity" else "list it under 'known_failures'"
+                raise self.error(["expect", check], f"this check always runs. If it cannot pass, {way_out}.")
         try:
             settings = Settings.model_validate(self._merged, context=self.document.context)
         except ValidationError as error:
@@ -139,7 +147,7 @@ def _merge(layers: tuple[Layer, ...]) -> dict[str, Any]:
             if key in _SHARED_KEYS and value is not None:
                 merged[key] = {**merged[key], **value} if key in ("expect", "env") else value
     merged["expect"] = {
-        check: {} if check in ON_REQUEST and expectation in (None, True, "true") else expectation
+        check: {} if check in CHECKS and _switched_on(expectation) else expectation
         for check, expectation in merged["expect"].items()
         if not (check in (*ON_REQUEST, "cpu_ops") and switched_off(expectation))
     }

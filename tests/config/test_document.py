@@ -53,6 +53,9 @@ def test_any_editors_file_reads_the_same(loaded, tmp_path, encoding, newline):
         ("on: x\nfile: ${HIL_TEST_UNSET}", "some.yaml:2: the environment variable HIL_TEST_UNSET is not set."),
         ("\nversion: 2", "some.yaml:2: version: this hil reads version 1, not '2'."),
         ("on: x\n---\non: y", "some.yaml:3: a second YAML document"),
+        ("tags: evk, bsp", "some.yaml:1: tags: put brackets around a list: [evk, bsp]"),
+        ("file: !include other.yaml", "some.yaml:1: YAML tags are not read."),
+        ("on: @home", "Put quotes around"),
         ("# nothing", "the file is empty"),
         ("- a", "expected keys and values"),
         ("on: \x01", "U+0001 is not allowed"),
@@ -102,7 +105,7 @@ def test_variables(monkeypatch):
 
 def test_secrets_stay_out_of_errors(loaded, monkeypatch):
     monkeypatch.setenv("LAB_TOKEN", "hunter2-of-the-lab")
-    for text in ("number: ${LAB_TOKEN}", "password: hunter2-typed-in"):
+    for text in ("number: ${LAB_TOKEN}", "password: hunter2-typed-in", "{password:hunter2}", "password: *hunter2"):
         with pytest.raises(UsageError) as raised:
             loaded(text)
         assert "hunter2" not in str(raised.value)

@@ -119,6 +119,15 @@ def test_a_skipped_check_is_not_asked_for(project):
         ("    targets: {host: }\n    known_failures: [{check: parity}]", "the key 'reason' is missing"),
         ("    targets: {host: }\n    known_failures: [{reason: x, until: 01/02/2027}]", "YYYY-MM-DD"),
         ("    targets: {host: }\n    known_failures: [{reason: x, until: 20270301}]", "YYYY-MM-DD"),
+        ("    targets: {host: {parity: {max_steps: 1}}}", "It belongs under 'expect'."),
+        ("    targets: {host: }\n    tags: [evk]", "It belongs under a target."),
+        ("    targets: {host: {expect: {cpu_ops: }}}", "Write [] to allow none"),
+        ("    targets: {host: {expect: {parity: no}}}", "write {skip: REASON}"),
+        ("    targets: {host: {expect: {latency: 50}}}", "max_median_ms"),
+        ("    targets: {host: {expect: {delegation: {min_share: 0.9}}}}", "name the delegate first"),
+        ("    targets: {host: {expect: {delegation: {vx: {nodes: 1, min_nodes: 2}}}}}", "can never pass"),
+        ("    targets: {host: {sha256: abc}}", "the 64 digits that sha256sum prints"),
+        ('    targets: {host: {env: {A: "a\\0"}}}', "NUL character"),
         ("    targets: {imx95: , IMX95: }", "second target named imx95"),
         ("    targets: {'a::b': {soc: host}}", "not a usable name"),
     ],
@@ -140,3 +149,8 @@ def test_only_suites_are_found(project):
     project.write("test_api.yaml", "stages: [{request: {url: x}}]")
     project.write(".hidden/test_b.yaml", HEAD)
     assert find_suites([project.folder]) == [suite]
+
+
+def test_a_decomposed_accent_and_any_spelling_of_true_work(targets):
+    found = targets("cases: {mode\u0300le: {model: a, expect: {latency: True, parity: yes}, targets: {host: }}}")
+    assert found["mode\u0300le-host"].checks == ("ops_resolved", "delegation", "parity", "latency")
