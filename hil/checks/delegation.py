@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, model_validator
 
 from hil.checks.observation import Observation
 from hil.checks.verdict import Verdict
 from hil.config import Strict
 from hil.diagnosis.cause import Cause
+from hil.model import Model
+from hil.model.graph import Operator
 from hil.protocol.placement import Placement
 from hil.text import count
 
@@ -23,6 +25,12 @@ class Limits(Strict):
     min_nodes: NonNegativeInt | None = None
     min_share: Annotated[float, Field(ge=0, le=1)] | None = None
     max_partitions: NonNegativeInt | None = None
+
+    @model_validator(mode="after")
+    def _one_count(self) -> "Limits":
+        if self.nodes is not None and self.nodes < (self.min_nodes or 0):
+            raise ValueError("'nodes' is less than 'min_nodes', so this can never pass. Keep one of them.")
+        return self
 
 
 @dataclass(frozen=True)
@@ -56,7 +64,7 @@ def judge(expectation: Expectation, seen: Observation) -> Verdict:
     on_cpu = list(_cpu_nodes(graphs, seen))
     causes = [
         *_undone(seen),
-        *(cause for name in taken for cause in _broken_limits(name, taken[name], _limits(name, expectation, seen))),
+        *(cause for name in taken for cause in _broken_limits(name, taken[name], expectation, seen)),
         *_forbidden_ops(on_cpu, expectation.cpu_ops),
     ]
     details = [f"{name}: {part.description}" for name, part in taken.items()]
@@ -85,19 +93,22 @@ def _taken(name: str, graphs: tuple[Placement, ...], seen: Observation) -> _Take
     partitions = sum(part.partitions for _, part in parts)
     total = sum(graph.total_nodes for graph in graphs)
     description = f"{len(ops)} of {count(total, 'node')} in {count(partitions, 'partition')}"
-    if seen.source is seen.model:
+    source_ops = [op.name for op in _reachable_ops(seen.source, seen)]
+    made = {op.name for op in _reachable_ops(seen.model, seen) if op.custom} - set(source_ops)
+    if not made:  # the source itself, or a variant of it such as a quantised one
         share = len(ops) / total if total else 0.0
         return _Taken(len(ops), partitions, share, f"{description} ({share:.0%})")
-    source = seen.source
-    reachable = source.reachable(source.entry(seen.job.signature).subgraph)
-    source_ops = [op.name for index in reachable for op in source.subgraphs[index].operators]
     # A node that the compiler made stands for all the source ops that are no longer in the file.
-    compiled = any(op.custom and op.name not in source_ops for op in ops)
-    if compiled:
+    if any(op.name in made for op in ops):
         share = max(0.0, 1 - (total - len(ops)) / max(1, len(source_ops)))
     else:
         share = len(ops) / max(1, total, len(source_ops))
     return _Taken(len(ops), partitions, share, f"{description} ({share:.0%} of {len(source_ops)} source ops)")
+
+
+def _reachable_ops(model: Model, seen: Observation) -> Iterator[Operator]:
+    for index in model.reachable(model.entry(seen.job.signature).subgraph):
+        yield from model.subgraphs[index].operators
 
 
 def _cpu_nodes(graphs: tuple[Placement, ...], seen: Observation) -> Iterator[_Node]:
@@ -118,8 +129,8 @@ def _undone(seen: Observation) -> Iterator[Cause]:
             yield Cause("delegate-rollback", f"{outcome.name} was undone when a later delegate failed", remedy)
 
 
-def _broken_limits(name: str, taken: _Taken, limits: Limits) -> Iterator[Cause]:
-    problems = []
+def _broken_limits(name: str, taken: _Taken, expectation: Expectation, seen: Observation) -> Iterator[Cause]:
+    limits, problems = _limits(name, expectation, seen), []
     if limits.nodes is not None and taken.nodes != limits.nodes:
         problems.append(f"exactly {count(limits.nodes, 'node')}")
     if limits.min_nodes is not None and taken.nodes < limits.min_nodes:
@@ -137,6 +148,11 @@ def _broken_limits(name: str, taken: _Taken, limits: Limits) -> Iterator[Cause]:
         yield Cause("nothing-delegated", f"{name} took no node; {wanted}", remedy)
     else:
         remedy = "Compare the ops on the CPU with those that the delegate supports, or update the expectation."
+        if limits.min_share and seen.source is seen.model and seen.model.converter:
+            remedy = (
+                "With no source model, a compiled node counts as one op. Make the case's `model` the file from before "
+                "compilation, with the compiled one under its target."
+            )
         yield Cause("cpu-fallback", f"{name} took {taken.description}; {wanted}", remedy)
 
 

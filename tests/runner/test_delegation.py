@@ -88,3 +88,14 @@ def test_what_was_not_collected_does_not_pass():
 def test_every_unresolved_op_is_named():
     seen = replace(observed(), evidence=Evidence(unresolved_ops=("FlexErf", "NeutronGraph")))
     assert ops_resolved.judge(None, seen).summary == "2 unresolved ops: FlexErf, NeutronGraph"
+
+
+def test_a_variant_with_fewer_ops_than_its_source_can_be_wholly_delegated():
+    seen = observed("classifier_twin_float", "classifier_float16", vx=range(9))
+    assert delegation.judge(Expectation(), seen).figures["share"] == 1
+
+
+def test_a_low_share_of_a_compiled_model_without_its_source_asks_for_the_source():
+    seen = observed("classifier_neutron", neutron=[0])
+    verdict = delegation.judge(Expectation({"neutron": Limits(min_share=0.75)}), seen)
+    assert "With no source model" in verdict.causes[0].remedy
