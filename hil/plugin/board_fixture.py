@@ -43,6 +43,8 @@ def assign_slots(items: Sequence[pytest.Item], selection: Selection) -> list[Sub
     for item in items:
         if SLOT_FIXTURE in getattr(item, "fixturenames", ()) and (slot := _slot(item, selection)):
             item.stash[SLOT] = slot
+            # Of a test with several SoC markers, each run keeps its own, so that `-m "not imx95"` leaves the others.
+            item.own_markers[:] = [mark for mark in item.own_markers if mark.name not in selection.inventory.socs]
             for soc in selection.inventory.lineage(slot.soc):
                 item.add_marker(soc)
             if not item.get_closest_marker("skip"):
@@ -51,7 +53,7 @@ def assign_slots(items: Sequence[pytest.Item], selection: Selection) -> list[Sub
 
 
 def for_other_socs(items: Sequence[pytest.Item], selection: Selection) -> list[pytest.Item]:
-    """All runs of a test share its markers, so `-m imx95` alone would keep its run on an imx8mp."""
+    """All runs share the markers of a class or module, so `-m imx95` alone would keep its run on an imx8mp."""
     lineage = selection.inventory.lineage
     return [
         item
@@ -63,7 +65,7 @@ def for_other_socs(items: Sequence[pytest.Item], selection: Selection) -> list[p
 
 
 def note_phase(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
-    if call.when != "teardown":
+    if call.when == "call" or (call.when == "setup" and call.excinfo):
         item.stash[_ENDED_WITH] = call.excinfo and call.excinfo.value
 
 
@@ -80,7 +82,9 @@ def lease(item: pytest.Item, harness: "Harness") -> Iterator[LeasedBoard]:
             raise
         board = LeasedBoard(session, subject, lambda result: harness.reporting.publish(item, result), item.config)
         yield board
-        error = item.stash.get(_ENDED_WITH, None)
+        if _ENDED_WITH not in item.stash:  # it never ran, as under --setup-only, or it was interrupted
+            return
+        error = item.stash[_ENDED_WITH]
         if verdict := _own_verdict(error, board.checked):
             harness.reporting.publish(item, board.result(verdict, started))
         if isinstance(error, LabFault):

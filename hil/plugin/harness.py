@@ -16,6 +16,7 @@ from hil.lab.lab import Lab
 from hil.lab.profiles import built_in
 from hil.plugin import board_fixture, distribution, reporting
 from hil.plugin.items import CheckItem, SuiteFile
+from hil.plugin.outcomes import shorten_repeats
 from hil.plugin.selection import Selection
 from hil.plugin.slots import Slot, leave_out_unserved
 from hil.runner.attempts import attempt
@@ -85,7 +86,11 @@ class Harness:
         if self._refusal:
             raise self._refusal
         self.reporting.plan(board_fixture.assign_slots(items, self.selection))
+        collected = list(items)
         yield
+        if not items:
+            markers = {mark.name for item in collected for mark in item.iter_markers()}
+            self.selection.refuse_misspelt(self._config.option.markexpr, markers)
         unwanted = board_fixture.for_other_socs(items, self.selection)
         self._deselect(items, unwanted)
         unserved, self._left_out = leave_out_unserved(items, self.selection)
@@ -124,7 +129,11 @@ class Harness:
     def pytest_testnodedown(self, node: Any) -> None:
         self._left_out = getattr(node, "workeroutput", {}).get(_LEFT_OUT) or self._left_out
 
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:
+        for kind in ("error", "failed"):
+            shorten_repeats(terminalreporter.stats.get(kind, ()))
+        yield
         if self._left_out:
             terminalreporter.write_line(self._left_out, yellow=True)
 

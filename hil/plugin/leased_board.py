@@ -1,6 +1,7 @@
 """What a Python test gets as `board`."""
 
 import os
+import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ import pytest
 from numpy.typing import NDArray
 
 from hil.checks.verdict import Verdict
+from hil.errors import UsageError
 from hil.inputs import InputsConfig, samples_from_arrays
 from hil.inputs.arrays import to_array
 from hil.lab.board import Board
@@ -72,6 +74,8 @@ class LeasedBoard:
     ) -> Run:
         """Run a model once. Unless `check` is false, a run that fails, crashes or hangs fails the test."""
         __tracebackhide__ = True
+        if "expect" in keys:
+            raise UsageError("board.run asserts nothing of 'expect'. Call board.check.")
         inputs = {"random": 1} if inputs is None else inputs
         _, prepared = self._case(model, inputs, {"delegates": delegates, "threads": threads, **keys})
         evidence = self._session.run(prepared.base_job)
@@ -105,12 +109,13 @@ class LeasedBoard:
         gravity = ("lab-fault", "fail", "inconclusive", "pass")
         raise_unless_passed(min(results, key=lambda result: gravity.index(result.verdict.outcome)), self._strict)
 
-    def shell(self, command: str, timeout_s: float = 60) -> ShellResult:
-        """Gives `returncode`, `stdout` and `stderr`."""
-        return self._session.shell(command, timeout_s)
+    def shell(self, command: str | Sequence[AnyPath], timeout_s: float = 60) -> ShellResult:
+        """Gives `returncode`, `stdout` and `stderr`. The words of a list are quoted."""
+        line = command if isinstance(command, str) else shlex.join(map(str, command))
+        return self._session.shell(line, timeout_s)
 
-    def put(self, local: AnyPath, remote: str) -> None:
-        self._session.put(Path(local), remote)
+    def put(self, local: AnyPath, remote: AnyPath) -> None:
+        self._session.put(Path(local), os.fspath(remote))
 
     @property
     def checked(self) -> bool:

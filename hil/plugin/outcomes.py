@@ -1,7 +1,10 @@
 """Verdicts as pytest's outcomes."""
 
+from collections.abc import Iterable
+
 import pytest
 
+from hil.checks.registry import CHECKS
 from hil.config.secrets import redact
 from hil.errors import LabFault
 from hil.runner.message import explain_result
@@ -27,3 +30,15 @@ def raise_unless_passed(result: Result, strict: bool) -> None:
     if strict:
         raise CheckFailed(f"INCONCLUSIVE, which --hil-strict does not allow. {explain_result(result)}")
     pytest.skip(printable(redact(f"INCONCLUSIVE: {verdict.summary}")))
+
+
+def shorten_repeats(reports: Iterable[pytest.TestReport]) -> None:
+    """A job that fails does so for each of its checks. The terminal needs the explanation and the log only once."""
+    first_with: dict[str, str] = {}
+    for report in reports:
+        text = report.longrepr if isinstance(report.longrepr, str) else ""
+        check = text.partition(" ")[0].rstrip(":")
+        if check in CHECKS and "\n" in text:
+            first = first_with.setdefault(text.removeprefix(check), report.nodeid)
+            if first != report.nodeid:
+                report.longrepr = f"{text.splitlines()[0]}\nThe rest is as for {first.rpartition('::')[2]}, above."

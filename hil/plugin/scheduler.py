@@ -77,7 +77,10 @@ class BoardScheduler:
         if any(collection != self._items for collection in self._collections.values()):
             self._report_mismatch("The workers collected different tests. Did a suite or the inventory change?")
             self._queues.clear()
+        # Every worker gets a group before any gets two, and the one with the longest is the last to get another.
         for node in self._collections:
+            self._feed(node, items=1)
+        for node in reversed(self._collections):
             self._feed(node)
 
     def has_verdict(self, nodeid: str) -> None:
@@ -122,8 +125,8 @@ class BoardScheduler:
     def _seconds(self, group: list[int]) -> float:
         return sum(self._work[index].seconds for index in group)
 
-    def _feed(self, node: Node) -> None:
-        while len(self._sent[node]) < 2 and not node.shutting_down:
+    def _feed(self, node: Node, items: int = 2) -> None:
+        while len(self._sent[node]) < items and not node.shutting_down:
             queue = self._queue_for(node)
             if queue is None:
                 node.shutdown()

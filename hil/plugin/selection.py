@@ -1,12 +1,14 @@
 """Which boards this run may use, and which SoCs it asks for."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import NoReturn
 
 import pytest
 
+from hil.checks.registry import CHECKS
 from hil.config import soc_name
 from hil.errors import UsageError
 from hil.lab.board import Board
@@ -39,6 +41,13 @@ class Selection:
         lab = Lab(self.inventory)
         wanted = [board for board in self.boards if not self.asked or self.asked & set(board.socs)]
         return max(1, sum(map(lab.usable, wanted)))
+
+    def refuse_misspelt(self, expression: str, markers: Collection[str]) -> None:
+        """For a `-m` that has selected nothing. `markers` are those that some test has."""
+        ours = (*self.inventory.socs, *CHECKS)
+        for name in set(wanted_markers(expression)) - {*ours, *markers}:
+            if get_close_matches(name, ours):
+                refuse(f"-m: no test is marked '{name}'. {did_you_mean(name, ours)}")
 
     def no_board(self, soc: str, tags: Sequence[str] = ()) -> str:
         needed = f"{soc} board" + (f" tagged {', '.join(tags)}" if tags else "")

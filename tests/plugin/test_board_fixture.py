@@ -37,6 +37,10 @@ def test_check_that_fails(board):
 def test_typo(board):
     board.check(SOURCE, expect={{"paritty": {{}}}})
 
+@pytest.mark.imx95
+def test_expect_of_a_run(board):
+    board.run(SOURCE, expect={{"cpu_ops": []}})
+
 @pytest.mark.host
 @pytest.mark.imx95
 @pytest.mark.imx8mp
@@ -44,6 +48,7 @@ def test_shell(board, tmp_path):
     (tmp_path / "sent").write_text(board.name)
     board.put(tmp_path / "sent", str(tmp_path / "got"))
     assert board.shell(f"cat '{{tmp_path}}/got'; exit 3")[:2] == (3, board.name)
+    assert board.shell(["echo", "a;  $b"]).stdout.strip() == "a;  $b"
 
 @pytest.mark.host
 def test_own_assertion(board):
@@ -74,6 +79,7 @@ def test_outcomes(run):
         "test_check": "passed",
         "test_check_that_fails": "failed",
         "test_typo": "failed",
+        "test_expect_of_a_run": "failed",
         "test_shell[host]": "passed",
         "test_shell[imx95]": "passed",
         "test_own_assertion": "failed",
@@ -97,3 +103,15 @@ def test_they_reach_the_run_record(lab, run):
 
 def test_a_marker_selects_only_its_own_socs_run(lab):
     assert lab.pytest("-m", "imx95", "-k", "shell").outcomes == {"test_shell[imx95]": "passed"}
+    assert "test_shell[host]" in lab.pytest("-m", "not imx95", "--collect-only", "-q").output
+
+
+def test_a_misspelt_marker_is_an_error(lab):
+    run = lab.pytest("-m", "imx59")
+    assert run.status == 4, run
+    assert "no test is marked 'imx59'. Did you mean 'imx95'?" in run.output
+
+
+def test_a_test_that_was_only_set_up_is_not_on_record_as_passed(lab):
+    assert lab.pytest("--setup-only", "-k", "own_assertion", "--hil-reports", "set-up").status == 0
+    assert not list(lab.folder.glob("set-up/*/results*"))

@@ -115,3 +115,9 @@ def test_workers_that_disagree_are_reported():
     run = Run(case("one", ("a",)), workers=1)
     run.add_worker(names=["another"])
     assert "collected different tests" in run.mismatches[0]
+
+
+def test_tests_of_one_item_each_are_spread_over_the_boards():
+    for seconds, end in (([5, 5], 5), ([4, 3, 2, 1], 5)):
+        work = [Work(str(index), ("a", "b"), True, each) for index, each in enumerate(seconds)]
+        assert Run(work, workers=2).finish().now == end
