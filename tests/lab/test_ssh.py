@@ -188,7 +188,7 @@ def test_the_users_own_hashed_known_hosts_is_believed_and_not_written(sshd):
 
 
 @pytest.mark.parametrize("listens", [False, True])
-def test_an_unreachable_board_is_one_message(tmp_path, capfd, listens):
+def test_an_unreachable_board_is_one_message(tmp_path, capfd, caplog, listens):
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
         if listens:
@@ -197,7 +197,7 @@ def test_an_unreachable_board_is_one_message(tmp_path, capfd, listens):
         message = r"^board 'a': cannot reach root@127.0.0.1:\d+ .*Check its address.*quarantined"
         with pytest.raises(LabFault, match=message), open_session(tmp_path, **keys):
             pass
-    assert capfd.readouterr().err == ""
+    assert capfd.readouterr().err == caplog.text == ""
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,7 @@ _BROKEN = (OSError, EOFError, paramiko.SSHException)
 _ERRORS_KEPT = 8192
 # paramiko logs a traceback for each broken connection, of which the fault's message says all that matters.
 _LOG = logging.getLogger("hil.ssh")
-_LOG.addHandler(logging.NullHandler())
-_LOG.propagate = False
+_LOG.setLevel(logging.CRITICAL)  # pytest captures even a logger that does not propagate
 
 
 class SshTransport:
@@ -164,4 +163,8 @@ class _Socket(socket.socket):
 
 
 def _reason(error: BaseException) -> str:
-    return (getattr(error, "strerror", None) or str(error) or "the connection was closed").rstrip(".")
+    reason = getattr(error, "strerror", None) or str(error) or "the connection was closed"
+    # These are paramiko's words for a port that is open and silent, or closed again at once.
+    if reason.startswith(("No existing session", "Error reading SSH protocol banner")):
+        return "the port is open, but no SSH server answered"
+    return reason.rstrip(".")

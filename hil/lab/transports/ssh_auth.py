@@ -83,5 +83,5 @@ class Login:
             with suppress(Exception):  # paramiko passes on whatever the parser of each format raises
                 return paramiko.PKey.from_path(path, secret)  # type: ignore[arg-type]  # it does want bytes
         self._has_locked_key = True
-        self._tried.append(f"not {path}, which is no private key or needs ssh.passphrase or ssh-agent")
+        self._tried.append(f"to read {path}, which is no private key or needs ssh.passphrase or ssh-agent")
         return None
