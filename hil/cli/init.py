@@ -47,6 +47,10 @@ def command(
     _add_suite(plan, suite, model, parsed, list(dict.fromkeys(socs)), compiled)
     if soc == "imx95" and not for_neutron:
         plan.notes.append(f"Neutron takes nothing of an unconverted model: name the converted one in {suite}.")
+    if compiled and set(socs) == {HOST}:
+        plan.notes.append(f"{compiled} is not in the suite: it needs a board with an NPU. Name one with --ssh.")
+    if not soc and for_neutron and not _has_board("imx95"):
+        plan.notes.append("The imx95 target has no board yet. Run this again with --ssh USER@HOST to add one.")
     _write(plan.files)
     data = {"suite": str(suite), "written": list(map(str, plan.files)), "soc": soc, "notes": plan.notes}
     lines = [*(f"wrote {file}" for file in plan.files), *plan.notes, "Next: pytest"]

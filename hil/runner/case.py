@@ -55,10 +55,11 @@ class CaseRun:
         return sorted(boards, key=lambda board: board.name != last)
 
     def _result(self, subject: Subject, boards: list[Board]) -> Result:
-        if blocked := self._blocked(boards):
-            prepared = self._prepared[boards[0].name]
-            verdict = Verdict("fail", f"not sent to a board: {blocked[0].message}", blocked)
-            return Result(subject, verdict, source_model=prepared.source_file, job=prepared.base_job)
+        for board in boards:  # each may have a compiled file of its own
+            prepared = self._prepared[board.name]
+            if blocked := _blocked(prepared, board):
+                verdict = Verdict("fail", f"not sent to a board: {blocked[0].message}", blocked)
+                return Result(subject, verdict, source_model=prepared.source_file, job=prepared.base_job)
         attempts = self._attempts(subject, boards)
         known: dict[str, Any] = {"board": attempts.board, "lab_faults": attempts.faults}
         if ran := attempts.value:
@@ -73,12 +74,6 @@ class CaseRun:
         return Result(
             subject, verdict, source_model=ran.prepared.source_file, job=ran.job, evidence=ran.evidence, **known
         )
-
-    def _blocked(self, boards: list[Board]) -> tuple[Cause, ...]:
-        """Microcode for another NPU can wedge this one. Whatever else the file shows, the run shows too."""
-        prepared = self._prepared[boards[0].name]
-        found = blockers(prepared.model, boards[0].socs, prepared.delegates, None)
-        return tuple(cause for cause in found if cause.code == "wrong-target")
 
     def _attempts(self, subject: Subject, boards: list[Board]) -> Attempts[Ran]:
         shared = self._shared
@@ -98,6 +93,12 @@ class CaseRun:
         return Ran(
             prepared, job, evidence, session.run(prepared.source_job) if wanted and evidence.status == "ok" else None
         )
+
+
+def _blocked(prepared: Prepared, board: Board) -> tuple[Cause, ...]:
+    """Microcode for another NPU can wedge this one. Whatever else the file shows, the run shows too."""
+    found = blockers(prepared.model, board.socs, prepared.delegates, None)
+    return tuple(cause for cause in found if cause.code == "wrong-target")
 
 
 def lab_fault(faults: tuple[str, ...]) -> Verdict:

@@ -6,6 +6,7 @@ from hil.checks.observation import Observation
 from hil.checks.registry import CHECKS
 from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
+from hil.diagnosis.custom_ops import IN_XNNPACK
 from hil.diagnosis.diagnose import diagnose, fatal_warnings
 from hil.errors import UsageError
 from hil.inputs.golden import load_golden
@@ -86,6 +87,8 @@ def _reference(ran: Ran) -> tuple[Outputs, ...] | Verdict:
         "Make the case's `model` the file from before compilation, with the compiled one under its target. Or choose "
         "another reference: host-xnnpack, board-cpu or {files: GLOB}. A custom op needs its `host_library`."
     )
+    if evidence.unresolved_ops and set(evidence.unresolved_ops) <= set(IN_XNNPACK):
+        remedy = "Only XNNPACK has kernels for these ops. Write `parity: {reference: host-xnnpack}`."
     return Verdict(
         "fail", summary, (Cause("reference-failed", summary, remedy, tuple(evidence.error.splitlines()[:5])),)
     )

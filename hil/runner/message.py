@@ -36,8 +36,10 @@ def explain_result(result: Result) -> str:
 
 
 def log_lines(title: str, log: str | None) -> list[str]:
-    lines = [line for line in (log or "").splitlines() if line.strip()]
+    written = [line for line in (log or "").splitlines() if line.strip()]
+    # Of a line that repeats, as at each reload of a delegate, keep the last.
+    lines = list(dict.fromkeys(reversed(written)))[::-1] if len(written) > _LOG_LINES else written
     if not lines:
         return []
-    heading = f"{title}, last {_LOG_LINES} of {len(lines)} lines:" if len(lines) > _LOG_LINES else f"{title}:"
+    heading = f"{title}, the end of {len(written)} lines without repeats:" if len(written) > _LOG_LINES else f"{title}:"
     return ["", heading, *(f"  {line:.{_LINE_WIDTH}}" for line in lines[-_LOG_LINES:])]

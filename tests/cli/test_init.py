@@ -31,6 +31,14 @@ def test_what_the_user_wrote_is_never_overwritten(project):
     assert "desk" in (project.folder / "boards/host.yaml").read_text()
 
 
+@pytest.mark.parametrize(
+    ("compiled", "note"),
+    [("classifier_neutron", "The imx95 target has no board yet"), ("classifier_twin_float", "is not in the suite")],
+)
+def test_a_compiled_model_that_cannot_run_yet_is_pointed_out(project, compiled, note):
+    assert note in project.hil("init", model_path("classifier_int8"), "--compiled", model_path(compiled)).stdout
+
+
 def test_a_bad_model_writes_nothing(project):
     assert project.hil("init", "pytest.ini").returncode == 2
     assert [path.name for path in project.folder.iterdir()] == ["pytest.ini"]
