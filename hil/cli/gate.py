@@ -30,9 +30,15 @@ def command(
         "simulated": release.simulated,
         "blockers": [asdict(blocker) for blocker in gate.blockers],
         "known_failures": [{"name": r.subject.name, "reason": r.known_failure, "until": r.known_until} for r in known],
+        "skipped": [{"name": subject.name, "reason": reason} for subject, reason in gate.waived],
+        "baselines": release.baselines,
     }
     lines = [f"Release {release.label}: {count(len(release.kept), 'result')} from {', '.join(run_ids)}"]
-    lines += table([*_blocker_rows(gate), *(("known", r.subject.name, "", r.known_failure) for r in known)])
+    excused = [("known", result.subject.name, "", result.known_failure) for result in known]
+    excused += [("skipped", subject.name, "", reason) for subject, reason in gate.waived]
+    lines += table([*_blocker_rows(gate), *excused])
+    if not release.baselines:
+        lines.append("Nothing was compared with a baseline, so a regression within the limits would not show.")
     lines.append(f"Gate {data['status']}: {gate.summary}.")
     finish(_status(gate), as_json=as_json, data=data, lines=lines)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import allure_commons
 import pytest
-from allure_commons.model2 import TestResult
+from allure_commons.model2 import ExecutableItem, TestResult, TestResultContainer
 from allure_pytest.listener import AllureListener
 
 from hil.config.secrets import redact
@@ -44,13 +44,28 @@ class AllureBridge:
     @allure_commons.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
     def report_result(self, result: TestResult) -> None:
         """Runs before the result is written."""
-        if details := result.statusDetails:
-            details.message, details.trace = redact(details.message or ""), redact(details.trace or "")
+        _mask(result)
         entries, self._entries = self._entries, []
         if entries:
             self._describer.describe(result, entries)
+
+    @allure_commons.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
+    def report_container(self, container: TestResultContainer) -> None:
+        for fixture in (*container.befores, *container.afters):
+            _mask(fixture)
 
     def _note(self, facts: dict[str, str]) -> None:
         # Appended, since every worker writes here and the file may be the user's own.
         with (self._folder / ENVIRONMENT).open("a") as file:
             file.write(properties(facts.items()))
+
+
+def _mask(part: ExecutableItem) -> None:
+    """What allure-pytest gathered by itself from a test, a step or a fixture."""
+    part.name = part.name and redact(part.name)
+    if details := part.statusDetails:
+        details.message, details.trace = redact(details.message or ""), redact(details.trace or "")
+    for parameter in part.parameters:
+        parameter.value = parameter.value and redact(str(parameter.value))
+    for step in part.steps:
+        _mask(step)

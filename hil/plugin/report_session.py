@@ -1,6 +1,5 @@
 """Takes each result to the baseline, the run record, Allure, JUnit and the terminal."""
 
-import os
 import time
 import uuid
 from collections.abc import Generator, Iterable, Iterator
@@ -11,20 +10,22 @@ from typing import Any
 
 import pytest
 
-from hil import __version__
-from hil.checks.verdict import Verdict
+from hil.checks.verdict import Outcome, Verdict
+from hil.config.secrets import redact
 from hil.diagnosis.cause import Cause
 from hil.errors import LabFault, UsageError
 from hil.plugin.report_allure import AllureBridge
+from hil.plugin.report_header import Collection
 from hil.plugin.report_terminal import Terminal, carry
 from hil.plugin.slots import SLOT
 from hil.report.allure_results import FOLDER
 from hil.report.baselines import Baselines
-from hil.report.entry import DEFAULT_LABEL, Entry, Header, hardware
+from hil.report.entry import DEFAULT_LABEL, Entry, hardware
 from hil.report.nodes import off_accelerator
 from hil.report.recorder import HEADER, Recorder, mark_finished
 from hil.report.redaction import redacted
 from hil.report.rows import digest
+from hil.report.staleness import model_files
 from hil.runner.result import Result, Subject
 from hil.text import printable
 
@@ -42,21 +43,23 @@ class Reporting:
         self._label = config.option.hil_label or DEFAULT_LABEL
         self.folder = self._place("hil_reports", "reports") / self._id
         self._baselines = self._open_baselines()
-        self._plan: dict[Subject, None] = {}
-        self._collection_errors: list[str] = []
+        self._collection = Collection(config)
         self._outputs: tuple[Recorder, AllureBridge] | None = None
         self._entries: list[Entry] = []  # of the item that is running
+        config.pluginmanager.register(self._collection, "hil-collection")
+        config.pluginmanager.register(_Masking(), "hil-masking")
         if not self._is_worker:
             config.pluginmanager.register(Terminal(config, self.folder), "hil-terminal")
 
     def plan(self, subjects: Iterable[Subject]) -> None:
         """Note what the suites ask for, left-out and deselected included, so that the gate can miss it."""
-        self._plan.update(dict.fromkeys(subjects))
+        self._collection.plan.update(dict.fromkeys(subjects))
 
     def publish(self, item: pytest.Item, result: Result) -> Result:
         """Give the result back as the baseline leaves it. It is recorded when its item ends."""
         job, placement = result.job, result.evidence and result.evidence.placement
         entry = Entry(item.nodeid, result, off_accelerator(job, placement) if job and placement else None)
+        entry = replace(entry, models=model_files(result, self._config.rootpath))
         entry = self._against_baseline(replace(entry, met_expectation=result.verdict.outcome == "pass"))
         self._entries.append(replace(entry, result=redacted(entry.result)))
         item.user_properties += _junit_properties(self._entries[-1], self._label)
@@ -66,14 +69,10 @@ class Reporting:
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput[_RUN_ID] = self._id
 
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
-            self._collection_errors.append(report.nodeid)
-
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         # Opened before the first result, so that a run killed early cannot leave an older one as the latest.
-        if not self._config.option.collectonly and any(SLOT in item.stash for item in session.items):
+        if not self._rehearsing and any(SLOT in item.stash for item in session.items):
             with _stopping_if_unwritable():
                 self._open()
         return (yield)
@@ -86,10 +85,10 @@ class Reporting:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if call.excinfo and report.failed and self._entries and all(e.state == "pass" for e in self._entries):
+        if call.excinfo and self._entries and all(entry.state == "pass" for entry in self._entries):
             self._publish_own_failure(item, call.excinfo)
         # Not before: a Python test that is killed halfway must not be on record with the checks that it had passed.
-        if call.when == "teardown" and self._entries:
+        if call.when == "teardown" and self._entries and not self._rehearsing:
             with _stopping_if_unwritable():
                 recorder, allure = self._open()
                 recorder.append(self._entries)
@@ -104,11 +103,17 @@ class Reporting:
         if not self._is_worker and exitstatus not in _CUT_SHORT and (self.folder / HEADER).exists():
             mark_finished(self.folder, time.time())
 
+    @property
+    def _rehearsing(self) -> bool:
+        """Under --setup-only and --setup-plan, fixtures run and tests do not."""
+        return bool(self._config.option.collectonly or self._config.getoption("setuponly", False))
+
     def _publish_own_failure(self, item: pytest.Item, error: pytest.ExceptionInfo[BaseException]) -> None:
-        """A Python test failed after its checks had passed, so the record must not be all green."""
+        """A Python test failed, xfailed or was skipped after its checks had passed: the record must show it."""
         if not isinstance(error.value, LabFault):  # which the `board` fixture publishes
             first = self._entries[0].result
-            verdict = Verdict("fail", f"{error.typename}: {error.value}".partition("\n")[0])
+            outcome: Outcome = "inconclusive" if error.errisinstance(pytest.skip.Exception) else "fail"
+            verdict = Verdict(outcome, f"{error.typename}: {error.value}".partition("\n")[0])
             self.publish(item, Result(replace(first.subject, check="test"), verdict, time.time(), board=first.board))
 
     def _against_baseline(self, entry: Entry) -> Entry:
@@ -121,7 +126,8 @@ class Reporting:
 
     def _open(self) -> tuple[Recorder, AllureBridge]:
         if self._outputs is None:
-            recorder = Recorder(self.folder, self._header())
+            header = self._collection.header(self._id, self._label, self._started, self._baselines.folder.parent)
+            recorder = Recorder(self.folder, header)
             self._outputs = recorder, AllureBridge(self._config, self.folder / FOLDER, self._id, self._label)
         return self._outputs
 
@@ -139,23 +145,19 @@ class Reporting:
         given: Path | None = self._config.getoption(option)
         return self._config.invocation_params.dir / given if given else self._config.rootpath / default
 
-    def _header(self) -> Header:
-        config = self._config
-        alluredir = config.getoption("allure_report_dir", None)
-        beside_the_suites = sorted({os.path.dirname(subject.suite) or "." for subject in self._plan})
-        return Header(
-            self._id,
-            self._label,
-            self._started,
-            hil=__version__,
-            root=str(config.rootpath),
-            suite_paths=tuple(config.getini("testpaths") or (["."] if config.inipath else beside_the_suites)),
-            baselines=os.path.relpath(self._baselines.folder.parent, config.rootpath),
-            each_board=bool(config.getoption("hil_each_board", False)),
-            alluredir=alluredir and str(config.invocation_params.dir / alluredir),
-            plan=tuple(self._plan),
-            collection_errors=tuple(self._collection_errors),
-        )
+
+class _Masking:
+    """Takes secrets out of what a test printed or raised, before the terminal, JUnit or Allure is shown it."""
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        report.sections = [(title, redact(text)) for title, text in report.sections]
+        if isinstance(report.longrepr, tuple):
+            report.longrepr = (*report.longrepr[:2], redact(report.longrepr[2]))
+        elif report.longrepr and (masked := redact(text := report.longreprtext)) != text:
+            report.longrepr = masked
+        return report
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from hil.report.changes import setup
 from hil.report.describe import explanation, logs, placement_lines
 from hil.report.entry import WORST_FIRST, Entry, board_title, hardware
 from hil.report.pictures import pictures
+from hil.runner.result import Subject
 from hil.text import printable
 
 FOLDER = "allure-results"
@@ -27,6 +28,7 @@ CATEGORIES = [
     {"name": "Lab faults", "matchedStatuses": ["broken"], "messageRegex": r"^Lab fault: [\s\S]*"},
     {"name": "Regressions", "matchedStatuses": ["failed"], "messageRegex": r"^Regression: [\s\S]*"},
     {"name": "Model, delegate or BSP faults", "matchedStatuses": ["failed"]},
+    {"name": "Never ran", "matchedStatuses": ["unknown"], "messageRegex": r"^Never ran: [\s\S]*"},
     {"name": "Known failures", "matchedStatuses": ["skipped"], "messageRegex": r"^Known failure: [\s\S]*"},
     {"name": "Inconclusive timings", "matchedStatuses": ["skipped"], "messageRegex": r"^Inconclusive: [\s\S]*"},
 ]
@@ -79,7 +81,7 @@ class Describer:
         test.labels.append(Label(ITEM_LABEL, item_key(self._run_id, entry)))
         test.name = printable(test.name) + suffix
         # History follows the item, whichever board answers and whatever the release is called.
-        test.testCaseId = test.historyId = hashlib.sha256(printable(entry.item).encode()).hexdigest()[:32]
+        test.testCaseId = test.historyId = _history_id(entry.item)
         shown = {"board": board_title(board)}
         if entry.result.job:
             shown["model"] = f"{entry.result.job.model.name} {entry.result.job.model.sha256[:12]}"
@@ -110,6 +112,20 @@ class Describer:
                 file.write(body)
             self._written[digest] = path
         return Attachment(title, source, media_type)
+
+
+def never_ran(subject: Subject) -> TestResult:
+    """Or a release that lacks a whole job would be all green in Allure."""
+    item = f"{subject.suite}::{subject.name}"
+    test = TestResult(name=printable(subject.name), uuid=str(uuid.uuid4()), fullName=printable(item), status="unknown")
+    test.testCaseId = test.historyId = _history_id(item)
+    test.statusDetails = StatusDetails(message=printable(f"Never ran: {subject.suite} asks for it"))
+    test.labels = [Label("parentSuite", printable(subject.soc)), Label("suite", printable(subject.case))]
+    return test
+
+
+def _history_id(item: str) -> str:
+    return hashlib.sha256(printable(item).encode()).hexdigest()[:32]
 
 
 def as_json(test: TestResult) -> str:

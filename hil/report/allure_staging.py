@@ -4,21 +4,24 @@ import json
 import shutil
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from allure_commons.model2 import TestResult
 
-from hil.report.allure_results import FOLDER, ITEM_LABEL, Describer, as_json, item_key
+from hil.report.allure_results import FOLDER, ITEM_LABEL, Describer, as_json, item_key, never_ran
 from hil.report.entry import Entry, Run
 from hil.report.release import Release
 from hil.report.runs import restored
+from hil.runner.result import Subject
 
 
-def stage(release: Release, folder: Path) -> None:
+def stage(release: Release, folder: Path, missing: Sequence[Subject] = ()) -> None:
     folder.mkdir()
+    for subject in missing:
+        (folder / f"{uuid.uuid4()}-result.json").write_text(as_json(never_ran(subject)))
     wanted: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
     for run, entry in release.kept:
         wanted[run.header.id][item_key(run.header.id, entry)].append(entry)

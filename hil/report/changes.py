@@ -31,14 +31,21 @@ class Snapshot:
 
 def snapshot(entry: Entry) -> Snapshot:
     result = entry.result
-    fingerprint = result.board.fingerprint if result.board else None
     return Snapshot(
         result.verdict.figures,
         result.job.model.sha256 if result.job else "",
-        f"{fingerprint.machine}, {fingerprint.cores} cores" if fingerprint and fingerprint.machine else "",
+        _machine(result.board),
         entry.off_accelerator if result.subject.check == "delegation" else None,
         setup(result.board, result.evidence),
     )
+
+
+def _machine(board: BoardInfo | None) -> str:
+    """Cores tell one PC from another. A board that comes up with fewer is the same board, and has regressed."""
+    if board is None or not board.fingerprint.machine:
+        return ""
+    is_pc = board.soc == "host" or board.simulated
+    return board.fingerprint.machine + (f", {board.fingerprint.cores} cores" if is_pc else "")
 
 
 def setup(board: BoardInfo | None, evidence: Evidence | None) -> dict[str, str]:

@@ -31,6 +31,9 @@ _TRACKER = re.compile(
 _POLICY = (
     "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src data: blob: 'unsafe-inline' 'unsafe-eval'\">"
 )
+# Allure's script comes before its data. If it starts before the browser has read that far, it takes itself for a
+# report of many files, asks for those, and stays blank. With this set, it waits.
+_WAIT_FOR_DATA = "<script>window.allureReportData = {}</script>"
 
 
 class NoAllure(UsageError):
@@ -54,7 +57,7 @@ def render_dashboard(release: Release, gate: Gate, allure: str, history: Path, o
     earlier = [point for point in _points(history) if set(run_ids).isdisjoint(point.get(_RUNS_KEY, ()))]
     with tempfile.TemporaryDirectory(prefix="hil-allure-") as scratch:
         folder = Path(scratch)
-        stage(release, folder / "results")
+        stage(release, folder / "results", gate.missing)
         (folder / "results" / ENVIRONMENT).write_text(_environment(release, gate))
         _write_points(folder / "history.jsonl", earlier)
         (folder / "allurerc.json").write_text(json.dumps(_config(release)))
@@ -62,7 +65,7 @@ def render_dashboard(release: Release, gate: Gate, allure: str, history: Path, o
         index = folder / "report" / "index.html"
         if done.returncode or not index.exists():
             raise UsageError(f"Allure failed: {done.stdout.strip()[-1000:]}\nThe tested version is {ALLURE}.")
-        write_atomically(output, _without_tracker(index.read_text("utf-8")).encode())
+        write_atomically(output, _self_contained(index.read_text("utf-8")).encode())
         newest = _points(folder / "history.jsonl")[len(earlier) :]
         _write_points(history, [*earlier, *({**point, _RUNS_KEY: run_ids} for point in newest)][-_RELEASES_KEPT:])
 
@@ -90,8 +93,8 @@ def _config(release: Release) -> dict[str, Any]:
     }
 
 
-def _without_tracker(page: str) -> str:
-    return _TRACKER.sub("", page).replace("<head>", f"<head>{_POLICY}", 1)
+def _self_contained(page: str) -> str:
+    return _TRACKER.sub("", page).replace("<head>", f"<head>{_POLICY}{_WAIT_FOR_DATA}", 1)
 
 
 def _points(history: Path) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """What a run record holds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -38,6 +39,7 @@ class Entry:
     change: Change | None = None  # None without a baseline
     met_expectation: bool = False  # the check passed, whatever the baseline then said
     tensors: Any = field(default=None, repr=False)  # a failure's outputs and reference, still encoded
+    models: Mapping[str, str] = field(default_factory=dict)  # SHA-256 by path, relative to the root if under it
 
     @property
     def state(self) -> State:
@@ -65,6 +67,10 @@ class Header:
     alluredir: str | None = None  # None for the run's own folder
     plan: tuple[Subject, ...] = ()  # all that the collected suites ask for, selected or not
     collection_errors: tuple[str, ...] = ()
+    sources: Mapping[str, str] = field(default_factory=dict)  # SHA-256 of each file in the plan
+    collected: Mapping[str, str] = field(default_factory=dict)  # and of each Python file that was collected whole
+    python_files: tuple[str, ...] = ()  # this and the next are pytest's settings
+    norecursedirs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

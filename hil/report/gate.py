@@ -1,6 +1,5 @@
 """Whether a release may be signed: everything that the suites ask for passed on real hardware."""
 
-import glob
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,13 +7,15 @@ from datetime import date
 from pathlib import Path
 from typing import Literal
 
-from hil.errors import UsageError
+from hil.report.asked import asked_on_disk
 from hil.report.entry import Entry, board_title, hardware
 from hil.report.release import Release
+from hil.report.staleness import stale
 from hil.runner.result import Subject
-from hil.suite import find_suites, load_suite
 
-Reason = Literal["fail", "expired", "lab-fault", "inconclusive", "missing", "simulated", "unidentified", "incomplete"]
+Reason = Literal[
+    "fail", "expired", "lab-fault", "inconclusive", "missing", "simulated", "unidentified", "stale", "incomplete"
+]
 WORDS: dict[Reason, str] = {
     "fail": "failed",
     "expired": "expired as known failures",
@@ -23,6 +24,7 @@ WORDS: dict[Reason, str] = {
     "missing": "never ran",
     "simulated": "simulated",
     "unidentified": "from a board that did not confirm its SoC",
+    "stale": "changed since tested",
     "incomplete": "incomplete",
 }
 
@@ -39,6 +41,12 @@ class Blocker:
 class Gate:
     blockers: tuple[Blocker, ...]
     missing: tuple[Subject, ...]
+    waived: tuple[tuple[Subject, str], ...] = ()  # checks that a suite skips, and why
+
+    @property
+    def remarks(self) -> list[Blocker]:
+        """The blockers that no result's own verdict shows."""
+        return [blocker for blocker in self.blockers if blocker.reason in ("expired", "stale", "incomplete")]
 
     @property
     def summary(self) -> str:
@@ -51,12 +59,15 @@ class Gate:
 
 def judge(release: Release, suites: Sequence[Path] = (), today: date | None = None) -> Gate:
     """The suites are read again, so that one that no job collected is missed too."""
-    on_disk, unreadable = _asked_on_disk(release, suites)
-    missing = release.unanswered([*release.plan, *on_disk])
+    asked = asked_on_disk(release, suites)
+    missing = release.unanswered([*release.plan, *asked.subjects])
     blockers = [found for entry in release.entries if (found := _blocker(entry, today or date.today()))]
     blockers += [Blocker("missing", subject.name, "", f"{subject.suite} asks for it") for subject in missing]
-    blockers += [*unreadable, *_incomplete(release)]
-    return Gate(tuple(sorted(blockers, key=lambda blocker: list(WORDS).index(blocker.reason))), tuple(missing))
+    blockers += [Blocker("stale", name, "", why) for name, why in stale(release)]
+    blockers += [Blocker("incomplete", name, "", why) for name, why in asked.unknown.items()]
+    blockers += _incomplete(release)
+    blockers.sort(key=lambda blocker: list(WORDS).index(blocker.reason))
+    return Gate(tuple(blockers), tuple(missing), tuple(asked.waived))
 
 
 def _blocker(entry: Entry, today: date) -> Blocker | None:
@@ -81,28 +92,3 @@ def _incomplete(release: Release) -> Iterator[Blocker]:
             yield Blocker("incomplete", f"run {header.id}", "", "it was cut short, perhaps before some boards had run")
     if not release.kept and not release.plan:
         yield Blocker("incomplete", "the release", "", "it has no results")
-
-
-def _asked_on_disk(release: Release, given: Sequence[Path]) -> tuple[list[Subject], list[Blocker]]:
-    root = release.root
-    for path in given:
-        if not find_suites([path]):
-            raise UsageError(f"--suites: there is no suite in {path}. Name a test_*.yaml file or a folder of them.")
-    patterns = {pattern for run in release.runs for pattern in run.header.suite_paths}
-    paths = [path.absolute() for path in given] or [path for pattern in patterns for path in _expand(root, pattern)]
-    subjects, unreadable = [], []
-    found = find_suites(paths)
-    for path in found:
-        try:
-            subjects += load_suite(path).subjects(root)
-        except UsageError as error:
-            unreadable.append(Blocker("incomplete", path.name, "", str(error)))
-    if not found and patterns and any(not subject.suite.endswith(".py") for subject in release.plan):
-        remedy = "Run this in the project's checkout, or give --suites"
-        unreadable.append(Blocker("incomplete", "the suites", "", f"none is in {root} to hold the runs to. {remedy}"))
-    return subjects, unreadable
-
-
-def _expand(root: Path, pattern: str) -> list[Path]:
-    """pytest's `testpaths` may be globs."""
-    return [Path(root, found) for found in glob.glob(pattern, root_dir=root, recursive=True)]

@@ -9,8 +9,8 @@ from hil.report.release import Release
 from hil.report.rows import WORDS, Row, tally
 from hil.text import printable
 
-# Three lists of this size fit in GitHub's 65,536 characters for a comment.
-_MOST_FOR_A_LIST = 18_000
+# Four lists of this size fit in GitHub's 65,536 characters for a comment.
+_MOST_FOR_A_LIST = 15_000
 _LONGEST_TEXT = 400
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
 # Escaping does not stop a forge from linking these, or from notifying whoever they name. A zero-width space does.
@@ -26,10 +26,11 @@ def render_markdown(release: Release, gate: Gate) -> str:
         f"Gate: {gate.summary}. Checks: {tally(check.state for row in rows for check in row.checks) or 'none'}.",
         "",
     ]
-    wrong = [f"- **{b.reason}** {plain(b.name)}: {plain(b.message)}" for b in gate.blockers if b.reason == "incomplete"]
+    wrong = [f"- **{b.reason}** {plain(b.name)}: {plain(b.message)}" for b in gate.remarks]
     wrong += map(_problem, problems(release, ("fail", "lab-fault", "inconclusive")))
     known = [_problem(problem) for problem in problems(release, ("known-failure",))]
-    for title, items in (("What went wrong", wrong), ("Known failures", known)):
+    waived = [f"- {plain(subject.name)}: {plain(reason)}" for subject, reason in gate.waived]
+    for title, items in (("What went wrong", wrong), ("Known failures", known), ("Skipped by the suites", waived)):
         if items:
             lines += [f"### {title}", "", *_limited(items), ""]
     lines += ["<details><summary>Models by board</summary>", ""]
@@ -53,7 +54,7 @@ def _problem(problem: Problem) -> str:
 
 
 def _row(row: Row) -> str:
-    since = "; ".join(change.text for change in row.changes) or ("same" if row.has_baseline else "")
+    since = "; ".join(change.text for change in row.changes) or (row.unchanged if row.has_baseline else "")
     cells: Iterable[str] = row.case, row.target, row.board, WORDS[row.state], row.share, row.latency, row.parity, since
     return f"| {' | '.join(map(plain, cells))} |"
 

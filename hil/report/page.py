@@ -48,7 +48,7 @@ def render_page(release: Release, gate: Gate) -> str:
         release=release,
         gate=gate,
         tally=tally(check.state for row in rows for check in row.checks),
-        baselines=sorted({entry.change.since for entry in release.entries if entry.change}),
+        baselines=release.baselines,
         problems=[(problem, _pictures(problem) if i < _MOST_ILLUSTRATED else []) for i, problem in enumerate(found)],
         unfolded=_MOST_BEFORE_THE_MATRIX,
         known=problems(release, ("known-failure",)),

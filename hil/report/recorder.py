@@ -35,16 +35,16 @@ class Recorder:
         self._shared: tuple[object, ...] = ()
 
     def append(self, entries: Sequence[Entry]) -> None:
-        """All of one item's entries. Should the item run again, the later ones replace them."""
+        """All of one item's entries, which count only if all of them reach the disk."""
         attempt = time.time()
-        lines = (line for entry in entries for line in self._lines(entry, attempt))
+        lines = (line for entry in entries for line in self._lines(entry, attempt, len(entries)))
         self._file.write("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode())
         self._file.flush()
 
     def close(self) -> None:
         self._file.close()
 
-    def _lines(self, entry: Entry, attempt: float) -> Iterator[dict[str, Any]]:
+    def _lines(self, entry: Entry, attempt: float, of: int) -> Iterator[dict[str, Any]]:
         result = entry.result
         shared = (result.job, result.evidence and replace(result.evidence, outputs=()), entry.off_accelerator)
         if shared != self._shared:
@@ -53,7 +53,7 @@ class Recorder:
         own = encode(replace(entry, result=replace(result, job=None, evidence=None), off_accelerator=None))
         if result.verdict.outcome == "fail":
             own["tensors"] = self._keep_for_reproduction(result)
-        yield {"attempt": attempt, "entry": own}
+        yield {"attempt": attempt, "of": of, "entry": own}
 
     def _keep_for_reproduction(self, result: Result) -> Any:
         for blob in blobs_in((result.job, result.source_model)):

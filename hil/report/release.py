@@ -28,6 +28,11 @@ class Release:
         return any(entry.result.board and entry.result.board.simulated for _, entry in self.kept)
 
     @property
+    def baselines(self) -> list[str]:
+        """The labels that results were compared with."""
+        return sorted({entry.change.since for entry in self.entries if entry.change})
+
+    @property
     def plan(self) -> list[Subject]:
         return list(dict.fromkeys(subject for run in self.runs for subject in run.header.plan))
 

@@ -93,6 +93,13 @@ class Row:
     def has_baseline(self) -> bool:
         return any(check.change for check in self.checks)
 
+    @property
+    def unchanged(self) -> str:
+        """What to say of a row with a baseline and no changes. Another machine's latency, for one, is not compared."""
+        kinds = ("delegation", "parity", "latency")
+        left = [check.subject.check for check in self.checks if check.subject.check in kinds and not check.change]
+        return "same as the baseline" + (f"; {', '.join(left)} not compared" if left else "")
+
     def _figures(self, name: str) -> Mapping[str, float]:
         return next((check.figures for check in self.checks if check.subject.check == name), {})
 

@@ -1,6 +1,7 @@
 """Finds run records and reads them."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -81,17 +82,19 @@ def _header(folder: Path) -> Header:
 
 
 def _entries(folder: Path) -> tuple[Entry, ...]:
-    """An item that ran again, after its worker died, keeps the entries of its last attempt only."""
-    by_item: dict[str, tuple[float, list[Entry]]] = {}
+    """An item that ran again keeps its last attempt, unless an earlier one failed: a retry must not hide that."""
+    by_item: dict[str, list[Entry]] = {}
     attempts = [found for path in sorted(folder.glob(RESULTS)) for found in _read(path)]
-    for attempt, entry in sorted(attempts, key=lambda pair: pair[0]):
-        if entry.item not in by_item or by_item[entry.item][0] != attempt:
-            by_item[entry.item] = attempt, []
-        by_item[entry.item][1].append(entry)
-    return tuple(entry for _, entries in by_item.values() for entry in entries)
+    for _, entries in sorted(attempts, key=lambda pair: pair[0]):
+        if not any(entry.state == "fail" for entry in by_item.get(entries[0].item, ())):
+            by_item[entries[0].item] = entries
+    return tuple(entry for entries in by_item.values() for entry in entries)
 
 
-def _read(path: Path) -> Iterator[tuple[float, Entry]]:
+def _read(path: Path) -> Iterator[tuple[float, list[Entry]]]:
+    """Each attempt at an item that is there in full."""
+    attempts: dict[tuple[float, str], list[Entry]] = defaultdict(list)
+    sizes = {}
     shared = _Shared()
     try:
         # What follows the last newline was cut short by a kill.
@@ -106,6 +109,9 @@ def _read(path: Path) -> Iterator[tuple[float, Entry]]:
                 continue
             entry = decode(Entry, data["entry"])
             result = replace(entry.result, job=shared.job, evidence=shared.evidence)
-            yield float(data["attempt"]), replace(entry, result=result, off_accelerator=shared.off_accelerator)
+            key = float(data["attempt"]), entry.item
+            attempts[key].append(replace(entry, result=result, off_accelerator=shared.off_accelerator))
+            sizes[key] = int(data.get("of", 1))
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise UsageError(f"{path}:{number} is damaged: {error}. {_REMEDY}") from None
+    return ((key[0], entries) for key, entries in attempts.items() if len(entries) >= sizes[key])

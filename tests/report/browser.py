@@ -43,6 +43,7 @@ class Browser:
         target = self._call("Target.createTarget", url="about:blank")
         self._session = {"sessionId": self._call("Target.attachToTarget", flatten=True, **target)["sessionId"]}
         self._call("Network.enable")
+        self._call("Audits.enable")  # for a fetch() that the page's own policy refused, which never becomes a request
 
     def close(self):
         with self._process, suppress(ProcessLookupError):
@@ -87,6 +88,9 @@ class Browser:
         while (message := self._next()).get("id") != self._calls:
             if message.get("method") == "Network.requestWillBeSent":
                 self.requests.append(message["params"]["request"]["url"][:200])
+            elif message.get("method") == "Audits.issueAdded":
+                refused = message["params"]["issue"]["details"].get("contentSecurityPolicyIssueDetails", {})
+                self.requests += [refused["blockedURL"][:200]] if "blockedURL" in refused else []
         assert "result" in message, message
         return message["result"]
 

@@ -13,6 +13,7 @@ from hil.report.baselines import Baselines, file_name
 from hil.report.changes import Snapshot, change
 from hil.report.entry import Node
 from hil.report.nodes import off_accelerator
+from hil.report.rows import digest, rows
 from tests.report.project import hil
 from tests.report.records import FINGERPRINT, MODEL, REAL, SIBLING, SIMULATED, entry, passing, write_run
 
@@ -40,6 +41,27 @@ def test_nodes_that_leave_the_accelerator_fail_and_are_named(approved):
     )
     assert verdict.causes[0].code == "regression"
     assert verdict.causes[0].evidence == ("BSP: 6.6 -> 6.12", "firmware:npu: aaaaaaaaaaaa -> bbbbbbbbbbbb")
+
+
+def test_a_stored_baseline_keeps_the_figures_that_show_a_small_slowdown(tmp_path):
+    def noisy(median, fastest):
+        figures = {"median_ms": median, "median_low_ms": median - 1, "median_high_ms": median + 1}
+        return entry("latency", figures=figures | {"p2_ms": fastest, "p10_ms": fastest + 0.01, "contention": 0.0123456})
+
+    Baselines(tmp_path, "x").approve([noisy(10, 8)])
+    assert '"contention": 0.0123456' in next(tmp_path.rglob("*.json")).read_text()
+    assert Baselines(tmp_path, "x").judged(noisy(11, 9)).change.trend == "regressed"
+
+
+def test_a_board_that_lost_cores_is_still_held_to_its_latency(approved):
+    crippled = replace(REAL, fingerprint=replace(FINGERPRINT, cores=2))
+    assert approved.judged(timed(20, board=crippled)).change.trend == "regressed"
+
+
+def test_a_row_says_what_was_not_compared(approved):
+    other = replace(REAL, fingerprint=replace(FINGERPRINT, machine="another"))
+    (row,) = rows(digest(approved.judged(one)) for one in (entry(board=other), timed(20, board=other)))
+    assert row.unchanged == "same as the baseline; latency not compared"
 
 
 def test_a_swap_that_keeps_the_count_is_still_a_regression(approved):

@@ -9,7 +9,7 @@ from hil.report.allure_staging import stage
 from hil.report.release import merge
 from hil.report.runs import load_runs
 from tests.report.project import hil
-from tests.report.records import SIBLING, entry, hostile_run, passing, write_run
+from tests.report.records import SIBLING, entry, hostile_run, passing, subject, write_run
 from tests.report.two_releases import two_releases
 
 REGRESSIONS = {
@@ -72,6 +72,10 @@ def test_hostile_text_runs_nowhere_and_rendering_again_adds_no_history(tmp_path,
     render(tmp_path, allure)
     page, dashboard = render(tmp_path, allure)
     assert len((tmp_path / "reports" / "allure-history-simulated.jsonl").read_text().splitlines()) == 1
+    # As when a large page arrives slowly: the browser lets Allure start before it has come to the data.
+    before, data, after = dashboard.read_text().partition("<script async>")
+    assert data
+    dashboard.write_text(before + '<script src="data:text/javascript,0"></script>' * 40 + data + after)
     for path, first in ((page, "fail"), (dashboard, "</script><img src=x onerror")):
         browser.open(path)
         browser.click(first)
@@ -84,18 +88,24 @@ def test_the_browser_would_notice_a_request(tmp_path, browser):
     (tmp_path / "page.html").write_text('<script src="beside.js"></script>')
     browser.open(tmp_path / "page.html")
     assert browser.fetched == [(tmp_path / "beside.js").as_uri()]
+    policy = """<meta http-equiv=Content-Security-Policy content="default-src 'unsafe-inline'">"""
+    (tmp_path / "strict.html").write_text(f"{policy}<script>fetch('beside.js').catch(() => done = 1)</script>")
+    browser.open(tmp_path / "strict.html")
+    browser.wait_for("window.done")
+    assert browser.fetched
 
 
 def test_allure_is_given_the_verdicts_that_the_merge_keeps(tmp_path):
     write_run(tmp_path, [entry(outcome="fail"), entry("latency", "lab-fault", board=None)])
     write_run(tmp_path, [*passing(), entry("latency"), replace(entry(board=SIBLING), item="x::other")])
     write_run(tmp_path, [entry(board=SIBLING)])
-    stage(merge(load_runs([tmp_path], tmp_path)), tmp_path / "staged")
+    stage(merge(load_runs([tmp_path], tmp_path)), tmp_path / "staged", [subject(soc="imx8mp")])
     tests = [json.loads(path.read_text()) for path in (tmp_path / "staged").glob("*-result.json")]
     identities = {
-        (test["name"], *(p["value"] for p in test["parameters"] if not p.get("excluded"))): test["status"]
+        (test["name"], *(p["value"] for p in test.get("parameters", ()) if not p.get("excluded"))): test["status"]
         for test in tests
     }
-    assert len(identities) == len(tests) == 6
+    assert len(identities) == len(tests) == 7
+    assert identities["net-imx8mp-parity",] == "unknown"
     assert identities["net-imx95-parity", "evk-a"] == "failed"
     assert identities["net-imx95-parity", "evk-b"] == identities["net-imx95-latency",] == "passed"

@@ -3,6 +3,7 @@ from datetime import date, timedelta
 
 import pytest
 
+from hil.protocol.job import DelegateSpec
 from tests.report.project import hil
 from tests.report.records import CHECKS, REAL, SIBLING, SIMULATED, entry, passing, subject, write_run, write_suite
 
@@ -128,3 +129,52 @@ def test_labels_are_not_mixed(root):
     assert gate(root, "--label", "old") == (0, [])
     assert gate(root, "reports", "--label", "new")[0] == 1
     assert "Did you mean 'old'?" in hil(root, "gate", "--label", "olt").err
+
+
+def test_a_pass_with_an_earlier_model_does_not_answer_for_the_new_one(root):
+    """The models are not on the machine that runs the gate."""
+    write_run(root, [replace(one, models={"net.tflite": "old"}) for one in passing()])
+    write_run(root, [replace(one, models={"net.tflite": "new"}) for one in with_parity("lab-fault")])
+    assert gate(root, "reports") == (1, [("stale", "net.tflite")])
+    write_run(root, [replace(entry(), models={"net.tflite": "new"})])
+    assert gate(root, "reports") == (0, [])
+
+
+@pytest.mark.parametrize(("digest", "status"), [("a" * 64, 0), ("b" * 64, 1)])
+def test_a_git_lfs_pointer_stands_for_its_model(root, digest, status):
+    write_run(root, [replace(one, models={"net.tflite": "a" * 64}) for one in passing()])
+    (root / "net.tflite").write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{digest}\nsize 9\n")
+    assert gate(root)[0] == status
+
+
+def test_a_pass_before_a_board_was_reflashed_does_not_count(root):
+    reflashed = replace(REAL, fingerprint=replace(REAL.fingerprint, bsp="6.12"))
+    write_run(root, passing())
+    write_run(root, passing(board=reflashed)[:2])
+    assert gate(root, "reports") == (1, [("stale", "evk-a")])
+    write_run(root, [entry(board=reflashed)])
+    assert gate(root, "reports") == (0, [])
+
+
+@pytest.mark.parametrize(("second_path", "blockers"), [("/lib/b.so", []), ("/lib/a.so", [("stale", "evk-a")])])
+def test_two_files_for_one_delegate_are_not_taken_for_a_change(root, second_path, blockers):
+    def with_library(one, path, digest):
+        board = replace(REAL, fingerprint=replace(REAL.fingerprint, hashes={"delegate:npu": digest}))
+        job = replace(one.result.job, delegates=(DelegateSpec("npu", library=path),))
+        return replace(one, result=replace(one.result, board=board, job=job))
+
+    *first, last = passing()
+    write_run(root, [*(with_library(one, "/lib/a.so", "a") for one in first), with_library(last, second_path, "b")])
+    assert gate(root)[1] == blockers
+
+
+def test_whoever_signs_is_told_what_was_not_checked(root):
+    suite = root / "test_models.yaml"
+    suite.write_text(suite.read_text().replace("model:", "expect: {parity: {skip: no reference}}, model:"))
+    run = write_run(root, passing()[:2])
+    done = hil(root, "gate")
+    assert done.status == 0
+    assert "Nothing was compared with a baseline" in done.out
+    hil(root, "report", "--no-allure")
+    for text in (done.out, (run / "release.html").read_text(), (run / "summary.md").read_text()):
+        assert "no reference" in text

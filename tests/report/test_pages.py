@@ -47,7 +47,9 @@ def test_the_matrix_has_each_figure_and_what_never_ran(tmp_path):
     write_suite(tmp_path, socs=("imx95", "imx8mp"))
     same = replace(entry("latency"), change=Change("same", since="6.6"))
     page, summary = report(tmp_path, write_run(tmp_path, [*passing(), same]))
-    assert "| net | imx95 | evk-a | pass | 100% | 10 ms | 1 step | same |" in summary
+    assert (
+        "| net | imx95 | evk-a | pass | 100% | 10 ms | 1 step | same as the baseline; delegation, parity not" in summary
+    )
     assert "| net | imx8mp |  | not run |" in summary
     for expected in ("100%", "10 ms", "1 step", "same as the baseline", "not run", "3 never ran"):
         assert expected in page

@@ -12,6 +12,7 @@ from hil.errors import UsageError
 from hil.protocol.files import OutputTensor
 from hil.protocol.job import DelegateSpec
 from hil.report.baselines import Baselines
+from hil.report.recorder import Recorder
 from hil.report.redaction import redacted
 from hil.report.runs import load_runs, restored
 from tests.report.project import hil
@@ -54,6 +55,21 @@ def test_an_item_that_ran_again_keeps_its_last_verdict(tmp_path):
     folder = write_run(tmp_path, [entry(outcome="lab-fault")])
     shutil.copy(results_file(write_run(tmp_path, [entry()])), folder / "results-0.jsonl")
     assert [one.state for one in load(folder).entries] == ["pass"]
+
+
+def test_a_retry_within_a_run_does_not_hide_a_failure(tmp_path):
+    assert [one.state for one in load(write_run(tmp_path, [entry(outcome="fail"), entry()])).entries] == ["fail"]
+
+
+def test_an_item_that_lost_its_last_line_does_not_keep_its_passes(tmp_path):
+    folder = write_run(tmp_path, [])
+    recorder = Recorder(folder, load(folder).header)
+    recorder.append([replace(one, item="test_x.py::test") for one in (entry("delegation"), entry(outcome="fail"))])
+    recorder.close()
+    assert len(load(folder).entries) == 2
+    for path in folder.glob("results-*"):
+        path.write_bytes(path.read_bytes()[:-2])
+    assert load(folder).entries == ()
 
 
 def test_only_a_failure_keeps_its_files(tmp_path):

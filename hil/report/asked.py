@@ -1,0 +1,90 @@
+"""What the project's checkout asks for, read again so that the gate misses a file that no job collected."""
+
+import ast
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+
+from hil.errors import UsageError
+from hil.lab.profiles import built_in
+from hil.report.entry import Header
+from hil.report.release import Release
+from hil.report.staleness import file_hash
+from hil.runner.result import Subject
+from hil.suite import find_suites, load_suite
+
+_PYTESTS_OWN_MARKS = {"parametrize", "skip", "skipif", "xfail", "usefixtures", "filterwarnings"}
+
+
+@dataclass
+class Asked:
+    subjects: list[Subject] = field(default_factory=list)
+    waived: list[tuple[Subject, str]] = field(default_factory=list)  # checks that a suite skips, and why
+    unknown: dict[str, str] = field(default_factory=dict)  # files of which nobody can say what they ask, and why
+
+
+def asked_on_disk(release: Release, given: Sequence[Path]) -> Asked:
+    root, newest = release.root, release.runs[-1].header
+    for path in given:
+        if not find_suites([path]) and not any(_board_test_files(path, newest)):
+            raise UsageError(f"--suites: there is no suite in {path}. Name a test_*.yaml file or a folder of them.")
+    # pytest's `testpaths` may be globs.
+    patterns = {pattern for run in release.runs for pattern in run.header.suite_paths}
+    usual = [root / found for pattern in patterns for found in glob.glob(pattern, root_dir=root, recursive=True)]
+    paths = [path.absolute() for path in given] or usual
+    asked = Asked()
+    for path in find_suites(paths):
+        _read_suite(path, root, asked)
+    collected = {pair for run in release.runs for pair in run.header.collected.items()}
+    for file in sorted({file for path in paths for file in _board_test_files(path, newest)}):
+        name = Path(os.path.relpath(file, root)).as_posix()
+        if (name, file_hash(file)) not in collected:
+            asked.unknown[name] = "it has board tests, and no run collected all of it as it is now"
+    if patterns and release.plan and not given and not any((root / s.suite).is_file() for s in release.plan):
+        remedy = "Run this in the project's checkout, or give --suites"
+        asked.unknown["the suites"] = f"none is in {root} to hold the runs to. {remedy}"
+    return asked
+
+
+def _read_suite(path: Path, root: Path, asked: Asked) -> None:
+    try:
+        suite = load_suite(path)
+    except UsageError as error:
+        asked.unknown[path.name] = str(error)
+        return
+    asked.subjects += suite.subjects(root)
+    for target in suite.targets:
+        reasons = ((check, target.skip_reason(check)) for check in target.checks)
+        asked.waived += [(target.subject(suite.name(root), check), reason) for check, reason in reasons if reason]
+
+
+def _board_test_files(path: Path, header: Header) -> Iterator[Path]:
+    """Those that pytest would look at, by the settings that it ran with."""
+    files = [path] if path.is_file() else []
+    for folder, subfolders, names in os.walk(path):
+        skipped = ("*",) if "pyvenv.cfg" in names else header.norecursedirs
+        subfolders[:] = [name for name in subfolders if not _fits(Path(folder, name), skipped)]
+        files += [Path(folder, name) for name in names]
+    return (file for file in files if file.suffix == ".py" and _fits(file, header.python_files) and _uses_boards(file))
+
+
+def _fits(path: Path, patterns: Sequence[str]) -> bool:
+    return any(fnmatch(str(path), f"*/{p}") if "/" in p else fnmatch(path.name, p) for p in patterns)
+
+
+def _uses_boards(file: Path) -> bool:
+    """Read and never imported: the machine that runs the gate may lack what the tests need."""
+    try:
+        text = file.read_bytes()
+        nodes = list(ast.walk(ast.parse(text))) if b"mark" in text else []
+    except (SyntaxError, ValueError):
+        return b"board" in text
+    except OSError:
+        return False
+    marks = {n.attr for n in nodes if isinstance(n, ast.Attribute) and ast.unparse(n.value).split(".")[-1] == "mark"}
+    takes_board = any(isinstance(node, ast.arg) and node.arg == "board" for node in nodes)
+    # Any other mark may be the name of a profile.
+    return bool(marks & set(built_in())) or (takes_board and bool(marks - _PYTESTS_OWN_MARKS))
