@@ -18,18 +18,21 @@ class BoardLock:
     def held(self) -> bool:
         return self._descriptor is not None
 
-    def take(self, path: str, holder: str, wait_s: float) -> None:
+    def take(self, path: str, holder: str, wait_s: float, lent: bool) -> None:
+        """`lent`: a lock that is held in the same name counts as ours."""
         if self.held:
             return
+        name = holder.encode(errors="replace")[:511].ljust(512)
         descriptor = _open_for_everyone(path)
         try:
-            self._wait(descriptor, time.monotonic() + wait_s)
+            if not (lent and _is_held_as(descriptor, name)):
+                self._wait(descriptor, time.monotonic() + wait_s)
         except BaseException:
             os.close(descriptor)
             raise
         self._descriptor = descriptor
         with suppress(OSError):  # on a full disk the lock works without a name
-            os.pwrite(descriptor, holder.encode(errors="replace")[:511].ljust(512), 0)
+            os.pwrite(descriptor, name, 0)
 
     def release(self) -> None:
         if self._descriptor is not None:
@@ -43,6 +46,14 @@ class BoardLock:
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
         except TimeoutError:
             raise Refusal("busy", os.pread(descriptor, 512, 0).decode(errors="replace").strip()) from None
+
+
+def _is_held_as(descriptor: int, name: bytes) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return os.pread(descriptor, len(name), 0) == name
+    return False
 
 
 def _open_for_everyone(path: str) -> int:

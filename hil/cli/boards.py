@@ -13,13 +13,14 @@ import typer
 
 from hil.cli.common import BoardName, Exit, Json, finish
 from hil.errors import LabFault, UsageError
-from hil.lab import leases, quarantine, queue
+from hil.lab import holds, leases, quarantine, queue
 from hil.lab.board import Board
-from hil.lab.faults import NoAccess
+from hil.lab.faults import BoardBusy, NoAccess
 from hil.lab.identity import identity
 from hil.lab.inventory import project_inventory
-from hil.lab.lab import HELD_VARIABLE, QUEUE_TIMEOUT_S, Lab, held_variable
+from hil.lab.lab import QUEUE_TIMEOUT_S, Lab
 from hil.lab.leased import named
+from hil.lab.station import Station
 from hil.lab.transports.ssh_config import SshConfig
 from hil.text import printable, table
 
@@ -60,7 +61,8 @@ def hold(
     board, purpose = inventory.board(name), f"hil boards hold: {os.path.basename(argv[0])}"
     with closing(Lab(inventory, wait)) as lab, lab.reserve([board], purpose), lab.attend(board, purpose) as station:
         station.free_console()
-        returncode = _run(argv, {HELD_VARIABLE: held_variable(board), "HIL_BOARD": name}, quiet=as_json)
+        _lock_if_it_answers(station)
+        returncode = _run(argv, {**holds.variables(board), **station.variables}, quiet=as_json)
         key = _trust(board, station.ssh, board.config.timeouts.boot_s) if station.ssh and returncode == 0 else None
     lines = [f"{argv[0]} exited with status {returncode}"] if returncode else []
     lines += [f"{name} is released" + (f"; its host key is {key}" if key else "")]
@@ -135,6 +137,16 @@ def _row(state: dict[str, Any]) -> tuple[str, ...]:
 
 def _clock(moment: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def _lock_if_it_answers(station: Station) -> None:
+    """A job from another host must end first. But a board that is to be reflashed may well be dead."""
+    try:
+        station.driver.shell("true", station.board.config.timeouts.link_s)
+    except BoardBusy as fault:
+        raise BoardBusy(named(station.board, fault)) from None
+    except (LabFault, TimeoutError) as fault:
+        typer.echo(named(station.board, f"held on this host only, without the board's own lock: {fault}"), err=True)
 
 
 def _run(argv: list[str], variables: dict[str, str], quiet: bool) -> int:

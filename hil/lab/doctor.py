@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from hil.config.secrets import redact
-from hil.errors import HilError, LabFault
+from hil.errors import HilError, LabFault, UsageError
+from hil.lab.android import BenchmarkDriver
 from hil.lab.board import Board
 from hil.lab.faults import BoardBusy
 from hil.lab.health import known_good_job, problem_with
@@ -36,6 +37,8 @@ def examine(station: Station) -> Iterator[Finding]:
         raise
     except LabFault as fault:
         yield Finding("connection", "problem", redact(str(fault)))
+    except UsageError as error:  # such as a file to push that is missing, which must not hide the other boards
+        yield Finding("inventory", "problem", redact(str(error)))
     yield from _console(station)
 
 
@@ -48,7 +51,10 @@ def _over_the_link(station: Station) -> Iterator[Finding]:
         yield Finding("python", "ok", f"{fingerprint.python}, with ctypes and every other module needed")
         wanted = [pattern for name in board.profile.delegates for _, globs in _needs(board, name) for pattern in globs]
         survey = driver.survey([_HEAPS, *wanted])
+        yield _disk(survey.workdir, survey.free_bytes)
         yield from _system(board, survey)
+    elif isinstance(driver, BenchmarkDriver):
+        yield _disk(*driver.disk())
     findings = list(_known_good(station))
     yield from findings
     for name in board.profile.delegates:
@@ -73,13 +79,16 @@ def _soc(board: Board, compatible: tuple[str, ...]) -> Finding:
     return Finding("soc", "problem", f"declared as {board.soc}, but it says {says}", remedy)
 
 
+def _disk(workdir: str, free_bytes: int | None) -> Finding:
+    if free_bytes is None:
+        return Finding("disk", "warning", f"the free space in {workdir} was not collected")
+    detail = f"{free_bytes >> 20} MB free in {workdir}"
+    if free_bytes >> 20 < _LOW_DISK_MB:
+        return Finding("disk", "problem", detail, "Free some space, or set 'workdir' to a larger disk.")
+    return Finding("disk", "ok", detail)
+
+
 def _system(board: Board, survey: Survey) -> Iterator[Finding]:
-    free_mb = survey.free_bytes >> 20
-    disk = f"{free_mb} MB free in {survey.workdir}"
-    if free_mb < _LOW_DISK_MB:
-        yield Finding("disk", "problem", disk, "Free some space, or set 'workdir' to a larger disk.")
-    else:
-        yield Finding("disk", "ok", disk)
     yield _privilege(board, survey)
     if not board.is_a_device:
         return
@@ -94,7 +103,8 @@ def _system(board: Board, survey: Survey) -> Iterator[Finding]:
 
 def _privilege(board: Board, survey: Survey) -> Finding:
     if survey.uid == 0:
-        return Finding("privilege", "ok", "root")
+        withheld = ", but with 'privilege: none' the governor is not set" if board.config.privilege == "none" else ""
+        return Finding("privilege", "ok", f"root{withheld}")
     if board.config.privilege == "root":
         remedy = "Log in as root, or set 'privilege' to sudo or none."
         return Finding("privilege", "problem", f"declared as root, but the user's id is {survey.uid}", remedy)
@@ -163,7 +173,7 @@ def _delegate(station: Station, name: str, bad: Status) -> Finding:
         return Finding(f"delegate:{name}", bad, redact(problem), remedy)
     took = evidence.placement and any(nodes.node_indices for nodes in evidence.placement.delegates)
     return Finding(
-        f"delegate:{name}", "ok", "loads, and " + ("runs" if took else "passes over") + " the known-good model"
+        f"delegate:{name}", "ok", "loads, and " + ("runs" if took else "takes no node of") + " the known-good model"
     )
 
 

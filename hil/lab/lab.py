@@ -9,23 +9,21 @@ from functools import cache
 from pathlib import Path
 
 from hil.errors import LabFault
-from hil.lab import leases, quarantine
+from hil.lab import holds, leases, quarantine
 from hil.lab.board import Board
 from hil.lab.faults import BoardBusy, NoAccess
 from hil.lab.health import check_health
-from hil.lab.identity import identity
 from hil.lab.inventory import Inventory, single_board
 from hil.lab.leased import LeasedSession, named
 from hil.lab.profiles import HOST
 from hil.lab.remote.driver import AgentDriver
 from hil.lab.schema import BoardConfig
-from hil.lab.session import Session
+from hil.lab.session import Claim, Session
 from hil.lab.station import Station
 from hil.lab.transports.local import LocalTransport
 from hil.places import cache_dir
 
 QUEUE_TIMEOUT_S = 1800.0
-HELD_VARIABLE = "HIL_HELD"  # set by `hil boards hold`, so that the command which it runs may use the board
 _NO_ACCESS_S = 60  # before a refused login is tried again: servers ban those who insist
 
 
@@ -67,7 +65,7 @@ class Lab:
     def reserve(self, boards: Sequence[Board], purpose: str, queued_at: float | None = None) -> Iterator[Board]:
         """Only the lease, whatever the board's health, and without touching it."""
         queued_at = queued_at or time.monotonic()
-        keys = [_lease_key(board) for board in boards]
+        keys = [holds.lease_key(board) for board in boards]
         lease = leases.acquire(keys, purpose, queued_at + self._queue_timeout_s, queued_at)
         if lease is None:
             states = [f"'{board.name}' is {_occupation(key)}" for board, key in zip(boards, keys, strict=True)]
@@ -83,8 +81,9 @@ class Lab:
         if board not in self._stations:
             self._stations[board] = Station(board)
         station, waited_s = self._stations[board], time.monotonic() - (queued_at or time.monotonic())
+        lender, wait_s = holds.lender(board), max(1.0, self._queue_timeout_s - waited_s)
         try:
-            station.begin(str(leases.Holder.me(purpose)), max(1.0, self._queue_timeout_s - waited_s))
+            station.begin(Claim(str(lender or leases.Holder.me(purpose)), wait_s, lent=lender is not None))
             yield station
         finally:
             station.end()
@@ -115,12 +114,13 @@ class Lab:
                 driver.close()
                 check_health(board, driver)
                 quarantine.lift(board)
-            driver.fingerprint()
+            session.identify()
         except LabFault as fault:
             session.note(fault)
             if remaining := self._bar(board, fault) if barred else self._see_to(session):
                 raise LabFault(remaining) from None
-            session.faults_met.append(named(board, f"recovered from: {fault}"))
+            session.faults_met.append(named(board, f"recovered from: {_unnamed(board, fault)}"))
+            session.identify()
 
     def _see_to(self, session: LeasedSession) -> str | None:
         """Gives what is still wrong with the board."""
@@ -128,16 +128,16 @@ class Lab:
         if isinstance(fault, NoAccess | BoardBusy):
             return self._bar(session.board, fault)
         if recovery and recovery.fault:
-            return self._bar(session.board, recovery.fault, recovery.tried)
+            return self._bar(session.board, recovery.fault, recovery.account())
         return None
 
-    def _bar(self, board: Board, fault: LabFault, tried: Sequence[str] = ()) -> str:
+    def _bar(self, board: Board, fault: LabFault, account: str = "") -> str:
         if isinstance(fault, NoAccess):
             self._no_access[board] = (time.monotonic() + _NO_ACCESS_S, named(board, fault))
         if isinstance(fault, NoAccess | BoardBusy):
             return str(fault)
-        reason = named(board, fault).removeprefix(named(board, "")).rstrip(".") + "."
-        quarantine.impose(board, reason + (f" Tried: {', '.join(tried)}." if tried else ""))
+        reason = _unnamed(board, fault).rstrip(".") + "."
+        quarantine.impose(board, f"{reason} {account}".rstrip())
         return self._why_not(board)
 
     def _worth_trying(self, boards: Sequence[Board]) -> list[Board]:
@@ -169,18 +169,8 @@ def _host_session(folder: Path, _pid: int) -> Session:
     return LeasedSession(station, [])
 
 
-def _lease_key(board: Board) -> str:
-    """Inside a hold, the board's users queue among themselves, under a key that only they know."""
-    for held in os.environ.get(HELD_VARIABLE, "").split()[::-1]:
-        key, _, pid = held.rpartition("-")
-        if key.startswith(identity(board)) and (holder := leases.holder_of(key)) and str(holder.pid) == pid:
-            return f"{key}-held"
-    return identity(board)
-
-
-def held_variable(board: Board) -> str:
-    """The value of HELD_VARIABLE for a command that runs under this process's lease."""
-    return f"{os.environ.get(HELD_VARIABLE, '')} {_lease_key(board)}-{os.getpid()}".strip()
+def _unnamed(board: Board, fault: LabFault) -> str:
+    return named(board, fault).removeprefix(named(board, ""))
 
 
 def _occupation(key: str) -> str:

@@ -1,6 +1,7 @@
 """A session: the driver's evidence, with the console added, secrets removed and faults looked into."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,6 +19,7 @@ from hil.protocol.board import BoardInfo, BoardState
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job
 
+_CONSOLE_LAG_S = 0.2  # a UART is slower than the network
 _NEEDS_A_REBOOT = ("oops", "lockup", "npu-hang")
 
 
@@ -33,6 +35,7 @@ class LeasedSession:
         self.fault: LabFault | None = None  # one that recovery has yet to see to
         self._seen_to: LabFault | None = None
         self._recovery: Recovery | None = None
+        self._info: BoardInfo | None = None
         self._needs_reboot = False
         self._mark = station.mark()
         self._turn = threading.RLock()
@@ -43,14 +46,19 @@ class LeasedSession:
 
     @property
     def info(self) -> BoardInfo:
+        """As last heard, so that a result can name a board that has since died."""
+        return self._info or self.identify()
+
+    def identify(self) -> BoardInfo:
         with self._watched():
-            return self.station.info()
+            self._info = self.station.info()
+            return self._info
 
     def run(self, job: Job) -> Evidence:
         station, withheld = self.station, job.tuning.governor and self.board.config.privilege == "none"
         tuning = replace(job.tuning, governor=None) if withheld else job.tuning
         with self._watched():
-            info, self._mark = station.info(), station.mark()
+            info, self._mark = self.identify(), station.mark()
             station.last_boot_id = station.driver.boot_id()
             try:
                 evidence = station.driver.run(replace(job, library=job.library or self.board.library, tuning=tuning))
@@ -92,9 +100,17 @@ class LeasedSession:
             try:
                 yield
             except LabFault as fault:
-                fault.args = (named(self.board, fault),)
+                fault.args = (named(self.board, self._told_by_the_console(fault) or fault),)
                 self.note(fault)
                 raise
+
+    def _told_by_the_console(self, fault: LabFault) -> str | None:
+        """A link that ends says nothing of why. What a recovery has already seen to is old news."""
+        if self._recovery or not self.station.console or isinstance(fault, BoardBusy | NoAccess):
+            return None
+        time.sleep(_CONSOLE_LAG_S)
+        sign = self.station.console_shows(self._mark, "panic")
+        return sign and f"it went down: {sign}"
 
     def _look_into(self, fault: LinkLost | BoardDown, info: BoardInfo) -> LabFault:
         """Only recovery can tell a board that went down from a link that broke."""

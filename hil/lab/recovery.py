@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from hil.errors import LabFault
-from hil.lab.console import kernel_events
 from hil.lab.faults import BoardBusy, NoAccess, Unfit
 from hil.lab.health import check_health
 from hil.lab.station import Station
@@ -44,6 +43,11 @@ class Recovery:
         station.last_boot_id = None
         return self
 
+    def account(self) -> str:
+        """What to tell whoever has to mend the board."""
+        sign = self._saw("panic", "oops", "lockup", "npu-hang")
+        return f"Tried: {', '.join(self.tried)}{f'; {sign}' if sign else ''}."
+
     def _gently(self, lost_a_job: bool) -> None:
         station = self._station
         if not self._saw("panic", "reboot"):
@@ -74,8 +78,7 @@ class Recovery:
         return None if isinstance(self.fault, NoAccess) else "it stopped answering"
 
     def _saw(self, *kinds: str) -> str | None:
-        events = kernel_events(self._station.console_since(self._mark) or "")
-        return next((f"the console shows '{event.line}'" for event in events if event.kind in kinds), None)
+        return self._station.console_shows(self._mark, *kinds)
 
     def _is_worth_going_on(self) -> bool:
         return self.fault is not None and not isinstance(self.fault, NoAccess | BoardBusy | Unfit)

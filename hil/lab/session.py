@@ -1,7 +1,7 @@
 """What the holder of a lease can do with a board, and the two places where a new kind of board plugs in."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -19,6 +19,14 @@ class ShellResult(NamedTuple):
     returncode: int
     stdout: str
     stderr: str
+
+
+class Claim(NamedTuple):
+    """On the lock on the board itself."""
+
+    holder: str
+    wait_s: float
+    lent: bool = False  # inside a hold, which `holder` names and whose lock, if it has one, is ours too
 
 
 class Session(Protocol):
@@ -48,7 +56,7 @@ class Driver(Protocol):
     tells the lab to find out whether the board went down.
     """
 
-    def begin(self, holder: str, wait_s: float) -> None:
+    def begin(self, claim: Claim) -> None:
         """A lease starts. From its first request until `end`, hold the lock on the board itself, or raise BoardBusy."""
 
     def end(self) -> None: ...
@@ -80,6 +88,7 @@ class Wiring:
     ssh: "SshConfig"
     serial: "SerialConfig | None" = None
     power_cycle: Callable[[], None] | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)  # with which a held command can use it too
 
 
 class Broker(Protocol):

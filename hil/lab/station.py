@@ -1,15 +1,16 @@
 """One board with all that is wired to it. It keeps its connection from one lease to the next."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from hil.errors import LabFault
+from hil.lab import holds
 from hil.lab.board import Board
-from hil.lab.console import Console
+from hil.lab.console import Console, kernel_events
 from hil.lab.power import power_switch
 from hil.lab.remote.driver import AgentDriver
-from hil.lab.session import Broker, Driver
+from hil.lab.session import Broker, Claim, Driver
 from hil.lab.transports import Transport
 from hil.lab.transports.local import LocalTransport
 from hil.lab.transports.ssh_config import SshConfig
@@ -24,6 +25,7 @@ class Station:
         self.console_problem: str | None = None
         self.power_cycle: Callable[[], None] | None = None
         self.last_boot_id: str | None = None
+        self.variables: Mapping[str, str] = {}
         self._broker = _broker(board)
         self.ssh = config.ssh
         self._driver = None if self._broker else driver or _driver(board, config.ssh)
@@ -33,16 +35,17 @@ class Station:
         assert self._driver, "a brokered board has no driver before its first lease"
         return self._driver
 
-    def begin(self, holder: str, wait_s: float) -> None:
+    def begin(self, claim: Claim) -> None:
         """`end` must follow, even if this fails."""
         config = self.board.config
         serial = config.serial
         self.power_cycle = power_switch(config.power).cycle if config.power else None
         if self._broker:
-            wiring = self._broker.acquire(wait_s)
+            wiring = self._broker.acquire(claim.wait_s)
             serial, self.power_cycle = serial or wiring.serial, self.power_cycle or wiring.power_cycle
+            self.variables = wiring.variables
             self._rewire(wiring.ssh)
-        self.driver.begin(holder, wait_s)
+        self.driver.begin(claim)
         if serial:
             self._open_console(Console(serial))
 
@@ -83,6 +86,10 @@ class Station:
     def console_since(self, mark: int) -> str | None:
         return self.console.since(mark) if self.console else None
 
+    def console_shows(self, mark: int, *kinds: str) -> str | None:
+        events = kernel_events(self.console_since(mark) or "")
+        return next((f"the console shows '{event.line}'" for event in events if event.kind in kinds), None)
+
     def _rewire(self, ssh: SshConfig) -> None:
         if ssh != self.ssh:
             if self._driver:
@@ -122,6 +129,6 @@ def _transport(board: Board, ssh: SshConfig | None) -> Transport:
 def _broker(board: Board) -> Broker | None:
     if not board.config.labgrid:
         return None
-    from hil.lab.labgrid import LabgridBroker
+    from hil.lab.labgrid import LabgridBroker, LentPlace
 
-    return LabgridBroker(board.config.labgrid, board.name)
+    return (LentPlace if holds.lender(board) else LabgridBroker)(board.config.labgrid, board.name)

@@ -11,10 +11,14 @@ from fixtures.tools import c_library
 from hil.config import file_blob
 from hil.errors import LabFault, UsageError
 from hil.inputs import InputsConfig, make_samples
-from hil.lab.android import BenchmarkDriver
+from hil.lab.android import BenchmarkDriver, survey, tasks
 from hil.lab.faults import BoardBusy
+from hil.lab.identity import identity
 from hil.lab.lab import host_session
+from hil.lab.leases import holder_of
+from hil.lab.session import Claim
 from hil.model import Model
+from hil.protocol.board import BoardState
 from hil.protocol.job import Job
 from hil.protocol.timing import LatencyTask, ThreadScalingTask, Tuning
 from tests.support.waiting import wait_until
@@ -148,6 +152,20 @@ def test_latency_is_the_tools_own_figure(phone):
     assert [reason.partition(":")[0] for reason in evidence.state.not_set] == ["governor", "cores"]
 
 
+def test_a_timed_job_waits_to_cool_and_takes_turns_with_the_cpu(phone, monkeypatch):
+    degrees = iter([60.0, 44.0, 52.0])
+    monkeypatch.setattr(survey, "_COOLING_POLL_S", 0)
+    monkeypatch.setattr(
+        survey, "parse_conditions", lambda *_: survey.Conditions(BoardState(temperature_c=next(degrees)), False, ())
+    )
+    monkeypatch.setattr(tasks, "_LATENCY_PROCESSES", 2)
+    session, task = phone(), LatencyTask(runs=6, compare_with_cpu=True, duration_s=0)
+    evidence = session.run(job_for(session, "classifier_int8", "qnn", task=task, tuning=Tuning(cool_to_c=45)))
+    assert (evidence.state.temperature_c, evidence.state.not_set) == (52.0, ())
+    assert len(evidence.measurement.cpu_samples_ms) == len(evidence.measurement.samples_ms) == 2
+    assert session.station.driver.disk()[1] > 0
+
+
 def test_thread_counts_are_interleaved_and_pinning_limits_them(phone):
     session = phone()
     job = job_for(session, "classifier_int8", "xnnpack", task=ThreadScalingTask((1, 2), rounds=2, round_s=0))
@@ -189,11 +207,13 @@ def test_a_second_controller_waits_for_the_device(phone):
     session = phone()
     session.shell("true")
     other = BenchmarkDriver(session.board)
-    other.begin("the other", 0)
+    other.begin(Claim("the other", 0))
     with pytest.raises(BoardBusy, match=r"another controller still has it: .*a test"):
         other.shell("true", 60)
+    other.begin(Claim(str(holder_of(identity(session.board))), 0, lent=True))
+    assert other.shell("true", 60).returncode == 0, "a hold lends its lock"
     session.station.driver.end()
-    other.begin("the other", 60)
+    other.begin(Claim("the other", 60))
     assert other.shell("true", 60).returncode == 0
     other.close()
 

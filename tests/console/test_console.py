@@ -1,6 +1,7 @@
 """The console on a pseudo-terminal, a socket and RFC 2217. tests/virtual_board has a real getty and kernel."""
 
 import os
+import re
 import socket
 import subprocess
 import threading
@@ -93,10 +94,15 @@ def test_a_device_has_one_reader(terminal):
         Console(SerialConfig(url=terminal.device)).open()
 
 
-@pytest.mark.parametrize("url", ["/dev/no-such-tty", "telnet://127.0.0.1"])
+@pytest.mark.parametrize("url", ["/dev/no-such-tty", "loop://?no-such-option"])
 def test_a_port_that_cannot_be_opened_is_a_lab_fault(url):
-    with pytest.raises(LabFault, match=f"cannot open the console {url}"):
+    with pytest.raises(LabFault, match=re.escape(f"cannot open the console {url}")):
         Console(SerialConfig(url=url)).open()
+
+
+def test_a_misspelt_kind_of_url_is_refused_at_once():
+    with pytest.raises(ValueError, match="no such kind of URL"):
+        SerialConfig(url="sockt://127.0.0.1:4001")
 
 
 def test_capture_resumes_when_a_dropped_port_comes_back():

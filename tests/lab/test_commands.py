@@ -35,6 +35,7 @@ def test_doctor_gives_a_remedy_for_each_problem(sshd, tmp_path):
         impostor={"soc": "imx95"},
         dsp={"soc": "snapdragon", "delegates": {"qnn": skels}, "env": {"ADSP_LIBRARY_PATH": f"/none;{tmp_path}"}},
         bare={"library": "/none/libtensorflow-lite.so", "serial": str(tmp_path / "ttyUSB9")},
+        unsent={"library": {"push": "none.so"}},
         wrong={"env": {"STANDIN_FAULT": "wrong"}},
     )
     result = hil("doctor", "--boards", inventory, "--json")
@@ -45,6 +46,7 @@ def test_doctor_gives_a_remedy_for_each_problem(sshd, tmp_path):
         "impostor": {"soc", "device:neutron", "firmware:neutron", "delegate:neutron"},
         "dsp": {"soc"},
         "bare": {"library", "model", "console"},
+        "unsent": {"inventory"},
         "wrong": {"delegate:npu"},
     }
     assert "2.17.1" in found["good"]["library"]["detail"]
@@ -93,6 +95,27 @@ def test_hold_keeps_others_out_lets_its_command_in_and_trusts_the_new_key(sshd, 
     assert json.loads(result.stdout)["returncode"] == 0, result.stderr
     with open_session(tmp_path, **sshd.board("a")) as session:
         assert session.shell("true").returncode == 0
+
+
+def test_hold_and_another_host_keep_each_other_out(tmp_path):
+    inventory, elsewhere = write_inventory(tmp_path, a={}), str(tmp_path / "elsewhere")
+    hold = ("boards", "hold", "a", "--boards", inventory, "--wait", "0", "--")
+    with controller(inventory, HIL_STATE_DIR=elsewhere):
+        result = hil(*hold, "touch", tmp_path / "reflashed")
+    assert (result.returncode, (tmp_path / "reflashed").exists()) == (3, False)
+    assert "another run" in result.stderr
+    doctor = (sys.executable, "-m", "hil.cli", "doctor", "--boards", inventory, "--wait", "0")
+    result = hil(*hold, "env", f"HIL_STATE_DIR={elsewhere}", *doctor)
+    assert "another controller still has it" in result.stdout
+    assert "hil boards hold" in result.stdout
+
+
+def test_a_dead_board_can_be_held(sshd, tmp_path):
+    inventory = write_inventory(tmp_path, a=sshd.board("a"))
+    sshd.down()
+    result = hil("boards", "hold", "a", "--boards", inventory, "--json", "--", "sh", "-c", "exit 5")
+    assert json.loads(result.stdout)["returncode"] == 5
+    assert "held on this host only" in result.stderr
 
 
 def test_a_failed_command_trusts_nothing_and_trust_does(sshd, tmp_path):

@@ -182,6 +182,17 @@ def test_a_panic_is_seen_on_the_console_and_the_board_is_power_cycled(rig, tmp_p
         assert_works(lab, board)
 
 
+def test_a_panic_under_a_shell_command_is_named_in_the_fault_and_the_quarantine(rig, tmp_path):
+    with open_lab(tmp_path, a={**rig.keys, "serial": rig.serial, "power": {**rig.power, "on": "true"}}) as (lab, board):
+        with lab.lease([board], "a test") as session:
+            rig.print(session, PANIC)
+            rig.die()
+            with pytest.raises(LabFault, match=r"it went down: .*Kernel panic"):
+                session.shell("true")
+            assert session.info.name == "a"
+        assert PANIC in quarantine.of(board).reason
+
+
 def test_a_silent_reboot_is_told_by_the_boot_id(rig, tmp_path, monkeypatch):
     boots = ["first"]
     monkeypatch.setattr(AgentDriver, "boot_id", lambda _: boots[-1])

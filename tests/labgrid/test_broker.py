@@ -9,7 +9,7 @@ import pytest
 
 from hil.errors import LabFault
 from hil.lab.faults import BoardBusy
-from hil.lab.labgrid import LabgridBroker, LabgridConfig
+from hil.lab.labgrid import LabgridBroker, LabgridConfig, LentPlace
 from hil.lab.labgrid.owner import shared_owner
 from tests.support.labgrid import Coordinator
 from tests.support.waiting import wait_until
@@ -58,6 +58,18 @@ def config(coordinator, slot, **keys):
 
 def broker_for(coordinator, slot, **keys):
     return closing(LabgridBroker(config(coordinator, slot, **keys), slot))
+
+
+def test_a_held_command_is_lent_the_place_and_leaves_it_held(coordinator, monkeypatch):
+    with broker_for(coordinator, "wired") as broker:
+        wiring = broker.acquire(60)
+        for name, value in wiring.variables.items():
+            monkeypatch.setenv(name, value)
+        with closing(LentPlace(config(coordinator, "wired"), "wired")) as lent:
+            assert lent.acquire(0).ssh == wiring.ssh
+        assert coordinator.holders()[wiring.variables["LG_PLACE"]] == wiring.variables["LG_USERNAME"]
+    with pytest.raises(BoardBusy, match="lost its labgrid place"):
+        lent.verify()
 
 
 def test_a_place_is_used_through_its_resources_and_given_back(coordinator, relay):

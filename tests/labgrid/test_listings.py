@@ -1,7 +1,11 @@
+import json
+
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hil.lab.labgrid.listings import Place, parse_places, parse_reservations
+from hil.lab.labgrid.resources import parse_wiring
+from hil.lab.transports.ssh_config import SshLogin
 
 WORD = st.text("abz09_.-", min_size=1, max_size=8)
 PLACES = st.builds(Place, WORD, st.dictionaries(WORD, WORD, max_size=3), st.none() | WORD.map("desk/{}".format))
@@ -26,6 +30,15 @@ def test_a_place_matches_by_its_name_and_by_every_tag():
     place = Place("a", {"soc": "imx95", "bsp": "6"}, None)
     assert place.matches({"name": "a", "soc": "imx95"})
     assert not place.matches({"soc": "imx95", "bsp": "5"})
+
+
+def test_an_unplugged_console_does_not_cost_the_place():
+    resources = [
+        {"NetworkService": {"address": "a.example"}},
+        {"NetworkSerialPort": {"host": "b.example", "port": None}},
+    ]
+    wiring = parse_wiring("a", json.dumps({"targets": {"a": {"resources": resources}}}), SshLogin(), print)
+    assert (wiring.ssh.host, wiring.serial) == ("a.example", None)
 
 
 def test_a_filter_is_not_taken_for_an_allocation():

@@ -17,13 +17,13 @@ from hil.lab.android.refusals import job_refusal
 from hil.lab.android.tasks import perform
 from hil.lab.android.tool import Tool
 from hil.lab.faults import LinkLost
-from hil.lab.session import ShellResult
+from hil.lab.session import Claim, ShellResult
 from hil.lab.transports import Channel
 from hil.lab.transports.adb import AdbTransport
 from hil.model import Model
 from hil.protocol.board import BoardInfo, Fingerprint
 from hil.protocol.evidence import Engine, Evidence
-from hil.protocol.job import Job
+from hil.protocol.job import InferTask, Job
 
 if TYPE_CHECKING:
     from hil.lab.board import Board
@@ -39,11 +39,11 @@ class BenchmarkDriver:
         self._workdir = (board.config.workdir or _WORKDIR).rstrip("/")
         self._device = Device(AdbTransport(adb), board.config.timeouts.link_s)
         self._identity: tuple[Fingerprint, str | None] | None = None
-        self._lease: tuple[str, float] | None = None
+        self._lease: Claim | None = None
         self._lock: Channel | None = None
 
-    def begin(self, holder: str, wait_s: float) -> None:
-        self._lease = (holder, wait_s)
+    def begin(self, claim: Claim) -> None:
+        self._lease = claim
         self._identity = None  # no connection stays open that would tell of a reboot in between
 
     def end(self) -> None:
@@ -70,7 +70,7 @@ class BenchmarkDriver:
                 engine=Engine("benchmark_model", "unknown", tool.name),
                 kernel_log=survey.kernel_log_since(device, kernel_log),
                 board=BoardInfo(self._board.name, self._board.soc, fingerprint=fingerprint),
-                state=conditions.state,
+                state=conditions.state if isinstance(job.task, InferTask) else survey.state_after(device, conditions),
             )
 
     def shell(self, command: str, timeout_s: float) -> ShellResult:
@@ -93,6 +93,11 @@ class BenchmarkDriver:
             if complaint := device.write(remote, data, stat.S_IMODE(local.stat().st_mode)):
                 raise UsageError(f"cannot write to {remote} ({complaint}). Choose a place under /data/local/tmp.")
 
+    def disk(self) -> tuple[str, int | None]:
+        """The workdir, and the bytes that are free there."""
+        with self._locked() as device:
+            return self._workdir, survey.free_bytes(device, self._workdir)
+
     def restart(self) -> None:
         lock, self._lock = self._lock, None
         if lock:
@@ -112,7 +117,7 @@ class BenchmarkDriver:
         try:
             if self._lease and not self._lock:
                 link_s = self._board.config.timeouts.link_s
-                self._lock = take_lock(self._device.transport, self._workdir, *self._lease, link_s)
+                self._lock = take_lock(self._device.transport, self._workdir, self._lease, link_s)
             yield self._device
         except LinkLost:
             self.close()

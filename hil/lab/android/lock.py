@@ -4,6 +4,7 @@ import shlex
 import time
 
 from hil.lab.faults import BoardBusy, LinkLost, NoAccess
+from hil.lab.session import Claim
 from hil.lab.transports import Channel, Transport
 
 # A symbolic link is made in one step, and says who made it. Its shell lives for as long as our connection.
@@ -18,10 +19,11 @@ trap 'rm -f lock; exit' HUP TERM; echo locked; read _; rm -f lock
 _RETRY_S = 0.5
 
 
-def take_lock(transport: Transport, folder: str, holder: str, wait_s: float, link_s: float) -> Channel:
-    """Closing the channel frees it."""
-    script = _SCRIPT.format(folder=shlex.quote(folder), holder=shlex.quote(" ".join(holder.split())[:200]))
-    deadline = time.monotonic() + wait_s
+def take_lock(transport: Transport, folder: str, claim: Claim, link_s: float) -> Channel | None:
+    """Closing the channel frees it. There is none if the hold that lends the device has the lock."""
+    holder = " ".join(claim.holder.split())[:200].rstrip()
+    script = _SCRIPT.format(folder=shlex.quote(folder), holder=shlex.quote(holder))
+    deadline = time.monotonic() + claim.wait_s
     while True:
         channel = transport.start(script)
         if (answer := _line(channel, link_s)) == "locked":
@@ -31,8 +33,10 @@ def take_lock(transport: Transport, folder: str, holder: str, wait_s: float, lin
             raise NoAccess(f"cannot write to {folder}. Set 'workdir' to a folder under /data/local/tmp.")
         if not answer.startswith("busy"):
             raise LinkLost(f"adb lost the device: {channel.errors().strip()[-300:] or 'no answer'}")
+        other = answer.split(" ", 3)[-1]
+        if claim.lent and other == holder:
+            return None
         if time.monotonic() >= deadline:
-            other = answer.split(" ", 3)[-1]
             raise BoardBusy(f"another controller still has it: {other}. Wait longer, or stop that run.")
         time.sleep(_RETRY_S)
 

@@ -1,6 +1,7 @@
 """What a device says about itself: properties, sensors and, where it is allowed, the kernel log."""
 
 import re
+import shlex
 import time
 from dataclasses import dataclass, replace
 
@@ -66,6 +67,16 @@ def prepare(device: Device, tuning: Tuning) -> Conditions:
             not_set.append(f"cool_to_c: still at {now_c:.1f} C after {tuning.cool_timeout_s:g} s")
         break
     return replace(conditions, state=replace(conditions.state, not_set=tuple(not_set)))
+
+
+def state_after(device: Device, before: Conditions) -> BoardState:
+    """A timed job heats the device, which the state from before it would hide."""
+    return replace(_conditions(device, before.launcher).state, not_set=before.state.not_set)
+
+
+def free_bytes(device: Device, folder: str) -> int | None:
+    blocks = re.fullmatch(r"(\d+) (\d+)\s*", device.text(f"stat -f -c '%a %S' {shlex.quote(folder)}"))
+    return int(blocks[1]) * int(blocks[2]) if blocks else None
 
 
 def _conditions(device: Device, launcher: tuple[str, ...]) -> Conditions:

@@ -34,7 +34,7 @@ class Capture:
             return
         try:
             self._port = self._open()
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, KeyError) as error:  # pyserial trips over its own message for a bad option
             raise LabFault(
                 f"cannot open the console {self._config.url}: {error}. Check `serial.url`, that no terminal program "
                 "holds the port, and that you may use it (on Debian, the group dialout)."
@@ -105,7 +105,7 @@ class Capture:
                     data += (chunk := port.read(waiting))
                     if len(chunk) < waiting:  # how RFC 2217 shows the end of its connection
                         raise serial.SerialException
-            except OSError:  # a USB adapter that is powered by the board vanishes with it
+            except (OSError, ValueError):  # a USB adapter that is powered by the board vanishes with it
                 self._disconnect()
             self._append(decoder.decode(data))
             if not self._port:

@@ -1,5 +1,6 @@
 """The inventory's `serial:` key."""
 
+from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, SecretStr, field_validator
@@ -22,6 +23,10 @@ class SerialConfig(Strict):
         parts = urlsplit(url)
         if parts.scheme in ("socket", "rfc2217") and not (parts.hostname and parts.port):
             raise ValueError(f"write the address as {parts.scheme}://HOST:PORT")
+        if "://" in url and not (parts.scheme.isalnum() and find_spec(f"serial.urlhandler.protocol_{parts.scheme}")):
+            raise ValueError(
+                "pyserial has no such kind of URL. Write a device, socket://HOST:PORT or rfc2217://HOST:PORT"
+            )
         return url
 
     @field_validator("password")

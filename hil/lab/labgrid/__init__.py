@@ -2,5 +2,6 @@
 
 from hil.lab.labgrid.broker import LabgridBroker
 from hil.lab.labgrid.config import LabgridConfig
+from hil.lab.labgrid.lent import LentPlace
 
-__all__ = ["LabgridBroker", "LabgridConfig"]
+__all__ = ["LabgridBroker", "LabgridConfig", "LentPlace"]

@@ -3,13 +3,12 @@
 import contextlib
 import threading
 import time
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 
-from hil.errors import LabFault
 from hil.lab.faults import BoardBusy
 from hil.lab.labgrid.client import LabgridError
 from hil.lab.labgrid.config import LabgridConfig
+from hil.lab.labgrid.lent import lending
 from hil.lab.labgrid.listings import Place, Reservation, parse_places
 from hil.lab.labgrid.owner import shared_owner
 from hil.lab.labgrid.resources import wiring
@@ -88,8 +87,8 @@ class LabgridBroker:
         try:
             place = self._wait_for_place(reservation, deadline)
             self._client.call("--place", place, "acquire")
-            env = self._client.call("--place", place, "env")
-            return _Held(place, reservation.token, wiring(place, env, self._config.ssh, partial(self._cycle, place)))
+            wired = wiring(self._client, place, self._config.ssh)
+            return _Held(place, reservation.token, replace(wired, variables=lending(self._name, self._client, place)))
         except BaseException:
             self._cancel(reservation.token, place)
             raise
@@ -116,13 +115,6 @@ class LabgridBroker:
             if current.token == reservation.token and current.state in ("waiting", "allocated"):
                 return current
         raise BoardBusy(f"board '{self._name}' lost its labgrid reservation. The coordinator may have restarted.")
-
-    def _cycle(self, place: str) -> None:
-        """labgrid itself refuses when the place has stopped being ours."""
-        try:
-            self._client.call("--place", place, "power", "cycle")
-        except LabgridError as error:
-            raise LabFault(str(error)) from None
 
     def _stop_lingering(self) -> None:
         if self._lingering:

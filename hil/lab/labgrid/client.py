@@ -20,9 +20,9 @@ class Client:
     def __init__(self, program: str, coordinator: str | None, user: str) -> None:
         self._program = os.path.expanduser(program)
         self._env = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-        self._env |= {"LG_USERNAME": user, "PYTHONUNBUFFERED": "1"}
-        if coordinator:
-            self._env["LG_COORDINATOR"] = coordinator
+        self.user = user
+        self.identity = {"LG_USERNAME": user, **({"LG_COORDINATOR": coordinator} if coordinator else {})}
+        self._env |= {**self.identity, "PYTHONUNBUFFERED": "1"}
         self.coordinator = self._env.get("LG_COORDINATOR", "its default address")
 
     def start(self, *arguments: str, stderr: int = subprocess.PIPE) -> "subprocess.Popen[str]":

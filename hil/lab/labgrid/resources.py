@@ -1,21 +1,35 @@
 """Turn a place's resources, as `labgrid-client env` prints them, into ways to reach the board."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from hil.errors import LabFault
 from hil.lab.console import SerialConfig
-from hil.lab.labgrid.client import LabgridError
+from hil.lab.labgrid.client import Client, LabgridError
 from hil.lab.session import Wiring
 from hil.lab.transports.ssh_config import SshConfig, SshLogin
 
 _POWER_ENDINGS = ("PowerPort", "PDUDaemonPort", "SysfsGPIO")
 
 
-def wiring(place: str, env: str, login: SshLogin, power_cycle: Callable[[], None]) -> Wiring:
+def wiring(client: Client, place: str, login: SshLogin) -> Wiring:
+    return parse_wiring(place, client.call("--place", place, "env"), login, partial(_cycle, client, place))
+
+
+def _cycle(client: Client, place: str) -> None:
+    """labgrid itself refuses when the place has stopped being ours."""
+    try:
+        client.call("--place", place, "power", "cycle")
+    except LabgridError as error:
+        raise LabFault(str(error)) from None
+
+
+def parse_wiring(place: str, env: str, login: SshLogin, power_cycle: Callable[[], None]) -> Wiring:
     try:
         resources: dict[str, Any] = {}
         for entry in reversed(YAML(typ="safe", pure=True).load(env)["targets"][place]["resources"]):
@@ -23,7 +37,8 @@ def wiring(place: str, env: str, login: SshLogin, power_cycle: Callable[[], None
         if "NetworkService" not in resources:
             raise LabgridError(f"the place {place} has no NetworkService. Export one with the board's SSH address.")
         ssh = _ssh(resources["NetworkService"], login)
-        serial = _serial(resources["NetworkSerialPort"], ssh) if "NetworkSerialPort" in resources else None
+        port = resources.get("NetworkSerialPort", {})
+        serial = _serial(port, ssh) if port.get("port") else None  # an adapter that is unplugged has none
     except (YAMLError, ValidationError, KeyError, TypeError) as error:
         raise LabgridError(
             f"the resources of the place {place} are not usable ({type(error).__name__}). "

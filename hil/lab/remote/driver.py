@@ -13,7 +13,7 @@ from hil.lab.board import Board
 from hil.lab.faults import BoardBusy, BoardDown, LinkLost, Unfit
 from hil.lab.remote.connection import Connection
 from hil.lab.remote.launch import launch, start_timeout_s
-from hil.lab.session import ShellResult
+from hil.lab.session import Claim, ShellResult
 from hil.lab.transports import Transport
 from hil.protocol.blobs import blobs_in
 from hil.protocol.board import BoardInfo, Fingerprint
@@ -59,11 +59,11 @@ class AgentDriver:
         self._connection: Connection | None = None
         self._hello = Message("hello", {"stamp": None})
         self._fingerprint = Fingerprint()
-        self._lease: tuple[str, float] | None = None
+        self._lease: Claim | None = None
         self._locked = False
 
-    def begin(self, holder: str, wait_s: float) -> None:
-        self._lease = (holder, wait_s)
+    def begin(self, claim: Claim) -> None:
+        self._lease = claim
 
     def end(self) -> None:
         if self._connection and self._locked:
