@@ -69,7 +69,7 @@ class Terminal:
             terminalreporter.line(line, **{_COLOURS.get(row.state, "yellow"): True})
         if simulated := sum(check.hardware == "simulated" for check in digests):
             warning = f"SIMULATED: {simulated} of {count(len(digests), 'result')} came from simulated boards"
-            terminalreporter.line(f"{warning} and say nothing about real hardware.", yellow=True, bold=True)
+            terminalreporter.line(f"{warning}, which say nothing about real hardware.", yellow=True, bold=True)
         here = self._config.invocation_params.dir
         folder = self._folder.relative_to(here) if self._folder.is_relative_to(here) else self._folder
         terminalreporter.line(f"Recorded in {printable(str(folder))}; `hil report` makes the dashboards.")

@@ -1,7 +1,7 @@
 """Replays the job in this folder: python3 replay.py [--library PATH] [--delegate NAME=PATH]...
 
 This file is copied into each reproduction bundle, so it needs only Python 3.9 and the runtime beside it.
-Exit status: 1 if the failure happened again, 0 if not, 4 if it is a measurement for a person to judge.
+Exit status: 1 if the failure happened again, 0 if not, 2 for any other failure, 4 for a measurement.
 """
 
 # ruff: noqa: B905, UP045
@@ -93,7 +93,10 @@ def _in_a_child(manifest: Manifest) -> int:
     if status >= 0:
         return status
     print("Now: it ran past its deadline." if status == -signal.SIGALRM else f"Now: {signal.Signals(-status).name}.")
-    return AGAIN
+    if manifest.evidence.status == ("timeout" if status == -signal.SIGALRM else "crashed"):
+        return AGAIN
+    print("That is not how it failed before.")
+    return USAGE
 
 
 def _run(job: Job) -> Evidence:
@@ -154,4 +157,8 @@ def _values(tensor: OutputTensor) -> Iterator[float]:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except Exception as problem:  # Python's own status for this, 1, would say that the failure happened again
+        print(f"Cannot replay: {problem!r}. Unpack the bundle afresh, in a writable folder.", file=sys.stderr)
+        sys.exit(USAGE)

@@ -50,6 +50,10 @@ def test_wrong_outputs_replay_and_a_fix_shows(failed, tmp_path):
     assert (again.returncode, mended.returncode) == (1, 0), again.stdout + again.stderr
     assert "The failure happened again." in again.stdout
     assert "against the reference is 0;" in mended.stdout
+    assert replay(bundle, STANDIN_FAULT="segfault").returncode == 2, "a crash is not the recorded failure"
+    (bundle / "job.json").write_text("{")
+    damaged = replay(bundle)
+    assert (damaged.returncode, damaged.stderr[:14]) == (2, "Cannot replay:")
 
 
 def test_a_placement_replays(failed, tmp_path):
