@@ -22,5 +22,5 @@ class Placement:
     total_nodes: int
     delegates: tuple[DelegatedNodes, ...]  # one for each delegate that stayed applied, in order
     undelegated: tuple[CpuNode, ...]
-    subgraphs: tuple["Placement", ...] = ()  # all that the entry subgraph reaches, directly or not, as a flat list
+    subgraphs: "tuple[Placement, ...]" = ()  # all that the entry subgraph reaches, directly or not, as a flat list
     subgraph: int = 0
