@@ -41,6 +41,9 @@ class Lab:
         barred = quarantine.of(board)
         return barred is None or barred.is_due_a_check
 
+    def why_quarantined(self, board: Board) -> str | None:
+        return self._why_not(board) if quarantine.of(board) else None
+
     @contextmanager
     def lease(self, candidates: Sequence[Board], purpose: str) -> Iterator[Session]:
         """A session on the first candidate that is free and answers."""

@@ -136,6 +136,10 @@ class Harness:
         yield
         if self._left_out:
             terminalreporter.write_line(self._left_out, yellow=True)
+        # Siblings cover for such a board, so a green run would otherwise hide that the lab is shrinking.
+        for board in () if self._refusal or self._config.option.collectonly else self.selection.boards:
+            if barred := self.lab.why_quarantined(board):
+                terminalreporter.write_line(printable(f"hil: {barred}"), yellow=True)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if session.exitstatus == pytest.ExitCode.TESTS_FAILED and session.testsfailed == self._lab_faults:

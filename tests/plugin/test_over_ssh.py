@@ -11,6 +11,7 @@ import pytest
 from hil.report.runs import load_runs
 from tests.support.project import on_host, on_neutron, simulated
 from tests.support.sshd import Sshd, make_key
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -31,13 +32,6 @@ def processes_of(project):
         with suppress(OSError):
             found += [environ.parent.name] if f"OWNER={project.folder}".encode() in environ.read_bytes() else []
     return found
-
-
-def wait_until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 def test_auto_starts_a_worker_for_each_board_and_keeps_a_cases_checks_together(project, sshd):
@@ -79,5 +73,5 @@ def test_a_stopped_run_keeps_its_results_and_leaves_nothing_behind(project, sshd
     run = project.finish(process, timeout=40)
     assert run.status == pytest.ExitCode.INTERRUPTED, run
     assert [result.subject.case for result in recorded(project)] == ["done"] * 4
-    wait_until(lambda: not processes_of(project), seconds=15)
+    wait_until(lambda: not processes_of(project), timeout_s=15)
     assert project.pytest("-k", "done and parity", "--hil-queue-timeout", "10").status == 0

@@ -86,6 +86,15 @@ def test_an_inventory_outside_the_project_does_not_move_pytests_root(project):
     assert run.output.split() == ["suites/test_net.yaml:", "3"]
 
 
+def test_a_green_run_names_a_quarantined_sibling(project):
+    project.boards(**{name: {**HOST, "workdir": project.folder / name} for name in ("a", "b")})
+    project.suite(net=on_host())
+    assert project.hil("boards", "quarantine", "a", "--reason", "loose cable").returncode == 0
+    run = project.pytest()
+    assert run.status == 0, run
+    assert "hil: board 'a': loose cable. It is quarantined" in run.output
+
+
 def test_an_invalid_suite_gives_one_message(project):
     project.suite(net=on_host(targets={"imx59": None}))
     run = project.pytest()
