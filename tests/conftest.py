@@ -1,10 +1,12 @@
 import os
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from hil.config import secrets
 from tests.support.project import Project
 
 settings.register_profile(
@@ -26,6 +28,16 @@ def _private_state(tmp_path_factory):
         patch.setenv("HIL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("TFLITE_LIBRARY_PATH", raising=False)
         yield
+
+
+def _forgetting_secrets():
+    """They are kept for the life of a process, so one test's password would be masked in the next one's messages."""
+    with patch.object(secrets, "_known", set(secrets._known)):
+        yield
+
+
+_module_secrets = pytest.fixture(scope="module", autouse=True, name="_module_secrets")(_forgetting_secrets)
+_test_secrets = pytest.fixture(autouse=True, name="_test_secrets")(_forgetting_secrets)
 
 
 @pytest.fixture(scope="session")

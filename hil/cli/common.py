@@ -11,6 +11,9 @@ import typer
 from hil.config.secrets import redact
 from hil.text import printable
 
+# Programs compare these, and a password such as "fail" must not change them.
+_OWN_WORDS = ("status", "code", "engine", "see")
+
 
 class Exit(IntEnum):
     GOOD = 0
@@ -32,7 +35,7 @@ def finish(status: Exit, *, as_json: bool, data: dict[str, Any], lines: Sequence
 
 def _redacted(data: Any) -> Any:
     if isinstance(data, dict):
-        return {key: _redacted(value) for key, value in data.items()}
+        return {key: value if key in _OWN_WORDS else _redacted(value) for key, value in data.items()}
     if isinstance(data, list | tuple):
         return [_redacted(value) for value in data]
     return redact(data) if isinstance(data, str) else data

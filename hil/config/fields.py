@@ -9,9 +9,10 @@ from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, ClassVar, Union, get_args, get_origin
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationInfo, model_validator
 from pydantic_core import PydanticCustomError
 
+from hil.config.secrets import register
 from hil.errors import UsageError
 from hil.protocol.files import Blob, BoardFile
 from hil.text import did_you_mean
@@ -92,6 +93,14 @@ def _check_argument(text: str) -> str:
 Argument = Annotated[str, AfterValidator(_check_argument)]
 Environment = dict[Annotated[str, AfterValidator(_check_variable)], Argument]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
+
+
+def _keep_secret(value: SecretStr) -> SecretStr:
+    register(value.get_secret_value())
+    return value
+
+
+Password = Annotated[SecretStr, AfterValidator(_keep_secret)]
 HostPath = Annotated[Path, AfterValidator(_beside_the_file)]
 Name = Annotated[str, AfterValidator(check_name)]
 

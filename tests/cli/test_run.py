@@ -2,8 +2,11 @@ import json
 import socket
 
 import pytest
+import typer
 
 from fixtures.models import model_path
+from hil.cli.common import Exit, finish
+from hil.config import secrets
 from tests.support.project import simulated
 
 
@@ -56,3 +59,10 @@ def test_bad_input_gives_one_line_and_status_2(project, arguments, words):
     (line,) = done.stderr.splitlines()
     assert (done.returncode, done.stdout) == (2, "")
     assert words in line
+
+
+def test_a_password_is_masked_in_json_but_changes_no_status(capsys):
+    secrets.register("fail")
+    with pytest.raises(typer.Exit):
+        finish(Exit.FINDING, as_json=True, data={"status": "failed", "log": ["login: fail"]}, lines=[])
+    assert json.loads(capsys.readouterr().out) == {"status": "failed", "log": ["login: ***"]}

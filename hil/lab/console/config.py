@@ -3,10 +3,10 @@
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
-from pydantic import Field, PositiveInt, SecretStr, field_validator
+from pydantic import Field, PositiveInt, field_validator
 
 from hil.config import Strict
-from hil.config.secrets import register
+from hil.config.fields import Password
 
 
 class SerialConfig(Strict):
@@ -15,7 +15,7 @@ class SerialConfig(Strict):
     url: str = Field(min_length=1)  # a device, or any pyserial URL
     baud: PositiveInt = 115200
     user: str = "root"
-    password: SecretStr | None = None
+    password: Password | None = None
 
     @field_validator("url")
     @classmethod
@@ -28,10 +28,3 @@ class SerialConfig(Strict):
                 "pyserial has no such kind of URL. Write a device, socket://HOST:PORT or rfc2217://HOST:PORT"
             )
         return url
-
-    @field_validator("password")
-    @classmethod
-    def _stays_secret(cls, password: SecretStr | None) -> SecretStr | None:
-        if password:
-            register(password.get_secret_value())
-        return password

@@ -3,10 +3,10 @@
 from typing import Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from hil.config import Strict
-from hil.config.secrets import register
+from hil.config.fields import Password
 
 
 class HttpRelay(Strict):
@@ -17,7 +17,7 @@ class HttpRelay(Strict):
     off_body: str | None = None
     content_type: str = "text/plain"
     user: str | None = None
-    password: SecretStr | None = None
+    password: Password | None = None
 
     @field_validator("on", "off")
     @classmethod
@@ -28,13 +28,6 @@ class HttpRelay(Strict):
         if parts.username is not None:
             raise ValueError("give the login as `user` and `password`, not in the URL")
         return url
-
-    @field_validator("password")
-    @classmethod
-    def _stays_secret(cls, password: SecretStr | None) -> SecretStr | None:
-        if password:
-            register(password.get_secret_value())
-        return password
 
 
 class PowerConfig(Strict):
