@@ -52,7 +52,9 @@ class Recovery:
         station = self._station
         if not self._saw("panic", "reboot"):
             self._rung("restart the agent", station.driver.restart)
-        if not self.tried or self._is_worth_going_on():
+        if station.power_cycle and self._saw("panic") and not self._saw("reboot"):
+            self.fault = LabFault("its kernel panicked")  # connecting could only time out
+        elif not self.tried or self._is_worth_going_on():
             self._rung("reconnect", station.driver.close, self._time_to_come_back_s() if lost_a_job else 0)
         self.console = station.console_since(self._mark)
         if lost_a_job:
