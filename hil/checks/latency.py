@@ -86,6 +86,8 @@ def _figures(taken: LatencyMeasurement) -> dict[str, float]:
         figures |= {f"p{rank}_ms": quantile(taken.samples_ms, rank / 100) for rank in (2, 10, 95, 99)}
     if taken.cpu_samples_ms:
         figures["speedup_over_cpu"] = _ratio(series_interval(taken.cpu_samples_ms).value, middle.value)
+    if taken.yardstick_ms:
+        figures |= {"yardstick_ms": quantile(taken.yardstick_ms, 0.6), "yardstick_low_ms": min(taken.yardstick_ms)}
     if taken.contention is not None:
         figures["contention"] = taken.contention
     return figures

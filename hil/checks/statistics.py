@@ -16,6 +16,9 @@ BLOCKS = 10
 RUN_TO_RUN = 1.04  # how far two runs of one model may differ for no reason that shows within either
 CROWDING = 2.0  # how much slower a busy machine can be even while it is given the core: cold caches, sibling threads
 _WIDEST_FOR_SAME = 1.2
+# How far the yardstick may stray on a CPU that is as fast as before: at its best, and usually.
+_YARDSTICK_BEST = 1.1
+_YARDSTICK_USUAL = 1.5
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ def latency_change(before: Mapping[str, float], after: Mapping[str, float]) -> C
         return "improved"
     alike = new.fastest.value <= old.fastest.value * RUN_TO_RUN and new.median.low <= old.median.high * RUN_TO_RUN
     steady = new.fastest.high <= old.fastest.low * _WIDEST_FOR_SAME and not is_disturbed(old.contention)
-    return "same" if alike and steady else "inconclusive"
+    return "same" if alike and steady and not old.had_a_slower_cpu_than(new) else "inconclusive"
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,7 @@ class _Run:
     median: Interval
     fastest: Interval
     contention: float | None
+    yardstick: tuple[float, float] | None  # at its best, and usually
 
     @classmethod
     def of(cls, figures: Mapping[str, float]) -> "_Run":
@@ -96,11 +100,22 @@ class _Run:
         middle = Interval(figures.get("median_low_ms", value), value, figures.get("median_high_ms", value))
         known = "p2_ms" in figures and "p10_ms" in figures
         fastest = Interval(figures["p2_ms"], figures["p2_ms"], figures["p10_ms"]) if known else middle
-        return cls(middle, fastest, figures.get("contention"))
+        timed = "yardstick_low_ms" in figures and "yardstick_ms" in figures
+        yardstick = (figures["yardstick_low_ms"], figures["yardstick_ms"]) if timed else None
+        return cls(middle, fastest, figures.get("contention"), yardstick)
+
+    def had_a_slower_cpu_than(self, other: "_Run") -> bool:
+        """As with a lower clock or a busy sibling thread, neither of which makes a job wait for its core."""
+        if not (self.yardstick and other.yardstick):
+            return False
+        (own_best, own_usual), (best, _) = self.yardstick, other.yardstick
+        return own_best > best * _YARDSTICK_BEST or own_usual > best * _YARDSTICK_USUAL
 
     def is_clearly_slower_than(self, other: "_Run") -> bool:
+        allowed = RUN_TO_RUN * (CROWDING if self.had_a_slower_cpu_than(other) else 1.0)
+
         def beyond(mine: Interval, theirs: Interval) -> bool:
-            return undisturbed(mine.low, self.contention) > theirs.high * RUN_TO_RUN
+            return undisturbed(mine.low, self.contention) > theirs.high * allowed
 
         also_in_the_middle = self.median.value > other.median.low * RUN_TO_RUN
         return beyond(self.median, other.median) or (beyond(self.fastest, other.fastest) and also_in_the_middle)

@@ -78,3 +78,4 @@ class LatencyMeasurement:
     startup_contention: Optional[float] = None  # up to the end of the first invoke
     mixed_cores: bool = False
     of_medians: bool = False  # each sample is the median of many invokes, so the samples have no tail
+    yardstick_ms: tuple[float, ...] = ()  # a fixed piece of CPU work, timed between the turns

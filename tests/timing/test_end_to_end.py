@@ -55,6 +55,7 @@ def test_latency_keeps_the_first_invoke_apart(check, engine):
     assert verdict.outcome == "pass"
     assert 2 <= verdict.figures["median_ms"] < 300 < 500 <= verdict.figures["first_invoke_ms"]
     assert evidence.placement.delegates[0].name == "vx"
+    assert 0 < verdict.figures["yardstick_low_ms"] <= verdict.figures["yardstick_ms"]
 
 
 def test_a_slow_model_misses_its_limit(check):

@@ -36,6 +36,11 @@ def test_a_slow_spell_widens_the_interval_of_a_series():
     assert (quantile_interval(series).high, series_interval(series).high) == (1, 2)
 
 
+QUICK_CPU = {"yardstick_low_ms": 0.127, "yardstick_ms": 0.16}
+SLOW_CPU = {"yardstick_low_ms": 0.27, "yardstick_ms": 0.28}
+MOSTLY_SLOW_CPU = {"yardstick_low_ms": 0.127, "yardstick_ms": 0.25}
+
+
 def figures(median, spread=0.01, **more):
     low, high = median * (1 - spread), median * (1 + spread)
     return {"median_ms": median, "median_low_ms": low, "median_high_ms": high, **more}
@@ -57,6 +62,11 @@ def figures(median, spread=0.01, **more):
         (figures(10, 0.08, p2_ms=9, p10_ms=9.1), figures(11, 0.15, p2_ms=9, p10_ms=9.2), "same"),
         (figures(10, p2_ms=9, p10_ms=9.1), figures(13, p2_ms=9, p10_ms=9.1), "regressed"),  # most, but not all, slower
         (figures(10, p2_ms=8, p10_ms=8.1), figures(10, p2_ms=9.8, p10_ms=9.9), "inconclusive"),  # a brief turbo clock
+        (figures(4, **QUICK_CPU), figures(4.4, **QUICK_CPU), "regressed"),
+        (figures(4, **QUICK_CPU), figures(7.6, **SLOW_CPU), "inconclusive"),
+        (figures(4, **QUICK_CPU), figures(6.4, **MOSTLY_SLOW_CPU), "inconclusive"),
+        (figures(4, **QUICK_CPU), figures(20, **SLOW_CPU), "regressed"),
+        (figures(7.6, **SLOW_CPU), figures(4.4, **QUICK_CPU), "inconclusive"),
         ({"median_ms": 10}, {"median_ms": 20}, "regressed"),
         ({}, figures(10), "inconclusive"),
     ],

@@ -9,7 +9,7 @@ from typing import cast
 from hil.agent.sensors import Sensors
 from hil.agent.tasks import Progress
 from hil.agent.tasks.loaded import Loaded, engine_for, load
-from hil.agent.tasks.meter import Meter, Reading, contention, time_invokes
+from hil.agent.tasks.meter import Meter, Reading, contention, time_invokes, time_yardstick
 from hil.protocol.files import Sample
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.timing import LatencyMeasurement, LatencyTask
@@ -53,8 +53,10 @@ def run(job: Job, progress: Progress) -> None:
         startup = meter.read()
         cpu = _on_cpu(job, task, progress, stack) if task.compare_with_cpu else None
         own.warm_up(progress, _WARM_UP_S)
+        yardstick_ms = []
         for _ in range(_TURNS):
             own.take_turn(progress, task)
+            yardstick_ms.append(time_yardstick())
             if cpu:
                 cpu.warm_up(progress, _SETTLE_S)
                 cpu.take_turn(progress, replace(task, runs=task.runs // 4))  # it may be many times slower
@@ -68,6 +70,7 @@ def run(job: Job, progress: Progress) -> None:
             cpu_contention=contention(cpu.readings) if cpu else None,
             startup_contention=startup.contention,
             mixed_cores=Sensors().mixed_cores(),
+            yardstick_ms=tuple(yardstick_ms),
         )
         progress.report(measurement=measurement)
 

@@ -93,6 +93,17 @@ class Meter:
         return Reading(wall, cpu, max(0.0, cpu - caller), lost)
 
 
+def time_yardstick() -> float:
+    """Milliseconds for work that never changes. It shows a lower clock or a busy sibling thread; waiting does not."""
+    times = []
+    for _ in range(5):
+        began, total = time.perf_counter(), 0
+        for number in range(2000):
+            total = (total + number) & 255
+        times.append((time.perf_counter() - began) * 1000)
+    return median(times)
+
+
 def time_invokes(loaded: Loaded, sample: Sample, progress: Progress, runs: int, duration_s: float) -> list[float]:
     """Milliseconds for each of at least `runs` invokes, going on until `duration_s` has passed."""
     clock, invoke = time.perf_counter, loaded.invoke
