@@ -65,7 +65,8 @@ def _add_board(plan: _Plan, ssh: str) -> str:
     else:
         found = ", ".join(fingerprint.compatible) or "no device tree"
         plan.notes.append(f"{ssh} is none of the known SoCs ({found}), so it is listed as a plain CPU: soc: {HOST}.")
-    name = f"{soc}-{plain_name(ssh.rpartition('@')[2])}"
+    address = plain_name(ssh.rpartition("@")[2])
+    name = address if address.startswith(f"{soc}-") else f"{soc}-{address}"
     if name not in _existing_boards():
         plan.files[_free_name(name)] = inventory_text(name, soc, ssh)
     return soc
