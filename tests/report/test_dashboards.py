@@ -84,6 +84,7 @@ def test_hostile_text_runs_nowhere_and_rendering_again_adds_no_history(tmp_path,
         assert browser.fetched == []
 
 
+@pytest.mark.slow
 def test_the_browser_would_notice_a_request(tmp_path, browser):
     (tmp_path / "page.html").write_text('<script src="beside.js"></script>')
     browser.open(tmp_path / "page.html")
