@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from hil.atomic import write_atomically
 from hil.cli.common import Exit, Json, finish
 from hil.report.dashboard import NoAllure, find_allure, render_dashboard
 from hil.report.gate import judge
@@ -13,7 +14,6 @@ from hil.report.options import REPORTS, Label, Reports, Runs, Suites
 from hil.report.page import render_page
 from hil.report.release import merge
 from hil.report.runs import load_runs
-from hil.report.stored import write_atomically
 from hil.text import table
 
 

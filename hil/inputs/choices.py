@@ -3,11 +3,11 @@
 import contextlib
 import hashlib
 import json
-import os
-import tempfile
 import zlib
 from pathlib import Path
 
+from hil.atomic import write_atomically
+from hil.errors import UsageError
 from hil.inputs.patterns import GUESSED_SPANS, Candidate
 from hil.model import Model
 from hil.places import cache_dir
@@ -32,8 +32,5 @@ def recall(path: Path, count: int) -> list[Candidate] | None:
 
 
 def remember(path: Path, chosen: list[Candidate]) -> None:
-    with contextlib.suppress(OSError):  # without a cache, the search runs again and finds the same
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
-            json.dump(chosen, file)
-        os.replace(file.name, path)
+    with contextlib.suppress(UsageError):  # without a cache, the search runs again and finds the same
+        write_atomically(path, json.dumps(chosen).encode())

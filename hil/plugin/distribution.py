@@ -4,7 +4,6 @@ xdist carries only node ids between them, so the rest goes through a folder.
 """
 
 import json
-import os
 import shutil
 import tempfile
 from collections import defaultdict
@@ -14,6 +13,7 @@ from typing import Any
 
 import pytest
 
+from hil.atomic import write_atomically
 from hil.checks.registry import ON_REQUEST
 from hil.lab.lab import Lab
 from hil.plugin.items import CheckItem
@@ -71,7 +71,7 @@ class Controller:
         return work
 
     def _assign(self, node: Any, board: str) -> None:
-        _replace(self._folder / node.gateway.id, board)
+        write_atomically(self._folder / node.gateway.id, board.encode())
 
     def _report_mismatch(self, message: str) -> None:
         self._config.hook.pytest_collectreport(report=pytest.CollectReport("xdist", "failed", message, []))
@@ -80,13 +80,13 @@ class Controller:
 def describe_items(config: pytest.Config, items: Sequence[pytest.Item]) -> None:
     if folder := getattr(config, "workerinput", {}).get(_FOLDER):
         described = {item.nodeid: _describe(item) for item in items if SLOT in item.stash}
-        _replace(Path(folder, _ITEMS), json.dumps(described))
+        write_atomically(Path(folder, _ITEMS), json.dumps(described).encode())
 
 
 def own_board(config: pytest.Config) -> str | None:
     worker = getattr(config, "workerinput", {})
     try:
-        return Path(worker[_FOLDER], worker["workerid"]).read_text()
+        return Path(worker[_FOLDER], worker["workerid"]).read_text("utf-8")
     except (KeyError, OSError):
         return None
 
@@ -98,9 +98,3 @@ def _describe(item: pytest.Item) -> tuple[str, list[str], bool, float]:
     if isinstance(item, CheckItem):
         guess_s += item.target.model_size() / 2**20 * _GUESS_S["per megabyte"]
     return slot.group or item.nodeid, [board.name for board in slot.boards], own_job, guess_s
-
-
-def _replace(file: Path, text: str) -> None:
-    partial = file.with_name(f"{file.name}.{os.getpid()}")
-    partial.write_text(text)
-    partial.replace(file)

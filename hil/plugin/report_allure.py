@@ -9,10 +9,10 @@ import pytest
 from allure_commons.model2 import ExecutableItem, TestResult, TestResultContainer
 from allure_pytest.listener import AllureListener
 
+from hil.atomic import write_atomically
 from hil.config.secrets import redact
 from hil.report.allure_results import CATEGORIES, ENVIRONMENT, Describer, FileLogger, environment, properties
 from hil.report.entry import Entry
-from hil.report.stored import write_atomically
 
 
 class AllureBridge:

@@ -7,6 +7,7 @@ import tarfile
 import time
 from pathlib import Path
 
+from hil.atomic import replacing
 from hil.errors import UsageError
 from hil.lab.remote.bundle import sources
 from hil.protocol.blobs import blobs_in
@@ -110,7 +111,7 @@ def _pack(path: Path, top: str, contents: dict[str, bytes], files: dict[str, Blo
         member.size, member.mtime = size, int(time.time())
         archive.addfile(member, stream)
 
-    with stored.replacing(path) as partial, tarfile.open(partial, "w:gz", compresslevel=6) as archive:
+    with replacing(path) as partial, tarfile.open(partial, "w:gz", compresslevel=6) as archive:
         for name, data in contents.items():
             add(name, len(data), io.BytesIO(data))
         for name, blob in files.items():

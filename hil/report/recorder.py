@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from hil.atomic import replacing, write_atomically
 from hil.protocol.blobs import blobs_in
 from hil.protocol.codec import encode
 from hil.protocol.files import Blob
@@ -66,13 +67,13 @@ class Recorder:
         if path.exists():
             return blob.sha256
         if isinstance(blob.source, bytes):
-            stored.write_atomically(path, blob.source)
+            write_atomically(path, blob.source)
         elif os.path.isfile(blob.source):
-            with stored.replacing(path) as partial:
+            with replacing(path) as partial:
                 shutil.copyfile(blob.source, partial)
         return blob.sha256
 
 
 def mark_finished(folder: Path, when: float) -> None:
     header = json.loads((folder / HEADER).read_bytes())
-    stored.write_atomically(folder / HEADER, json.dumps({**header, "finished": when}).encode() + b"\n")
+    write_atomically(folder / HEADER, json.dumps({**header, "finished": when}).encode() + b"\n")
