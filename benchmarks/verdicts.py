@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.rows import Row, at_least, at_most, figure
 from benchmarks.workspace import workspace
 from fixtures.models.graph import Graph, options, serialize
-from hil.checks.statistics import latency_change
+from hil.checks.latency_change import latency_change
 from hil.checks.verdict import Verdict
 from hil.runner.adhoc import Bench, prepare
 from hil.runner.judge import Ran, judge

@@ -4,21 +4,23 @@ Noise only ever adds time. So a limit that is met on a busy machine is met, whil
 noise cannot explain the miss.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from statistics import median
 from typing import Annotated
 
 from pydantic import Field
 
 from hil.checks.observation import Observation
-from hil.checks.statistics import MIN_VALUES, Interval, quantile, quantile_interval, series_interval, undisturbed
+from hil.checks.statistics import CROWDING, Interval, quantile, quantile_interval, series_interval, undisturbed
 from hil.checks.timed import Timed, board_state, measured, share
 from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
 from hil.model import Model
 from hil.protocol.job import Job
 from hil.protocol.placement import Placement
-from hil.protocol.timing import LatencyMeasurement, LatencyTask, Workload, is_disturbed
+from hil.protocol.timing import MIN_VALUES, LatencyMeasurement, LatencyTask, Workload, is_disturbed
 from hil.text import count
 
 _Limit = Annotated[float, Field(gt=0)] | None
@@ -62,15 +64,37 @@ def judge(expectation: Expectation, seen: Observation) -> Verdict:
     if taken.of_medians and (expectation.max_p95_ms or expectation.max_p99_ms):
         cause = Cause("unsupported", "This board gives no single timings.", "Remove max_p95_ms and max_p99_ms.")
         return Verdict("fail", "p95 and p99 were not collected", (cause,), state)
-    figures = _figures(taken)
+    figures = _figures(taken) | _yardstick(taken, seen)
     comparisons = list(_compare(expectation, taken))
     details = (
         *(comparison.text for comparison in comparisons),
         f"start-up {taken.startup_ms:.1f} ms, first invoke {taken.first_invoke_ms:.1f} ms",
         f"{count(len(taken.samples_ms), 'timing')}; waiting for a core: {share(taken.contention)}",
+        *(() if taken.calm_ms is None else (_shared_core(taken.calm_ms),)),
         *state,
     )
     return replace(_decide(comparisons, taken, figures, seen.evidence.placement), details=details, figures=figures)
+
+
+def _shared_core(calm_ms: Sequence[float]) -> str:
+    found = f", with a median of {median(calm_ms):.4g} ms" if calm_ms else ""
+    return f"a sibling thread shared the core at times; {count(len(calm_ms), 'timing')} without it{found}"
+
+
+def _calmest(taken: LatencyMeasurement) -> Sequence[float]:
+    return taken.calm_ms if taken.calm_ms and len(taken.calm_ms) >= MIN_VALUES else taken.samples_ms
+
+
+def _never_calm(taken: LatencyMeasurement) -> bool:
+    return taken.calm_ms is not None and len(taken.calm_ms) < MIN_VALUES
+
+
+def _yardstick(taken: LatencyMeasurement, seen: Observation) -> dict[str, float]:
+    """A PC's clock follows the load on its other cores, and is allowed for. A board's is part of what is tested."""
+    board = seen.evidence.board
+    follows_a_pc_clock = board and board.soc == "host" and all(use.kind == "xnnpack" for use in seen.job.delegates)
+    found = {"cpu_loop_ms": taken.cpu_loop_ms, "cpu_hash_ms": taken.cpu_hash_ms if follows_a_pc_clock else None}
+    return {name: value for name, value in found.items() if value}
 
 
 def _figures(taken: LatencyMeasurement) -> dict[str, float]:
@@ -83,11 +107,13 @@ def _figures(taken: LatencyMeasurement) -> dict[str, float]:
         "first_invoke_ms": taken.first_invoke_ms,
     }
     if not taken.of_medians:
-        figures |= {f"p{rank}_ms": quantile(taken.samples_ms, rank / 100) for rank in (2, 10, 95, 99)}
+        figures |= {f"p{rank}_ms": quantile(_calmest(taken), rank / 100) for rank in (2, 10)}
+        figures |= {f"p{rank}_ms": quantile(taken.samples_ms, rank / 100) for rank in (95, 99)}
+    if _calmest(taken) is not taken.samples_ms:
+        calm = series_interval(_calmest(taken))
+        figures |= {"calm_ms": calm.value, "calm_low_ms": calm.low, "calm_high_ms": calm.high}
     if taken.cpu_samples_ms:
         figures["speedup_over_cpu"] = _ratio(series_interval(taken.cpu_samples_ms).value, middle.value)
-    if taken.yardstick_ms:
-        figures |= {"yardstick_ms": quantile(taken.yardstick_ms, 0.6), "yardstick_low_ms": min(taken.yardstick_ms)}
     if taken.contention is not None:
         figures["contention"] = taken.contention
     return figures
@@ -107,21 +133,24 @@ def _decide(
         return Verdict("fail", "; ".join(comparison.text for comparison in missed), _causes(missed, placement))
     if unsettled := [comparison.text for comparison in comparisons if not comparison.met]:
         return Verdict("inconclusive", f"too noisy to judge: {'; '.join(unsettled)}")
-    wide = figures["median_ms"] > figures["median_low_ms"] * _WIDEST
-    if not comparisons and (wide or is_disturbed(taken.contention)):
+    if not comparisons and _never_calm(taken):
+        return Verdict("inconclusive", f"too noisy: {found}; a sibling thread shared the core throughout")
+    middle = series_interval(_calmest(taken))
+    if not comparisons and (middle.value > middle.low * _WIDEST or is_disturbed(taken.contention)):
         return Verdict("inconclusive", f"too noisy: {found}; waiting for a core: {share(taken.contention)}")
     return Verdict("pass", found)
 
 
 def _compare(expectation: Expectation, taken: LatencyMeasurement) -> Iterator[_Comparison]:
     if limit := expectation.max_median_ms:
-        yield _at_most("median", series_interval(taken.samples_ms), limit, taken.contention)
+        low = _on_its_own_core(taken, lambda timings: series_interval(timings).low)
+        yield _at_most("median", replace(series_interval(taken.samples_ms), low=low), limit, taken.contention)
     for what, rank, limit in (("p95", 0.95, expectation.max_p95_ms), ("p99", 0.99, expectation.max_p99_ms)):
         if limit:
             tail = quantile_interval(taken.samples_ms, rank)
             # A little waiting is enough to make a tail: set aside as many of the slowest as it could have delayed.
             delayed = (taken.contention or 0.0) * sum(taken.samples_ms) / limit / len(taken.samples_ms)
-            low = quantile_interval(taken.samples_ms, max(0.01, rank - delayed)).low
+            low = _on_its_own_core(taken, partial(_low_end, max(0.01, rank - delayed)))
             yield _at_most(what, replace(tail, low=low), limit, taken.contention)
     for what, value, limit in (
         ("start-up", taken.startup_ms, expectation.max_startup_ms),
@@ -134,6 +163,15 @@ def _compare(expectation: Expectation, taken: LatencyMeasurement) -> Iterator[_C
             yield _at_most(what, Interval(value / _ONE_READING, value, value), limit, contention)
     if limit := expectation.min_speedup_over_cpu:
         yield _speedup(taken, limit)
+
+
+def _low_end(rank: float, timings: Sequence[float]) -> float:
+    return quantile_interval(timings, rank).low
+
+
+def _on_its_own_core(taken: LatencyMeasurement, statistic: Callable[[Sequence[float]], float]) -> float:
+    """The least that a statistic might have been without a busy sibling thread."""
+    return min(statistic(taken.samples_ms), statistic(_calmest(taken))) / (CROWDING if _never_calm(taken) else 1.0)
 
 
 def _at_most(what: str, time_ms: Interval, limit: float, contention: float | None) -> _Comparison:

@@ -12,13 +12,13 @@ from typing import Annotated, NamedTuple
 from pydantic import Field, field_validator
 
 from hil.checks.observation import Observation
-from hil.checks.statistics import MIN_VALUES, Interval, quantile_interval
+from hil.checks.statistics import Interval, quantile_interval
 from hil.checks.timed import Timed, board_state, measured, share
 from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
 from hil.model import Model
 from hil.protocol.job import Job
-from hil.protocol.timing import ThreadRound, ThreadScalingMeasurement, ThreadScalingTask, is_disturbed
+from hil.protocol.timing import MIN_VALUES, ThreadRound, ThreadScalingMeasurement, ThreadScalingTask, is_disturbed
 from hil.text import count, table
 
 _IDLE_WORKERS = 0.01  # share of the CPU time
@@ -52,7 +52,7 @@ class _Pair(NamedTuple):
 
 
 def job(expectation: Expectation, base: Job, model: Model) -> Job:
-    task = ThreadScalingTask(expectation.threads, expectation.rounds)
+    task = ThreadScalingTask(expectation.threads, expectation.rounds, min_speedup=expectation.min_speedup)
     return expectation.timed_job(replace(base, samples=base.samples[:1]), task)
 
 

@@ -10,6 +10,7 @@ from typing import Optional
 from hil.protocol.files import Blob, Sample
 
 QUIET_CONTENTION = 0.15
+MIN_VALUES = 6  # with fewer, not even their whole range is a 95% interval of the median
 
 
 def is_disturbed(contention: Optional[float]) -> bool:
@@ -37,8 +38,9 @@ class Workload:
 @dataclass(frozen=True)
 class ThreadScalingTask:
     threads: tuple[int, ...] = (1, 2)
-    rounds: int = 10  # disturbed ones are repeated, up to as many again
+    rounds: int = 10  # more are added while they are disturbed or miss `min_speedup`
     round_s: float = 0.08  # for each thread count
+    min_speedup: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -78,4 +80,7 @@ class LatencyMeasurement:
     startup_contention: Optional[float] = None  # up to the end of the first invoke
     mixed_cores: bool = False
     of_medians: bool = False  # each sample is the median of many invokes, so the samples have no tail
-    yardstick_ms: tuple[float, ...] = ()  # a fixed piece of CPU work, timed between the turns
+    # When a sibling hardware thread shared the core at times: the timings without it, from further turns too.
+    calm_ms: Optional[tuple[float, ...]] = None
+    cpu_loop_ms: Optional[float] = None  # this and the next are fixed pieces of work, timed between the invokes
+    cpu_hash_ms: Optional[float] = None

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from hil.checks.statistics import latency_change
+from hil.checks.latency_change import compared_ms, cpu_slowdown, latency_change
 from hil.protocol.board import BoardInfo
 from hil.protocol.evidence import Evidence
 from hil.report.entry import Change, Entry, Node
@@ -125,11 +125,13 @@ def _moved(name: str, old: Figures, new: Figures) -> str:
 
 
 def _latency(before: Snapshot, after: Snapshot) -> Change | None:
-    old, new = before.figures.get("median_ms"), after.figures.get("median_ms")
+    old, new = compared_ms(before.figures), compared_ms(after.figures)
     if not old or not new or before.machine != after.machine:
         return None
     trend = latency_change(before.figures, after.figures)
     moved = f"latency {milliseconds(old)} -> {milliseconds(new)} ({new / old - 1:+.0%})"
+    if cpu := cpu_slowdown(before.figures, after.figures):
+        moved += f" on a CPU that ran {abs(1 / cpu - 1):.0%} {'slower' if cpu > 1 else 'faster'}"
     return Change(trend, f"{moved}, too noisy to call" if trend == "inconclusive" else moved)
 
 

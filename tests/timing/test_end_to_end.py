@@ -5,6 +5,7 @@ import os
 import pytest
 
 from fixtures.models import model_path
+from hil.protocol.timing import is_disturbed
 from tests.timing.judging import codes
 
 CORES = sorted(os.sched_getaffinity(0))
@@ -24,6 +25,18 @@ def test_real_xnnpack_uses_its_threads(check, engine):
     assert [one.threads for one in rounds[:4]] == [1, 2, 2, 1]
     assert {one.threads_started for one in rounds if one.threads == 1} == {0}
     assert all(one.threads_started >= 1 for one in rounds if one.threads == 2)
+
+
+@TWO_CORES
+def test_a_speed_up_that_is_missed_gets_more_rounds_before_it_fails(check):
+    verdict, evidence = check("thread_scaling", {"rounds": 6, "min_speedup": 50}, "classifier_float")
+    rounds = evidence.measurement.rounds
+    all_disturbed = all(
+        is_disturbed(a.contention) or is_disturbed(b.contention)
+        for a, b in zip(rounds[:12:2], rounds[1:12:2], strict=True)
+    )
+    assert verdict.outcome != "pass"
+    assert len(rounds) == 2 * (6 if all_disturbed else 18)
 
 
 @TWO_CORES
@@ -55,7 +68,8 @@ def test_latency_keeps_the_first_invoke_apart(check, engine):
     assert verdict.outcome == "pass"
     assert 2 <= verdict.figures["median_ms"] < 300 < 500 <= verdict.figures["first_invoke_ms"]
     assert evidence.placement.delegates[0].name == "vx"
-    assert 0 < verdict.figures["yardstick_low_ms"] <= verdict.figures["yardstick_ms"]
+    assert verdict.figures["cpu_loop_ms"] > 0
+    assert "cpu_hash_ms" not in verdict.figures  # an accelerator does not follow the CPU's clock
 
 
 def test_a_slow_model_misses_its_limit(check):

@@ -14,6 +14,8 @@ STEADY = LatencyMeasurement((10.0,) * 200, 100.0, 40.0, (50.0,) * 30, 0.0, 0.0, 
 BUSY = replace(STEADY, contention=0.4, cpu_contention=0.4, startup_contention=0.4)
 SPIKY = replace(STEADY, samples_ms=((10.0,) * 4 + (30.0,)) * 40)
 UNSETTLED = replace(STEADY, samples_ms=(8.0,) * 100 + (12.0,) * 100)
+OFTEN_SHARED = replace(STEADY, samples_ms=(10.0,) * 20 + (17.0,) * 180, calm_ms=(10.0,) * 20)
+ALWAYS_SHARED = replace(STEADY, samples_ms=(17.0,) * 200, calm_ms=())
 
 
 @pytest.mark.parametrize(
@@ -38,6 +40,14 @@ UNSETTLED = replace(STEADY, samples_ms=(8.0,) * 100 + (12.0,) * 100)
         (SPIKY, {"max_p95_ms": 20}, "fail"),
         (SPIKY, {"max_p99_ms": 30}, "pass"),
         (replace(SPIKY, samples_ms=((10.0,) * 9 + (30.0,)) * 40, contention=0.14), {"max_p99_ms": 20}, "inconclusive"),
+        (OFTEN_SHARED, {}, "pass"),
+        (OFTEN_SHARED, {"max_median_ms": 12}, "inconclusive"),
+        (OFTEN_SHARED, {"max_p95_ms": 12}, "inconclusive"),
+        (OFTEN_SHARED, {"max_median_ms": 9}, "fail"),
+        (ALWAYS_SHARED, {}, "inconclusive"),
+        (ALWAYS_SHARED, {"max_median_ms": 18}, "pass"),
+        (ALWAYS_SHARED, {"max_median_ms": 12}, "inconclusive"),
+        (ALWAYS_SHARED, {"max_median_ms": 8}, "fail"),
         (UNSETTLED, {}, "inconclusive"),
         (UNSETTLED, {"max_median_ms": 11}, "inconclusive"),
         (UNSETTLED, {"max_median_ms": 11, "max_startup_ms": 1}, "fail"),
@@ -49,6 +59,11 @@ UNSETTLED = replace(STEADY, samples_ms=(8.0,) * 100 + (12.0,) * 100)
 def test_outcome(measurement, expected, outcome):
     verdict = judge(latency, measurement, **expected)
     assert (verdict.outcome, codes(verdict)) == (outcome, ["too-slow"] * (outcome == "fail"))
+
+
+def test_the_reported_median_is_of_all_timings():
+    figures = judge(latency, OFTEN_SHARED).figures
+    assert [figures[name] for name in ("median_ms", "calm_ms", "p10_ms")] == [17, 10, 10]
 
 
 def test_figures_keep_start_up_apart():

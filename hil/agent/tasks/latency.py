@@ -4,41 +4,62 @@ import math
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from typing import cast
+from itertools import islice
+from typing import NamedTuple, cast
 
 from hil.agent.sensors import Sensors
 from hil.agent.tasks import Progress
 from hil.agent.tasks.loaded import Loaded, engine_for, load
-from hil.agent.tasks.meter import Meter, Reading, contention, time_invokes, time_yardstick
+from hil.agent.tasks.meter import Meter, Reading, contention, median, time_invokes, timed_batches
+from hil.agent.tasks.yardstick import OwnCore, Yardstick
 from hil.protocol.files import Sample
 from hil.protocol.job import DelegateSpec, Job
-from hil.protocol.timing import LatencyMeasurement, LatencyTask
+from hil.protocol.timing import MIN_VALUES, LatencyMeasurement, LatencyTask, is_disturbed
 
 _TURNS = 10
 _KEPT_PER_TURN = 200
 _WARM_UP_S = 0.05
 _SETTLE_S = 0.01  # the other interpreter's idle threads spin for a while, and it has had the caches
+_ENOUGH_CALM = 20
+_FURTHER_TURN_S = 0.1
+_PATIENCE = 20  # times the duration that was asked for
+_LONGEST_WAIT_S = 20.0
+
+
+class _Timing(NamedTuple):
+    ms: float
+    beside: Yardstick  # the worse of those just before and just after
 
 
 @dataclass
 class _Series:
     loaded: Loaded
     sample: Sample
-    taken_ms: list[float] = field(default_factory=list)
+    timings: list[_Timing] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
+    ratios: list[float] = field(default_factory=list)  # of the yardstick, one for each batch
 
     def warm_up(self, progress: Progress, duration_s: float) -> None:
         progress.phase("invoke")
         time_invokes(self.loaded, self.sample, progress, 1, duration_s)
 
-    def take_turn(self, progress: Progress, task: LatencyTask) -> None:
+    def take_turn(self, progress: Progress, runs: int, duration_s: float) -> None:
         progress.phase("invoke")
-        meter = Meter()
-        taken = time_invokes(
-            self.loaded, self.sample, progress, math.ceil(task.runs / _TURNS), task.duration_s / _TURNS
-        )
+        meter, before = Meter(), Yardstick.take()
+        batches = []
+        for batch in timed_batches(self.loaded, self.sample, progress, runs, duration_s):
+            after = Yardstick.take()
+            batches.append((batch, max(before, after, key=lambda each: each.ratio)))
+            before = after
         self.readings.append(meter.read())
-        self.taken_ms += taken[:: math.ceil(len(taken) / _KEPT_PER_TURN)]
+        self.ratios += [beside.ratio for _, beside in batches]
+        step = math.ceil(sum(len(batch) for batch, _ in batches) / _KEPT_PER_TURN)
+        kept = islice(((ms, beside) for batch, beside in batches for ms in batch), 0, None, step)
+        self.timings += map(_Timing._make, kept)
+
+    def calm(self, core: OwnCore) -> list[_Timing]:
+        highest = core.highest_ratio(self.ratios)
+        return [timing for timing in self.timings if timing.beside.ratio <= highest]
 
 
 def run(job: Job, progress: Progress) -> None:
@@ -53,26 +74,50 @@ def run(job: Job, progress: Progress) -> None:
         startup = meter.read()
         cpu = _on_cpu(job, task, progress, stack) if task.compare_with_cpu else None
         own.warm_up(progress, _WARM_UP_S)
-        yardstick_ms = []
+        runs, turn_s = math.ceil(task.runs / _TURNS), task.duration_s / _TURNS
         for _ in range(_TURNS):
-            own.take_turn(progress, task)
-            yardstick_ms.append(time_yardstick())
+            own.take_turn(progress, runs, turn_s)
             if cpu:
                 cpu.warm_up(progress, _SETTLE_S)
-                cpu.take_turn(progress, replace(task, runs=task.runs // 4))  # it may be many times slower
+                cpu.take_turn(progress, math.ceil(runs / 4), turn_s)  # it may be many times slower
                 own.warm_up(progress, _SETTLE_S)
         measurement = LatencyMeasurement(
-            samples_ms=tuple(own.taken_ms),
+            samples_ms=_milliseconds(own.timings),
             startup_ms=startup_ms,
             first_invoke_ms=first_invoke_ms,
-            cpu_samples_ms=tuple(cpu.taken_ms) if cpu else (),
-            contention=contention(own.readings),
+            cpu_samples_ms=_milliseconds(cpu.timings) if cpu else (),
             cpu_contention=contention(cpu.readings) if cpu else None,
             startup_contention=startup.contention,
             mixed_cores=Sensors().mixed_cores(),
-            yardstick_ms=tuple(yardstick_ms),
         )
-        progress.report(measurement=measurement)
+        core = OwnCore(progress.cache_dir, job.threads)
+        if not is_disturbed(contention(own.readings)):
+            _wait_for_calm(own, core, progress, min(_PATIENCE * task.duration_s, _LONGEST_WAIT_S))
+        core.remember(own.ratios)
+        progress.report(measurement=_with_calm(measurement, own, own.calm(core)))
+
+
+def _wait_for_calm(series: _Series, core: OwnCore, progress: Progress, patience_s: float) -> None:
+    enough = max(MIN_VALUES, min(_ENOUGH_CALM, len(series.timings) // 5))
+    deadline = time.monotonic() + patience_s
+    while len(series.calm(core)) < enough and time.monotonic() < deadline:
+        series.take_turn(progress, 1, _FURTHER_TURN_S)
+
+
+def _with_calm(measurement: LatencyMeasurement, series: _Series, calm: list[_Timing]) -> LatencyMeasurement:
+    compared = calm if len(calm) >= MIN_VALUES else series.timings
+    return replace(
+        measurement,
+        contention=contention(series.readings),
+        calm_ms=_milliseconds(calm) if len(calm) < len(series.timings) else None,
+        cpu_loop_ms=median([timing.beside.loop_ms for timing in compared]),
+        # The fastest invokes are what baselines compare, and they ran at the highest clock.
+        cpu_hash_ms=sorted(timing.beside.hash_ms for timing in compared)[len(compared) // 20],
+    )
+
+
+def _milliseconds(timings: list[_Timing]) -> tuple[float, ...]:
+    return tuple(timing.ms for timing in timings)
 
 
 def _on_cpu(job: Job, task: LatencyTask, progress: Progress, stack: ExitStack) -> _Series:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Optional
 
@@ -12,6 +12,7 @@ from hil.agent.tasks.loaded import Loaded
 from hil.protocol.files import Sample
 
 _RENEW_S = 0.25  # the phase's deadline is for one invoke, not for the whole loop
+_BATCH_S = 0.01
 
 
 def median(values: Sequence[float]) -> float:
@@ -93,29 +94,28 @@ class Meter:
         return Reading(wall, cpu, max(0.0, cpu - caller), lost)
 
 
-def time_yardstick() -> float:
-    """Milliseconds for work that never changes. It shows a lower clock or a busy sibling thread; waiting does not."""
-    times = []
-    for _ in range(5):
-        began, total = time.perf_counter(), 0
-        for number in range(2000):
-            total = (total + number) & 255
-        times.append((time.perf_counter() - began) * 1000)
-    return median(times)
-
-
 def time_invokes(loaded: Loaded, sample: Sample, progress: Progress, runs: int, duration_s: float) -> list[float]:
+    return [taken_ms for batch in timed_batches(loaded, sample, progress, runs, duration_s) for taken_ms in batch]
+
+
+def timed_batches(
+    loaded: Loaded, sample: Sample, progress: Progress, runs: int, duration_s: float
+) -> Iterator[list[float]]:
     """Milliseconds for each of at least `runs` invokes, going on until `duration_s` has passed."""
     clock, invoke = time.perf_counter, loaded.invoke
-    taken_ms: list[float] = []
-    began = renewed = ended = clock()
-    while len(taken_ms) < runs or ended - began < duration_s:
+    batch: list[float] = []
+    began = renewed = batch_began = ended = clock()
+    while runs > 0 or ended - began < duration_s:
+        if batch and ended - batch_began > _BATCH_S:
+            yield batch
+            batch, batch_began = [], clock()
         loaded.write(sample)  # an invoke may overwrite its inputs
         started = clock()
         invoke()
         ended = clock()
-        taken_ms.append((ended - started) * 1000)
+        batch.append((ended - started) * 1000)
+        runs -= 1
         if ended - renewed > _RENEW_S:
             progress.phase("invoke")
             renewed = ended
-    return taken_ms
+    yield batch

@@ -11,6 +11,7 @@ from hil.protocol.timing import ThreadRound, ThreadScalingMeasurement, ThreadSca
 
 _MIN_RUNS = 3
 _ROUNDS_TO_SEE_THREADS = 3
+_MOST_ROUNDS = 3  # times those that were asked for
 
 
 def run(job: Job, progress: Progress) -> None:
@@ -22,17 +23,25 @@ def run(job: Job, progress: Progress) -> None:
         loaded.write(job.samples[0])
         loaded.first_invoke()
     rounds: list[ThreadRound] = []
-    quiet = 0
-    for number in range(2 * task.rounds if len(counts) > 1 else 0):
+    speedups: list[float] = []  # of the rounds that were not disturbed
+    for number in range(_MOST_ROUNDS * task.rounds if len(counts) > 1 else 0):
         # Alternating the order cancels a machine that is steadily getting faster or slower.
         latest = [_measure(job, progress, number, count) for count in (counts[::-1] if number % 2 else counts)]
         rounds += latest
-        quiet += not any(is_disturbed(one.contention) for one in latest)
-        hopeless = number + 1 == task.rounds and not quiet
+        if not any(is_disturbed(one.contention) for one in latest):
+            few, *_, many = sorted(latest, key=lambda one: one.threads)
+            speedups.append(few.median_ms / max(many.median_ms, 1e-6))
+        hopeless = number + 1 == task.rounds and not speedups
         threadless = number + 1 == _ROUNDS_TO_SEE_THREADS and not any(map(_used_threads, rounds))
-        if quiet == task.rounds or hopeless or threadless:
+        if _is_settled(task, speedups) or hopeless or threadless:
             break
     progress.report(measurement=ThreadScalingMeasurement(tuple(rounds), cores, Sensors().mixed_cores()))
+
+
+def _is_settled(task: ThreadScalingTask, speedups: list[float]) -> bool:
+    """A hypervisor can put two cores on one for a second or two, with no wait showing. More rounds outlast that."""
+    misses = sum(speedup < task.min_speedup for speedup in speedups)
+    return len(speedups) >= task.rounds and misses <= len(speedups) // 8
 
 
 def _used_threads(one: ThreadRound) -> bool:

@@ -1,0 +1,91 @@
+"""Compares the figures of two `latency` verdicts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from hil.checks.statistics import CROWDING, Interval, undisturbed
+from hil.protocol.timing import is_disturbed
+
+Change = Literal["regressed", "same", "improved", "inconclusive"]
+Figures = Mapping[str, float]
+
+RUN_TO_RUN = 1.04  # how far two runs of one model may differ for no reason that shows within either
+_MEDIANS_ALONE = 1.1  # the same for medians, which feel a neighbour's use of the caches
+_WIDEST_FOR_SAME = 1.2
+_MOST_CLOCK_DRIFT = 1.2  # turbo; beyond that it is another CPU, another governor or another build of the hash
+_LOOP_SCATTER = 1.15
+
+
+def latency_change(before: Figures, after: Figures) -> Change:
+    """The fastest invokes are the ones that noise missed, so they repeat from run to run far better than the median
+    does, and show a small change first. The medians show a change that spares the fastest.
+    """
+    if not (before.get("median_ms") and after.get("median_ms")):
+        return "inconclusive"
+    old, new = _Run.of(before), _Run.of(after)
+    if new.is_clearly_slower_than(old):
+        return "regressed"
+    if old.is_clearly_slower_than(new):
+        return "improved"
+    allowed = RUN_TO_RUN * min(new.effects_of_the_clock(old))
+    alike = new.fastest.value <= old.fastest.value * allowed and new.median.low <= old.median.high * allowed
+    widest = _WIDEST_FOR_SAME * new.clock_period_over(old)
+    steady = new.fastest.high <= old.fastest.low * widest and not is_disturbed(old.contention)
+    return "same" if alike and steady and not old.had_a_slower_cpu_than(new) else "inconclusive"
+
+
+def compared_ms(figures: Figures) -> float | None:
+    return figures.get("calm_ms") or figures.get("median_ms")
+
+
+def cpu_slowdown(before: Figures, after: Figures) -> float | None:
+    """How many times as long the CPU took for fixed work, where that bears on the comparison."""
+    old, new = _Run.of(before), _Run.of(after)
+    if old.had_a_slower_cpu_than(new) or new.had_a_slower_cpu_than(old):
+        return new.loop_ms / old.loop_ms
+    drift = new.clock_period_over(old)
+    return drift if abs(drift - 1) >= 0.02 else None
+
+
+@dataclass(frozen=True)
+class _Run:
+    median: Interval
+    fastest: Interval
+    contention: float | None
+    loop_ms: float  # this and the next are 0 when they are not known
+    hash_ms: float
+
+    @classmethod
+    def of(cls, figures: Figures) -> "_Run":
+        kind = "calm" if figures.get("calm_ms") else "median"
+        value = figures[f"{kind}_ms"]
+        middle = Interval(figures.get(f"{kind}_low_ms", value), value, figures.get(f"{kind}_high_ms", value))
+        known = "p2_ms" in figures and "p10_ms" in figures
+        fastest = Interval(figures["p2_ms"], figures["p2_ms"], figures["p10_ms"]) if known else middle
+        yardstick = (figures.get(name, 0.0) for name in ("cpu_loop_ms", "cpu_hash_ms"))
+        return cls(middle, fastest, figures.get("contention"), *yardstick)
+
+    def clock_period_over(self, other: "_Run") -> float:
+        drift = self.hash_ms / other.hash_ms if self.hash_ms and other.hash_ms else 1.0
+        return drift if 1 / _MOST_CLOCK_DRIFT <= drift <= _MOST_CLOCK_DRIFT else 1.0
+
+    def effects_of_the_clock(self, other: "_Run") -> tuple[float, float]:
+        """A model that waits for memory follows the clock only in part, taken to be at least half."""
+        drift = self.clock_period_over(other)
+        return drift**0.5, drift
+
+    def had_a_slower_cpu_than(self, other: "_Run") -> bool:
+        """Beyond what `clock_period_over` accounts for."""
+        return 0 < other.loop_ms * self.clock_period_over(other) * _LOOP_SCATTER < self.loop_ms
+
+    def is_clearly_slower_than(self, other: "_Run") -> bool:
+        excused = CROWDING if self.had_a_slower_cpu_than(other) else max(self.effects_of_the_clock(other))
+        allowed = max(1.0, RUN_TO_RUN * excused)  # whatever the clock did, a run that took no longer is not slower
+
+        def beyond(mine: Interval, theirs: Interval, factor: float) -> bool:
+            return undisturbed(mine.low, self.contention) > theirs.high * factor
+
+        if beyond(self.fastest, other.fastest, allowed) and self.median.value > other.median.low * allowed:
+            return True
+        return beyond(self.median, other.median, _MEDIANS_ALONE * excused)
