@@ -52,7 +52,7 @@ class Link:
             rest = memoryview(data)
             while rest:
                 if not select.select([], [self._output], [], self.patience_s)[1]:
-                    raise HostGone
+                    self.listen()  # a host that sent this job ahead may be busy, but it still pings
                 with suppress(BlockingIOError):
                     rest = rest[os.write(self._output, rest) :]
         except OSError:

@@ -15,7 +15,7 @@ from hil.errors import UsageError
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob
 from hil.runner.adhoc import Bench, choose_board, hold, prepare
-from hil.runner.judge import Ran, job_failure, judge
+from hil.runner.judge import Ran, judge
 from hil.runner.message import board_label
 from hil.runner.prepared import Prepared
 from hil.runner.reference import host_reference
@@ -77,7 +77,7 @@ class _Trials:
         if any(words in evidence.error for words in _FENCE_REFUSED):
             raise UsageError(f"cannot bisect on {self._bench.board.name}: {evidence.error}")
         ran = Ran(self._prepared, job, evidence, self.reference)
-        verdict = job_failure(ran)
+        verdict = ran.failure
         if verdict is None and self.reference:
             verdict, _ = judge(ran, "parity")
             if constant := [cause for cause in verdict.causes if cause.code == "reference-constant"]:

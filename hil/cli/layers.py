@@ -16,7 +16,7 @@ from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob
 from hil.protocol.job import InferTask, Job
 from hil.runner.adhoc import Bench, choose_board, hold, prepare
-from hil.runner.judge import Ran, job_failure
+from hil.runner.judge import Ran
 from hil.runner.message import board_label
 from hil.runner.prepared import Prepared
 from hil.text import count, table
@@ -60,7 +60,7 @@ def command(
 
 def _run(bench: Bench, prepared: Prepared, job: Job) -> Evidence:
     evidence = bench.run(job)
-    if verdict := job_failure(Ran(prepared, job, evidence)):
+    if verdict := Ran(prepared, job, evidence).failure:
         raise _Failed(replace(verdict, summary=f"{job.model.name} {verdict.summary}"))
     return evidence
 

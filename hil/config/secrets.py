@@ -20,4 +20,4 @@ def register(value: str) -> None:
 def redact(text: str) -> str:
     for secret in sorted(_known, key=len, reverse=True):
         text = text.replace(secret, _MASK)
-    return _URL_PASSWORD.sub(rf"\1{_MASK}@", text)
+    return _URL_PASSWORD.sub(rf"\1{_MASK}@", text) if "://" in text else text

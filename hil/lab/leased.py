@@ -38,6 +38,7 @@ class LeasedSession:
         self._info: BoardInfo | None = None
         self._needs_reboot = False
         self._mark = station.mark()
+        self._is_ahead = False
         self._turn = threading.RLock()
 
     @property
@@ -54,14 +55,20 @@ class LeasedSession:
             self._info = self.station.info()
             return self._info
 
+    def send_ahead(self, job: Job) -> None:
+        """Start the job that `run` will be asked for."""
+        if agent := self.station.ready_agent:
+            self._mark, self._is_ahead = self.station.mark(), True
+            agent.send_ahead(self._for_this_board(job))
+
     def run(self, job: Job) -> Evidence:
-        station, withheld = self.station, job.tuning.governor and self.board.config.privilege == "none"
-        tuning = replace(job.tuning, governor=None) if withheld else job.tuning
+        station, sent = self.station, self._for_this_board(job)
         with self._watched():
-            info, self._mark = self.identify(), station.mark()
+            info = self.identify()
+            self._mark, self._is_ahead = self._mark if self._is_ahead else station.mark(), False
             station.last_boot_id = station.driver.boot_id()
             try:
-                evidence = station.driver.run(replace(job, library=job.library or self.board.library, tuning=tuning))
+                evidence = station.driver.run(sent)
             except (LinkLost, BoardDown) as fault:
                 self._seen_to = self._look_into(fault, info)
                 raise self._seen_to from None
@@ -72,7 +79,7 @@ class LeasedSession:
             evidence = _completed(evidence, station.info(evidence.board), station.console_since(self._mark))
         events = kernel_events(f"{evidence.kernel_log or ''}\n{evidence.console or ''}")
         self._needs_reboot |= any(event.kind in _NEEDS_A_REBOOT for event in events)
-        return _without_governor(evidence) if withheld else evidence
+        return _without_governor(evidence) if sent.tuning != job.tuning else evidence
 
     def shell(self, command: str, timeout_s: float = 60) -> ShellResult:
         with self._watched():
@@ -93,6 +100,10 @@ class LeasedSession:
             self._recovery = Recovery(self.station, self._mark).climb(reboot=self._needs_reboot)
         self.fault, self._needs_reboot = None, False
         return self._recovery
+
+    def _for_this_board(self, job: Job) -> Job:
+        tuning = replace(job.tuning, governor=None) if self.board.config.privilege == "none" else job.tuning
+        return replace(job, library=job.library or self.board.library, tuning=tuning)
 
     @contextmanager
     def _watched(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Generator, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,12 @@ from hil.lab.board import Board
 from hil.lab.lab import Lab
 from hil.lab.profiles import built_in
 from hil.plugin import board_fixture, distribution, reporting
+from hil.plugin.cases import Cases
 from hil.plugin.items import CheckItem, SuiteFile
 from hil.plugin.outcomes import shorten_repeats
 from hil.plugin.selection import Selection
-from hil.plugin.slots import Slot, leave_out_unserved
-from hil.runner.attempts import attempt
-from hil.runner.case import CaseRun
-from hil.suite import Target
+from hil.plugin.slots import leave_out_unserved
+from hil.runner.result import Result
 from hil.text import printable
 
 EXIT_LAB_FAULT = 75  # EX_TEMPFAIL
@@ -33,7 +32,7 @@ class Harness:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._left_out = ""
-        self._case: tuple[str, CaseRun] | None = None
+        self._cases: Cases | None = None
         self._lab_faults = 0
         # Raised during collection, an error would be blamed on whichever file came first.
         self._refusal: pytest.UsageError | None = None
@@ -70,11 +69,11 @@ class Harness:
         self._config.add_cleanup(lab.close)
         return lab
 
-    def case_run(self, target: Target, slot: Slot) -> CaseRun:
-        """Only the current one is kept, since evidence can be large. Its items follow one another."""
-        if self._case is None or self._case[0] != slot.group:
-            self._case = slot.group, CaseRun(target, partial(attempt, self.lab))
-        return self._case[1]
+    def result(self, item: CheckItem) -> Result:
+        if self._cases is None:
+            self._cases = Cases(item.session, self.lab, self.in_order)
+            self._config.pluginmanager.register(self._cases, "hil-cases")
+        return self._cases.result(item)
 
     def in_order(self, boards: Sequence[Board]) -> list[Board]:
         """The board that the scheduler keeps for this worker comes first."""

@@ -81,9 +81,8 @@ class CheckItem(pytest.Item):
         self.subject = target.subject(suite.suite_name, check)
 
     def runtest(self) -> None:
-        slot = self.stash[SLOT]
-        result = self._harness.case_run(self.target, slot).result(self.subject, self._harness.in_order(slot.boards))
-        raise_unless_passed(self._harness.reporting.publish(self, result), self.config.option.hil_strict)
+        result = self._harness.reporting.publish(self, self._harness.result(self))
+        raise_unless_passed(result, self.config.option.hil_strict)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, CheckFailed | HilError):

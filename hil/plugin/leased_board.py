@@ -21,7 +21,7 @@ from hil.plugin.outcomes import CheckFailed, raise_unless_passed
 from hil.protocol.placement import Placement
 from hil.runner.attempts import Attempts
 from hil.runner.case import CaseRun
-from hil.runner.judge import Ran, job_failure
+from hil.runner.judge import Ran
 from hil.runner.message import explain_result
 from hil.runner.prepared import Prepared, open_model
 from hil.runner.result import Result, Subject
@@ -80,7 +80,7 @@ class LeasedBoard:
         _, prepared = self._case(model, inputs, {"delegates": delegates, "threads": threads, **keys})
         evidence = self._session.run(prepared.base_job)
         self._last = Ran(prepared, prepared.base_job, evidence)
-        if check and (failure := job_failure(self._last)):
+        if check and (failure := self._last.failure):
             raise CheckFailed(explain_result(self.result(failure, time.time())))
         outputs = [[to_array(tensor) for tensor in sample] for sample in evidence.outputs]
         engine = evidence.engine.kind if evidence.engine else None

@@ -43,9 +43,10 @@ class FileLogger(AllureFileLogger):  # type: ignore[misc]
 
     @hookimpl  # type: ignore[untyped-decorator]
     def report_result(self, result: TestResult) -> None:
-        partial = self._folder / f"{uuid.uuid4()}-result.tmp"
-        partial.write_text(as_json(result), "ascii")
-        partial.replace(partial.with_suffix(".json"))
+        stem = f"{self._folder}/{uuid.uuid4()}-result"
+        with open(f"{stem}.tmp", "wb") as partial:
+            partial.write(as_json(result).encode())
+        os.replace(partial.name, f"{stem}.json")
 
 
 class Describer:

@@ -15,10 +15,10 @@ def model_of(blob: Blob) -> Model:
     return Model.from_bytes(blob.source) if isinstance(blob.source, bytes) else open_model(Path(blob.source))[1]
 
 
-def cpu_delegates(job: Job) -> set[str]:
+def cpu_delegates(job: Job) -> frozenset[str]:
     """XNNPACK counts as the CPU, unless it is all that the chain has."""
-    names = {delegate.name for delegate in job.delegates if delegate.kind == "xnnpack"}
-    return names if len(names) < len(job.delegates) else set()
+    names = frozenset(delegate.name for delegate in job.delegates if delegate.kind == "xnnpack")
+    return names if len(names) < len(job.delegates) else frozenset()
 
 
 def off_accelerator(job: Job, placement: Placement) -> tuple[Node, ...]:

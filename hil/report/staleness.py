@@ -1,5 +1,6 @@
 """Finds results that are about something else than what is being released: an earlier suite, model or BSP."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,11 +30,10 @@ def model_files(result: Result, root: Path) -> dict[str, str]:
     found = {}
     for blob in (result.job and result.job.model, result.source_model):
         if blob and blob.source and isinstance(blob.source, str):
-            path = Path(blob.source)
-            if path.is_relative_to(root):
-                found[path.relative_to(root).as_posix()] = blob.sha256
-            elif not result.subject.suite.endswith(".py"):  # which may write one temporary file again and again
-                found[str(path)] = blob.sha256
+            path = blob.source.removeprefix(os.path.join(root, ""))
+            # A Python test may write one temporary file again and again.
+            if not (os.path.isabs(path) and result.subject.suite.endswith(".py")):
+                found[path] = blob.sha256
     return found
 
 

@@ -1,7 +1,7 @@
 """The checks of one target, from its settings to their results."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from datetime import date
 from typing import Any
@@ -10,12 +10,12 @@ from hil.checks.registry import ALWAYS
 from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.diagnose import diagnose
-from hil.diagnosis.inspection import blockers
 from hil.errors import LabFault, UsageError
 from hil.lab.board import Board
 from hil.lab.session import Session
+from hil.protocol.job import Job
 from hil.runner.attempts import Attempts
-from hil.runner.judge import Ran, bad_input, job_failure, judge
+from hil.runner.judge import Ran, bad_input, judge
 from hil.runner.known import with_known_failures
 from hil.runner.prepared import Prepared
 from hil.runner.result import Result, Subject
@@ -45,6 +45,20 @@ class CaseRun:
         result = replace(result, started=started, duration_s=time.monotonic() - clock)
         return with_known_failures(result, self.target.known_failures, date.today())
 
+    def has_evidence_for(self, check: str) -> bool:
+        return check in ALWAYS and self._shared is not None
+
+    def settle(self, checks: Collection[str]) -> None:
+        """Do now what could make judging these checks take long, since a board may be held while they are judged."""
+        if "parity" in checks and self._shared and (ran := self._shared.value) and not ran.failure:
+            _ = ran.reference
+
+    def untimed_job(self, check: str, boards: Sequence[Board]) -> Job | None:
+        """What `result` would send to the first of the boards, if it can run while the host is busy."""
+        if check not in ALWAYS or any(self._prepared[board.name].blockers for board in self._fit(boards, check)):
+            return None
+        return self._prepared[boards[0].name].job(check)
+
     def _fit(self, boards: Sequence[Board], check: str) -> list[Board]:
         """Every board that might be given the job must be able to take it, or the verdict would depend on luck."""
         for board in boards:
@@ -57,7 +71,7 @@ class CaseRun:
     def _result(self, subject: Subject, boards: list[Board]) -> Result:
         for board in boards:  # each may have a compiled file of its own
             prepared = self._prepared[board.name]
-            if blocked := _blocked(prepared, board):
+            if blocked := prepared.blockers:
                 verdict = Verdict("fail", f"not sent to a board: {blocked[0].message}", blocked)
                 return Result(subject, verdict, source_model=prepared.source_file, job=prepared.base_job)
         attempts = self._attempts(subject, boards)
@@ -78,7 +92,7 @@ class CaseRun:
     def _attempts(self, subject: Subject, boards: list[Board]) -> Attempts[Ran]:
         shared = self._shared
         # A model that did not run would only fail again, perhaps after another long wait.
-        if shared and (subject.check in ALWAYS or shared.took_down or (shared.value and job_failure(shared.value))):
+        if shared and (subject.check in ALWAYS or shared.took_down or (shared.value and shared.value.failure)):
             return shared
         attempts = self._attempt(boards, subject.name, lambda session: self._run(session, subject.check))
         if subject.check in ALWAYS:
@@ -93,12 +107,6 @@ class CaseRun:
         return Ran(
             prepared, job, evidence, session.run(prepared.source_job) if wanted and evidence.status == "ok" else None
         )
-
-
-def _blocked(prepared: Prepared, board: Board) -> tuple[Cause, ...]:
-    """Microcode for another NPU can wedge this one. Whatever else the file shows, the run shows too."""
-    found = blockers(prepared.model, board.socs, prepared.delegates, None)
-    return tuple(cause for cause in found if cause.code == "wrong-target")
 
 
 def lab_fault(faults: tuple[str, ...]) -> Verdict:

@@ -1,6 +1,7 @@
 """From a job's evidence to a check's verdict, with its causes."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from hil.checks.observation import Observation
 from hil.checks.registry import CHECKS
@@ -25,18 +26,31 @@ class Ran:
     evidence: Evidence
     board_cpu: Evidence | None = None  # the source model's run, when that is the reference
 
+    @cached_property
+    def failure(self) -> Verdict | None:
+        """No check passes on a job that failed, or that ran with a warning which voids its results."""
+        evidence = self.evidence
+        if evidence.status == "ok":
+            fatal = fatal_warnings(evidence)
+            return Verdict("fail", fatal[0].message, fatal) if fatal else None
+        return Verdict("fail", describe_failure(evidence), diagnose(self.job, evidence, self.prepared.model))
+
+    @cached_property
+    def reference(self) -> tuple[Outputs, ...] | Verdict:
+        """The right outputs, or why there are none."""
+        return _reference(self)
+
 
 def judge(ran: Ran, check: str) -> tuple[Verdict, tuple[Outputs, ...]]:
     """Also gives the reference outputs, for parity."""
     prepared, evidence = ran.prepared, ran.evidence
-    if failure := job_failure(ran):
-        return failure, ()
+    if ran.failure:
+        return ran.failure, ()
     reference: tuple[Outputs, ...] = ()
     if check == "parity":
-        found = _reference(ran)
-        if isinstance(found, Verdict):
-            return found, ()
-        reference = found
+        if isinstance(ran.reference, Verdict):
+            return ran.reference, ()
+        reference = ran.reference
     seen = Observation(ran.job, evidence, prepared.model, prepared.source, reference)
     verdict: Verdict = CHECKS[check].judge(prepared.settings.expect.of(check), seen)
     if verdict.outcome == "fail":
@@ -46,15 +60,6 @@ def judge(ran: Ran, check: str) -> tuple[Verdict, tuple[Outputs, ...]]:
         said = {cause.code for cause in first}
         verdict = replace(verdict, causes=(*first, *(cause for cause in rest if cause.code not in said)))
     return verdict, reference
-
-
-def job_failure(ran: Ran) -> Verdict | None:
-    """No check passes on a job that failed, or that ran with a warning which voids its results."""
-    evidence = ran.evidence
-    if evidence.status == "ok":
-        fatal = fatal_warnings(evidence)
-        return Verdict("fail", fatal[0].message, fatal) if fatal else None
-    return Verdict("fail", describe_failure(evidence), diagnose(ran.job, evidence, ran.prepared.model))
 
 
 def describe_failure(evidence: Evidence) -> str:

@@ -1,15 +1,19 @@
 """A target's settings turned into jobs for one board. Nothing here touches the board."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
+
+from cachetools import LRUCache, cached
 
 from hil.checks import latency, stability
 from hil.checks.registry import ALWAYS, CHECKS
 from hil.config import board_file, file_blob
 from hil.config.document import Location
+from hil.diagnosis.cause import Cause
+from hil.diagnosis.inspection import blockers
 from hil.errors import UsageError
 from hil.inputs import InputsConfig, adapt_samples, make_samples
 from hil.lab.board import Board
@@ -65,6 +69,12 @@ class Prepared:
             return job
 
     @cached_property
+    def blockers(self) -> tuple[Cause, ...]:
+        """Microcode for another NPU can wedge this one. Whatever else the file shows, the run shows too."""
+        found = blockers(self.model, self._board.socs, self.delegates, None)
+        return tuple(cause for cause in found if cause.code == "wrong-target")
+
+    @cached_property
     def base_job(self) -> Job:
         samples = self.source_job.samples
         if self.source is not self.model:
@@ -111,10 +121,12 @@ class Prepared:
             return host_reference(replace(on_host, samples=samples), xnnpack)
 
         # Inputs that make the model respond are worth a search only when outputs will be compared.
-        compared = not expect.parity.skip or expect.stability or expect.zero_copy
+        compared = bool(not expect.parity.skip or expect.stability or expect.zero_copy)
+        inputs, search = self.settings.inputs, run_reference if compared else None
+        make = partial(make_samples, inputs, self.source, job.signature, run_reference=search)
+        recipe = (job.model, job.signature, on_host.custom_ops, inputs.model_dump_json(), compared, xnnpack)
         with self._at("inputs"):
-            search = run_reference if compared else None
-            return make_samples(self.settings.inputs, self.source, job.signature, run_reference=search)
+            return make() if inputs.files else _generated(recipe, make)
 
     def _open(self, prefix: str, path: Path, sha256: str | None) -> tuple[Blob, Model]:
         with self._at(f"{prefix}model"):
@@ -162,6 +174,16 @@ def open_model(path: Path) -> tuple[Blob, Model]:
 @lru_cache(maxsize=32)
 def _parsed(path: Path, _sha256: str) -> Model:
     return Model.open(path).verified()
+
+
+def _bytes_in(samples: tuple[Sample, ...]) -> int:
+    return sum(1024 + tensor.data.size for sample in samples for tensor in sample)
+
+
+@cached(LRUCache(32 << 20, _bytes_in), key=lambda recipe, _make: recipe)
+def _generated(_recipe: Hashable, make: Callable[[], tuple[Sample, ...]]) -> tuple[Sample, ...]:
+    """Every target of a case, and every board of a target, wants the same inputs."""
+    return make()
 
 
 def _with_random_inputs(path: Path) -> Workload:

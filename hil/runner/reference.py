@@ -4,14 +4,17 @@ import hashlib
 import json
 import os
 import platform
-import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
+from cachetools import LRUCache, cached
+
 from hil import __version__
+from hil.atomic import write_atomically
+from hil.errors import UsageError
 from hil.lab.lab import host_session
 from hil.places import cache_dir
 from hil.protocol import codec, wire
@@ -32,13 +35,13 @@ def on_the_cpu(job: Job, xnnpack: bool = False) -> Job:
 def host_reference(job: Job, xnnpack: bool = False) -> Evidence:
     job = replace(on_the_cpu(job, xnnpack), library=WHEEL)
     file = cache_dir() / "references" / _key(job)
-    evidence = _read(file)
-    if evidence is None:
-        evidence = host_session().run(job)
-        if evidence.status == "ok":
-            # A cache that cannot be written only costs time.
-            with suppress(OSError):
-                _write(file, evidence)
+    # A cache that cannot be read or written only costs time.
+    with suppress(OSError, ValueError, KeyError):
+        return _read(file)
+    evidence = host_session().run(job)
+    if evidence.status == "ok":
+        with suppress(OSError, UsageError):
+            _write(file, evidence)
     return evidence
 
 
@@ -56,25 +59,25 @@ def _interpreter() -> list[str]:
     return versions
 
 
-def _read(file: Path) -> Evidence | None:
+def _bytes_in(evidence: Evidence) -> int:
+    return 4096 + sum(len(tensor.data) for outputs in evidence.outputs for tensor in outputs)
+
+
+@cached(LRUCache(32 << 20, _bytes_in))
+def _read(file: Path) -> Evidence:
     reader = wire.Reader()
-    try:
-        reader.feed(file.read_bytes())
-        message = reader.next()
-        os.utime(file)
-        return codec.decode(Evidence, message["evidence"], message.parts.__getitem__) if message else None
-    except (OSError, ValueError, KeyError):
-        return None
+    reader.feed(file.read_bytes())
+    if (message := reader.next()) is None:
+        raise ValueError(f"{file} is cut short")
+    os.utime(file)
+    return codec.decode(Evidence, message["evidence"], message.parts.__getitem__)
 
 
 def _write(file: Path, evidence: Evidence) -> None:
     parts = wire.Parts()
     encoded = codec.encode(evidence, parts.put)
-    file.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(file, wire.pack("reference", parts, evidence=encoded))
     _make_room(file.parent)
-    with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as partial:
-        partial.write(wire.pack("reference", parts, evidence=encoded))
-    os.replace(partial.name, file)
 
 
 @cache

@@ -1,6 +1,7 @@
 """Where an output comes from in the graph, which says how far two correct runs may differ."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from hil.inputs.domains import MOVES_FIRST, POST_PROCESS
@@ -32,7 +33,8 @@ class _Rounding(NamedTuple):
     coarse: bool = False
 
 
-def origins(model: Model, signature: str | None) -> list[Origin]:
+@lru_cache(maxsize=8)
+def origins(model: Model, signature: str | None) -> tuple[Origin, ...]:
     entry = model.entry(signature)
     graph = model.subgraphs[entry.subgraph]
     producers = {tensor: op for op in graph.operators for tensor in op.outputs}
@@ -43,7 +45,7 @@ def origins(model: Model, signature: str | None) -> list[Origin]:
         depths, layers, coarse = zip(*before, strict=True)
         after = _Rounding(max(depths) + own.depth, max(layers) + own.layers, any(coarse) or own.coarse)
         rounding.update(dict.fromkeys(op.outputs, after))
-    return [_origin(graph, producers, each.index, rounding.get(each.index, _Rounding())) for each in entry.outputs]
+    return tuple(_origin(graph, producers, each.index, rounding.get(each.index, _Rounding())) for each in entry.outputs)
 
 
 def _own_rounding(model: Model, graph: Subgraph, op: Operator) -> _Rounding:

@@ -61,11 +61,18 @@ class AgentDriver:
         self._fingerprint = Fingerprint()
         self._lease: Claim | None = None
         self._locked = False
+        self._sent_ahead: bytes | None = None  # a request whose reply has yet to be read
+
+    @property
+    def is_connected(self) -> bool:
+        return self._connection is not None
 
     def begin(self, claim: Claim) -> None:
         self._lease = claim
 
     def end(self) -> None:
+        if self._sent_ahead:
+            self.restart()
         if self._connection and self._locked:
             self._connection.in_use = False
             with suppress(LinkLost):  # no reply is awaited, and the next request will reconnect
@@ -80,9 +87,18 @@ class AgentDriver:
         self._connect()
         return str(self._hello["boot_id"] or "") or None
 
+    def send_ahead(self, job: Job) -> None:
+        """Start the job without waiting. `run` collects it; anything else kills it."""
+        request, connection = self._job_request(job), self._connect()
+        connection.in_use = self._locked = True
+        self._sent_ahead = request
+        try:
+            connection.write(request)
+        except LinkLost:
+            self.close()  # `run` will connect again
+
     def run(self, job: Job) -> Evidence:
-        parts = Parts()
-        reply = self._request("job", blobs_in(job), parts, job=encode(job, parts.put))
+        reply = self._ask(self._job_request(job), blobs_in(job))
         try:
             fingerprint = replace(self._fingerprint, hashes=decode(Fingerprint, reply.fields).hashes)
             evidence = Evidence(**{**reply.heard, **_evidence_fields(reply.fields["evidence"])})
@@ -109,7 +125,7 @@ class AgentDriver:
         return Survey(**self._request("survey", patterns=patterns).fields)
 
     def restart(self) -> None:
-        connection, self._connection = self._connection, None
+        connection, self._connection, self._sent_ahead = self._connection, None, None
         if connection:
             connection.close()
 
@@ -144,9 +160,18 @@ class AgentDriver:
             "idle_s": _NEVER_S if config.local else _IDLE_S,
         }
 
-    def _request(self, kind: str, blobs: Iterable[Blob] = (), parts: Sequence[bytes] = (), **fields: Any) -> _Reply:
-        request = pack(kind, parts, lease=self._lease, **fields)
+    def _job_request(self, job: Job) -> bytes:
+        parts = Parts()
+        encoded = encode(job, parts.put)
+        return pack("job", parts, lease=self._lease, job=encoded)
+
+    def _request(self, kind: str, blobs: Iterable[Blob] = (), **fields: Any) -> _Reply:
+        return self._ask(pack(kind, lease=self._lease, **fields), blobs)
+
+    def _ask(self, request: bytes, blobs: Iterable[Blob]) -> _Reply:
         by_hash = {blob.sha256: blob for blob in blobs}
+        if self._sent_ahead not in (None, request):
+            self.restart()
         if self._connection:
             # An idle agent may have left, or its board rebooted. Nothing has run, so a new one can be asked.
             reply = _Reply()
@@ -161,8 +186,10 @@ class AgentDriver:
     def _exchange(self, request: bytes, blobs: dict[str, Blob], reply: _Reply) -> _Reply:
         connection = self._connect()
         connection.in_use, self._locked = True, self._lease is not None
+        is_sent, self._sent_ahead = self._sent_ahead is not None, None
         try:
-            connection.write(request)
+            if not is_sent:
+                connection.write(request)
             while (message := connection.receive()).kind not in ("done", "refused"):
                 _take(message, reply, connection, blobs)
         except BaseException as error:

@@ -6,6 +6,7 @@ An edge that skips nodes arcs beside its column; one from another column is name
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from hil.model import Model, Operator
 from hil.protocol.placement import Placement
@@ -19,7 +20,8 @@ _MOST_NODES = 5000
 _UNDELEGATED = svg.RED
 
 
-def graph(title: str, stamp: str, model: Model, placement: Placement, on_cpu: set[str]) -> str:
+@lru_cache(maxsize=8)
+def graph(title: str, stamp: str, model: Model, placement: Placement, on_cpu: frozenset[str]) -> str:
     palette = (svg.BLUE, svg.GREEN, svg.PURPLE, svg.INK)
     accelerators = [delegate.name for delegate in placement.delegates if delegate.name not in on_cpu]
     colours = dict.fromkeys(on_cpu, svg.ORANGE) | {n: palette[i % len(palette)] for i, n in enumerate(accelerators)}
@@ -40,7 +42,7 @@ def graph(title: str, stamp: str, model: Model, placement: Placement, on_cpu: se
     return svg.document(title, stamp, svg.MARGIN + columns * _STEP_X + 10, top + svg.MARGIN, parts)
 
 
-def _legend(placement: Placement, colours: Mapping[str, str], on_cpu: set[str]) -> Iterator[tuple[str, str]]:
+def _legend(placement: Placement, colours: Mapping[str, str], on_cpu: frozenset[str]) -> Iterator[tuple[str, str]]:
     parts = (placement, *placement.subgraphs)
     for name in (delegate.name for delegate in placement.delegates):
         nodes = sum(len(d.node_indices) for part in parts for d in part.delegates if d.name == name)

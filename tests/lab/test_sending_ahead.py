@@ -1,0 +1,107 @@
+import os
+import signal
+import time
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from hil.errors import LabFault
+from hil.lab import holds, leases, quarantine, queue
+from hil.lab.health import known_good_job, problem_with
+from hil.protocol.files import Blob, InputTensor
+from tests.lab.helpers import agent_pid, children_of, eventually, faulty_job, is_running, open_lab
+
+
+def connect(lab, board, *jobs):
+    """Leaves the board with the jobs' files, so that they start without a word from the host. Gives the agent's pid."""
+    with lab.lease([board], "a test") as session:
+        for job in jobs:
+            session.run(replace(job, env={}))
+        return agent_pid(session)
+
+
+def is_held(board):
+    return leases.holder_of(holds.lease_key(board)) is not None
+
+
+def test_the_job_runs_before_it_is_asked_for_and_only_once(tmp_path, sshd):
+    with open_lab(tmp_path, a=sshd.board("a")) as (lab, board):
+        job = faulty_job(board, "sleep=1500")
+        agent = connect(lab, board, job)
+        lab.send_ahead(board, "next", job)
+        eventually(lambda: children_of(agent))
+        eventually(lambda: not children_of(agent))
+        began = time.monotonic()
+        with lab.lease([board], "next") as session:
+            assert problem_with(job, session.run(job)) is None
+        assert time.monotonic() - began < 1.5
+        assert not is_held(board)
+
+
+@pytest.mark.parametrize("purpose", ["next", "another"])
+def test_another_job_never_gets_its_evidence(tmp_path, purpose):
+    with open_lab(tmp_path, a={}) as (lab, board):
+        hanging, other = faulty_job(board, "hang"), known_good_job(board)
+        agent = connect(lab, board, hanging)
+        lab.send_ahead(board, "next", hanging)
+        (child,) = eventually(lambda: children_of(agent))
+        with lab.lease([board], purpose) as session:
+            assert problem_with(other, session.run(other)) is None
+        assert not is_running(child)
+
+
+def test_closing_the_lab_kills_it(tmp_path):
+    with open_lab(tmp_path, a={}) as (lab, board):
+        agent = connect(lab, board, job := faulty_job(board, "hang"))
+        lab.send_ahead(board, "next", job)
+        (child,) = eventually(lambda: children_of(agent))
+    assert not is_running(child)
+    assert not is_held(board)
+
+
+def test_it_neither_connects_nor_jumps_the_queue_nor_breaks_quarantine(tmp_path):
+    with open_lab(tmp_path, a={}) as (lab, board):
+
+        def is_taken():
+            lab.send_ahead(board, "next", known_good_job(board))
+            return is_held(board)
+
+        assert not is_taken()
+        connect(lab, board)
+        with closing(queue.Ticket(queue.ticket_name(time.monotonic()), [holds.lease_key(board)])):
+            assert not is_taken()
+        assert is_taken()
+        quarantine.impose(board, "on the bench", by_hand=True)
+        assert not is_taken()
+
+
+def test_an_agent_that_dies_under_it_is_a_lab_fault(tmp_path):
+    with open_lab(tmp_path, a={}) as (lab, board):
+        agent = connect(lab, board, job := faulty_job(board, "hang"))
+        lab.send_ahead(board, "next", job)
+        eventually(lambda: children_of(agent))
+        os.kill(agent, signal.SIGKILL)
+        with pytest.raises(LabFault, match="lost in mid-job"), lab.lease([board], "next") as session:
+            session.run(job)
+
+
+@pytest.mark.parametrize("over_ssh", [False, True])
+def test_an_agent_that_had_left_is_replaced(tmp_path, sshd, over_ssh):
+    with open_lab(tmp_path, a=sshd.board("a") if over_ssh else {}) as (lab, board):
+        os.kill(agent := connect(lab, board), signal.SIGKILL)
+        eventually(lambda: not is_running(agent))
+        lab.send_ahead(board, "next", job := known_good_job(board))
+        with lab.lease([board], "next") as session:
+            assert problem_with(job, session.run(job)) is None
+
+
+@pytest.mark.slow
+def test_a_large_reply_waits_for_a_busy_host(tmp_path, sshd):
+    with open_lab(tmp_path, a={**sshd.board("a"), "timeouts": {"link_s": 2}}) as (lab, board):
+        zeros = InputTensor("int8", (1, 2048, 1024, 4), Blob.of_bytes(bytes(8 << 20)))  # more than SSH's window
+        connect(lab, board, job := replace(known_good_job(board), samples=((zeros, zeros),)))
+        lab.send_ahead(board, "next", job)
+        time.sleep(6)
+        with lab.lease([board], "next") as session:
+            assert len(session.run(job).outputs[0][0].data) == 8 << 20

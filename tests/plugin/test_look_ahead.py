@@ -1,0 +1,104 @@
+"""The next case's job runs while this one is judged, and only when that can change nothing."""
+
+import json
+
+import pytest
+
+from fixtures.models import model_path
+from tests.support.project import on_neutron, simulated
+
+# A plugin and not a conftest.py, whose hooks would turn looking ahead off.
+WATCHER = """
+import json, os, pathlib, pytest
+from hil.lab import leases
+from hil.lab.shared import shared_dir
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.name.startswith("marked"):
+            item.add_marker(pytest.mark.skipif("True", reason="it takes the board down"))
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    holders = [leases.holder_of(key.name) for key in shared_dir("leases").iterdir()]
+    with open("held.jsonl", "a") as file:
+        print(json.dumps([item.name, [one.purpose for one in holders if one]]), file=file)
+    if item.name.startswith("dropped"):
+        pytest.skip("without warning")
+"""
+
+
+@pytest.fixture
+def run(project, tmp_path):
+    """Gives the run, and for each item that began with the board held, which item it was held for."""
+    project.boards(evk=simulated("imx95", "neutron"))
+    project.write("watcher.py", WATCHER)
+
+    def run(*options, **cases):
+        project.suite(**cases)
+        finished = project.pytest("-p", "watcher", *options, env={"HIL_STATE_DIR": str(tmp_path / "state")})
+        lines = map(json.loads, (project.folder / "held.jsonl").read_text().splitlines())
+        return finished, {name.replace("-imx95", ""): held[0].replace("-imx95", "") for name, held in lines if held}
+
+    return run
+
+
+def test_each_case_gets_its_own_evidence(run):
+    faults = {"a": None, "b": "zeros", "c": "segfault", "d": None}
+    finished, held = run(**{name: on_neutron(fault) for name, fault in faults.items()})
+    failed = {name for name, outcome in finished.outcomes.items() if outcome != "passed"}
+    assert failed == {"b-imx95-parity", "c-imx95-ops_resolved", "c-imx95-delegation", "c-imx95-parity"}, finished
+    assert held == {
+        item: f"{coming}-ops_resolved"
+        for case, coming in ("ab", "bc", "cd")
+        for item in (f"{case}-delegation", f"{case}-parity", f"{coming}-ops_resolved")
+    }
+
+
+def test_a_worker_looks_one_item_ahead(run):
+    finished, held = run("-n", "1", a=on_neutron(), b=on_neutron())
+    assert finished.status == 0, finished
+    assert held == {"a-parity": "b-ops_resolved", "b-ops_resolved": "b-ops_resolved"}
+
+
+@pytest.mark.parametrize("option", ["-x", "--maxfail=9", "--pdb", "--stepwise"])
+def test_a_run_that_may_stop_leaves_the_board_as_the_failure_did(run, option):
+    finished, held = run(option, a=on_neutron(), b=on_neutron())
+    assert (finished.status, held) == (0, {}), finished
+
+
+def test_a_projects_own_hooks_come_before_the_job(run, project):
+    project.write("conftest.py", "def pytest_runtest_setup():\n    pass\n")
+    finished, held = run(a=on_neutron(), b=on_neutron())
+    assert (finished.status, held) == (0, {}), finished
+
+
+def test_what_must_not_reach_a_board_is_not_sent(run, project):
+    project.write("test_z.py", "import pytest\n@pytest.mark.imx95\ndef test_own(board):\n    assert board.name\n")
+    foreign = project.write("foreign.tflite", "")
+    foreign.write_bytes(model_path("classifier_neutron").read_bytes().replace(b"imx95", b"mcxn9"))
+    finished, held = run(
+        a=on_neutron(),
+        marked=on_neutron(),
+        b=on_neutron(),
+        foreign=on_neutron(targets={"imx95": {"model": foreign, "delegates": ["neutron"]}}),
+        c=on_neutron(),
+        missing=on_neutron(model="missing.tflite"),
+        d=on_neutron(),
+    )
+    assert held == {}
+    assert "not sent to a board" in finished.messages["foreign-imx95-parity"]
+    assert "missing.tflite does not exist" in finished.messages["missing-imx95-parity"]
+    assert finished.outcomes["c-imx95-parity"] == finished.outcomes["test_own"] == "passed"
+
+
+def test_timings_have_the_host_and_the_board_to_themselves(run):
+    timed = on_neutron(expect={"latency": {"runs": 6, "duration_s": 0, "max_median_ms": 10_000}})
+    finished, held = run("-k", "not (b-imx95 and not latency)", a=timed, b=timed, c=on_neutron())
+    assert (finished.status, len(finished.outcomes), held) == (0, 8, {}), finished
+
+
+def test_a_job_that_is_never_asked_for_is_killed(run):
+    finished, held = run(a=on_neutron(), dropped=on_neutron("hang", timeout_s=600), b=on_neutron())
+    assert (finished.status, finished.outcomes["b-imx95-parity"]) == (0, "passed"), finished
+    assert set(held) == {"a-delegation", "a-parity", "dropped-ops_resolved"}
