@@ -1,12 +1,15 @@
 """One more case in a warm suite on one SSH board, beside a pytest file that does put, run and get.
 
 "One more" is the difference between whole runs of two sizes, so it includes collection, Allure and the run record.
+The contenders take turns, since a shared machine's speed drifts.
 """
 
 import json
 import os
 import sys
 import time
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
@@ -15,39 +18,64 @@ from benchmarks.rows import Row, at_least, figure
 from benchmarks.workspace import ROOT, Workspace, case, public_model, workspace
 
 MODELS = ("kws_int8", "resnet8_int8", "resnet8_float", "vww96_int8", "ds_cnn_s_int8")
+Contender = Callable[[Sequence[Path]], float]  # the seconds for a whole run
 
 
 def measure(small: bool = False) -> list[Row]:
-    count = 15 if small else 100
-    sizes = [list(islice(cycle(map(public_model, MODELS)), size)) for size in (len(MODELS), count)]
+    count, rounds = (15, 1) if small else (100, 7)
     with workspace() as space:
         space.inventory({"board": space.board()})
-        suites = [space.suite(str(len(models)), list(map(case, models))) for models in sizes]
-        space.hil(suites[0])
-        rounds = [[space.hil(suite) for suite in suites] for _ in range(1 if small else 3)]
-        ours = [median(seconds) for seconds in zip(*rounds, strict=True)]
-        theirs = [_put_run_get(space, models) for models in sizes]
-        empty = [_empty_tests(space, 3 * len(models)) for models in sizes]
-        job_ms = _job_alone_ms(space, sizes[1])
-    our_ms, their_ms, empty_ms = (1000 * (many - few) / (count - len(MODELS)) for few, many in (ours, theirs, empty))
+        repeated = list(islice(cycle(map(public_model, MODELS)), count))
+        distinct = [_copy(model, space.folder / f"model{number}.tflite") for number, model in enumerate(repeated)]
+        _hil(space, [*repeated, *distinct])
+        contenders: dict[str, tuple[Contender, list[Path]]] = {
+            "hil": (partial(_hil, space), repeated),
+            "rival": (partial(_put_run_get, space), repeated),
+            "distinct": (partial(_hil, space), distinct),
+            "one at a time": (partial(_hil, space, options=["-x"]), repeated),
+            "empty": (partial(_empty_tests, space), repeated),
+        }
+        timed = [{name: _one_more(*contender) for name, contender in contenders.items()} for _ in range(rounds)]
+        job_ms = _job_alone_ms(space, repeated)
+    case_ms, whole_s = ({name: median(turn[name][part] for turn in timed) for name in contenders} for part in (0, 1))
+    ratios = sorted(turn["rival"][0] / turn["hil"][0] for turn in timed)
     return [
-        figure("One more case: three checks, Allure on, C library", our_ms, "ms"),
-        figure("Of which the job: fork, load TFLite and the model, four invokes, one round trip", job_ms, "ms"),
-        figure("Of which pytest and Allure, as three empty tests show", empty_ms, "ms"),
-        figure("One more case with put, run and get (ai-edge-litert script)", their_ms, "ms"),
-        at_least("One more case, faster by", their_ms / our_ms, "times", 10),
-        figure(f"The whole run of {count} cases", ours[1], "s"),
-        figure("The whole run with put, run and get", theirs[1], "s"),
+        figure("One more case: three checks, Allure on, C library", case_ms["hil"], "ms"),
+        figure("One more case with put, run and get (ai-edge-litert script)", case_ms["rival"], "ms"),
+        at_least(f"Faster by (single rounds: {ratios[0]:.1f} to {ratios[-1]:.1f})", median(ratios), "times", 10),
+        figure(f"The whole run of {count} cases", whole_s["hil"], "s"),
+        figure("The whole run with put, run and get", whole_s["rival"], "s"),
+        figure("One more case when no two share a model", case_ms["distinct"], "ms"),
+        figure("One more case under -x, which sends no job ahead", case_ms["one at a time"], "ms"),
+        figure("The job alone: fork, load TFLite and the model, four invokes, one round trip", job_ms, "ms"),
+        figure("pytest and Allure alone, as three empty tests show", case_ms["empty"], "ms"),
     ]
 
 
-def _empty_tests(space: Workspace, number: int) -> float:
-    test_file = space.folder / "test_empty.py"
-    test_file.write_text(f"import pytest\n@pytest.mark.parametrize('n', range({number}))\ndef test_empty(n): pass\n")
-    return median(space.pytest("-p", "no:hil", "--alluredir=empty", test_file) for _ in range(3))
+def _one_more(run: Contender, models: Sequence[Path]) -> tuple[float, float]:
+    """The milliseconds for one more case, and the seconds for them all."""
+    few, many = run(models[: len(MODELS)]), run(models)
+    return 1000 * (many - few) / (len(models) - len(MODELS)), many
 
 
-def _job_alone_ms(space: Workspace, models: list[Path]) -> float:
+def _copy(model: Path, path: Path) -> Path:
+    """The same model with another hash."""
+    path.write_bytes(model.read_bytes() + path.name.encode())
+    return path
+
+
+def _hil(space: Workspace, models: Sequence[Path], options: Sequence[str] = ()) -> float:
+    return space.hil(space.suite("models", list(map(case, models))), *options)
+
+
+def _empty_tests(space: Workspace, models: Sequence[Path]) -> float:
+    test_file = space.folder / f"test_empty{len(models)}.py"
+    marker = f"@pytest.mark.parametrize('n', range({3 * len(models)}))"
+    test_file.write_text(f"import pytest\n{marker}\ndef test_empty(n): pass\n")
+    return space.pytest("-p", "no:hil", "--alluredir=empty", test_file)
+
+
+def _job_alone_ms(space: Workspace, models: Sequence[Path]) -> float:
     with space.bench() as bench:
         jobs = [bench.job(model, ["xnnpack"]) for model in models]
         bench.run(jobs[0])
@@ -57,7 +85,7 @@ def _job_alone_ms(space: Workspace, models: list[Path]) -> float:
         return 1000 * (time.perf_counter() - began) / len(jobs)
 
 
-def _put_run_get(space: Workspace, models: list[Path]) -> float:
+def _put_run_get(space: Workspace, models: Sequence[Path]) -> float:
     settings = {"ssh": space.server.ssh, "python": sys.executable, "models": list(map(str, models))}
     os.environ["PUT_RUN_GET"] = json.dumps(settings)  # the workspace restores the environment
     test_file = space.folder / "test_put_run_get.py"
