@@ -23,9 +23,11 @@ Sink = Callable[[bytes], None]
 
 
 class Child:
-    """`body` is given one pipe for each sink. The first is its standard output."""
+    """`body` is given one pipe for each sink. The first is its standard output. `keep` are other descriptors for it."""
 
-    def __init__(self, link: Link, body: Callable[[Sequence[int]], None], sinks: Sequence[Sink]) -> None:
+    def __init__(
+        self, link: Link, body: Callable[[Sequence[int]], None], sinks: Sequence[Sink], keep: Sequence[int] = ()
+    ) -> None:
         self._link = link
         self._wakeup = _child_signals()
         self.returncode: Optional[int] = None  # negative for a signal
@@ -33,7 +35,7 @@ class Child:
         self._lifeline = os.pipe()
         self.pid = os.fork()
         if self.pid == 0:
-            _become_child(body, [write for _, write in pipes], self._lifeline[0])
+            _become_child(body, [write for _, write in pipes], self._lifeline[0], keep)
         self._sinks = {read: sink for (read, _), sink in zip(pipes, sinks)}
         for read, write in pipes:
             os.close(write)
@@ -118,7 +120,9 @@ def _child_signals() -> int:
     return read
 
 
-def _become_child(body: Callable[[Sequence[int]], None], pipes: Sequence[int], lifeline: int) -> NoReturn:
+def _become_child(
+    body: Callable[[Sequence[int]], None], pipes: Sequence[int], lifeline: int, keep: Sequence[int]
+) -> NoReturn:
     try:
         os.setsid()
         signal.set_wakeup_fd(-1)
@@ -126,7 +130,7 @@ def _become_child(body: Callable[[Sequence[int]], None], pipes: Sequence[int], l
             signal.signal(number, signal.SIG_DFL)
         os.dup2(pipes[0], 1)
         os.dup2(pipes[0], 2)
-        kept = sorted([2, *pipes, lifeline])
+        kept = sorted([2, *pipes, lifeline, *keep])
         for low, high in zip(kept, [*kept[1:], kept[-1] + _DESCRIPTORS_IN_USE]):
             os.closerange(low + 1, high)
         _hang_on(lifeline)

@@ -6,9 +6,9 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
-from typing import Any, Optional
+from typing import Any, Callable, Optional
 
-from hil.agent.child import Child
+from hil.agent.child import Child, Sink
 from hil.agent.link import Link
 from hil.agent.logs import BoundedLog
 from hil.agent.tasks import execute
@@ -59,9 +59,22 @@ class ChildProgress:
             rest = rest[os.write(self._pipe, rest) :]
 
 
+def run_in_child(job: Job, cache_dir: str, pipes: Sequence[int]) -> None:
+    progress = ChildProgress(pipes[1], job, cache_dir)
+    message, number = "", None
+    try:
+        os.environ.update(job.env)
+        execute(job, progress)
+    except BaseException as error:
+        message, number = str(error) or type(error).__name__, getattr(error, "errno", None)
+        if not isinstance(error, (HilError, RuntimeError, OSError, ValueError)):  # a bug, not a finding
+            sys.__excepthook__(type(error), error, error.__traceback__)
+    progress.write(pack("end", at=time.monotonic(), error=message, errno=number))
+
+
 class JobRun:
-    def __init__(self, link: Link, job: Job, cache_dir: str) -> None:
-        self._link, self._job, self._cache_dir = link, job, cache_dir
+    def __init__(self, link: Link, job: Job) -> None:
+        self._link = link
         self._log, self._reader = BoundedLog(), Reader()
         self._started = self._phase_began = time.monotonic()
         self._phase, self._timeout_s = "start", job.timeout_s
@@ -71,9 +84,9 @@ class JobRun:
         self.reports: dict[str, Message] = {}  # passed on as they are, so the agent never decodes outputs
         self.stuck_pid: Optional[int] = None
 
-    def run(self) -> dict[str, Any]:
+    def run(self, start: Callable[[Sequence[Sink]], Child]) -> dict[str, Any]:
         """Gives the fields of the evidence that the child cannot report itself."""
-        child = Child(self._link, self._in_child, [self._log.add, self._hear])
+        child = start([self._log.add, self._hear])
         try:
             in_time = child.wait(lambda: self._phase_began + self._timeout_s)
             ended = time.monotonic()
@@ -96,18 +109,6 @@ class JobRun:
         if self._end is None:
             return {"status": "crashed", "error": f"exited with status {returncode} in the phase '{self._phase}'"}
         return {"status": "failed", "error": self._end["error"]} if self._end["error"] else {}
-
-    def _in_child(self, pipes: Sequence[int]) -> None:
-        progress = ChildProgress(pipes[1], self._job, self._cache_dir)
-        message, number = "", None
-        try:
-            os.environ.update(self._job.env)
-            execute(self._job, progress)
-        except BaseException as error:
-            message, number = str(error) or type(error).__name__, getattr(error, "errno", None)
-            if not isinstance(error, (HilError, RuntimeError, OSError, ValueError)):  # a bug, not a finding
-                sys.__excepthook__(type(error), error, error.__traceback__)
-        progress.write(pack("end", at=time.monotonic(), error=message, errno=number))
 
     def _hear(self, data: bytes) -> None:
         if self._garbled:

@@ -1,20 +1,23 @@
 """The resident agent. It loads no library and starts no thread, so that it can fork for ever."""
 
 import gc
+import json
 import os
 import signal
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from importlib import import_module
 from typing import Any, Optional
 
 from hil.agent import processes, survey, tasks
-from hil.agent.child import LIBC, Child, prepare_for_children
-from hil.agent.job import DISK_FULL, JobRun, rehearse
+from hil.agent.child import LIBC, Child, Sink, prepare_for_children
+from hil.agent.job import DISK_FULL, JobRun, rehearse, run_in_child
 from hil.agent.link import HostGone, Link, Refusal
 from hil.agent.lock import BoardLock
 from hil.agent.logs import BoundedLog, KernelLog
+from hil.agent.spare import Spare
 from hil.agent.store import Store, free_bytes, write_checked
 from hil.agent.tuning import tuned
 from hil.protocol.blobs import blobs_in
@@ -66,6 +69,8 @@ class Server:
         self._lock = BoardLock(link)
         self._stuck_file = os.path.join(workdir, "stuck")
         self._shells: list[Child] = []
+        self._spare: Optional[Spare] = None
+        self._next_is_like: Optional[Job] = None
         processes.kill(settings["replaces"])  # frozen, or behind a dead link, it would keep the lock
 
     def serve(self) -> None:
@@ -92,7 +97,26 @@ class Server:
         except OSError as error:
             reply = pack("refused", reason="full" if error.errno in DISK_FULL else "system", detail=str(error))
         self._link.write(reply)
+        self._renew_spare()
         return len(reply)
+
+    def _renew_spare(self) -> None:
+        like, stale, self._next_is_like, self._spare = self._next_is_like, self._spare, None, None
+        if stale:
+            stale.discard()
+        if like:
+            with suppress(OSError):
+                self._spare = Spare(self._link, like, self._in_spare)
+
+    def _in_spare(self, encoded: bytes, pipes: Sequence[int]) -> None:
+        job = decode(Job, json.loads(encoded))
+        self._locate(job, list(blobs_in(job)))
+        run_in_child(job, self._store.compiled, pipes)
+
+    def _start(self, job: Job, encoded: Any, sinks: Sequence[Sink]) -> Child:
+        spare, self._spare = self._spare, None
+        child = spare and spare.start(job, json.dumps(encoded).encode(), sinks)
+        return child or Child(self._link, partial(run_in_child, job, self._store.compiled), sinks)
 
     def _release(self) -> None:
         while self._shells:
@@ -111,12 +135,14 @@ class Server:
                 state = stack.enter_context(tuned(job.tuning, self._workdir))
             kernel_log = stack.enter_context(closing(KernelLog()))
             self._link.send("started")
-            run = JobRun(self._link, job, self._store.compiled)
+            run = JobRun(self._link, job)
             try:
-                fields = run.run()
+                fields = run.run(partial(self._start, job, request["job"]))
             finally:
                 self._remember_stuck(run.stuck_pid)
             fields.update(state=state(), kernel_log=kernel_log.read())
+        if request["more_follow"] and "status" not in fields:
+            self._next_is_like = job
         reports = [message.pack() for message in run.reports.values()]
         done = pack("done", evidence=encode(fields), hashes=self._hashes(job, run), stuck=run.stuck_pid)
         return b"".join([*reports, done])

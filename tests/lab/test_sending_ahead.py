@@ -30,8 +30,8 @@ def test_the_job_runs_before_it_is_asked_for_and_only_once(tmp_path, sshd):
         job = faulty_job(board, "sleep=1500")
         agent = connect(lab, board, job)
         lab.send_ahead(board, "next", job)
-        eventually(lambda: children_of(agent))
-        eventually(lambda: not children_of(agent))
+        (child,) = eventually(lambda: children_of(agent))
+        eventually(lambda: not is_running(child))
         began = time.monotonic()
         with lab.lease([board], "next") as session:
             assert problem_with(job, session.run(job)) is None

@@ -1,9 +1,10 @@
 """Runs jobs through the agent."""
 
 import stat
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,7 @@ class AgentDriver:
         self._fingerprint = Fingerprint()
         self._lease: Claim | None = None
         self._locked = False
-        self._sent_ahead: bytes | None = None  # a request whose reply has yet to be read
+        self._sent_ahead: Job | None = None  # whose reply has yet to be read
 
     @property
     def is_connected(self) -> bool:
@@ -89,16 +90,16 @@ class AgentDriver:
 
     def send_ahead(self, job: Job) -> None:
         """Start the job without waiting. `run` collects it; anything else kills it."""
-        request, connection = self._job_request(job), self._connect()
+        request, connection = self._job_request(job, more_follow=True), self._connect()
         connection.in_use = self._locked = True
-        self._sent_ahead = request
+        self._sent_ahead = job
         try:
             connection.write(request)
         except LinkLost:
             self.close()  # `run` will connect again
 
     def run(self, job: Job) -> Evidence:
-        reply = self._ask(self._job_request(job), blobs_in(job))
+        reply = self._ask(partial(self._job_request, job), blobs_in(job), is_sent=self._sent_ahead == job)
         try:
             fingerprint = replace(self._fingerprint, hashes=decode(Fingerprint, reply.fields).hashes)
             evidence = Evidence(**{**reply.heard, **_evidence_fields(reply.fields["evidence"])})
@@ -160,35 +161,35 @@ class AgentDriver:
             "idle_s": _NEVER_S if config.local else _IDLE_S,
         }
 
-    def _job_request(self, job: Job) -> bytes:
+    def _job_request(self, job: Job, more_follow: bool = False) -> bytes:
         parts = Parts()
         encoded = encode(job, parts.put)
-        return pack("job", parts, lease=self._lease, job=encoded)
+        return pack("job", parts, lease=self._lease, job=encoded, more_follow=more_follow)
 
     def _request(self, kind: str, blobs: Iterable[Blob] = (), **fields: Any) -> _Reply:
-        return self._ask(pack(kind, lease=self._lease, **fields), blobs)
+        return self._ask(partial(pack, kind, lease=self._lease, **fields), blobs)
 
-    def _ask(self, request: bytes, blobs: Iterable[Blob]) -> _Reply:
+    def _ask(self, request: Callable[[], bytes], blobs: Iterable[Blob], is_sent: bool = False) -> _Reply:
         by_hash = {blob.sha256: blob for blob in blobs}
-        if self._sent_ahead not in (None, request):
+        if self._sent_ahead and not is_sent:
             self.restart()
+        self._sent_ahead = None
         if self._connection:
             # An idle agent may have left, or its board rebooted. Nothing has run, so a new one can be asked.
             reply = _Reply()
             try:
-                return self._exchange(request, by_hash, reply)
+                return self._exchange(None if is_sent else request(), by_hash, reply)
             except LinkLost:
                 if reply.begun:
                     raise
                 self._transport.close()
-        return self._exchange(request, by_hash, _Reply())
+        return self._exchange(request(), by_hash, _Reply())
 
-    def _exchange(self, request: bytes, blobs: dict[str, Blob], reply: _Reply) -> _Reply:
+    def _exchange(self, request: bytes | None, blobs: dict[str, Blob], reply: _Reply) -> _Reply:
         connection = self._connect()
         connection.in_use, self._locked = True, self._lease is not None
-        is_sent, self._sent_ahead = self._sent_ahead is not None, None
         try:
-            if not is_sent:
+            if request:
                 connection.write(request)
             while (message := connection.receive()).kind not in ("done", "refused"):
                 _take(message, reply, connection, blobs)
