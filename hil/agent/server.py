@@ -166,7 +166,7 @@ class Server:
 
     def _remember_stuck(self, pid: Optional[int]) -> None:
         if pid:
-            with suppress(OSError), open(self._stuck_file, "w") as file:
+            with suppress(OSError), open(self._stuck_file, "w", encoding="utf-8") as file:
                 file.write(processes.stamp_of(pid) or "")
 
     def _hashes(self, job: Job, run: JobRun) -> dict[str, Optional[str]]:

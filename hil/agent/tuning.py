@@ -88,12 +88,12 @@ def _govern(sensors: Sensors, governor: str, journal: str, undo: ExitStack) -> l
 
 
 def _set_governor(policy: str, governor: str) -> None:
-    with open(f"{policy}/scaling_governor", "w") as file:
+    with open(f"{policy}/scaling_governor", "w", encoding="utf-8") as file:
         file.write(governor)
 
 
 def _write_journal(journal: str, governors: Mapping[str, str]) -> None:
-    with open(f"{journal}.new", "w") as file:
+    with open(f"{journal}.new", "w", encoding="utf-8") as file:
         json.dump(governors, file)
     os.replace(f"{journal}.new", journal)
 

@@ -65,8 +65,8 @@ class OwnCore:
 
     def remember(self, ratios: Sequence[float]) -> None:
         if self._may_be_shared and _best(ratios) <= self._remembered * _SHARED_ABOVE:
-            with suppress(OSError), open(self._file, "w") as file:
-                file.write(str(_best(ratios)))
+            with suppress(OSError), open(self._file, "wb") as file:
+                file.write(b"%r" % _best(ratios))
 
 
 def _has_siblings(root: str) -> bool:

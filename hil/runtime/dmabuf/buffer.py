@@ -22,7 +22,7 @@ _mmap = bind(CDLL(None, use_errno=True), "mmap", c_void_p, c_void_p, c_size_t, c
 
 def exporter_of(fd: int) -> Optional[str]:
     """The kernel's name for the driver behind a dma-buf, or None for any other descriptor."""
-    with open(f"/proc/self/fdinfo/{fd}") as info:
+    with open(f"/proc/self/fdinfo/{fd}", encoding="utf-8") as info:
         for line in info:
             if line.startswith("exp_name:"):
                 return line.partition(":")[2].strip()
