@@ -129,9 +129,9 @@ def _latency(before: Snapshot, after: Snapshot) -> Change | None:
     if not old or not new or before.machine != after.machine:
         return None
     trend = latency_change(before.figures, after.figures)
-    moved = f"latency {milliseconds(old)} -> {milliseconds(new)} ({new / old - 1:+.0%})"
-    if cpu := cpu_slowdown(before.figures, after.figures):
-        moved += f" on a CPU that ran {abs(1 / cpu - 1):.0%} {'slower' if cpu > 1 else 'faster'}"
+    cpu = cpu_slowdown(before.figures, after.figures)
+    pace = f"on a CPU that ran {abs(1 / cpu - 1):.0%} {'slower' if cpu > 1 else 'faster'}, " if cpu else ""
+    moved = f"{pace}latency {milliseconds(old)} -> {milliseconds(new)} ({new / old - 1:+.0%})"
     return Change(trend, f"{moved}, too noisy to call" if trend == "inconclusive" else moved)
 
 

@@ -50,7 +50,8 @@ class CaseRun:
 
     def settle(self, checks: Collection[str]) -> None:
         """Do now what could make judging these checks take long, since a board may be held while they are judged."""
-        if "parity" in checks and self._shared and (ran := self._shared.value) and not ran.failure:
+        ran = self._shared and self._shared.value
+        if "parity" in checks and not self.target.skip_reason("parity") and ran and not ran.failure:
             _ = ran.reference
 
     def untimed_job(self, check: str, boards: Sequence[Board]) -> Job | None:

@@ -98,6 +98,14 @@ def test_timings_have_the_host_and_the_board_to_themselves(run):
     assert (finished.status, len(finished.outcomes), held) == (0, 8, {}), finished
 
 
+def test_a_skipped_parity_gets_no_reference(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("HIL_CACHE_DIR", str(tmp_path / "cache"))
+    skipping = on_neutron(expect={"parity": {"skip": "the source model never ends"}})
+    finished, held = run(a=skipping, b=skipping)
+    assert (finished.status, held["a-delegation"]) == (0, "b-ops_resolved"), finished
+    assert not (tmp_path / "cache/references").exists()
+
+
 def test_a_job_that_is_never_asked_for_is_killed(run):
     finished, held = run(a=on_neutron(), dropped=on_neutron("hang", timeout_s=600), b=on_neutron())
     assert (finished.status, finished.outcomes["b-imx95-parity"]) == (0, "passed"), finished

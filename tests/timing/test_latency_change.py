@@ -64,8 +64,8 @@ def test_latency_change(before, after, change):
     ("after", "text"),
     [
         (figures(10, **at_clock(1.01)), "latency 10 ms -> 10 ms (+0%)"),
-        (figures(17, **calm(10.5), **at_clock(0.95)), "latency 10 ms -> 10.5 ms (+5%) on a CPU that ran 5% faster"),
-        (figures(18, **SLOW_CPU), "latency 10 ms -> 18 ms (+80%) on a CPU that ran 44% slower, too noisy to call"),
+        (figures(17, **calm(10.5), **at_clock(0.95)), "on a CPU that ran 5% faster, latency 10 ms -> 10.5 ms (+5%)"),
+        (figures(18, **SLOW_CPU), "on a CPU that ran 44% slower, latency 10 ms -> 18 ms (+80%), too noisy to call"),
     ],
 )
 def test_a_change_says_what_the_cpu_did(after, text):
