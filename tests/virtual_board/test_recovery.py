@@ -19,7 +19,7 @@ def test_a_panic_in_mid_job_is_seen_and_the_run_finishes_with_the_right_verdicts
     source = Path(__file__).with_name("panic_delegate.c")
     run_tool("aarch64-linux-gnu-gcc", "-shared", "-fPIC", source, "-o", library, install="gcc-aarch64-linux-gnu")
     project = Project(tmp_path)
-    timeouts = {"connect_s": 20, "link_s": 10, "boot_s": 400}  # an emulated boot takes 30 s, but now and then minutes
+    timeouts = {"connect_s": 20, "link_s": 10, "boot_s": 240}
     project.boards(
         virtual=inventory_entry(virtual_board, delegates={"panic": {"path": {"push": library}}}, timeouts=timeouts)
     )
