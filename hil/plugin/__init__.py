@@ -27,6 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--hil-tag", action="append", default=[], metavar="TAG", help="use only boards with all such tags")
     group.addoption("--hil-each-board", action="store_true", help="run each case on every board that matches it")
     group.addoption("--hil-strict", action="store_true", help="fail a check whose timing is too noisy to judge")
+    group.addoption("--hil-lockstep", action="store_true", help="start no job before its own test has started")
     group.addoption(
         "--hil-queue-timeout",
         type=float,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
@@ -16,8 +17,9 @@ from hil.runner.case import CaseRun
 from hil.runner.result import Result
 
 _MAY_NOT_RUN = ("skip", "skipif", "xfail")
-_AROUND_A_TEST = ("protocol", "setup", "call", "teardown")
-_STOPPING_OPTIONS = ("maxfail", "usepdb", "trace", "stepwise")
+_PHASES = ("protocol", "logstart", "setup", "call", "teardown", "makereport", "logreport", "logfinish")
+_AROUND_A_TEST = (*(f"runtest_{phase}" for phase in _PHASES), "exception_interact")
+_LOCKSTEP_OPTIONS = ("hil_lockstep", "maxfail", "usepdb", "trace", "stepwise")
 
 
 class Cases:
@@ -27,14 +29,19 @@ class Cases:
         self._lab, self._in_order = lab, in_order
         self._may_look_ahead = _runs_straight_through(session.config)
         self._current: tuple[str, CaseRun] | None = None
+        self._judged: set[CheckItem] = set()  # by the current one
         self._next: tuple[CheckItem, CaseRun] | None = None
         # An xdist worker is told only one item ahead.
         self._following = {} if hasattr(session.config, "workerinput") else dict(pairwise(session.items))
 
     def result(self, item: CheckItem) -> Result:
         slot = item.stash[SLOT]
-        if self._current is None or self._current[0] != slot.group:
-            self._current = slot.group, self._next[1] if self._next and self._next[0] is item else self._new(item)
+        if item in self._judged:  # a plugin runs it again, for which the same evidence would be no use
+            self._current, self._judged = (slot.group, self._new(item)), set()
+        elif self._current is None or self._current[0] != slot.group:
+            run = self._next[1] if self._next and self._next[0] is item else self._new(item)
+            self._current, self._judged = (slot.group, run), set()
+        self._judged.add(item)
         return self._current[1].result(item.subject, self._in_order(slot.boards))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)  # outside the item's own timeout
@@ -85,7 +92,14 @@ class Cases:
 
 
 def _runs_straight_through(config: pytest.Config) -> bool:
-    """Not if it may stop at a failure, or has a conftest.py that may skip a test or touch a board before one."""
-    hooks = (getattr(config.hook, f"pytest_runtest_{phase}") for phase in _AROUND_A_TEST)
-    has_own_hooks = any(own.plugin_name.endswith("conftest.py") for hook in hooks for own in hook.get_hookimpls())
-    return not has_own_hooks and not any(config.getoption(name, None) for name in _STOPPING_OPTIONS)
+    """Not if it may stop at a failure, or has hooks of its own that may skip a test or want its board."""
+    if any(config.getoption(name, None) for name in _LOCKSTEP_OPTIONS):
+        return False
+    hooks = (hook for name in _AROUND_A_TEST for hook in getattr(config.hook, f"pytest_{name}").get_hookimpls())
+    codes = (getattr(hook.function, "__code__", None) for hook in hooks)
+    return not any(code and _is_the_projects(Path(code.co_filename), config.rootpath) for code in codes)
+
+
+def _is_the_projects(file: Path, root: Path) -> bool:
+    is_installed = {"site-packages", "dist-packages"} & set(file.parts) or file.parent == Path(__file__).parent
+    return file.name == "conftest.py" or (file.is_relative_to(root) and not is_installed)

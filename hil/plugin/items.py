@@ -85,7 +85,7 @@ class CheckItem(pytest.Item):
         raise_unless_passed(result, self.config.option.hil_strict)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
-        if isinstance(excinfo.value, CheckFailed | HilError):
+        if isinstance(excinfo.value, CheckFailed | HilError | pytest.fail.Exception):
             return str(excinfo.value)
         return super().repr_failure(excinfo, style)
 

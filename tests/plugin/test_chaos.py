@@ -48,7 +48,7 @@ def lay_out_lab(project, stack):
         boards[f"evk{number}"]["delegates"]["witness"] = {"path": str(witness)}
     servers[7].down()
     project.boards(**boards)
-    project.write("conftest.py", NOTE_WORKERS)
+    project.write("../plugins/note_workers.py", NOTE_WORKERS)  # a hook of the project's own would force lockstep
     for name in ("agents", "workers"):
         (folder / name).mkdir()
     return servers[:6]
@@ -107,7 +107,8 @@ def test_every_case_gets_one_right_verdict_and_no_board_is_double_booked(project
         pool, runs = stack.enter_context(ThreadPoolExecutor()), {}
         for name in expected:
             options = (f"test_{name}.yaml", "-n", "4", "--hil-reports", name)
-            process = project.start(*options, env={"CHAOS": str(project.folder)}, junit=f"{name}.xml")
+            env = {"CHAOS": str(project.folder), "PYTHONPATH": str(project.folder.parent / "plugins")}
+            process = project.start("-p", "note_workers", *options, env=env, junit=f"{name}.xml")
             runs[name] = pool.submit(project.finish, process, 560, f"{name}.xml")
         mishaps = wreak_havoc(project, servers, runs.values(), chance)
 

@@ -7,7 +7,7 @@ import pytest
 from fixtures.models import model_path
 from tests.support.project import on_neutron, simulated
 
-# A plugin and not a conftest.py, whose hooks would turn looking ahead off.
+# Outside the project, whose own hooks would turn looking ahead off.
 WATCHER = """
 import json, os, pathlib, pytest
 from hil.lab import leases
@@ -32,11 +32,12 @@ def pytest_runtest_setup(item):
 def run(project, tmp_path):
     """Gives the run, and for each item that began with the board held, which item it was held for."""
     project.boards(evk=simulated("imx95", "neutron"))
-    project.write("watcher.py", WATCHER)
+    project.write("../plugins/watcher.py", WATCHER)
 
     def run(*options, **cases):
         project.suite(**cases)
-        finished = project.pytest("-p", "watcher", *options, env={"HIL_STATE_DIR": str(tmp_path / "state")})
+        env = {"HIL_STATE_DIR": str(tmp_path / "state"), "PYTHONPATH": str(tmp_path / "plugins")}
+        finished = project.pytest("-p", "watcher", *options, env=env)
         lines = map(json.loads, (project.folder / "held.jsonl").read_text().splitlines())
         return finished, {name.replace("-imx95", ""): held[0].replace("-imx95", "") for name, held in lines if held}
 
@@ -61,14 +62,25 @@ def test_a_worker_looks_one_item_ahead(run):
     assert held == {"a-parity": "b-ops_resolved", "b-ops_resolved": "b-ops_resolved"}
 
 
-@pytest.mark.parametrize("option", ["-x", "--maxfail=9", "--pdb", "--stepwise"])
+@pytest.mark.parametrize("option", ["--hil-lockstep", "-x", "--maxfail=9", "--pdb", "--stepwise"])
 def test_a_run_that_may_stop_leaves_the_board_as_the_failure_did(run, option):
     finished, held = run(option, a=on_neutron(), b=on_neutron())
     assert (finished.status, held) == (0, {}), finished
 
 
-def test_a_projects_own_hooks_come_before_the_job(run, project):
-    project.write("conftest.py", "def pytest_runtest_setup():\n    pass\n")
+@pytest.mark.parametrize(
+    "conftest",
+    [
+        "def pytest_runtest_setup(): pass",
+        "def pytest_runtest_logreport(): pass",
+        "class Reset:\n  def pytest_runtest_setup(self): pass\n"
+        "def pytest_configure(config): config.pluginmanager.register(Reset())",
+        "pytest_plugins = ['lab_hooks']",
+    ],
+)
+def test_a_projects_own_hooks_find_the_board_free(run, project, conftest):
+    project.write("conftest.py", conftest)
+    project.write("lab_hooks.py", "def pytest_runtest_teardown(): pass")
     finished, held = run(a=on_neutron(), b=on_neutron())
     assert (finished.status, held) == (0, {}), finished
 
