@@ -78,7 +78,7 @@ def judge(expectation: Expectation, seen: Observation) -> Verdict:
 
 def _shared_core(calm_ms: Sequence[float]) -> str:
     found = f", with a median of {median(calm_ms):.4g} ms" if calm_ms else ""
-    return f"a sibling thread shared the core at times; {count(len(calm_ms), 'timing')} without it{found}"
+    return f"a sibling thread shared the core at times; {count(len(calm_ms), 'calm timing')} without it{found}"
 
 
 def _calmest(taken: LatencyMeasurement) -> Sequence[float]:
@@ -93,7 +93,8 @@ def _yardstick(taken: LatencyMeasurement, seen: Observation) -> dict[str, float]
     """A PC's clock follows the load on its other cores, and is allowed for. A board's is part of what is tested."""
     board = seen.evidence.board
     follows_a_pc_clock = board and board.soc == "host" and all(use.kind == "xnnpack" for use in seen.job.delegates)
-    found = {"cpu_loop_ms": taken.cpu_loop_ms, "cpu_hash_ms": taken.cpu_hash_ms if follows_a_pc_clock else None}
+    found = {"cpu_over_wall": taken.cpu_over_wall, "cpu_loop_ms": taken.cpu_loop_ms}
+    found["cpu_hash_ms"] = taken.cpu_hash_ms if follows_a_pc_clock else None
     return {name: value for name, value in found.items() if value}
 
 
@@ -160,7 +161,8 @@ def _compare(expectation: Expectation, taken: LatencyMeasurement) -> Iterator[_C
             # The waiting was counted over both, and may all have fallen in this one.
             waited_ms = (taken.startup_contention or 0.0) * (taken.startup_ms + taken.first_invoke_ms)
             contention = min(1.0, _ratio(waited_ms, value))
-            yield _at_most(what, Interval(value / _ONE_READING, value, value), limit, contention)
+            once = _at_most(what, Interval(value / _ONE_READING, value, value), limit, contention)
+            yield replace(once, text=f"{what} {value:.4g} ms (measured once), limit {limit:g} ms")
     if limit := expectation.min_speedup_over_cpu:
         yield _speedup(taken, limit)
 

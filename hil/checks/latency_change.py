@@ -15,6 +15,7 @@ _MEDIANS_ALONE = 1.1  # the same for medians, which feel a neighbour's use of th
 _WIDEST_FOR_SAME = 1.2
 _MOST_CLOCK_DRIFT = 1.2  # turbo; beyond that it is another CPU, another governor or another build of the hash
 _LOOP_SCATTER = 1.15
+_NO_BEARING = 0.02  # of a slower CPU on the latency of a model that mostly waits for an accelerator
 
 
 def latency_change(before: Figures, after: Figures) -> Change:
@@ -31,8 +32,14 @@ def latency_change(before: Figures, after: Figures) -> Change:
     allowed = RUN_TO_RUN * min(new.effects_of_the_clock(old))
     alike = new.fastest.value <= old.fastest.value * allowed and new.median.low <= old.median.high * allowed
     widest = _WIDEST_FOR_SAME * new.clock_period_over(old)
-    steady = new.fastest.high <= old.fastest.low * widest and not is_disturbed(old.contention)
-    return "same" if alike and steady and not old.had_a_slower_cpu_than(new) else "inconclusive"
+    steady = new.fastest.high <= old.fastest.low * widest
+    return "same" if alike and steady and not was_noisy(before, after) else "inconclusive"
+
+
+def was_noisy(before: Figures, after: Figures) -> bool:
+    """Whether the earlier run was slowed by something that could hide a regression in the later one."""
+    old, new = _Run.of(before), _Run.of(after)
+    return is_disturbed(old.contention) or old.had_a_slower_cpu_than(new)
 
 
 def compared_ms(figures: Figures) -> float | None:
@@ -53,6 +60,7 @@ class _Run:
     median: Interval
     fastest: Interval
     contention: float | None
+    on_the_cpu: float  # the share of an invoke, at most
     loop_ms: float  # this and the next are 0 when they are not known
     hash_ms: float
 
@@ -64,7 +72,9 @@ class _Run:
         known = "p2_ms" in figures and "p10_ms" in figures
         fastest = Interval(figures["p2_ms"], figures["p2_ms"], figures["p10_ms"]) if known else middle
         yardstick = (figures.get(name, 0.0) for name in ("cpu_loop_ms", "cpu_hash_ms"))
-        return cls(middle, fastest, figures.get("contention"), *yardstick)
+        contention = figures.get("contention")
+        on_the_cpu = min(1.0, figures.get("cpu_over_wall", 1.0) + (contention or 0.0))
+        return cls(middle, fastest, contention, on_the_cpu, *yardstick)
 
     def clock_period_over(self, other: "_Run") -> float:
         drift = self.hash_ms / other.hash_ms if self.hash_ms and other.hash_ms else 1.0
@@ -77,10 +87,13 @@ class _Run:
 
     def had_a_slower_cpu_than(self, other: "_Run") -> bool:
         """Beyond what `clock_period_over` accounts for."""
-        return 0 < other.loop_ms * self.clock_period_over(other) * _LOOP_SCATTER < self.loop_ms
+        slowdown = self.loop_ms / other.loop_ms / self.clock_period_over(other) if other.loop_ms else 1.0
+        return slowdown > _LOOP_SCATTER and self.on_the_cpu * (1 - 1 / slowdown) > _NO_BEARING
 
     def is_clearly_slower_than(self, other: "_Run") -> bool:
-        excused = CROWDING if self.had_a_slower_cpu_than(other) else max(self.effects_of_the_clock(other))
+        excused = max(self.effects_of_the_clock(other))
+        if self.had_a_slower_cpu_than(other):
+            excused = 1 / (1 - self.on_the_cpu * (1 - 1 / CROWDING))
         allowed = max(1.0, RUN_TO_RUN * excused)  # whatever the clock did, a run that took no longer is not slower
 
         def beyond(mine: Interval, theirs: Interval, factor: float) -> bool:

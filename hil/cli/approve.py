@@ -2,6 +2,7 @@
 
 import os
 from fnmatch import fnmatchcase
+from itertools import compress
 from pathlib import Path
 from typing import Annotated
 
@@ -34,10 +35,12 @@ def command(
             raise UsageError(f"--only '{pattern}' matches no delegation, parity or latency check. Try 'CASE-*'.")
     entries = [e for e in entries if any(fnmatchcase(e.result.subject.name, pattern) for pattern in only or ["*"])]
     # What failed only against the old baseline is approved: that is how a change is accepted.
-    good = [entry for entry in entries if entry.met_expectation and entry.state != "inconclusive"]
-    left_out = [
-        (e.result.subject.name, WORDS[e.state]) for e in entries if not e.met_expectation or e.state == "inconclusive"
+    # What was only inconclusive against it must be named, since either of the two may be the noisy one.
+    taken = [
+        e.met_expectation and (e.state != "inconclusive" or e.result.subject.name in (only or ())) for e in entries
     ]
+    good = list(compress(entries, taken))
+    left_out = [(e.result.subject.name, WORDS[e.state]) for e, kept in zip(entries, taken, strict=True) if not kept]
     accepted = [(e.result.subject.name, e.change.text) for e in good if e.change and e.change.trend == "regressed"]
     written = [os.path.relpath(path) for path, changed in store.approve(good).items() if changed]
     data = {
@@ -51,6 +54,6 @@ def command(
     lines = [f"wrote {path}" for path in written]
     lines += table([*(("accepted", *pair) for pair in accepted), *(("left out", *pair) for pair in left_out)])
     simulated = " (simulated results serve simulated boards only)" if release.simulated else ""
-    advice = "Review and commit the files." if written else "No file changed."
+    advice = "Review and commit the files; later runs are compared with them." if written else "No file changed."
     lines.append(f"Approved {count(len(good), 'check')} as baseline '{release.label}'{simulated}. {advice}")
     finish(Exit.GOOD if good else Exit.FINDING, as_json=as_json, data=data, lines=lines)

@@ -82,5 +82,6 @@ class LatencyMeasurement:
     of_medians: bool = False  # each sample is the median of many invokes, so the samples have no tail
     # When a sibling hardware thread shared the core at times: the timings without it, from further turns too.
     calm_ms: Optional[tuple[float, ...]] = None
+    cpu_over_wall: Optional[float] = None
     cpu_loop_ms: Optional[float] = None  # this and the next are fixed pieces of work, timed between the invokes
     cpu_hash_ms: Optional[float] = None

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from hil.checks.latency_change import compared_ms, cpu_slowdown, latency_change
+from hil.checks.latency_change import compared_ms, cpu_slowdown, latency_change, was_noisy
 from hil.protocol.board import BoardInfo
 from hil.protocol.evidence import Evidence
 from hil.report.entry import Change, Entry, Node
@@ -131,8 +131,12 @@ def _latency(before: Snapshot, after: Snapshot) -> Change | None:
     trend = latency_change(before.figures, after.figures)
     cpu = cpu_slowdown(before.figures, after.figures)
     pace = f"on a CPU that ran {abs(1 / cpu - 1):.0%} {'slower' if cpu > 1 else 'faster'}, " if cpu else ""
-    moved = f"{pace}latency {milliseconds(old)} -> {milliseconds(new)} ({new / old - 1:+.0%})"
-    return Change(trend, f"{moved}, too noisy to call" if trend == "inconclusive" else moved)
+    what = "calm latency" if "calm_ms" in {*before.figures, *after.figures} else "latency"
+    moved = f"{pace}{what} {milliseconds(old)} -> {milliseconds(new)} ({round(100 * (new / old - 1)):+}%)"
+    if trend != "inconclusive":
+        return Change(trend, moved)
+    doubt = "but the earlier run was disturbed" if was_noisy(before.figures, after.figures) else "too noisy to call"
+    return Change(trend, f"{moved}, {doubt}")
 
 
 _PARITY: dict[str, tuple[str, Callable[[float, float], bool]]] = {

@@ -162,6 +162,12 @@ def test_approve_accepts_a_regression_but_no_failure(approved, tmp_path):
     ] * 3
 
 
+def test_approve_replaces_a_baseline_that_settles_nothing_only_when_told_to(approved, tmp_path):
+    write_run(tmp_path, [approved.judged(timed(11.5, spread=0.3))], label="6.6")
+    assert hil(tmp_path, "approve", "--only", "net-*", "--json").json["approved"] == 0
+    assert hil(tmp_path, "approve", "--only", "net-imx95-latency", "--json").json["approved"] == 1
+
+
 def test_approve_only_some(tmp_path):
     write_run(tmp_path, passing() + passing("other"))
     assert hil(tmp_path, "approve", "--only", "oter-*").status == 2

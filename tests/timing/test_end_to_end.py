@@ -68,7 +68,7 @@ def test_latency_keeps_the_first_invoke_apart(check, engine):
     assert verdict.outcome == "pass"
     assert 2 <= verdict.figures["median_ms"] < 300 < 500 <= verdict.figures["first_invoke_ms"]
     assert evidence.placement.delegates[0].name == "vx"
-    assert verdict.figures["cpu_loop_ms"] > 0
+    assert verdict.figures["cpu_loop_ms"] > 0 < verdict.figures["cpu_over_wall"] < 1
     assert "cpu_hash_ms" not in verdict.figures  # an accelerator does not follow the CPU's clock
 
 

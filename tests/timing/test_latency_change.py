@@ -41,6 +41,10 @@ def figures(median, spread=0.01, **more):
         (figures(10, p2_ms=8, p10_ms=8.1), figures(10, p2_ms=9.8, p10_ms=9.9), "inconclusive"),  # a brief turbo clock
         (figures(4, **QUICK_CPU), figures(4.4, **QUICK_CPU), "regressed"),
         (figures(4, **QUICK_CPU), figures(7.6, **SLOW_CPU), "inconclusive"),
+        (figures(4, **QUICK_CPU), figures(4.4, **SLOW_CPU, cpu_over_wall=0.02), "regressed"),  # an NPU does the work
+        (figures(4, **SLOW_CPU, cpu_over_wall=0.02), figures(4, **QUICK_CPU), "same"),
+        (figures(4, **QUICK_CPU), figures(4.4, **SLOW_CPU, cpu_over_wall=0.3), "inconclusive"),
+        (figures(4, **QUICK_CPU), figures(6, **SLOW_CPU, cpu_over_wall=0.3), "regressed"),
         (figures(4), figures(6.4, **calm(4)), "same"),
         (figures(6.4, **calm(4)), figures(4.4), "regressed"),
         (figures(10, **at_clock(1)), figures(10.7, **at_clock(1.07)), "same"),
@@ -64,8 +68,15 @@ def test_latency_change(before, after, change):
     ("after", "text"),
     [
         (figures(10, **at_clock(1.01)), "latency 10 ms -> 10 ms (+0%)"),
-        (figures(17, **calm(10.5), **at_clock(0.95)), "on a CPU that ran 5% faster, latency 10 ms -> 10.5 ms (+5%)"),
+        (
+            figures(17, **calm(10.5), **at_clock(0.95)),
+            "on a CPU that ran 5% faster, calm latency 10 ms -> 10.5 ms (+5%)",
+        ),
         (figures(18, **SLOW_CPU), "on a CPU that ran 44% slower, latency 10 ms -> 18 ms (+80%), too noisy to call"),
+        (
+            figures(9.99, cpu_loop_ms=0.016),
+            "on a CPU that ran 25% faster, latency 10 ms -> 9.99 ms (+0%), but the earlier run was disturbed",
+        ),
     ],
 )
 def test_a_change_says_what_the_cpu_did(after, text):

@@ -110,6 +110,7 @@ def _with_calm(measurement: LatencyMeasurement, series: _Series, calm: list[_Tim
         measurement,
         contention=contention(series.readings),
         calm_ms=_milliseconds(calm) if len(calm) < len(series.timings) else None,
+        cpu_over_wall=sum(each.cpu_s for each in series.readings) / sum(each.wall_s for each in series.readings),
         cpu_loop_ms=median([timing.beside.loop_ms for timing in compared]),
         # The fastest invokes are what baselines compare, and they ran at the highest clock.
         cpu_hash_ms=sorted(timing.beside.hash_ms for timing in compared)[len(compared) // 20],
