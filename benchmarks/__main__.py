@@ -42,7 +42,7 @@ def main() -> None:
         measure = import_module(f"benchmarks.{name}").measure
         sized = {"small": arguments.small} if "small" in inspect.signature(measure).parameters else {}
         for row in measure(**sized):
-            print(_line(name, row), flush=True)
+            print(_line(name, {**row, "met": None} if arguments.small else row), flush=True)
         print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
 
 

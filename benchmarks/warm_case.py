@@ -22,7 +22,7 @@ Contender = Callable[[Sequence[Path]], float]  # the seconds for a whole run
 
 
 def measure(small: bool = False) -> list[Row]:
-    count, rounds = (15, 1) if small else (100, 7)
+    count, rounds = (30, 1) if small else (100, 7)
     with workspace() as space:
         space.inventory({"board": space.board()})
         repeated = list(islice(cycle(map(public_model, MODELS)), count))
@@ -31,8 +31,9 @@ def measure(small: bool = False) -> list[Row]:
         contenders: dict[str, tuple[Contender, list[Path]]] = {
             "hil": (partial(_hil, space), repeated),
             "rival": (partial(_put_run_get, space), repeated),
+            "tuned rival": (partial(_put_run_get, space, no_delay=True), repeated),
             "distinct": (partial(_hil, space), distinct),
-            "one at a time": (partial(_hil, space, options=["-x"]), repeated),
+            "lockstep": (partial(_hil, space, options=["--hil-lockstep"]), repeated),
             "empty": (partial(_empty_tests, space), repeated),
         }
         timed = [{name: _one_more(*contender) for name, contender in contenders.items()} for _ in range(rounds)]
@@ -43,10 +44,12 @@ def measure(small: bool = False) -> list[Row]:
         figure("One more case: three checks, Allure on, C library", case_ms["hil"], "ms"),
         figure("One more case with put, run and get (ai-edge-litert script)", case_ms["rival"], "ms"),
         at_least(f"Faster by (single rounds: {ratios[0]:.1f} to {ratios[-1]:.1f})", median(ratios), "times", 10),
+        figure("Put, run and get with TCP_NODELAY, which hil sets and fabric does not", case_ms["tuned rival"], "ms"),
+        figure("Faster than that by", median(turn["tuned rival"][0] / turn["hil"][0] for turn in timed), "times"),
         figure(f"The whole run of {count} cases", whole_s["hil"], "s"),
         figure("The whole run with put, run and get", whole_s["rival"], "s"),
-        figure("One more case when no two share a model", case_ms["distinct"], "ms"),
-        figure("One more case under -x, which sends no job ahead", case_ms["one at a time"], "ms"),
+        figure("One more case when each has a model file of its own, cached too", case_ms["distinct"], "ms"),
+        figure("One more case under --hil-lockstep", case_ms["lockstep"], "ms"),
         figure("The job alone: fork, load TFLite and the model, four invokes, one round trip", job_ms, "ms"),
         figure("pytest and Allure alone, as three empty tests show", case_ms["empty"], "ms"),
     ]
@@ -85,8 +88,13 @@ def _job_alone_ms(space: Workspace, models: Sequence[Path]) -> float:
         return 1000 * (time.perf_counter() - began) / len(jobs)
 
 
-def _put_run_get(space: Workspace, models: Sequence[Path]) -> float:
-    settings = {"ssh": space.server.ssh, "python": sys.executable, "models": list(map(str, models))}
+def _put_run_get(space: Workspace, models: Sequence[Path], no_delay: bool = False) -> float:
+    settings = {
+        "ssh": space.server.ssh,
+        "python": sys.executable,
+        "models": list(map(str, models)),
+        "no_delay": no_delay,
+    }
     os.environ["PUT_RUN_GET"] = json.dumps(settings)  # the workspace restores the environment
     test_file = space.folder / "test_put_run_get.py"
     test_file.write_text((ROOT / "benchmarks/rivals/put_run_get.py").read_text())

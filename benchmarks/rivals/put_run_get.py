@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import socket
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -25,6 +26,7 @@ def board() -> Iterator[Any]:
     keys = {"key_filename": ssh["key"], "look_for_keys": False, "allow_agent": False}
     with Connection(ssh["host"], ssh["user"], ssh["port"], connect_kwargs=keys) as connection:
         connection.put(infer.__file__, "infer.py")
+        connection.transport.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, SETTINGS["no_delay"])
         yield connection
 
 
