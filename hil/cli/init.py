@@ -85,7 +85,9 @@ def _add_suite(plan: _Plan, suite: Path, model: Path, parsed: Model, socs: list[
         raise UsageError(f"{suite} already exists, and is not what init would write. Rename it, or add a case to it.")
     else:
         lines = target_lines(suite, socs[-1], chains[socs[-1]], compiled)
-        plan.notes.append("\n".join([f"Kept {suite}. It needs this under 'targets':", *lines]))
+        plan.notes.append(
+            "\n".join([f"Kept {suite}. Unless it has such a target, it needs this under 'targets':", *lines])
+        )
 
 
 def _reference_that_works(model: Path) -> str | None:

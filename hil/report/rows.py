@@ -83,7 +83,7 @@ class Row:
             if check.state != "pass":
                 why = check.cause if check.state == "fail" and check.cause else WORDS[check.state]
                 checks[why].append(check.subject.check)
-        return "; ".join(f"{', '.join(names)}: {why}" for why, names in checks.items())
+        return "; ".join(f"{', '.join(dict.fromkeys(names))}: {why}" for why, names in checks.items())
 
     @property
     def changes(self) -> list[Change]:
