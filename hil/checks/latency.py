@@ -109,6 +109,7 @@ def _figures(taken: LatencyMeasurement) -> dict[str, float]:
     }
     if not taken.of_medians:
         figures |= {f"p{rank}_ms": quantile(_calmest(taken), rank / 100) for rank in (2, 10)}
+        figures["p2_high_ms"] = quantile_interval(_calmest(taken), 0.02).high
         figures |= {f"p{rank}_ms": quantile(taken.samples_ms, rank / 100) for rank in (95, 99)}
     if _calmest(taken) is not taken.samples_ms:
         calm = series_interval(_calmest(taken))

@@ -32,7 +32,7 @@ def latency_change(before: Figures, after: Figures) -> Change:
     allowed = RUN_TO_RUN * min(new.effects_of_the_clock(old))
     alike = new.fastest.value <= old.fastest.value * allowed and new.median.low <= old.median.high * allowed
     widest = _WIDEST_FOR_SAME * new.clock_period_over(old)
-    steady = new.fastest.high <= old.fastest.low * widest
+    steady = new.fast_ms <= old.fastest.low * widest
     return "same" if alike and steady and not was_noisy(before, after) else "inconclusive"
 
 
@@ -59,6 +59,7 @@ def cpu_slowdown(before: Figures, after: Figures) -> float | None:
 class _Run:
     median: Interval
     fastest: Interval
+    fast_ms: float  # p10
     contention: float | None
     on_the_cpu: float  # the share of an invoke, at most
     loop_ms: float  # this and the next are 0 when they are not known
@@ -69,12 +70,12 @@ class _Run:
         kind = "calm" if figures.get("calm_ms") else "median"
         value = figures[f"{kind}_ms"]
         middle = Interval(figures.get(f"{kind}_low_ms", value), value, figures.get(f"{kind}_high_ms", value))
-        known = "p2_ms" in figures and "p10_ms" in figures
-        fastest = Interval(figures["p2_ms"], figures["p2_ms"], figures["p10_ms"]) if known else middle
+        fast_ms, p2 = figures.get("p10_ms", middle.high), figures.get("p2_ms")
+        fastest = Interval(p2, p2, figures.get("p2_high_ms", fast_ms)) if p2 else middle
         yardstick = (figures.get(name, 0.0) for name in ("cpu_loop_ms", "cpu_hash_ms"))
         contention = figures.get("contention")
         on_the_cpu = min(1.0, figures.get("cpu_over_wall", 1.0) + (contention or 0.0))
-        return cls(middle, fastest, contention, on_the_cpu, *yardstick)
+        return cls(middle, fastest, fast_ms, contention, on_the_cpu, *yardstick)
 
     def clock_period_over(self, other: "_Run") -> float:
         drift = self.hash_ms / other.hash_ms if self.hash_ms and other.hash_ms else 1.0
@@ -99,6 +100,7 @@ class _Run:
         def beyond(mine: Interval, theirs: Interval, factor: float) -> bool:
             return undisturbed(mine.low, self.contention) > theirs.high * factor
 
-        if beyond(self.fastest, other.fastest, allowed) and self.median.value > other.median.low * allowed:
+        has_moved_too = self.median.low > other.median.low * max(1.0, RUN_TO_RUN**0.5 * excused)
+        if has_moved_too and beyond(self.fastest, other.fastest, allowed):
             return True
         return beyond(self.median, other.median, _MEDIANS_ALONE * excused)

@@ -1,9 +1,15 @@
+import random
+from itertools import permutations, product
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hil.checks import latency
 from hil.checks.latency_change import latency_change
+from hil.protocol.timing import LatencyMeasurement
 from hil.report.changes import Snapshot, change
+from tests.timing.judging import judge
 
 QUICK_CPU = {"cpu_loop_ms": 0.02}
 SLOW_CPU = {"cpu_loop_ms": 0.036}
@@ -38,6 +44,8 @@ def figures(median, spread=0.01, **more):
         (figures(10, 0.08, p2_ms=9, p10_ms=9.1), figures(11, 0.15, p2_ms=9, p10_ms=9.2), "same"),
         (figures(10, p2_ms=9, p10_ms=9.1), figures(13, p2_ms=9, p10_ms=9.1), "regressed"),  # most, but not all, slower
         (figures(10, p2_ms=9, p10_ms=9.1), figures(10.9, p2_ms=9, p10_ms=9.1), "inconclusive"),
+        (figures(10, p2_ms=9, p2_high_ms=9.1, p10_ms=9.6), figures(11, 0.08, p2_ms=9.9, p10_ms=10.5), "regressed"),
+        (figures(10, p2_ms=9, p2_high_ms=9.6, p10_ms=9.6), figures(11, 0.08, p2_ms=9.9, p10_ms=10.5), "inconclusive"),
         (figures(10, p2_ms=8, p10_ms=8.1), figures(10, p2_ms=9.8, p10_ms=9.9), "inconclusive"),  # a brief turbo clock
         (figures(4, **QUICK_CPU), figures(4.4, **QUICK_CPU), "regressed"),
         (figures(4, **QUICK_CPU), figures(7.6, **SLOW_CPU), "inconclusive"),
@@ -81,6 +89,23 @@ def test_latency_change(before, after, change):
 )
 def test_a_change_says_what_the_cpu_did(after, text):
     assert change("latency", Snapshot(figures(10, **at_clock(1))), Snapshot(after)).text == text
+
+
+@pytest.mark.parametrize(("jitter", "caught"), [(0.01, 0.99), (0.05, 0.8), (0.15, 0.1)])
+def test_a_jittery_board_raises_few_false_alarms(jitter, caught):
+    rng = random.Random(0)
+
+    def run(median):
+        timings = tuple(median * rng.lognormvariate(0, jitter) for _ in range(100))
+        return judge(latency, LatencyMeasurement(timings, 1.0, 1.0)).figures
+
+    def regressed(pairs):
+        changes = [latency_change(*pair) for pair in pairs]
+        return changes.count("regressed") / len(changes)
+
+    healthy, slower = ([run(median) for _ in range(40)] for median in (10, 11))
+    assert regressed(permutations(healthy, 2)) <= 0.01
+    assert regressed(product(healthy, slower)) >= caught
 
 
 yardsticks = st.just(0.0) | st.floats(0.01, 0.03)
