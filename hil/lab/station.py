@@ -1,8 +1,9 @@
 """One board with all that is wired to it. It keeps its connection from one lease to the next."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
 
 from hil.errors import LabFault
 from hil.lab import holds
@@ -110,6 +111,12 @@ class Station:
             self.console_problem = str(fault)
         else:
             self.console, self.console_problem = console, None
+
+
+def import_transports(boards: Iterable[Board]) -> None:
+    """Ahead of the first lease, which would otherwise hold its board while fabric is imported."""
+    if any(board.config.ssh or board.config.labgrid for board in boards):
+        import_module("hil.lab.transports.ssh")
 
 
 def _driver(board: Board, ssh: SshConfig | None) -> Driver:

@@ -14,12 +14,13 @@ from hil.errors import HilError, LabFault
 from hil.lab.board import Board
 from hil.lab.lab import Lab
 from hil.lab.profiles import built_in
+from hil.lab.station import import_transports
 from hil.plugin import board_fixture, distribution, reporting
 from hil.plugin.cases import Cases
 from hil.plugin.items import CheckItem, SuiteFile
 from hil.plugin.outcomes import shorten_repeats
 from hil.plugin.selection import Selection
-from hil.plugin.slots import leave_out_unserved
+from hil.plugin.slots import SLOT, leave_out_unserved
 from hil.runner.result import Result
 from hil.text import printable
 
@@ -95,6 +96,8 @@ class Harness:
         unserved, self._left_out = leave_out_unserved(items, self.selection)
         self._deselect(items, unserved)
         distribution.describe_items(self._config, items)
+        if not self._config.option.collectonly:
+            import_transports(board for item in items if SLOT in item.stash for board in item.stash[SLOT].boards)
         getattr(self._config, "workeroutput", {})[_LEFT_OUT] = self._left_out
 
     def _deselect(self, items: list[pytest.Item], unwanted: list[pytest.Item]) -> None:
