@@ -89,14 +89,16 @@ class Interpreter:
 
     def set_tensor(self, input_index: int, value: Array) -> None:
         """`value` has the input's exact dtype and as many items, in any shape."""
+        view: Optional[Array]
         try:
             view = self._views[self._inputs[input_index]]
-            if value.__class__ is ndarray and value.dtype is view.dtype and value.shape == view.shape:
+            # Sizes are cheaper to compare than shapes, and leave numpy nothing to broadcast.
+            if value.__class__ is ndarray and value.dtype is view.dtype and value.size == view.size:
                 view[...] = value
                 return
-            del view  # or a traceback would hold it, and block a resize
-        except KeyError:
+        except (KeyError, ValueError):
             pass
+        view = None  # or a traceback would hold it, and block a resize
         with self._executor.lock:
             self._set_checked(_tensor_at(self._inputs, input_index, "Input"), value)
 
