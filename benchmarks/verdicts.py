@@ -1,7 +1,8 @@
 """How often the timed verdicts are wrong or withheld, with real XNNPACK and every setting at its default.
 
 The slower model has eleven identical convolutions where the healthy one has ten. Each latency is compared with a
-baseline from half the experiment away, since neighbouring runs would agree too well.
+baseline from half the experiment away, since neighbouring runs would agree too well. The next run of the same
+model serves as the second run that a regression gets.
 """
 
 from collections.abc import Sequence
@@ -33,10 +34,7 @@ def experiment(runs: int, quiet: bool) -> list[Row]:
         )
         scaling, ignored, healthy, slowed = zip(*([trial.run() for trial in trials] for _ in range(runs)), strict=True)
     baselines = healthy[runs // 2 :] + healthy[: runs // 2]
-    unchanged, regressed = (
-        [latency_change(before.figures, after.figures) for before, after in zip(baselines, later, strict=True)]
-        for later in (healthy, slowed)
-    )
+    unchanged, regressed = (list(map(_change, baselines, later, later[1:] + later[:1])) for later in (healthy, slowed))
     outcomes = [verdict.outcome for verdict in scaling]
     blamed = [verdict.causes[0].code if verdict.causes else "" for verdict in ignored]
     slowdown = median(
@@ -61,6 +59,12 @@ def experiment(runs: int, quiet: bool) -> list[Row]:
         figure("A latency baseline passes that slower model", share(regressed, "same", "improved"), unit),
     ]
     return false_alarms + (power if quiet else [figure(row["what"], row["value"], unit) for row in power])
+
+
+def _change(baseline: Verdict, first: Verdict, second: Verdict) -> str:
+    """As `hil.report.baselines.confirmed` has it."""
+    found, again = (latency_change(baseline.figures, run.figures) for run in (first, second))
+    return again if found == "regressed" and second.outcome == "pass" and again in ("same", "improved") else found
 
 
 class _Trial:

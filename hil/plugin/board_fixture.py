@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -80,7 +81,7 @@ def lease(item: pytest.Item, harness: "Harness") -> Iterator[LeasedBoard]:
         except LabFault as fault:
             harness.reporting.publish(item, Result(subject, lab_fault((str(fault),)), started, time.time() - started))
             raise
-        board = LeasedBoard(session, subject, lambda result: harness.reporting.publish(item, result), item.config)
+        board = LeasedBoard(session, subject, partial(harness.reporting.publish, item), item.config)
         yield board
         if _ENDED_WITH not in item.stash:  # it never ran, as under --setup-only, or it was interrupted
             return

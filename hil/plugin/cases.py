@@ -34,7 +34,7 @@ class Cases:
         # An xdist worker is told only one item ahead.
         self._following = {} if hasattr(session.config, "workerinput") else dict(pairwise(session.items))
 
-    def result(self, item: CheckItem) -> Result:
+    def check(self, item: CheckItem) -> Callable[[], Result]:
         slot = item.stash[SLOT]
         if item in self._judged:  # a plugin runs it again, for which the same evidence would be no use
             self._current, self._judged = (slot.group, self._new(item)), set()
@@ -42,7 +42,7 @@ class Cases:
             run = self._next[1] if self._next and self._next[0] is item else self._new(item)
             self._current, self._judged = (slot.group, run), set()
         self._judged.add(item)
-        return self._current[1].result(item.subject, self._in_order(slot.boards))
+        return partial(self._current[1].result, item.subject, self._in_order(slot.boards))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)  # outside the item's own timeout
     def pytest_runtest_protocol(

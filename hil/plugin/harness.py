@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -70,11 +70,11 @@ class Harness:
         self._config.add_cleanup(lab.close)
         return lab
 
-    def result(self, item: CheckItem) -> Result:
+    def check(self, item: CheckItem) -> Callable[[], Result]:
         if self._cases is None:
             self._cases = Cases(item.session, self.lab, self.in_order)
             self._config.pluginmanager.register(self._cases, "hil-cases")
-        return self._cases.result(item)
+        return self._cases.check(item)
 
     def in_order(self, boards: Sequence[Board]) -> list[Board]:
         """The board that the scheduler keeps for this worker comes first."""

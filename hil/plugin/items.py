@@ -81,7 +81,8 @@ class CheckItem(pytest.Item):
         self.subject = target.subject(suite.suite_name, check)
 
     def runtest(self) -> None:
-        result = self._harness.reporting.publish(self, self._harness.result(self))
+        check = self._harness.check(self)
+        result = self._harness.reporting.publish(self, check(), again=check)
         raise_unless_passed(result, self.config.option.hil_strict)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:

@@ -5,6 +5,7 @@ import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from hil.suite.loader import target_of_keys
 from hil.suite.target import Target
 
 AnyPath = str | os.PathLike[str]
+Publish = Callable[[Result, Callable[[], Result]], Result]  # a result, and how to get it again
 Chain = Sequence[str | Mapping[str, Any]] | None
 
 
@@ -50,7 +52,7 @@ class Run:
 
 
 class LeasedBoard:
-    def __init__(self, session: Session, subject: Subject, publish: Callable[[Result], Result], config: pytest.Config):
+    def __init__(self, session: Session, subject: Subject, publish: Publish, config: pytest.Config):
         self.name = session.board.name
         self.soc = session.board.soc
         self.vars = session.board.vars
@@ -105,7 +107,8 @@ class LeasedBoard:
         subjects = [
             replace(self._subject, case=case, check=name) for name in target.checks if not target.skip_reason(name)
         ]
-        results = [self._publish(run.result(subject, [self._session.board])) for subject in subjects]
+        checks = (partial(run.result, subject, [self._session.board]) for subject in subjects)
+        results = [self._publish(check(), check) for check in checks]
         gravity = ("lab-fault", "fail", "inconclusive", "pass")
         raise_unless_passed(min(results, key=lambda result: gravity.index(result.verdict.outcome)), self._strict)
 

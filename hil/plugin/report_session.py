@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,7 @@ from hil.plugin.report_header import Collection
 from hil.plugin.report_terminal import Terminal, carry
 from hil.plugin.slots import SLOT
 from hil.report.allure_results import FOLDER
-from hil.report.baselines import Baselines
+from hil.report.baselines import Baselines, confirmed
 from hil.report.entry import DEFAULT_LABEL, Entry, hardware
 from hil.report.nodes import off_accelerator
 from hil.report.recorder import HEADER, Recorder, mark_finished
@@ -55,12 +55,11 @@ class Reporting:
         """Note what the suites ask for, left-out and deselected included, so that the gate can miss it."""
         self._collection.plan.update(dict.fromkeys(subjects))
 
-    def publish(self, item: pytest.Item, result: Result) -> Result:
+    def publish(self, item: pytest.Item, result: Result, again: Callable[[], Result] | None = None) -> Result:
         """Give the result back as the baseline leaves it. It is recorded when its item ends."""
-        job, placement = result.job, result.evidence and result.evidence.placement
-        entry = Entry(item.nodeid, result, off_accelerator(job, placement) if job and placement else None)
-        entry = replace(entry, models=model_files(result, self._config.rootpath))
-        entry = self._against_baseline(replace(entry, met_expectation=result.verdict.outcome == "pass"))
+        entry = self._entry(item, result)
+        if again:
+            entry = confirmed(entry, lambda: self._entry(item, again()))
         self._entries.append(replace(entry, result=redacted(entry.result)))
         item.user_properties += _junit_properties(self._entries[-1], self._label)
         return entry.result
@@ -115,6 +114,12 @@ class Reporting:
             outcome: Outcome = "inconclusive" if error.errisinstance(pytest.skip.Exception) else "fail"
             verdict = Verdict(outcome, f"{error.typename}: {error.value}".partition("\n")[0])
             self.publish(item, Result(replace(first.subject, check="test"), verdict, time.time(), board=first.board))
+
+    def _entry(self, item: pytest.Item, result: Result) -> Entry:
+        job, placement = result.job, result.evidence and result.evidence.placement
+        nodes = off_accelerator(job, placement) if job and placement else None
+        models, met = model_files(result, self._config.rootpath), result.verdict.outcome == "pass"
+        return self._against_baseline(Entry(item.nodeid, result, nodes, met_expectation=met, models=models))
 
     def _against_baseline(self, entry: Entry) -> Entry:
         try:

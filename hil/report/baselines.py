@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote
@@ -95,6 +95,19 @@ class Baselines:
         if self._last is None or self._last[0] != path:
             self._last = path, stored.load(path, BaselineFile, _REMEDY).checks if path.exists() else {}
         return self._last[1]
+
+
+def confirmed(first: Entry, again: Callable[[], Entry]) -> Entry:
+    """Now and then a whole run is slow with nothing to show for it. A second that matches the baseline overrules it."""
+    found = first.change
+    if not (first.result.subject.check == "latency" and first.met_expectation and found and found.trend == "regressed"):
+        return first
+    second = again()
+    if second.state != "pass" or second.change is None:
+        return first
+    verdict = second.result.verdict
+    details = (*verdict.details, f"This is a second run. The first looked like a regression: {found.text}")
+    return replace(second, result=replace(second.result, verdict=replace(verdict, details=details)))
 
 
 def comparable(entry: Entry) -> bool:

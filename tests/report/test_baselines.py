@@ -9,7 +9,7 @@ from hil.errors import UsageError
 from hil.protocol.files import Blob
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.placement import DelegatedNodes, Placement
-from hil.report.baselines import Baselines, file_name
+from hil.report.baselines import Baselines, confirmed, file_name
 from hil.report.changes import Snapshot, change
 from hil.report.entry import Node
 from hil.report.nodes import off_accelerator
@@ -166,6 +166,27 @@ def test_approve_replaces_a_baseline_that_settles_nothing_only_when_told_to(appr
     write_run(tmp_path, [approved.judged(timed(11.5, spread=0.3))], label="6.6")
     assert hil(tmp_path, "approve", "--only", "net-*", "--json").json["approved"] == 0
     assert hil(tmp_path, "approve", "--only", "net-imx95-latency", "--json").json["approved"] == 1
+
+
+@pytest.mark.parametrize(
+    ("second", "state"),
+    [
+        (timed(10), "pass"),
+        (timed(12), "fail"),
+        (timed(10, spread=0.5), "fail"),
+        (entry("latency", "lab-fault"), "fail"),
+    ],
+)
+def test_only_a_second_run_that_passes_overrules_a_slow_one(approved, second, state):
+    kept = confirmed(approved.judged(timed(12)), lambda: approved.judged(second))
+    assert kept.state == state
+    assert ("10 ms -> 12 ms" in "".join(kept.result.verdict.details)) == (state == "pass")
+
+
+@pytest.mark.parametrize("first", [timed(10), timed(11.5, spread=0.3), entry("parity", figures={"max_steps": 2})])
+def test_nothing_else_is_run_twice(approved, first):
+    judged = approved.judged(first)
+    assert confirmed(judged, pytest.fail) is judged
 
 
 def test_approve_only_some(tmp_path):

@@ -4,9 +4,12 @@ import copy
 import gc
 import threading
 import weakref
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fixtures import standins, tools
 from fixtures.models import model_path
@@ -225,3 +228,13 @@ def test_a_wheels_xnnpack_works_but_only_last():
     assert interpreter.dmabuf() is None
     with pytest.raises(InvalidArgumentError, match="after XNNPACK"):
         open_with(xnnpack_delegate(library_path="wheel"), load_delegate(standins.build("vx")))
+
+
+@given(st.lists(st.sampled_from([1, 2, 4]), max_size=4))
+def test_a_warm_input_takes_any_shape_that_fills_it_and_broadcasts_none(shape):
+    interpreter = Interpreter(model_content=models.add_one())
+    interpreter.set_tensor(0, np.full((1, 4), -1, "float32"))
+    value = np.arange(np.prod(shape), dtype="float32").reshape(shape)
+    with nullcontext() if value.size == 4 else pytest.raises(InvalidArgumentError, match="do not fill"):
+        interpreter.set_tensor(0, value)
+    assert interpreter.get_input_tensor(0).tolist() == [[0, 1, 2, 3] if value.size == 4 else [-1] * 4]
