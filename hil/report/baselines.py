@@ -103,7 +103,8 @@ def confirmed(first: Entry, again: Callable[[], Entry]) -> Entry:
     if not (first.result.subject.check == "latency" and first.met_expectation and found and found.trend == "regressed"):
         return first
     second = again()
-    if second.state != "pass" or second.change is None:
+    # That a sibling board is fast says nothing of the one that was slow.
+    if second.state != "pass" or second.change is None or second.board != first.board:
         return first
     verdict = second.result.verdict
     details = (*verdict.details, f"This is a second run. The first looked like a regression: {found.text}")

@@ -183,6 +183,13 @@ def test_only_a_second_run_that_passes_overrules_a_slow_one(approved, second, st
     assert ("10 ms -> 12 ms" in "".join(kept.result.verdict.details)) == (state == "pass")
 
 
+def test_a_fast_sibling_does_not_overrule_a_slow_board(approved):
+    first, fast = approved.judged(timed(12)), timed(10)
+    second = approved.judged(replace(fast, result=replace(fast.result, board=SIBLING)))
+    assert (second.state, second.change.trend) == ("pass", "same")
+    assert confirmed(first, lambda: second) is first
+
+
 @pytest.mark.parametrize("first", [timed(10), timed(11.5, spread=0.3), entry("parity", figures={"max_steps": 2})])
 def test_nothing_else_is_run_twice(approved, first):
     judged = approved.judged(first)
