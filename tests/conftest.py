@@ -52,6 +52,28 @@ def public_models():
     return Path(folder)
 
 
+def _beside(public_models, name):
+    folder = public_models.parent / name
+    if not folder.is_dir():
+        pytest.skip(f"this test needs the folder {name}/ beside the one that HIL_PUBLIC_MODELS names")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def public_vision(public_models):
+    return _beside(public_models, "vision")
+
+
+@pytest.fixture(scope="session")
+def public_data(public_models):
+    return _beside(public_models, "data")
+
+
+@pytest.fixture(scope="session")
+def public_logs(public_models):
+    return _beside(public_models, "logs")
+
+
 @pytest.fixture
 def project(tmp_path):
     with closing(Project(tmp_path / "project")) as made:

@@ -1,0 +1,1 @@
+"""Private: what a model's outputs mean, and how far two answers lie apart."""

@@ -1,0 +1,52 @@
+"""A model's answer to one sample. Coordinates are fractions of the input's width and height."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from hil.inputs.arrays import Array
+
+TaskName = Literal["classify", "detect", "instances", "segment", "pose", "embed", "tensor"]
+
+
+@dataclass(frozen=True)
+class Classes:
+    scores: Array  # [classes], as probabilities
+
+
+@dataclass(frozen=True)
+class Objects:
+    """What a detector, an instance segmenter or a pose model found, best first."""
+
+    boxes: Array  # [objects, 4]: left, top, right, bottom
+    classes: Array  # [objects], indices into the labels
+    scores: Array  # [objects]
+    masks: Array | None = None  # [objects, height, width] of bool, over the whole input
+    keypoints: Array | None = None  # [objects, points, 3]: x, y, score
+    cut_off: float = 0.0  # The lowest score of a full list. Other objects with that score may have found no place.
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def take(self, chosen: Array) -> "Objects":
+        masks, keypoints = (None if each is None else each[chosen] for each in (self.masks, self.keypoints))
+        return Objects(self.boxes[chosen], self.classes[chosen], self.scores[chosen], masks, keypoints, self.cut_off)
+
+
+@dataclass(frozen=True)
+class Keypoints:
+    """The one pose that a model such as MoveNet always gives, whether or not it saw a person."""
+
+    points: Array  # [points, 3]: x, y, score
+
+
+@dataclass(frozen=True)
+class ClassMap:
+    classes: Array  # [height, width], where 0 is the background
+
+
+@dataclass(frozen=True)
+class Embedding:
+    vector: Array
+
+
+Answer = Classes | Objects | Keypoints | ClassMap | Embedding
