@@ -13,7 +13,7 @@ from hil import plugin
 from hil.checks.registry import CHECKS
 from hil.cli import _app
 from hil.lab.inventory import load_inventory
-from hil.lab.profiles import built_in
+from hil.lab.inventory.profiles import built_in
 from hil.suite import load_suite
 
 ROOT = Path(__file__).parents[1]

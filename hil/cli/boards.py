@@ -13,13 +13,14 @@ import typer
 
 from hil.cli.common import BoardName, Exit, Json, finish
 from hil.errors import LabFault, UsageError
-from hil.lab import holds, leases, quarantine, queue
-from hil.lab.board import Board
 from hil.lab.faults import BoardBusy, NoAccess
-from hil.lab.identity import identity
+from hil.lab.health import quarantine
 from hil.lab.inventory import project_inventory
+from hil.lab.inventory.board import Board
 from hil.lab.lab import QUEUE_TIMEOUT_S, Lab
 from hil.lab.leased import named
+from hil.lab.leasing import holds, leases, queue
+from hil.lab.leasing.identity import identity
 from hil.lab.station import Station
 from hil.lab.transports.ssh_config import SshConfig
 from hil.text import printable, table

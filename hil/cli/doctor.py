@@ -11,12 +11,12 @@ from hil.cli.boards import Boards, Wait
 from hil.cli.common import BoardName, Exit, Json, finish
 from hil.config.secrets import redact
 from hil.errors import LabFault, UsageError
-from hil.lab import quarantine
-from hil.lab.board import Board
-from hil.lab.doctor import Finding, examine
 from hil.lab.faults import BoardBusy
+from hil.lab.health import quarantine
+from hil.lab.health.doctor import Finding, examine
 from hil.lab.identify import detected_inventory
 from hil.lab.inventory import Inventory, project_inventory
+from hil.lab.inventory.board import Board
 from hil.lab.lab import Lab
 from hil.text import table
 

@@ -10,7 +10,7 @@ from hil.cli.common import Exit, Json, finish
 from hil.errors import UsageError
 from hil.lab.identify import detect
 from hil.lab.inventory import load_inventory
-from hil.lab.profiles import HOST
+from hil.lab.inventory.profiles import HOST
 from hil.model import Model
 from hil.runner.adhoc import prepare_one_run
 from hil.runner.prepared import open_model

@@ -15,8 +15,8 @@ from hil.errors import UsageError
 from hil.model import Model
 
 if TYPE_CHECKING:
-    from hil.lab.board import Board
     from hil.lab.inventory import Inventory
+    from hil.lab.inventory.board import Board
 
 
 def command(
@@ -78,8 +78,8 @@ def _target(
 
 def _board_of(inventory: "Inventory", soc: str) -> "Board":
     """A board with nothing but the profile."""
-    from hil.lab.board import Board
-    from hil.lab.schema import BoardConfig
+    from hil.lab.inventory.board import Board
+    from hil.lab.inventory.schema import BoardConfig
 
     return Board(soc, BoardConfig(soc=soc, local=True), inventory.profiles[soc])
 

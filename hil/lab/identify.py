@@ -5,8 +5,8 @@ from contextlib import closing
 from hil.config import Document
 from hil.errors import LabFault
 from hil.lab.inventory import Inventory, single_board
-from hil.lab.profiles import HOST, built_in, soc_of
-from hil.lab.schema import BoardConfig
+from hil.lab.inventory.profiles import HOST, built_in, soc_of
+from hil.lab.inventory.schema import BoardConfig
 from hil.lab.station import Station
 from hil.protocol.board import Fingerprint
 

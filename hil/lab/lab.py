@@ -10,16 +10,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hil.errors import LabFault
-from hil.lab import holds, leases, quarantine
-from hil.lab.board import Board
+from hil.lab.drivers import Claim
+from hil.lab.drivers.agent.driver import AgentDriver
 from hil.lab.faults import BoardBusy, NoAccess
-from hil.lab.health import check_health
+from hil.lab.health import quarantine
+from hil.lab.health.known_good import check_health
 from hil.lab.inventory import Inventory, single_board
+from hil.lab.inventory.board import Board
+from hil.lab.inventory.profiles import HOST
+from hil.lab.inventory.schema import BoardConfig
 from hil.lab.leased import LeasedSession, named
-from hil.lab.profiles import HOST
-from hil.lab.remote.driver import AgentDriver
-from hil.lab.schema import BoardConfig
-from hil.lab.session import Claim, Session
+from hil.lab.leasing import holds, leases
+from hil.lab.session import Session
 from hil.lab.station import Station
 from hil.lab.transports.local import LocalTransport
 from hil.places import cache_dir

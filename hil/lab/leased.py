@@ -9,12 +9,12 @@ from pathlib import Path
 
 from hil.config.secrets import redact
 from hil.errors import LabFault
-from hil.lab.board import Board
-from hil.lab.console import kernel_events
+from hil.lab.drivers import ShellResult
 from hil.lab.faults import BoardBusy, BoardDown, LinkLost, NoAccess
-from hil.lab.recovery import Recovery
-from hil.lab.session import ShellResult
+from hil.lab.health.recovery import Recovery
+from hil.lab.inventory.board import Board
 from hil.lab.station import Station
+from hil.lab.transports.console import kernel_events
 from hil.protocol.board import BoardInfo, BoardState
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job

@@ -6,14 +6,15 @@ from dataclasses import replace
 from importlib import import_module
 
 from hil.errors import LabFault
-from hil.lab import holds
-from hil.lab.board import Board
-from hil.lab.console import Console, kernel_events
-from hil.lab.power import power_switch
-from hil.lab.remote.driver import AgentDriver
-from hil.lab.session import Broker, Claim, Driver
+from hil.lab.drivers import Claim, Driver
+from hil.lab.drivers.agent.driver import AgentDriver
+from hil.lab.inventory.board import Board
+from hil.lab.leasing import holds
+from hil.lab.leasing.broker import Broker
 from hil.lab.transports import Transport
+from hil.lab.transports.console import Console, kernel_events
 from hil.lab.transports.local import LocalTransport
+from hil.lab.transports.power import power_switch
 from hil.lab.transports.ssh_config import SshConfig
 from hil.protocol.board import BoardInfo
 
@@ -121,7 +122,7 @@ def import_transports(boards: Iterable[Board]) -> None:
 
 def _driver(board: Board, ssh: SshConfig | None) -> Driver:
     if not board.has_agent:
-        from hil.lab.android import BenchmarkDriver
+        from hil.lab.drivers.android import BenchmarkDriver
 
         return BenchmarkDriver(board)
     return AgentDriver(board, _transport(board, ssh))
@@ -142,6 +143,6 @@ def _transport(board: Board, ssh: SshConfig | None) -> Transport:
 def _broker(board: Board) -> Broker | None:
     if not board.config.labgrid:
         return None
-    from hil.lab.labgrid import LabgridBroker, LentPlace
+    from hil.lab.leasing.labgrid import LabgridBroker, LentPlace
 
     return (LentPlace if holds.lender(board) else LabgridBroker)(board.config.labgrid, board.name)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hil.lab.board import Board
+from hil.lab.inventory.board import Board
 from hil.lab.lab import Lab
 from hil.plugin.items import CheckItem
 from hil.plugin.slots import SLOT

@@ -11,9 +11,9 @@ import pytest
 
 from hil.config.secrets import redact
 from hil.errors import HilError, LabFault
-from hil.lab.board import Board
+from hil.lab.inventory.board import Board
+from hil.lab.inventory.profiles import built_in
 from hil.lab.lab import Lab
-from hil.lab.profiles import built_in
 from hil.lab.station import import_transports
 from hil.plugin import board_fixture, distribution, reporting
 from hil.plugin.cases import Cases

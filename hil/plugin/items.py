@@ -9,7 +9,7 @@ import pytest
 
 from hil.config.document import line_of
 from hil.errors import HilError, UsageError
-from hil.lab.board import Board
+from hil.lab.inventory.board import Board
 from hil.plugin.outcomes import CheckFailed, raise_unless_passed
 from hil.plugin.selection import Selection
 from hil.plugin.slots import SLOT, Slot

@@ -16,8 +16,9 @@ from hil.checks.verdict import Verdict
 from hil.errors import UsageError
 from hil.inputs import InputsConfig, samples_from_arrays
 from hil.inputs.arrays import to_array
-from hil.lab.board import Board
-from hil.lab.session import Session, ShellResult
+from hil.lab.drivers import ShellResult
+from hil.lab.inventory.board import Board
+from hil.lab.session import Session
 from hil.plugin.outcomes import CheckFailed, raise_unless_passed
 from hil.protocol.placement import Placement
 from hil.runner.attempts import Attempts

@@ -11,8 +11,8 @@ import pytest
 from hil.checks.registry import CHECKS
 from hil.config import soc_name
 from hil.errors import UsageError
-from hil.lab.board import Board
 from hil.lab.inventory import Inventory, load_inventory
+from hil.lab.inventory.board import Board
 from hil.lab.lab import Lab
 from hil.plugin import default_inventory
 from hil.text import did_you_mean, printable

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from hil.lab.board import Board
+from hil.lab.inventory.board import Board
 from hil.plugin.selection import Selection, refuse
 from hil.text import count
 

@@ -9,7 +9,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from hil.errors import UsageError
-from hil.lab.profiles import built_in
+from hil.lab.inventory.profiles import built_in
 from hil.report.entry import Header
 from hil.report.release import Release
 from hil.report.staleness import file_hash

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hil.atomic import replacing
 from hil.errors import UsageError
-from hil.lab.remote.bundle import sources
+from hil.lab.drivers.agent.bundle import sources
 from hil.protocol.blobs import blobs_in
 from hil.protocol.codec import encode
 from hil.protocol.evidence import Evidence

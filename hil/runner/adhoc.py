@@ -8,8 +8,8 @@ from typing import Any
 
 from hil.config import Document
 from hil.errors import UsageError
-from hil.lab.board import Board
 from hil.lab.inventory import Inventory, load_inventory
+from hil.lab.inventory.board import Board
 from hil.lab.lab import Lab
 from hil.lab.session import Session
 from hil.protocol.evidence import Evidence

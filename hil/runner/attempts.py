@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from hil.errors import LabFault
-from hil.lab.board import Board
 from hil.lab.faults import BoardDown
+from hil.lab.inventory.board import Board
 from hil.lab.lab import Lab
 from hil.lab.session import Session
 from hil.protocol.board import BoardInfo

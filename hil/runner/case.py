@@ -11,7 +11,7 @@ from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.diagnose import diagnose
 from hil.errors import LabFault, UsageError
-from hil.lab.board import Board
+from hil.lab.inventory.board import Board
 from hil.lab.session import Session
 from hil.protocol.job import Job
 from hil.runner.attempts import Attempts

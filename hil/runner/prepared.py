@@ -16,7 +16,7 @@ from hil.diagnosis.cause import Cause
 from hil.diagnosis.inspection import blockers
 from hil.errors import UsageError
 from hil.inputs import InputsConfig, adapt_samples, make_samples
-from hil.lab.board import Board
+from hil.lab.inventory.board import Board
 from hil.model import Model, ModelError
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, Sample

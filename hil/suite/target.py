@@ -12,7 +12,7 @@ from hil.checks.registry import ALWAYS, CHECKS, ON_REQUEST
 from hil.config import Document
 from hil.config.document import Location, explain
 from hil.errors import UsageError
-from hil.lab.board import Board
+from hil.lab.inventory.board import Board
 from hil.runner.result import Subject
 from hil.suite.schema import KnownFailure, Settings, Shared
 from hil.text import did_you_mean

@@ -11,9 +11,9 @@ import pytest
 from fixtures.tools import python39
 from hil.agent.modules import REQUIRED
 from hil.errors import LabFault
-from hil.lab import quarantine
-from hil.lab.health import problem_with
-from hil.lab.remote import bundle
+from hil.lab.drivers.agent import bundle
+from hil.lab.health import quarantine
+from hil.lab.health.known_good import problem_with
 from hil.protocol.job import InferTask
 from hil.protocol.stability import StabilityTask
 from hil.protocol.timing import LatencyTask, ThreadScalingTask

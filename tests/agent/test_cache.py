@@ -6,7 +6,7 @@ import pytest
 from hil.agent.link import Refusal
 from hil.agent.store import Store
 from hil.errors import UsageError
-from hil.lab.health import known_good_job, problem_with
+from hil.lab.health.known_good import known_good_job, problem_with
 from hil.protocol.files import Blob
 from tests.lab.helpers import open_session
 

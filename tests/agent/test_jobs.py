@@ -10,7 +10,7 @@ from fixtures import standins
 from fixtures.tools import c_library, run
 from hil.agent.survey import fingerprint
 from hil.errors import UsageError
-from hil.lab.health import MODEL, known_good_job, problem_with
+from hil.lab.health.known_good import MODEL, known_good_job, problem_with
 from hil.lab.lab import host_session
 from hil.protocol.files import Blob
 from tests.lab import known_good

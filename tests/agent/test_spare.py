@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from hil.lab.health import problem_with
+from hil.lab.health.known_good import problem_with
 from hil.protocol.timing import Tuning
 from tests.lab.helpers import agent_pid, children_of, eventually, faulty_job, is_running, open_lab
 

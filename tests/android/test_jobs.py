@@ -11,12 +11,12 @@ from fixtures.tools import c_library
 from hil.config import file_blob
 from hil.errors import LabFault, UsageError
 from hil.inputs import InputsConfig, make_samples
-from hil.lab.android import BenchmarkDriver, survey, tasks
+from hil.lab.drivers import Claim
+from hil.lab.drivers.android import BenchmarkDriver, survey, tasks
 from hil.lab.faults import BoardBusy
-from hil.lab.identity import identity
 from hil.lab.lab import host_session
-from hil.lab.leases import holder_of
-from hil.lab.session import Claim
+from hil.lab.leasing.identity import identity
+from hil.lab.leasing.leases import holder_of
 from hil.model import Model
 from hil.protocol.board import BoardState
 from hil.protocol.job import Job

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from fixtures.benchmark_model.dump import int_list
 from fixtures.models import model_path
-from hil.lab.android.messages import parse_timings, phase_after
-from hil.lab.android.reading import Transcript, read_run
-from hil.lab.android.state_dump import parse_list
-from hil.lab.android.survey import parse_conditions
+from hil.lab.drivers.android.messages import parse_timings, phase_after
+from hil.lab.drivers.android.reading import Transcript, read_run
+from hil.lab.drivers.android.state_dump import parse_list
+from hil.lab.drivers.android.survey import parse_conditions
 from hil.model import Model
 from hil.protocol.job import DelegateSpec
 from hil.protocol.placement import CpuNode, DelegatedNodes

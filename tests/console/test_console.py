@@ -13,7 +13,7 @@ import serial.rfc2217
 from serial.urlhandler import protocol_loop
 
 from hil.errors import LabFault
-from hil.lab.console import Console, SerialConfig, capture
+from hil.lab.transports.console import Console, SerialConfig, capture
 from tests.support.waiting import wait_until
 
 GETTY = r"""
@@ -177,7 +177,7 @@ def test_a_board_without_a_shell_is_rebooted_with_sysrq(monkeypatch, obeys):
                 super().write(b"sysrq: Resetting\r\nU-Boot 2024.04\r\nboard login: ")
 
     monkeypatch.setattr(serial, "serial_for_url", lambda url, *_, **keys: Kernel(url, **keys))
-    monkeypatch.setattr("hil.lab.console.console._ANSWER_S", 2 if obeys else 0.1)
+    monkeypatch.setattr("hil.lab.transports.console.console._ANSWER_S", 2 if obeys else 0.1)
     with opened("loop://") as console:
         if obeys:
             console.reboot(60)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hil.lab.console import kernel_events
+from hil.lab.transports.console import kernel_events
 
 TROUBLE = {
     "[  81.2] Kernel panic - not syncing: sysrq triggered crash": "panic",

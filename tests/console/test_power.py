@@ -7,7 +7,7 @@ import pytest
 
 from hil.config import load
 from hil.errors import LabFault, UsageError
-from hil.lab.power import PowerConfig, power_switch
+from hil.lab.transports.power import PowerConfig, power_switch
 from tests.support.web_relay import web_relay
 
 

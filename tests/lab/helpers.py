@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fixtures import standins
 from fixtures.tools import c_library
-from hil.lab.health import known_good_job
+from hil.lab.health.known_good import known_good_job
 from hil.lab.inventory import load_inventory
 from hil.lab.lab import Lab
 

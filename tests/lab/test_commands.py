@@ -2,9 +2,9 @@ import json
 import sys
 
 from fixtures import standins
-from hil.lab import quarantine
-from hil.lab.doctor import Finding, _files
-from hil.lab.remote.driver import Survey
+from hil.lab.drivers.agent.driver import Survey
+from hil.lab.health import quarantine
+from hil.lab.health.doctor import Finding, _files
 from tests.lab.helpers import controller, hil, open_lab, open_session, write_inventory
 
 

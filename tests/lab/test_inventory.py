@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hil.errors import UsageError
-from hil.lab.identity import identity
 from hil.lab.inventory import load_inventory
-from hil.lab.profiles import soc_of
+from hil.lab.inventory.profiles import soc_of
+from hil.lab.leasing.identity import identity
 from hil.lab.transports.ssh_config import SshConfig
 from tests.lab.helpers import ROOT
 

@@ -9,12 +9,13 @@ from contextlib import closing
 import pytest
 
 from hil.errors import LabFault, UsageError
-from hil.lab import leases, quarantine, queue
 from hil.lab.faults import BoardBusy
-from hil.lab.health import known_good_job
-from hil.lab.identity import identity
+from hil.lab.health import quarantine
+from hil.lab.health.known_good import known_good_job
 from hil.lab.lab import Lab
-from hil.lab.shared import shared_dir
+from hil.lab.leasing import leases, queue
+from hil.lab.leasing.identity import identity
+from hil.lab.leasing.shared import shared_dir
 from tests.lab.helpers import children_of, controller, eventually, is_running, open_lab, write_inventory
 
 
@@ -187,8 +188,8 @@ session.run(faulty_job(session.board, "hang"))
 
 
 def test_a_real_board_has_one_lock_whatever_the_workdir(tmp_path, monkeypatch):
-    monkeypatch.setattr("hil.lab.profiles.Profile.recognises", lambda *_: True)
-    monkeypatch.setattr("hil.lab.remote.driver._MACHINE_LOCK", str(tmp_path / "machine.lock"))
+    monkeypatch.setattr("hil.lab.inventory.profiles.Profile.recognises", lambda *_: True)
+    monkeypatch.setattr("hil.lab.drivers.agent.driver._MACHINE_LOCK", str(tmp_path / "machine.lock"))
     with open_lab(tmp_path, queue_timeout_s=0, a={"soc": "imx95"}, b={"soc": "imx95"}) as (lab, a, b):
         assert identity(a) != identity(b)
         with lab.lease([a], "a measurement") as first, lab.lease([b], "a test") as second:

@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 
 from hil.errors import LabFault
-from hil.lab import quarantine
-from hil.lab.console import Console, ConsoleResult
+from hil.lab.drivers.agent.driver import AgentDriver
 from hil.lab.faults import BoardDown
-from hil.lab.health import known_good_job, problem_with
+from hil.lab.health import quarantine
+from hil.lab.health.known_good import known_good_job, problem_with
 from hil.lab.lab import Lab
-from hil.lab.remote.driver import AgentDriver
+from hil.lab.transports.console import Console, ConsoleResult
 from hil.protocol.files import Blob
 from hil.protocol.timing import Tuning
 from tests.lab.helpers import agent_pid, children_of, eventually, faulty_job, is_running, open_lab, open_session

@@ -7,8 +7,9 @@ from dataclasses import replace
 import pytest
 
 from hil.errors import LabFault
-from hil.lab import holds, leases, quarantine, queue
-from hil.lab.health import known_good_job, problem_with
+from hil.lab.health import quarantine
+from hil.lab.health.known_good import known_good_job, problem_with
+from hil.lab.leasing import holds, leases, queue
 from hil.protocol.files import Blob, InputTensor
 from tests.lab.helpers import agent_pid, children_of, eventually, faulty_job, is_running, open_lab
 

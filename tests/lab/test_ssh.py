@@ -11,11 +11,11 @@ import pytest
 
 from hil.agent.bootstrap import _default_workdir
 from hil.errors import LabFault, UsageError
-from hil.lab import quarantine
-from hil.lab.health import known_good_job, problem_with
+from hil.lab.drivers.agent.connection import Connection
+from hil.lab.health import quarantine
+from hil.lab.health.known_good import known_good_job, problem_with
 from hil.lab.identify import detect
-from hil.lab.remote.connection import Connection
-from hil.lab.schema import Timeouts
+from hil.lab.inventory.schema import Timeouts
 from hil.lab.transports.ssh import SshTransport
 from hil.lab.transports.ssh_config import SshConfig
 from hil.lab.transports.ssh_hops import hops_to

@@ -9,8 +9,9 @@ import pytest
 
 from hil.errors import LabFault
 from hil.lab.faults import BoardBusy
-from hil.lab.labgrid import LabgridBroker, LabgridConfig, LentPlace
-from hil.lab.labgrid.owner import shared_owner
+from hil.lab.inventory.labgrid import LabgridConfig
+from hil.lab.leasing.labgrid import LabgridBroker, LentPlace
+from hil.lab.leasing.labgrid.owner import shared_owner
 from tests.support.labgrid import Coordinator
 from tests.support.waiting import wait_until
 from tests.support.web_relay import web_relay
@@ -20,7 +21,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
 SERVICE = {"NetworkService": {"address": "127.0.0.1", "port": 2222, "username": "root"}}
 HOLDER = """
 import sys
-from hil.lab.labgrid import LabgridBroker, LabgridConfig
+from hil.lab.inventory.labgrid import LabgridConfig
+from hil.lab.leasing.labgrid import LabgridBroker
 broker = LabgridBroker(LabgridConfig.model_validate_json(sys.argv[1]), "other")
 broker.acquire(60)
 print(broker._owner._poller.pid, flush=True)

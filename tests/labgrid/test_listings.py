@@ -3,8 +3,8 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hil.lab.labgrid.listings import Place, parse_places, parse_reservations
-from hil.lab.labgrid.resources import parse_wiring
+from hil.lab.leasing.labgrid.listings import Place, parse_places, parse_reservations
+from hil.lab.leasing.labgrid.resources import parse_wiring
 from hil.lab.transports.ssh_config import SshLogin
 
 WORD = st.text("abz09_.-", min_size=1, max_size=8)

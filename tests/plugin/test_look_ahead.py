@@ -10,8 +10,8 @@ from tests.support.project import on_neutron, simulated
 # Outside the project, whose own hooks would turn looking ahead off.
 WATCHER = """
 import json, os, pathlib, pytest
-from hil.lab import leases
-from hil.lab.shared import shared_dir
+from hil.lab.leasing import leases
+from hil.lab.leasing.shared import shared_dir
 
 def pytest_collection_modifyitems(items):
     for item in items:

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hil.errors import UsageError
-from hil.lab.delegate_options import KINDS, check_options
-from hil.lab.delegate_options.kinds import OPTIONS
+from hil.lab.inventory.delegate_options import KINDS, check_options
+from hil.lab.inventory.delegate_options.kinds import OPTIONS
 from hil.runtime.delegates import xnnpack
 from hil.runtime.delegates.gpu import GpuOptions
 from hil.runtime.delegates.hexagon import HexagonOptions

@@ -9,7 +9,7 @@ import pytest
 from fixtures.tools import c_library
 from hil.agent.tasks import latency, yardstick
 from hil.agent.tasks.yardstick import OwnCore, Yardstick
-from hil.lab import health
+from hil.lab.health import known_good
 from hil.protocol.files import Blob, InputTensor
 from hil.protocol.job import Job
 from hil.protocol.timing import LatencyTask
@@ -70,12 +70,14 @@ class Listener:
 def measure(tmp_path, monkeypatch):
     monkeypatch.setattr(yardstick, "_has_siblings", lambda _root: True)
     monkeypatch.setattr(latency, "contention", lambda _readings: 0.0)
-    zeros = InputTensor("int8", health.SHAPE, Blob.of_bytes(bytes(256)))
+    zeros = InputTensor("int8", known_good.SHAPE, Blob.of_bytes(bytes(256)))
 
     def measure(readings, duration_s):
         monkeypatch.setattr(Yardstick, "take", readings.__next__)
         task, listener = LatencyTask(10, duration_s=duration_s), Listener(tmp_path)
-        latency.run(Job(Blob.of_file(health.MODEL), ((zeros, zeros),), library=str(c_library()), task=task), listener)
+        latency.run(
+            Job(Blob.of_file(known_good.MODEL), ((zeros, zeros),), library=str(c_library()), task=task), listener
+        )
         return listener.evidence["measurement"]
 
     return measure

@@ -4,7 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 from fixtures.tools import run as run_tool
-from hil.lab.console import Console, SerialConfig
+from hil.lab.transports.console import Console, SerialConfig
 from tests.support.project import Project, on_host
 from tests.support.virtual_board import inventory_entry, results
 

@@ -12,7 +12,7 @@ import paramiko
 
 from hil.errors import LabFault
 from hil.lab.faults import NoAccess
-from hil.lab.schema import Timeouts
+from hil.lab.inventory.schema import Timeouts
 from hil.lab.transports import Channel
 from hil.lab.transports.host_keys import KnownHost
 from hil.lab.transports.ssh_auth import Login

@@ -1,0 +1,54 @@
+"""Drivers run jobs on a board: through hil's agent, or through benchmark_model on Android."""
+
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from hil.protocol.board import Fingerprint
+from hil.protocol.evidence import Evidence
+from hil.protocol.job import Job
+
+
+class ShellResult(NamedTuple):
+    returncode: int
+    stdout: str
+    stderr: str
+
+
+class Claim(NamedTuple):
+    """On the lock on the board itself."""
+
+    holder: str
+    wait_s: float
+    lent: bool = False  # inside a hold, which `holder` names and whose lock, if it has one, is ours too
+
+
+class Driver(Protocol):
+    """Runs jobs on one board: through the agent, or through benchmark_model. The lab adds everything else.
+
+    It outlives leases, and connects when first needed. Any method but `end` and `close` may raise LabFault; LinkLost
+    tells the lab to find out whether the board went down.
+    """
+
+    def begin(self, claim: Claim) -> None:
+        """A lease starts. From its first request until `end`, hold the lock on the board itself, or raise BoardBusy."""
+
+    def end(self) -> None: ...
+
+    def fingerprint(self) -> Fingerprint:
+        """Asked at each lease, so kept for as long as the connection."""
+
+    def boot_id(self) -> str | None:
+        """Changes when the board reboots. Kept for as long as the connection."""
+
+    def run(self, job: Job) -> Evidence:
+        """The lab adds `console` and `board`; hashes in a `board` given here are kept."""
+
+    def shell(self, command: str, timeout_s: float) -> ShellResult: ...
+
+    def put(self, local: Path, remote: str) -> None: ...
+
+    def restart(self) -> None:
+        """Start afresh whatever runs on the board, over the same connection."""
+
+    def close(self) -> None:
+        """Drop the connection too. The next request makes a new one."""

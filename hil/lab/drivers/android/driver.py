@@ -1,0 +1,124 @@
+"""The lab's driver for an Android device."""
+
+import shlex
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hil.config import file_blob
+from hil.errors import UsageError
+from hil.lab.drivers import Claim, ShellResult
+from hil.lab.drivers.android import survey
+from hil.lab.drivers.android.device import Device
+from hil.lab.drivers.android.lock import take_lock
+from hil.lab.drivers.android.refusals import job_refusal
+from hil.lab.drivers.android.tasks import perform
+from hil.lab.drivers.android.tool import Tool
+from hil.lab.faults import LinkLost
+from hil.lab.transports import Channel
+from hil.lab.transports.adb import AdbTransport
+from hil.model import Model
+from hil.protocol.board import BoardInfo, Fingerprint
+from hil.protocol.evidence import Engine, Evidence
+from hil.protocol.job import InferTask, Job
+
+if TYPE_CHECKING:
+    from hil.lab.inventory.board import Board
+
+_WORKDIR = "/data/local/tmp/tflite-hil"
+
+
+class BenchmarkDriver:
+    def __init__(self, board: "Board") -> None:
+        adb = board.config.adb
+        assert adb
+        self._board = board
+        self._workdir = (board.config.workdir or _WORKDIR).rstrip("/")
+        self._device = Device(AdbTransport(adb), board.config.timeouts.link_s)
+        self._identity: tuple[Fingerprint, str | None] | None = None
+        self._lease: Claim | None = None
+        self._lock: Channel | None = None
+
+    def begin(self, claim: Claim) -> None:
+        self._lease = claim
+        self._identity = None  # no connection stays open that would tell of a reboot in between
+
+    def end(self) -> None:
+        self._lease = None
+        self.restart()
+
+    def fingerprint(self) -> Fingerprint:
+        return self._identify()[0]
+
+    def boot_id(self) -> str | None:
+        return self._identify()[1]
+
+    def run(self, job: Job) -> Evidence:
+        model = Model.from_bytes(job.model.read(), job.model.name or "the model")
+        if refused := job_refusal(job, model):
+            raise UsageError(f"board '{self._board.name}': {refused}")
+        with self._locked() as device:
+            kernel_log, conditions = survey.kernel_log(device), survey.prepare(device, job.tuning)
+            tool = Tool(self._board, device, self._workdir, conditions.launcher)
+            evidence = perform(tool, job, model, conditions)
+            fingerprint = Fingerprint(hashes=tool.hashes(job))
+            return replace(
+                evidence,
+                engine=Engine("benchmark_model", "unknown", tool.name),
+                kernel_log=survey.kernel_log_since(device, kernel_log),
+                board=BoardInfo(self._board.name, self._board.soc, fingerprint=fingerprint),
+                state=conditions.state if isinstance(job.task, InferTask) else survey.state_after(device, conditions),
+            )
+
+    def shell(self, command: str, timeout_s: float) -> ShellResult:
+        if "\0" in command:
+            raise UsageError("a shell command cannot hold a NUL character")
+        with self._locked() as device:
+            status, stdout, stderr = device.run(command, timeout_s)
+        if status is None:
+            raise TimeoutError(
+                f"the command did not end within {timeout_s:g} s: {stdout[-500:].decode(errors='replace')}"
+            )
+        return ShellResult(status, stdout.decode(errors="replace"), stderr)
+
+    def put(self, local: Path, remote: str) -> None:
+        data = file_blob(local.absolute()).read()
+        with self._locked() as device:
+            if remote.endswith("/") or device.text(f"[ -d {shlex.quote(remote)} ] && echo folder"):
+                remote = f"{remote.rstrip('/')}/{local.name}"
+            device.output(f'mkdir -p "$(dirname {shlex.quote(remote)})"')
+            if complaint := device.write(remote, data, stat.S_IMODE(local.stat().st_mode)):
+                raise UsageError(f"cannot write to {remote} ({complaint}). Choose a place under /data/local/tmp.")
+
+    def disk(self) -> tuple[str, int | None]:
+        """The workdir, and the bytes that are free there."""
+        with self._locked() as device:
+            return self._workdir, survey.free_bytes(device, self._workdir)
+
+    def restart(self) -> None:
+        lock, self._lock = self._lock, None
+        if lock:
+            lock.close()
+
+    def close(self) -> None:
+        self.restart()
+        self._identity = None
+        self._device.transport.close()
+
+    def _identify(self) -> tuple[Fingerprint, str | None]:
+        self._identity = self._identity or survey.identify(self._device)
+        return self._identity
+
+    @contextmanager
+    def _locked(self) -> Iterator[Device]:
+        try:
+            if self._lease and not self._lock:
+                link_s = self._board.config.timeouts.link_s
+                self._lock = take_lock(self._device.transport, self._workdir, self._lease, link_s)
+            yield self._device
+        except LinkLost:
+            self.close()
+            raise

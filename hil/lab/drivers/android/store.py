@@ -1,0 +1,43 @@
+"""Files on the device, cached by content within a size bound."""
+
+import shlex
+from collections.abc import Iterable
+
+from hil.lab.drivers.android.device import Device
+from hil.lab.faults import Unfit
+from hil.protocol.files import Blob
+
+
+class Store:
+    def __init__(self, device: Device, workdir: str, limit_bytes: int) -> None:
+        self._device = device
+        self._folder = f"{workdir}/cache"
+        self._limit_bytes = limit_bytes
+
+    def path(self, blob: Blob) -> str:
+        return f"{self._folder}/{blob.sha256}"
+
+    def provide(self, blobs: Iterable[Blob]) -> None:
+        needed = {blob.sha256: blob for blob in blobs}
+        sizes = self._sizes()
+        missing = [blob for name, blob in needed.items() if sizes.get(name) != blob.size]
+        excess = sum(sizes.values()) + sum(blob.size for blob in missing) - self._limit_bytes
+        doomed = []
+        for name in sizes:
+            if name not in needed and (excess > 0 or name.endswith(".part")):
+                doomed.append(name)
+                excess -= sizes[name]
+        if doomed:
+            self._in_folder(f"rm -f {shlex.join(doomed[:500])}")
+        for blob in missing:
+            if complaint := self._device.write(self.path(blob), blob.read(), 0o755):
+                raise Unfit(f"cannot store {blob.name or 'an input'} ({complaint}). Free some space on the device.")
+
+    def _sizes(self) -> dict[str, int]:
+        """Oldest first."""
+        rows = [line.split() for line in self._in_folder("stat -c '%Y %s %n' *").splitlines()]
+        return {row[2]: int(row[1]) for row in sorted(rows) if len(row) == 3 and row[1].isdecimal()}
+
+    def _in_folder(self, command: str) -> str:
+        folder = shlex.quote(self._folder)
+        return self._device.text(f"mkdir -p {folder} && cd {folder} && {command}")

@@ -1,0 +1,145 @@
+"""Run benchmark_model for one job: once for each input, since it takes only one."""
+
+import shlex
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from hil.config import board_file, file_blob
+from hil.errors import UsageError
+from hil.lab.drivers.android.delegates import EXTERNAL, Flags, delegate_flags, provider_of
+from hil.lab.drivers.android.device import Device
+from hil.lab.drivers.android.flags import Repeats, input_files, model_flags, timing_flags
+from hil.lab.drivers.android.messages import PHASES, phase_after
+from hil.lab.drivers.android.reading import Transcript, read_run
+from hil.lab.drivers.android.store import Store
+from hil.lab.faults import LinkLost, NoAccess, Unfit
+from hil.model import Model
+from hil.protocol.evidence import DelegateOutcome, Evidence
+from hil.protocol.files import Blob, BoardFile, Sample
+from hil.protocol.job import DelegateSpec, Job
+
+if TYPE_CHECKING:
+    from hil.lab.inventory.board import Board
+
+_CANNOT_EXECUTE = (126, 127)
+_SYSTEM_SKELS = "/vendor/lib/rfsa/adsp;/vendor/dsp/cdsp;/vendor/dsp;/system/lib/rfsa/adsp;/dsp"
+_STDERR_KEPT = 1 << 18
+
+
+class Tool:
+    """Works in the folder `job`, where short links to the cache keep odd characters out of the tool's own lists."""
+
+    def __init__(self, board: "Board", device: Device, workdir: str, launcher: tuple[str, ...]) -> None:
+        adb = board.config.adb
+        assert adb
+        assert adb.benchmark_model
+        self._program = board_file(adb.benchmark_model)
+        self.name = self._program.name if isinstance(self._program, Blob) else self._program
+        self._libraries = [file_blob(each.push) for each in adb.libraries]
+        self._board, self._device, self._launcher = board, device, launcher
+        self._store = Store(device, workdir, board.config.cache_mb << 20)
+        self._folder = f"{workdir}/job"
+        self._staged: dict[str, Blob] = {}
+
+    def run(self, job: Job, model: Model, sample: Sample, repeats: Repeats) -> Evidence:
+        self._stage(job, input_files(job, model, sample))
+        if missing := next(filter(self._is_missing, job.delegates), None):
+            error = f"{missing.library}: no such file on the device. Correct the path of {missing.name}, or push it."
+            outcome = DelegateOutcome(missing.name, "not-created", error=error)
+            return Evidence("failed", f"delegate:{missing.name}", error=error, delegates=(outcome,))
+        flags = model_flags(job, model, sample) | timing_flags(job, repeats) | self._chain_flags(job)
+        return read_run(self._execute(job, flags, repeats), model, model.entry(job.signature), job.delegates)
+
+    def hashes(self, job: Job) -> dict[str, str | None]:
+        pushed = {blob.name: blob for blob in self._libraries}
+        files: dict[str, BoardFile] = {"library": self._program}
+        files |= {f"firmware:{name}": blob for name, blob in pushed.items()}
+        for spec in job.delegates:
+            if spec.library and provider_of(spec) == EXTERNAL:
+                by_name = pushed.get(spec.library) if isinstance(spec.library, str) else None
+                files[f"delegate:{spec.name}"] = by_name or spec.library
+        return {key: self._hash(file) for key, file in files.items()}
+
+    def _hash(self, file: BoardFile) -> str | None:
+        if isinstance(file, Blob):
+            return file.sha256
+        return self._device.text(f"sha256sum {shlex.quote(file)}")[:64] or None
+
+    def _stage(self, job: Job, inputs: Mapping[str, Blob]) -> None:
+        libraries = [*self._libraries, *(spec.library for spec in job.delegates if isinstance(spec.library, Blob))]
+        links = {"model.tflite": job.model, **inputs, **{f"lib/{blob.name}": blob for blob in libraries}}
+        if isinstance(self._program, Blob):
+            links["benchmark_model"] = self._program
+        if links != self._staged:
+            self._store.provide(links.values())
+            folder = shlex.quote(self._folder)
+            linking = (shlex.join(["ln", "-s", self._store.path(blob), name]) for name, blob in links.items())
+            script = " && ".join((f"rm -rf {folder}", f"mkdir -p {folder}/lib", f"cd {folder}", *linking))
+            if complaint := self._device.text(f"({script}) 2>&1"):
+                raise Unfit(f"cannot prepare {self._folder} ({complaint.strip()}). Free some space on the device.")
+            self._staged = links
+
+    def _is_missing(self, spec: DelegateSpec) -> bool:
+        """The tool would crash on it without a word."""
+        if provider_of(spec) != EXTERNAL or not isinstance(spec.library, str) or "/" not in spec.library:
+            return False
+        return not self._device.text(f"ls {shlex.quote(spec.library)}")
+
+    def _chain_flags(self, job: Job) -> Flags:
+        """The tool applies delegates in the order of their flags."""
+        flags: Flags = {}
+        for spec in job.delegates:
+            own = delegate_flags(spec, self._library_path(spec.library))
+            if spec.kind == "hexagon" and self._libraries:
+                own.setdefault("hexagon_lib_path", f"{self._folder}/lib")
+            if clash := [name for name in own if flags.get(name, own[name]) != own[name]]:
+                raise UsageError(f"benchmark_model has one --{clash[0]} for all delegates. Give them the same value.")
+            flags |= own
+        flags.setdefault("use_xnnpack", "false")  # left unset, XNNPACK takes whatever remains
+        return flags
+
+    def _library_path(self, library: BoardFile | None) -> str:
+        return f"{self._folder}/lib/{library.name}" if isinstance(library, Blob) else library or ""
+
+    def _environment(self, job: Job) -> list[str]:
+        env = {**self._board.profile.env, **job.env}
+        pushed = f"{self._folder}/lib"
+        env["LD_LIBRARY_PATH"] = ":".join(filter(None, [pushed, env.get("LD_LIBRARY_PATH")]))
+        env["ADSP_LIBRARY_PATH"] = f"{pushed};{env.get('ADSP_LIBRARY_PATH', _SYSTEM_SKELS)}"
+        return [f"export {shlex.quote(f'{name}={value}')}" for name, value in env.items()]
+
+    def _execute(self, job: Job, flags: Flags, repeats: Repeats) -> Transcript:
+        program = "./benchmark_model" if isinstance(self._program, Blob) else self._program
+        command = shlex.join([*self._launcher, program, *(f"--{name}={value}" for name, value in flags.items())])
+        folder = shlex.quote(self._folder)
+        script = " && ".join((f"cd {folder}", "rm -f output", *self._environment(job), f"{command} 2>stderr"))
+        deadlines = _Deadlines(job, repeats)
+        try:
+            finished = self._device.run(script, job.timeout_s, deadlines.after)
+        except LinkLost as lost:
+            raise LinkLost(str(lost), Evidence("crashed", deadlines.phase)) from None
+        stderr = self._device.text(f"tail -c {_STDERR_KEPT} {folder}/stderr")
+        if finished.status in _CANNOT_EXECUTE or "CANNOT LINK EXECUTABLE" in stderr:
+            said = (stderr or finished.stderr).strip()[-300:]
+            raise NoAccess(
+                f"cannot run benchmark_model ({said}). Set 'adb.benchmark_model' to a build for this device."
+            )
+        output = self._device.output(f"cat {folder}/output") if finished.status == 0 else b""
+        return Transcript(finished.status, finished.stdout.decode(errors="replace"), stderr, output)
+
+
+class _Deadlines:
+    """Renews the deadline whenever the tool's messages show a new phase."""
+
+    def __init__(self, job: Job, repeats: Repeats) -> None:
+        self._job, self._repeats = job, repeats
+        self._heard, self.phase = "", "load"
+
+    def after(self, data: bytes) -> float | None:
+        self._heard = self._heard[-200:] + data.decode(errors="replace")
+        if PHASES.index(phase := phase_after(self._heard)) <= PHASES.index(self.phase):
+            return None
+        self.phase = phase
+        if phase == "first-invoke":
+            return self._job.first_invoke_timeout_s
+        return self._job.timeout_s + (self._repeats.longest_s(self._job) if phase == "invoke" else 0)

@@ -1,0 +1,90 @@
+"""One board of the inventory, with its profile applied. Nothing here touches the board."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+
+from hil.config import BoardPath, board_file
+from hil.errors import UsageError
+from hil.lab.drivers import android
+from hil.lab.inventory.delegate_options import KINDS, check_options
+from hil.lab.inventory.profiles import HOST, Profile
+from hil.lab.inventory.schema import BoardConfig, DelegateConfig
+from hil.protocol.files import BoardFile
+from hil.protocol.job import DelegateSpec
+from hil.text import did_you_mean
+
+
+@dataclass(frozen=True, eq=False)
+class Board:
+    name: str
+    config: BoardConfig = field(repr=False)
+    profile: Profile = field(repr=False)  # with the board's own overrides
+
+    @property
+    def soc(self) -> str:
+        return self.config.soc
+
+    @property
+    def socs(self) -> tuple[str, ...]:
+        return self.profile.lineage
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return self.config.tags
+
+    @property
+    def vars(self) -> Mapping[str, str]:
+        return self.profile.vars
+
+    @property
+    def simulated(self) -> bool:
+        return self.config.simulated
+
+    @property
+    def library(self) -> BoardFile | None:
+        return board_file(self.profile.library) if self.profile.library else None
+
+    @property
+    def has_agent(self) -> bool:
+        return not (self.config.adb and self.config.adb.benchmark_model)
+
+    @property
+    def is_a_device(self) -> bool:
+        """Declared as a real board, and so with its machine to itself. Other boards may share one."""
+        return not self.simulated and HOST not in self.socs
+
+    def refusal(self, check: str) -> str | None:
+        """Why this board cannot serve a check."""
+        return None if self.has_agent else android.refusal(check)
+
+    def delegate(
+        self,
+        name: str,
+        *,
+        options: Mapping[str, str] = MappingProxyType({}),
+        exclude_nodes: Iterable[int] = (),
+        optional: bool = False,
+        path: BoardPath | None = None,
+    ) -> DelegateSpec:
+        known = self.profile.delegates
+        if name not in known and path is None:
+            raise UsageError(
+                f"board '{self.name}' ({self.soc}) has no delegate '{name}'. {did_you_mean(name, known)} "
+                "To add one, give its path under the board's 'delegates'."
+            )
+        checked = self.delegate_options(name, options, own_path=path is not None)
+        path = path or known[name].path
+        library = board_file(path) if path else None
+        spec = DelegateSpec(name, self.delegate_kind(name), library, checked, tuple(exclude_nodes), optional)
+        if not self.has_agent and (reason := android.delegate_refusal(spec)):
+            raise UsageError(f"board '{self.name}': {reason}")
+        return spec
+
+    def delegate_kind(self, name: str) -> str:
+        return self.profile.delegates.get(name, DelegateConfig()).kind or (name if name in KINDS else "external")
+
+    def delegate_options(self, name: str, options: Mapping[str, str], *, own_path: bool = False) -> dict[str, str]:
+        inherited = self.profile.delegates.get(name, DelegateConfig()).options
+        stock = not own_path and name not in self.profile.own_paths
+        return check_options(self.delegate_kind(name), {**inherited, **options}, stock=stock)

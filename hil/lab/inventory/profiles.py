@@ -1,0 +1,68 @@
+"""SoC profiles: what boards of one kind have in common."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+
+from hil.config import BoardPath, load
+from hil.lab.inventory.schema import DelegateConfig, InventoryConfig, ProfileConfig, Software
+
+HOST = "host"
+
+
+@dataclass(frozen=True)
+class Profile:
+    """With everything that it inherits."""
+
+    lineage: tuple[str, ...] = ()  # its own name first
+    compatible: tuple[str, ...] = ()
+    chain: tuple[str, ...] = ("xnnpack",)
+    library: BoardPath | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    vars: Mapping[str, str] = field(default_factory=dict)
+    delegates: Mapping[str, DelegateConfig] = field(default_factory=lambda: {"xnnpack": DelegateConfig()})
+    own_paths: frozenset[str] = frozenset()  # delegates that may not be the vendor's build
+
+    def extended(self, name: str, config: ProfileConfig) -> "Profile":
+        return replace(
+            self.overridden(config),
+            lineage=(name, *self.lineage),
+            compatible=config.compatible or self.compatible,
+            chain=config.chain or self.chain,
+        )
+
+    def overridden(self, given: Software) -> "Profile":
+        changed = {name: _merged(self.delegates.get(name), config) for name, config in given.delegates.items()}
+        return replace(
+            self,
+            library=given.library or self.library,
+            env={**self.env, **given.env},
+            vars={**self.vars, **given.vars},
+            delegates={**self.delegates, **changed},
+            own_paths=self.own_paths | {name for name, config in given.delegates.items() if config.path},
+        )
+
+    def recognises(self, compatible: Iterable[str]) -> bool:
+        if not self.compatible:
+            return HOST in self.lineage  # any machine can be a host
+        return any(fnmatchcase(entry.lower(), pattern.lower()) for entry in compatible for pattern in self.compatible)
+
+
+@cache
+def built_in() -> Mapping[str, Profile]:
+    configs = load(Path(__file__).with_name("profiles.yaml"), InventoryConfig).profiles
+    return {name: replace(Profile().extended(name, config), own_paths=frozenset()) for name, config in configs.items()}
+
+
+def soc_of(compatible: tuple[str, ...]) -> str | None:
+    """The built-in SoC that a board's own description names."""
+    return next((name for name, profile in built_in().items() if name != HOST and profile.recognises(compatible)), None)
+
+
+def _merged(base: DelegateConfig | None, given: DelegateConfig) -> DelegateConfig:
+    if base is None:
+        return given
+    changes = {key: getattr(given, key) for key in given.model_fields_set}
+    return base.model_copy(update={**changes, "options": {**base.options, **given.options}})

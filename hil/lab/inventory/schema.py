@@ -1,0 +1,86 @@
+"""What an inventory file may say."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, model_validator
+
+from hil.config import BoardPath, Name, Strict, soc_name
+from hil.config.fields import Argument, Environment, Seconds, problem_at
+from hil.lab.inventory.labgrid import LabgridConfig
+from hil.lab.transports.adb import AdbConfig
+from hil.lab.transports.console import SerialConfig
+from hil.lab.transports.power import PowerConfig
+from hil.lab.transports.ssh_config import SshConfig
+
+ROUTES = ("ssh", "adb", "labgrid", "local")
+
+Word = Annotated[Argument, Field(min_length=1)]
+Soc = Annotated[str, AfterValidator(soc_name)]
+
+
+class DelegateConfig(Strict):
+    short_form = "path"
+
+    kind: str | None = None  # by default its name, if that is a kind, and else `external`
+    path: BoardPath | None = None
+    options: dict[str, str] = Field(default_factory=dict)
+    # Globs on the board. `hil doctor` wants one match in each list that is not empty.
+    devices: tuple[str, ...] = ()
+    firmware: tuple[str, ...] = ()
+    skels: tuple[str, ...] = ()
+
+
+class Software(Strict):
+    """What a profile sets for all of its boards, and each of them may override."""
+
+    library: BoardPath | None = None
+    env: Environment = Field(default_factory=dict)
+    vars: dict[str, str] = Field(default_factory=dict)
+    delegates: dict[Name, DelegateConfig] = Field(default_factory=dict)
+
+
+class ProfileConfig(Software):
+    extends: Soc | None = None
+    compatible: tuple[str, ...] = ()  # globs, of which one must match a device tree entry or an Android property
+    chain: tuple[str, ...] = ()
+
+
+class Timeouts(Strict):
+    connect_s: Seconds = 10
+    link_s: Seconds = 15
+    boot_s: Seconds = 120
+
+
+class BoardConfig(Software):
+    soc: Soc
+    ssh: SshConfig | None = None
+    adb: AdbConfig | None = None
+    labgrid: LabgridConfig | None = None
+    local: bool = False
+    serial: SerialConfig | None = None
+    power: PowerConfig | None = None
+    tags: tuple[str, ...] = ()
+    python: Word | None = None
+    workdir: Word | None = None
+    cache_mb: Annotated[int, Field(ge=1)] = 2048
+    privilege: Literal["root", "sudo", "none"] | None = None  # None: whatever the login allows
+    simulated: bool = False
+    timeouts: Timeouts = Field(default_factory=Timeouts)
+
+    @model_validator(mode="after")
+    def _one_route(self) -> "BoardConfig":
+        given = [route for route in ROUTES if getattr(self, route)]
+        if not given:
+            raise ValueError("there is no way to reach this board. Add one of ssh, adb, labgrid and 'local: true'.")
+        if len(given) > 1:
+            raise problem_at(given[1], f"a board is reached in one way. Keep either {given[0]} or {given[1]}.")
+        return self
+
+    @property
+    def route(self) -> str:
+        return next(route for route in ROUTES if getattr(self, route))
+
+
+class InventoryConfig(Strict):
+    profiles: dict[Name, ProfileConfig] = Field(default_factory=dict)
+    boards: dict[Name, BoardConfig] = Field(default_factory=dict)

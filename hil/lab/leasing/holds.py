@@ -1,0 +1,29 @@
+"""`hil boards hold` lends its board to the command that it runs, which learns of it from the environment."""
+
+import os
+
+from hil.lab.inventory.board import Board
+from hil.lab.leasing import leases
+from hil.lab.leasing.identity import identity
+
+_VARIABLE = "HIL_HELD"
+
+
+def lease_key(board: Board) -> str:
+    """Inside a hold, the board's users queue among themselves, under a key that only they know."""
+    for held in os.environ.get(_VARIABLE, "").split()[::-1]:
+        key, _, pid = held.rpartition("-")
+        if key.startswith(identity(board)) and (holder := leases.holder_of(key)) and str(holder.pid) == pid:
+            return f"{key}-held"
+    return identity(board)
+
+
+def lender(board: Board) -> leases.Holder | None:
+    """The outermost hold on the board that this process runs inside."""
+    return leases.holder_of(identity(board)) if lease_key(board) != identity(board) else None
+
+
+def variables(board: Board) -> dict[str, str]:
+    """For a command that runs under this process's lease."""
+    held = f"{os.environ.get(_VARIABLE, '')} {lease_key(board)}-{os.getpid()}".strip()
+    return {_VARIABLE: held, "HIL_BOARD": board.name}

@@ -1,0 +1,144 @@
+"""Reserve a place by its tags, acquire it, and give it back."""
+
+import contextlib
+import threading
+import time
+from dataclasses import dataclass, field, replace
+
+from hil.lab.faults import BoardBusy
+from hil.lab.inventory.labgrid import LabgridConfig
+from hil.lab.leasing.broker import Wiring
+from hil.lab.leasing.labgrid.client import LabgridError
+from hil.lab.leasing.labgrid.lent import lending
+from hil.lab.leasing.labgrid.listings import Place, Reservation, parse_places
+from hil.lab.leasing.labgrid.owner import shared_owner
+from hil.lab.leasing.labgrid.resources import wiring
+
+_TURN_S = 120  # then a place goes back to the queue between two leases, however much work is left
+_RECLAIM_EVERY_S = 20
+_STILL_TRUE_S = 2  # of an ownership check
+
+
+@dataclass
+class _Held:
+    place: str
+    token: str
+    wiring: Wiring
+    since: float = field(default_factory=time.monotonic)
+    checked: float = field(default_factory=time.monotonic)
+
+
+class LabgridBroker:
+    def __init__(self, config: LabgridConfig, name: str) -> None:
+        self._config = config
+        self._name = name
+        self._owner = shared_owner(config.client, config.coordinator)
+        self._client = self._owner.client
+        self._filters = [f"{key}={value}" for key, value in config.tags.items()]
+        self._guard = threading.RLock()
+        self._held: _Held | None = None
+        self._lingering: threading.Timer | None = None
+
+    def acquire(self, wait_s: float) -> Wiring:
+        with self._guard:
+            self._stop_lingering()
+            if self._held and time.monotonic() - self._held.checked > _STILL_TRUE_S:
+                with contextlib.suppress(BoardBusy):
+                    self.verify()
+            self._held = self._held or self._take(time.monotonic() + wait_s)
+            return self._held.wiring
+
+    def verify(self) -> None:
+        with self._guard:
+            if not (held := self._held):
+                raise BoardBusy(f"board '{self._name}' holds no labgrid place")
+            try:
+                place = parse_places(self._client.call("--place", held.place, "show"))[0]
+                if self._owner.is_named(place.owner):
+                    self._owner.join(self)
+                    held.checked = time.monotonic()
+                    return
+                reason = f"{place.owner} has it now" if place.owner else "it was released, or the coordinator restarted"
+            except LabgridError as error:
+                reason = str(error)
+            self._give_back()
+            raise BoardBusy(f"board '{self._name}' lost the labgrid place {held.place}, so no result counts: {reason}")
+
+    def release(self) -> None:
+        with self._guard:
+            self._stop_lingering()
+            if self._held and self._config.linger_s and time.monotonic() - self._held.since < _TURN_S:
+                self._lingering = threading.Timer(self._config.linger_s, self._linger_ended)
+                self._lingering.daemon = True
+                self._lingering.start()
+            else:
+                self._give_back()
+
+    def close(self) -> None:
+        with self._guard:
+            self._stop_lingering()
+            self._give_back()
+            self._owner.leave(self)
+
+    def _take(self, deadline: float) -> _Held:
+        self._owner.join(self)
+        reservation = self._client.reserve(*self._filters)
+        place = None
+        try:
+            place = self._wait_for_place(reservation, deadline)
+            self._client.call("--place", place, "acquire")
+            wired = wiring(self._client, place, self._config.ssh)
+            return _Held(place, reservation.token, replace(wired, variables=lending(self._name, self._client, place)))
+        except BaseException:
+            self._cancel(reservation.token, place)
+            raise
+
+    def _wait_for_place(self, reservation: Reservation, deadline: float) -> str:
+        while not reservation.place:
+            places = self._client.places()
+            matching = [place for place in places if place.matches(self._config.tags)]
+            if not matching:  # the coordinator would let the reservation wait for ever
+                raise LabgridError(
+                    f"no labgrid place has the tags {' '.join(self._filters)}. "
+                    "Correct `labgrid.tags`; `labgrid-client -v places` lists those in use."
+                )
+            self._owner.reclaim(places)
+            if (left_s := deadline - time.monotonic()) > 0:
+                self._client.call_within(min(left_s, _RECLAIM_EVERY_S), "wait", reservation.token)
+            reservation = self._refreshed(reservation)
+            if not reservation.place and time.monotonic() >= deadline:
+                raise BoardBusy(f"board '{self._name}' found no free labgrid place: {_holders(matching)}")
+        return reservation.place
+
+    def _refreshed(self, reservation: Reservation) -> Reservation:
+        for current in self._client.reservations():
+            if current.token == reservation.token and current.state in ("waiting", "allocated"):
+                return current
+        raise BoardBusy(f"board '{self._name}' lost its labgrid reservation. The coordinator may have restarted.")
+
+    def _stop_lingering(self) -> None:
+        if self._lingering:
+            self._lingering.cancel()
+            self._lingering = None
+
+    def _linger_ended(self) -> None:
+        with self._guard:
+            if self._lingering is threading.current_thread():  # and not overtaken by the next lease
+                self._give_back()
+
+    def _give_back(self) -> None:
+        held, self._held = self._held, None
+        if held:
+            self._cancel(held.token, held.place)
+
+    def _cancel(self, token: str, place: str | None) -> None:
+        """Either step alone leaves the place blocked. In this order the next in the queue gets it at once."""
+        with contextlib.suppress(LabgridError):
+            self._client.call("cancel-reservation", token)
+        if place:
+            with contextlib.suppress(LabgridError):  # labgrid refuses to release another's
+                self._client.call("--place", place, "release")
+
+
+def _holders(places: list[Place]) -> str:
+    return ", ".join(f"{place.name} is {f'held by {place.owner}' if place.owner else 'reserved'}" for place in places)
