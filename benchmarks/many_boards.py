@@ -5,7 +5,7 @@ from typing import NamedTuple
 from benchmarks.rows import Row, at_least, figure
 from benchmarks.workspace import Workspace, case, workspace
 from fixtures.models import model_path
-from hil.report.runs import load_runs
+from hil.release.runs import load_runs
 
 
 class _Seconds(NamedTuple):

@@ -62,7 +62,7 @@ def experiment(runs: int, quiet: bool) -> list[Row]:
 
 
 def _change(baseline: Verdict, first: Verdict, second: Verdict) -> str:
-    """As `hil.report.baselines.confirmed` has it."""
+    """As `hil.release.baselines.confirmed` has it."""
     found, again = (latency_change(baseline.figures, run.figures) for run in (first, second))
     return again if found == "regressed" and second.outcome == "pass" and again in ("same", "improved") else found
 

@@ -29,3 +29,12 @@ def table(rows: Iterable[Iterable[object]]) -> list[str]:
     cells = [[printable(str(cell)).replace("\n", " ") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
+
+
+def percent(share: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return f"{min(99, max(1, round(share * 100))) if 0 < share < 1 else round(share * 100)}%"
+
+
+def milliseconds(value: float) -> str:
+    return f"{value:.3g} ms" if 0.001 <= value < 100 else f"{value:.0f} ms"

@@ -9,12 +9,12 @@ from typing import Annotated
 import typer
 
 from hil.cli.common import Exit, Json, finish
+from hil.cli.record_options import REPORTS, Label, Reports, Runs
 from hil.errors import UsageError
-from hil.report.baselines import Baselines, comparable
-from hil.report.options import REPORTS, Label, Reports, Runs
-from hil.report.release import merge
-from hil.report.rows import WORDS
-from hil.report.runs import load_runs
+from hil.release.baselines import Baselines, comparable
+from hil.release.entry import WORDS
+from hil.release.merge import merge
+from hil.release.runs import load_runs
 from hil.text import count, table
 
 

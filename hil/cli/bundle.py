@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from hil.cli.common import Exit, Json, finish
+from hil.cli.record_options import REPORTS, Label, Reports, Runs
 from hil.errors import UsageError
-from hil.report.bundle import safe_name, write_bundle
-from hil.report.options import REPORTS, Label, Reports, Runs
-from hil.report.release import Kept, Release, merge
-from hil.report.runs import load_runs
+from hil.release.bundle import safe_name, write_bundle
+from hil.release.merge import Kept, Release, merge
+from hil.release.runs import load_runs
 from hil.text import did_you_mean
 
 

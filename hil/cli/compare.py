@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from hil.cli.common import Exit, Json, finish
-from hil.report.compare import compare
-from hil.report.options import REPORTS, Reports
-from hil.report.release import Release, merge
-from hil.report.runs import load_runs
+from hil.cli.record_options import REPORTS, Reports
+from hil.release.compare import compare
+from hil.release.merge import Release, merge
+from hil.release.runs import load_runs
 from hil.text import count, table
 
 Side = Annotated[str, typer.Argument(help="A run folder, a folder of runs, or a label for its latest run.")]

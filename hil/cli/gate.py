@@ -5,10 +5,10 @@ from dataclasses import asdict
 from itertools import groupby
 
 from hil.cli.common import Exit, Json, finish
-from hil.report.gate import Gate, judge
-from hil.report.options import REPORTS, Label, Reports, Runs, Suites
-from hil.report.release import merge
-from hil.report.runs import load_runs
+from hil.cli.record_options import REPORTS, Label, Reports, Runs, Suites
+from hil.release.gate import Gate, judge
+from hil.release.merge import merge
+from hil.release.runs import load_runs
 from hil.text import count, table
 
 _MOST_FOR_A_REASON = 10

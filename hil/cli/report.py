@@ -7,13 +7,13 @@ import typer
 
 from hil.atomic import write_atomically
 from hil.cli.common import Exit, Json, finish
+from hil.cli.record_options import REPORTS, Label, Reports, Runs, Suites
+from hil.release.gate import judge
+from hil.release.merge import merge
+from hil.release.runs import load_runs
 from hil.report.dashboard import NoAllure, find_allure, render_dashboard
-from hil.report.gate import judge
 from hil.report.markdown import render_markdown
-from hil.report.options import REPORTS, Label, Reports, Runs, Suites
 from hil.report.page import render_page
-from hil.report.release import merge
-from hil.report.runs import load_runs
 from hil.text import table
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from hil import __version__
-from hil.report.entry import Header
-from hil.report.staleness import file_hash
+from hil.release.entry import Header
+from hil.release.staleness import file_hash
 from hil.runner.result import Subject
 
 

@@ -18,14 +18,14 @@ from hil.plugin.report_allure import AllureBridge
 from hil.plugin.report_header import Collection
 from hil.plugin.report_terminal import Terminal, carry
 from hil.plugin.slots import SLOT
+from hil.release.baselines import Baselines, confirmed
+from hil.release.entry import DEFAULT_LABEL, Entry, hardware
+from hil.release.nodes import off_accelerator
+from hil.release.recorder import HEADER, Recorder, mark_finished
+from hil.release.redaction import redacted
+from hil.release.staleness import model_files
 from hil.report.allure_results import FOLDER
-from hil.report.baselines import Baselines, confirmed
-from hil.report.entry import DEFAULT_LABEL, Entry, hardware
-from hil.report.nodes import off_accelerator
-from hil.report.recorder import HEADER, Recorder, mark_finished
-from hil.report.redaction import redacted
 from hil.report.rows import digest
-from hil.report.staleness import model_files
 from hil.runner.result import Result, Subject
 from hil.text import printable
 

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from hil.protocol.codec import decode, encode
-from hil.report.rows import WORDS, Digest, Row, rows, tally
+from hil.release.entry import WORDS
+from hil.report.rows import Digest, Row, rows, tally
 from hil.text import count, printable, table
 
 _DIGESTS = "hil_digests"

@@ -1,1 +1,1 @@
-"""Private: run records, baselines, the gate, and everything that people read about a run."""
+"""Private: draws a release as a page, as Markdown and for Allure. It decides nothing."""

@@ -12,9 +12,9 @@ from allure_commons.logger import AllureFileLogger
 from allure_commons.model2 import Attachment, Label, Parameter, StatusDetails, TestResult, TestStepResult
 
 from hil.protocol.evidence import Evidence
-from hil.report.changes import setup
-from hil.report.describe import explanation, logs, placement_lines
-from hil.report.entry import WORST_FIRST, Entry, board_title, hardware
+from hil.release.changes import setup
+from hil.release.describe import explanation, logs, placement_lines
+from hil.release.entry import WORST_FIRST, Entry, board_title, hardware
 from hil.report.pictures import pictures
 from hil.runner.result import Subject
 from hil.text import printable

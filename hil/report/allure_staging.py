@@ -11,10 +11,10 @@ from typing import Any
 
 from allure_commons.model2 import TestResult
 
+from hil.release.entry import Entry, Run
+from hil.release.merge import Release
+from hil.release.runs import restored
 from hil.report.allure_results import FOLDER, ITEM_LABEL, Describer, as_json, item_key, never_ran
-from hil.report.entry import Entry, Run
-from hil.report.release import Release
-from hil.report.runs import restored
 from hil.runner.result import Subject
 
 

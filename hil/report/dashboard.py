@@ -12,10 +12,10 @@ from typing import Any
 
 from hil.atomic import write_atomically
 from hil.errors import UsageError
+from hil.release.gate import Gate
+from hil.release.merge import Release
 from hil.report.allure_results import CATEGORIES, ENVIRONMENT, environment, properties
 from hil.report.allure_staging import stage
-from hil.report.gate import Gate
-from hil.report.release import Release
 from hil.text import printable
 
 ALLURE = "allure@3.18.0"

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from hil.report.gate import Gate
+from hil.release.entry import WORDS
+from hil.release.gate import Gate
+from hil.release.merge import Release
 from hil.report.overview import Problem, problems, release_rows
-from hil.report.release import Release
-from hil.report.rows import WORDS, Row, tally
+from hil.report.rows import Row, tally
 from hil.text import printable
 
 # Four lists of this size fit in GitHub's 65,536 characters for a comment.

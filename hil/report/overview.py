@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from hil.report.entry import WORST_FIRST, Entry, Run, State, board_title
-from hil.report.gate import Gate
-from hil.report.release import Release
+from hil.release.entry import WORST_FIRST, Entry, Run, State, board_title
+from hil.release.gate import Gate
+from hil.release.merge import Release
 from hil.report.rows import Digest, Row, digest, rows
 
 

@@ -9,15 +9,15 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from hil.report.changes import setup
-from hil.report.describe import logs
-from hil.report.entry import board_title
-from hil.report.gate import Gate
+from hil.release.changes import setup
+from hil.release.describe import logs
+from hil.release.entry import WORDS, board_title
+from hil.release.gate import Gate
+from hil.release.merge import Release
+from hil.release.runs import restored
 from hil.report.overview import Problem, problems, release_rows
 from hil.report.pictures import pictures
-from hil.report.release import Release
-from hil.report.rows import WORDS, Row, tally
-from hil.report.runs import restored
+from hil.report.rows import Row, tally
 from hil.text import printable
 
 _MOST_ILLUSTRATED = 40

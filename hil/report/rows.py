@@ -5,10 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from hil.report.entry import WORST_FIRST, Change, Entry, Hardware, State, board_title, hardware
+from hil.release.entry import WORDS, WORST_FIRST, Change, Entry, Hardware, State, board_title, hardware
 from hil.runner.result import Subject
-
-WORDS: Mapping[State, str] = {state: state.replace("-", " ") for state in WORST_FIRST} | {"missing": "not run"}
+from hil.text import milliseconds, percent
 
 
 @dataclass(frozen=True)
@@ -115,12 +114,3 @@ def tally(states: Iterable[State]) -> str:
     """Such as "2 fail, 10 pass"."""
     counts = Counter(states)
     return ", ".join(f"{counts[state]} {WORDS[state]}" for state in WORST_FIRST if counts[state])
-
-
-def percent(share: float) -> str:
-    """Only all is 100%, and only none is 0%."""
-    return f"{min(99, max(1, round(share * 100))) if 0 < share < 1 else round(share * 100)}%"
-
-
-def milliseconds(value: float) -> str:
-    return f"{value:.3g} ms" if 0.001 <= value < 100 else f"{value:.0f} ms"

@@ -1,7 +1,7 @@
 import pytest
 
 from fixtures.models import model_path
-from hil.report.runs import load_runs
+from hil.release.runs import load_runs
 from tests.support.project import Project, simulated
 
 TESTS = f"""

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from fixtures.models import model_path
-from hil.report.runs import load_runs
+from hil.release.runs import load_runs
 from tests.support.project import on_neutron, simulated
 from tests.support.sshd import Sshd
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hil.report.runs import load_runs
+from hil.release.runs import load_runs
 from tests.support.project import on_host, on_neutron, simulated
 from tests.support.sshd import Sshd, make_key
 from tests.support.waiting import wait_until

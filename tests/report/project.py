@@ -10,7 +10,7 @@ import pytest
 
 from fixtures.models import model_path
 from hil.cli import main
-from hil.report.runs import load_runs
+from hil.release.runs import load_runs
 from tests.support.project import simulated
 
 DELEGATES = {"imx95": "neutron", "imx8mp": "vx", "snapdragon": "qnn"}

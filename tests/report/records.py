@@ -11,9 +11,9 @@ from hil.protocol.evidence import Engine, Evidence
 from hil.protocol.files import Blob
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.placement import CpuNode, DelegatedNodes, Placement
-from hil.report.entry import Change, Entry, Header
-from hil.report.nodes import model_of, off_accelerator
-from hil.report.recorder import Recorder
+from hil.release.entry import Change, Entry, Header
+from hil.release.nodes import model_of, off_accelerator
+from hil.release.recorder import Recorder
 from hil.runner.result import Result, Subject
 
 SUITE = "test_models.yaml"

@@ -9,10 +9,10 @@ from hil.errors import UsageError
 from hil.protocol.files import Blob
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.placement import DelegatedNodes, Placement
-from hil.report.baselines import Baselines, confirmed, file_name
-from hil.report.changes import Snapshot, change
-from hil.report.entry import Node
-from hil.report.nodes import off_accelerator
+from hil.release.baselines import Baselines, confirmed, file_name
+from hil.release.changes import Snapshot, change
+from hil.release.entry import Node
+from hil.release.nodes import off_accelerator
 from hil.report.rows import digest, rows
 from tests.report.project import hil
 from tests.report.records import FINGERPRINT, MODEL, REAL, SIBLING, SIMULATED, entry, passing, write_run

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from hil.release.merge import merge
+from hil.release.runs import load_runs
 from hil.report.allure_staging import stage
-from hil.report.release import merge
-from hil.report.runs import load_runs
 from tests.report.project import hil
 from tests.report.records import SIBLING, entry, hostile_run, passing, subject, write_run
 from tests.report.two_releases import two_releases

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from hil.report.entry import Change
+from hil.release.entry import Change
 from hil.report.markdown import plain
-from hil.report.rows import percent
+from hil.text import percent
 from tests.report.project import hil
 from tests.report.records import CHECKS, SIBLING, entry, hostile_run, passing, subject, write_run, write_suite
 

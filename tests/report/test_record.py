@@ -11,10 +11,10 @@ from hil.config.secrets import register
 from hil.errors import UsageError
 from hil.protocol.files import OutputTensor
 from hil.protocol.job import DelegateSpec
-from hil.report.baselines import Baselines
-from hil.report.recorder import Recorder
-from hil.report.redaction import redacted
-from hil.report.runs import load_runs, restored
+from hil.release.baselines import Baselines
+from hil.release.recorder import Recorder
+from hil.release.redaction import redacted
+from hil.release.runs import load_runs, restored
 from tests.report.project import hil
 from tests.report.records import MODEL, entry, passing, write_run
 

@@ -10,8 +10,8 @@ from fixtures.models import model_path
 from hil.protocol.codec import decode, encode
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job
-from hil.report.baselines import BaselineFile
-from hil.report.entry import Entry, Header
+from hil.release.baselines import BaselineFile
+from hil.release.entry import Entry, Header
 from tests.report.project import hil
 
 FROZEN = Path(__file__).parent / "version1"

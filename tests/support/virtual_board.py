@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from ruamel.yaml import YAML
 
 from fixtures.virtual_board.machine import free_ports
-from hil.report.runs import load_runs
+from hil.release.runs import load_runs
 from tests.support.waiting import wait_until
 
 # No scanning for USB devices, emulators or devices on the network.

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hil.checks import latency
 from hil.checks.latency_change import latency_change
 from hil.protocol.timing import LatencyMeasurement
-from hil.report.changes import Snapshot, change
+from hil.release.changes import Snapshot, change
 from tests.timing.judging import judge
 
 QUICK_CPU = {"cpu_loop_ms": 0.02}

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from fixtures import standins
 from fixtures.models import model_path
 from fixtures.models.graph import Graph, options, serialize
-from hil.report.runs import load_runs
+from hil.release.runs import load_runs
 from tests.support.project import Project
 
 ROOT = Path(__file__).parents[2]

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from hil.drawing.graph import graph
 from hil.errors import UsageError
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job
 from hil.protocol.timing import LatencyMeasurement, ThreadScalingMeasurement
-from hil.report.entry import hardware
-from hil.report.nodes import cpu_delegates, model_of
+from hil.release.entry import hardware
+from hil.release.nodes import cpu_delegates, model_of
 from hil.report.pictures import parity, timings
-from hil.report.pictures.graph import graph
 from hil.runner.result import Result
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from hil.checks.parity.pictures import Detection, Difference, detections, differences
+from hil.drawing import svg
+from hil.drawing.chart import Chart, ticks
 from hil.inputs.images import geometry, input_picture
 from hil.protocol.files import InputTensor, Outputs
-from hil.report.pictures import svg
-from hil.report.pictures.chart import Chart, ticks
 
 _MOST_BARS = 180
 _PANEL = 380

@@ -2,10 +2,10 @@
 
 from statistics import median
 
+from hil.drawing import svg
+from hil.drawing.chart import Chart, ticks
 from hil.protocol.timing import LatencyMeasurement, ThreadScalingMeasurement
-from hil.report.pictures import svg
-from hil.report.pictures.chart import Chart, ticks
-from hil.report.rows import milliseconds
+from hil.text import milliseconds
 
 _MOST_DOTS = 600
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hil.errors import UsageError
-from hil.report.changes import change, setup_changes, snapshot
-from hil.report.entry import Change, Entry, State, Trend, board_title, hardware
-from hil.report.release import Release
-from hil.report.rows import WORDS
+from hil.release.changes import change, setup_changes, snapshot
+from hil.release.entry import WORDS, Change, Entry, State, Trend, board_title, hardware
+from hil.release.merge import Release
 from hil.runner.result import Subject
 
 

@@ -6,7 +6,7 @@ from hil.model import Model, ModelError
 from hil.protocol.files import Blob
 from hil.protocol.job import Job
 from hil.protocol.placement import Placement
-from hil.report.entry import Node
+from hil.release.entry import Node
 from hil.runner.prepared import open_model
 
 

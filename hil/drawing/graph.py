@@ -8,9 +8,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
+from hil.drawing import svg
 from hil.model import Model, Operator
 from hil.protocol.placement import Placement
-from hil.report.pictures import svg
 from hil.text import count
 
 _BOX_WIDTH, _BOX_HEIGHT = 158, 16

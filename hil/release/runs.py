@@ -12,9 +12,9 @@ from hil.protocol.codec import decode, encode
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Outputs
 from hil.protocol.job import Job
-from hil.report import stored
-from hil.report.entry import Entry, Header, Node, Run
-from hil.report.recorder import FILES, HEADER, RESULTS
+from hil.release import stored
+from hil.release.entry import Entry, Header, Node, Run
+from hil.release.recorder import FILES, HEADER, RESULTS
 from hil.runner.result import Result
 from hil.text import did_you_mean
 

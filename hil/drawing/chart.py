@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from hil.report.pictures import svg
+from hil.drawing import svg
 
 WIDTH, HEIGHT = 640, 320
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, WIDTH - 24, svg.HEADER + 24, HEIGHT - 48

@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
-from hil.report import stored
-from hil.report.changes import COMPARED, Snapshot, change, setup_changes, snapshot
-from hil.report.entry import Change, Entry, Node, hardware
+from hil.release import stored
+from hil.release.changes import COMPARED, Snapshot, change, setup_changes, snapshot
+from hil.release.entry import Change, Entry, Node, hardware
 
 _LONGEST_NAME = 100
 _REMEDY = "Restore it from version control, or delete it and run `hil approve` again."

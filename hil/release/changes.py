@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from hil.checks.latency_change import Figures, compared_ms, cpu_slowdown, latency_change, was_noisy
 from hil.protocol.board import BoardInfo
 from hil.protocol.evidence import Evidence
-from hil.report.entry import Change, Entry, Node
-from hil.report.rows import milliseconds, percent
-from hil.text import count
+from hil.release.entry import Change, Entry, Node
+from hil.text import count, milliseconds, percent
 
 # Below these, a difference between two float results is rounding: kernels may add in another order.
 _FLOAT_NOISE = 1e-5

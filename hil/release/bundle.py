@@ -15,11 +15,11 @@ from hil.protocol.codec import encode
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, local_path
 from hil.protocol.job import Job
-from hil.report import replay, stored
-from hil.report.changes import setup
-from hil.report.describe import explanation, logs, placement_lines
-from hil.report.entry import Entry, Run, board_title
-from hil.report.runs import restored
+from hil.release import replay, stored
+from hil.release.changes import setup
+from hil.release.describe import explanation, logs, placement_lines
+from hil.release.entry import Entry, Run, board_title
+from hil.release.runs import restored
 from hil.runner.result import Result
 from hil.text import printable
 

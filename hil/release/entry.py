@@ -10,6 +10,7 @@ from hil.runner.result import Result, Subject
 
 State = Literal["fail", "lab-fault", "missing", "inconclusive", "known-failure", "pass"]
 WORST_FIRST: tuple[State, ...] = ("fail", "lab-fault", "missing", "inconclusive", "known-failure", "pass")
+WORDS: Mapping[State, str] = {state: state.replace("-", " ") for state in WORST_FIRST} | {"missing": "not run"}
 Hardware = Literal["real", "simulated", "unidentified"]
 Trend = Literal["regressed", "inconclusive", "improved", "same"]
 DEFAULT_LABEL = "default"

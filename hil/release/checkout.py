@@ -10,9 +10,9 @@ from pathlib import Path
 
 from hil.errors import UsageError
 from hil.lab.inventory.profiles import built_in
-from hil.report.entry import Header
-from hil.report.release import Release
-from hil.report.staleness import file_hash
+from hil.release.entry import Header
+from hil.release.merge import Release
+from hil.release.staleness import file_hash
 from hil.runner.result import Subject
 from hil.suite import find_suites, load_suite
 

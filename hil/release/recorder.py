@@ -18,8 +18,8 @@ from hil.atomic import replacing, write_atomically
 from hil.protocol.blobs import blobs_in
 from hil.protocol.codec import encode
 from hil.protocol.files import Blob
-from hil.report import stored
-from hil.report.entry import Entry, Header
+from hil.release import stored
+from hil.release.entry import Entry, Header
 from hil.runner.result import Result
 
 HEADER = "run.json"

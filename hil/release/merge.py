@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hil.errors import UsageError
-from hil.report.entry import Entry, Run
+from hil.release.entry import Entry, Run
 from hil.runner.result import Subject
 
 _NO_ANSWER = ("lab-fault", "inconclusive")

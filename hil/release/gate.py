@@ -7,10 +7,10 @@ from datetime import date
 from pathlib import Path
 from typing import Literal
 
-from hil.report.asked import asked_on_disk
-from hil.report.entry import Entry, board_title, hardware
-from hil.report.release import Release
-from hil.report.staleness import stale
+from hil.release.checkout import asked_on_disk
+from hil.release.entry import Entry, board_title, hardware
+from hil.release.merge import Release
+from hil.release.staleness import stale
 from hil.runner.result import Subject
 
 Reason = Literal[

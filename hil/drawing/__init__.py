@@ -1,0 +1,1 @@
+"""Private: the SVG shapes and charts that checks and reports draw with."""

@@ -1,0 +1,1 @@
+"""Private: run records, baselines, the gate, comparison and bundles."""
