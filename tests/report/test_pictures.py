@@ -7,11 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fixtures.models.graph import Graph, serialize
+from hil.drawing import svg
 from hil.drawing.chart import ticks
 from hil.inputs.arrays import to_input
 from hil.protocol.files import Blob, OutputTensor
 from hil.protocol.timing import LatencyMeasurement, ThreadRound, ThreadScalingMeasurement
-from hil.report.pictures import pictures, svg
+from hil.report.pictures import pictures
 from tests.report.records import SIMULATED, entry
 
 SVG = "{http://www.w3.org/2000/svg}"
