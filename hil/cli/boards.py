@@ -60,7 +60,11 @@ def hold(
     """Keep a board to yourself while a command, such as a reflash, runs here. Then trust its new host key."""
     inventory = project_inventory(boards)
     board, purpose = inventory.board(name), f"hil boards hold: {os.path.basename(argv[0])}"
-    with closing(Lab(inventory, wait)) as lab, lab.reserve([board], purpose), lab.attend(board, purpose) as station:
+    with (
+        closing(Lab(inventory, wait)) as lab,
+        lab.reserve([board], purpose),
+        lab.open_station(board, purpose) as station,
+    ):
         station.free_console()
         _lock_if_it_answers(station)
         returncode = _run(argv, {**holds.variables(board), **station.variables}, quiet=as_json)
@@ -77,7 +81,7 @@ def trust(name: Name, boards: Boards = None, as_json: Json = False) -> None:
     inventory = project_inventory(boards)
     board = inventory.board(name)
     if board.config.labgrid:
-        with closing(Lab(inventory)) as lab, lab.reserve([board], "trust"), lab.attend(board, "trust") as station:
+        with closing(Lab(inventory)) as lab, lab.reserve([board], "trust"), lab.open_station(board, "trust") as station:
             key = station.ssh and _trust(board, station.ssh, 0)
     elif board.config.ssh:
         key = _trust(board, board.config.ssh, 0)
@@ -110,17 +114,17 @@ def release(name: Name, boards: Boards = None, as_json: Json = False) -> None:
 
 
 def _state(board: Board, wanted: list[str]) -> dict[str, Any]:
-    holder, barred = leases.holder_of(identity(board)), quarantine.of(board)
+    holder, quarantined = leases.holder_of(identity(board)), quarantine.of(board)
     return {
         "name": board.name,
         "soc": board.soc,
         "simulated": board.simulated,
         "route": board.config.route,
         "tags": list(board.tags),
-        "state": "quarantined" if barred else "leased" if holder else "free",
+        "state": "quarantined" if quarantined else "leased" if holder else "free",
         "holder": holder and asdict(holder),
         "waiting": wanted.count(identity(board)),
-        "quarantine": barred and asdict(barred),
+        "quarantine": quarantined and asdict(quarantined),
     }
 
 
@@ -130,8 +134,8 @@ def _row(state: dict[str, Any]) -> tuple[str, ...]:
         details.append(f"held by {leases.Holder(**holder)} since {_clock(holder['since'])}")
     if state["waiting"]:
         details.append(f"{state['waiting']} waiting")
-    if barred := state["quarantine"]:
-        details.append(f"since {_clock(barred['since'])} ({barred['who']}): {barred['reason']}")
+    if quarantined := state["quarantine"]:
+        details.append(f"since {_clock(quarantined['since'])} ({quarantined['who']}): {quarantined['reason']}")
     soc = f"{state['soc']} (simulated)" if state["simulated"] else state["soc"]
     return state["name"], soc, state["route"], ",".join(state["tags"]), state["state"], "; ".join(details)
 

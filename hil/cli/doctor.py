@@ -53,7 +53,7 @@ def command(
 def _visit(inventory: Inventory, board: Board, wait_s: float) -> list[Finding]:
     try:
         with closing(Lab(inventory, wait_s)) as lab, lab.reserve([board], "hil doctor"):
-            with lab.attend(board, "hil doctor") as station:
+            with lab.open_station(board, "hil doctor") as station:
                 findings = list(examine(station))
             return findings + _review_quarantine(board, findings)
     except LabFault as fault:
@@ -61,15 +61,17 @@ def _visit(inventory: Inventory, board: Board, wait_s: float) -> list[Finding]:
 
 
 def _review_quarantine(board: Board, findings: list[Finding]) -> list[Finding]:
-    barred = quarantine.of(board)
-    if barred is None:
+    quarantined = quarantine.of(board)
+    if quarantined is None:
         return []
     passed = {finding.check for finding in findings if finding.status == "ok"}
-    if barred.by_hand or "model" not in passed:
-        remedy = f"Run `hil boards release {board.name}`." if barred.by_hand else "It ends once the model check passes."
-        return [Finding("quarantine", "problem", barred.reason, remedy)]
+    if quarantined.by_hand or "model" not in passed:
+        remedy = (
+            f"Run `hil boards release {board.name}`." if quarantined.by_hand else "It ends once the model check passes."
+        )
+        return [Finding("quarantine", "problem", quarantined.reason, remedy)]
     quarantine.lift(board)
-    return [Finding("quarantine", "ok", f"lifted; it was for: {barred.reason}")]
+    return [Finding("quarantine", "ok", f"lifted; it was for: {quarantined.reason}")]
 
 
 def _lines(board: Board, findings: list[Finding]) -> list[str]:

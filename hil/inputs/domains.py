@@ -7,7 +7,7 @@ from math import ceil, floor, prod
 
 from hil.errors import UsageError
 from hil.inputs.arrays import integer_range, numpy_type
-from hil.inputs.slots import Slot, quantisation
+from hil.inputs.tensor_specs import TensorSpec, quantisation
 from hil.model import Operator, Subgraph, Tensor
 
 
@@ -42,16 +42,16 @@ MOVES_FIRST = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "STRIDED_SLICE"
 _MOVES_ALL = {"CAST", "PACK", "CONCATENATION"}
 
 
-def domains(graph: Subgraph, slots: Sequence[Slot], spans: Mapping[int, tuple[float, float]]) -> list[Domain]:
+def domains(graph: Subgraph, specs: Sequence[TensorSpec], spans: Mapping[int, tuple[float, float]]) -> list[Domain]:
     """`spans` are the ranges that the user gave, by position."""
     users: dict[int, list[tuple[Operator, int]]] = defaultdict(list)
     for op in graph.operators:
         for position, tensor in enumerate(op.inputs):
             users[tensor].append((op, position))
-    found = [_domain(graph, slot, list(_uses(slot.tensor.index, users))) for slot in slots]
+    found = [_domain(graph, spec, list(_uses(spec.tensor.index, users))) for spec in specs]
     return [
-        _narrowed(domain, slot, *spans[slot.position]) if slot.position in spans else domain
-        for domain, slot in zip(found, slots, strict=True)
+        _narrowed(domain, spec, *spans[spec.position]) if spec.position in spans else domain
+        for domain, spec in zip(found, specs, strict=True)
     ]
 
 
@@ -65,21 +65,21 @@ def _uses(tensor: int, users: Mapping[int, list[tuple[Operator, int]]]) -> Itera
                 seen.update(op.outputs)
 
 
-def _domain(graph: Subgraph, slot: Slot, uses: list[tuple[Operator, int]]) -> Domain:
-    kind = numpy_type(slot.dtype).kind
+def _domain(graph: Subgraph, spec: TensorSpec, uses: list[tuple[Operator, int]]) -> Domain:
+    kind = numpy_type(spec.dtype).kind
     if kind in "bO":
         return Domain(0, 1 if kind == "b" else 999_999, whole=True)
-    if slot.quantisation[0]:
-        low, high = integer_range(slot.dtype)
-        return Domain(low, high, step=1, zero=slot.quantisation[1])
+    if spec.quantisation[0]:
+        low, high = integer_range(spec.dtype)
+        return Domain(low, high, step=1, zero=spec.quantisation[1])
     needs = [need for op, position in uses if (need := _need(graph, op, position))]
     if counts := [need for need in needs if need.whole]:
-        most = min(*(need.high for need in counts), integer_range(slot.dtype)[1] if kind in "iu" else 2**24)
+        most = min(*(need.high for need in counts), integer_range(spec.dtype)[1] if kind in "iu" else 2**24)
         return Domain(min(max(need.low for need in counts), most), most, whole=True)
-    loops = prod(slot.shape) == 1 and any(op.name == "WHILE" for op, _ in uses)
+    loops = prod(spec.shape) == 1 and any(op.name == "WHILE" for op, _ in uses)
     if kind in "iu":
-        counting = needs or loops or numpy_type(slot.dtype).itemsize > 2
-        return _SMALL_COUNT if counting else Domain(*integer_range(slot.dtype))
+        counting = needs or loops or numpy_type(spec.dtype).itemsize > 2
+        return _SMALL_COUNT if counting else Domain(*integer_range(spec.dtype))
     for op, _ in uses:
         scale, zero_point = quantisation(graph.tensors[op.outputs[0]]) if op.name == "QUANTIZE" else (0.0, 0)
         if scale:
@@ -108,17 +108,17 @@ def _gathered_sizes(table: Tensor, indices: Tensor, result: Tensor) -> tuple[int
     return tuple(fits) or shape
 
 
-def _narrowed(domain: Domain, slot: Slot, low: float, high: float) -> Domain:
+def _narrowed(domain: Domain, spec: TensorSpec, low: float, high: float) -> Domain:
     """A user's range is in real values, as the model was trained on."""
-    scale, zero_point = slot.quantisation
+    scale, zero_point = spec.quantisation
     given = [low, high]
     if scale:
         low, high = round(low / scale) + zero_point, round(high / scale) + zero_point
-    if "int" in slot.dtype:
-        least, most = integer_range(slot.dtype)
+    if "int" in spec.dtype:
+        least, most = integer_range(spec.dtype)
         low, high = max(low, least, -(2**53)), min(high, most, 2**53)
-    if domain.whole or "int" in slot.dtype:
+    if domain.whole or "int" in spec.dtype:
         low, high = ceil(low), floor(high)
     if low > high:
-        raise UsageError(f"inputs.range: {slot} holds no value in {given}. Give a range of its real values.")
+        raise UsageError(f"inputs.range: {spec} holds no value in {given}. Give a range of its real values.")
     return Domain(low, high, domain.whole, domain.step, domain.zero)

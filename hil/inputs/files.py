@@ -15,7 +15,7 @@ import numpy as np
 from hil.errors import UsageError
 from hil.inputs.arrays import Array, from_buffer, to_input
 from hil.inputs.config import EVERY_INPUT, MAX_SAMPLES, InputsConfig
-from hil.inputs.slots import Slot, by_position, find_slot, fit_shape, fit_type
+from hil.inputs.tensor_specs import TensorSpec, by_position, find_spec, fit_shape, fit_type
 from hil.model import dtypes
 from hil.protocol.files import InputTensor
 from hil.text import count
@@ -45,85 +45,85 @@ def find_files(pattern: Path) -> list[Path]:
     return sorted(files, key=lambda path: (re.sub(r"\d+", lambda digits: digits[0].zfill(24), str(path)), path))
 
 
-def read_inputs(config: InputsConfig, slots: Sequence[Slot]) -> list[dict[int, InputTensor]]:
+def read_inputs(config: InputsConfig, specs: Sequence[TensorSpec]) -> list[dict[int, InputTensor]]:
     """For each sample, the inputs that files give, by position."""
     named = by_position(
-        {key: globs for key, globs in config.files.items() if key != EVERY_INPUT}, slots, "inputs.files"
+        {key: globs for key, globs in config.files.items() if key != EVERY_INPUT}, specs, "inputs.files"
     )
-    sources = [([slots[position]], globs) for position, globs in named.items()]
+    sources = [([specs[position]], globs) for position, globs in named.items()]
     if EVERY_INPUT in config.files:
-        sources.append(([slot for slot in slots if slot.position not in named], config.files[EVERY_INPUT]))
+        sources.append(([spec for spec in specs if spec.position not in named], config.files[EVERY_INPUT]))
     columns: dict[int, list[InputTensor]] = {}
     size = 0
     for targets, globs in sources:
         for path in (path for pattern in globs for path in find_files(pattern)):
-            for slot, tensor in _read(path, targets, config):
-                column = columns.setdefault(slot.position, [])
+            for spec, tensor in _read(path, targets, config):
+                column = columns.setdefault(spec.position, [])
                 column.append(tensor)
                 size += tensor.data.size
                 if len(column) > MAX_SAMPLES or size > MAX_BYTES:
                     raise UsageError(f"{path}: over {MAX_SAMPLES} samples or {MAX_BYTES >> 20} MiB. Use fewer inputs.")
     longest = max(map(len, columns.values()))
     if any(len(column) not in (1, longest) for column in columns.values()):
-        found = ", ".join(f"{len(column)} for {slots[position]}" for position, column in columns.items())
+        found = ", ".join(f"{len(column)} for {specs[position]}" for position, column in columns.items())
         raise UsageError(f"inputs.files: the samples do not pair up: {found}. Give each input as many, or just one.")
     return [{at: column[number % len(column)] for at, column in columns.items()} for number in range(longest)]
 
 
-def _read(path: Path, slots: Sequence[Slot], config: InputsConfig) -> Iterator[tuple[Slot, InputTensor]]:
+def _read(path: Path, specs: Sequence[TensorSpec], config: InputsConfig) -> Iterator[tuple[TensorSpec, InputTensor]]:
     if holds_arrays(path):
-        for slot, stack in read_arrays(path, slots):
-            arrays = unstack(stack, slot)
+        for spec, stack in read_arrays(path, specs):
+            arrays = unstack(stack, spec)
             for number, array in enumerate(arrays):
-                fitted = fit_type(fit_shape(array, slot, str(path)), slot, str(path))
-                yield slot, to_input(fitted, slot.dtype, f"{path.name}[{number}]" if len(arrays) > 1 else path.name)
+                fitted = fit_type(fit_shape(array, spec, str(path)), spec, str(path))
+                yield spec, to_input(fitted, spec.dtype, f"{path.name}[{number}]" if len(arrays) > 1 else path.name)
     else:
         from hil.inputs.images import image_to_array  # Pillow is slow to import
 
-        slot = _only(path, slots)
-        yield slot, to_input(image_to_array(_content(path), str(path), slot, config), slot.dtype, path.name)
+        spec = _only(path, specs)
+        yield spec, to_input(image_to_array(_content(path), str(path), spec, config), spec.dtype, path.name)
 
 
 def holds_arrays(path: Path) -> bool:
     return path.suffix.lower() in (".npy", ".npz", *_RAW_SUFFIXES)
 
 
-def read_arrays(path: Path, slots: Sequence[Slot]) -> list[tuple[Slot, Array]]:
-    """One array for each slot. It may be a stack of several samples."""
+def read_arrays(path: Path, specs: Sequence[TensorSpec]) -> list[tuple[TensorSpec, Array]]:
+    """One array for each tensor. It may be a stack of several samples."""
     data = _content(path)
     if path.suffix.lower() in _RAW_SUFFIXES and not data.startswith(b"\x93NUMPY"):
-        slot = _only(path, slots)
-        return [(slot, _raw(data, path, slot))]
+        spec = _only(path, specs)
+        return [(spec, _raw(data, path, spec))]
     arrays = _numpy_arrays(data, path)
     if len(arrays) == 1:
-        return [(_only(path, slots), array) for array in arrays.values()]
+        return [(_only(path, specs), array) for array in arrays.values()]
     # numpy.savez calls unnamed arrays arr_0, arr_1...
     arrays = {re.sub(r"^arr_(?=\d+$)", "", key): array for key, array in arrays.items()}
-    known = {key: array for key, array in arrays.items() if find_slot(key, slots)}
+    known = {key: array for key, array in arrays.items() if find_spec(key, specs)}
     # Other arrays, such as labels, are only worth a word when one that is needed is missing.
-    named = by_position(known if len(known) >= len(slots) else arrays, slots, str(path))
-    if missing := [str(slot) for slot in slots if slot.position not in named]:
+    named = by_position(known if len(known) >= len(specs) else arrays, specs, str(path))
+    if missing := [str(spec) for spec in specs if spec.position not in named]:
         raise UsageError(f"{path}: it has no array for {', '.join(missing)}. Save one under that name.")
-    return [(slot, named[slot.position]) for slot in slots]
+    return [(spec, named[spec.position]) for spec in specs]
 
 
-def unstack(array: Array, slot: Slot) -> list[Array]:
+def unstack(array: Array, spec: TensorSpec) -> list[Array]:
     """Splits samples that are stacked along a new first axis, or along a batch axis of 1."""
-    if array.ndim == 0 or len(array) < 2 or array.shape == slot.shape:
+    if array.ndim == 0 or len(array) < 2 or array.shape == spec.shape:
         return [array]
     row = array.shape[1:]
-    squeezed = [size for size in row if size != 1] == [size for size in slot.shape if size != 1]
-    stacked = squeezed or slot.allows(row) or (slot.shape[:1] == (1,) and len(row) > 0 and slot.allows((1, *row)))
+    squeezed = [size for size in row if size != 1] == [size for size in spec.shape if size != 1]
+    stacked = squeezed or spec.allows(row) or (spec.shape[:1] == (1,) and len(row) > 0 and spec.allows((1, *row)))
     return [array[number, ...] for number in range(len(array))] if stacked else [array]
 
 
-def _only(path: Path, slots: Sequence[Slot]) -> Slot:
-    if len(slots) != 1:
+def _only(path: Path, specs: Sequence[TensorSpec]) -> TensorSpec:
+    if len(specs) != 1:
         raise UsageError(
-            f"{path}: it holds one tensor, and the model needs {len(slots)}: {', '.join(map(str, slots))}. "
+            f"{path}: it holds one tensor, and the model needs {len(specs)}: {', '.join(map(str, specs))}. "
             "Use a .npz file with an array for each, or for inputs write `files: {NAME: GLOB}`."
         )
-    return slots[0]
+    return specs[0]
 
 
 def _content(path: Path) -> bytes:
@@ -154,13 +154,13 @@ def _numpy_arrays(data: bytes, path: Path) -> dict[str, Array]:
         ) from None
 
 
-def _raw(data: bytes, path: Path, slot: Slot) -> Array:
-    size = dtypes.byte_size(slot.dtype, slot.shape)
+def _raw(data: bytes, path: Path, spec: TensorSpec) -> Array:
+    size = dtypes.byte_size(spec.dtype, spec.shape)
     if not size:
-        raise UsageError(f"{path}: a raw file cannot fill {slot}. Use a .npy file.")
+        raise UsageError(f"{path}: a raw file cannot fill {spec}. Use a .npy file.")
     if len(data) != size:
         raise UsageError(
-            f"{path}: {count(len(data), 'byte')}, but {slot} takes {size} for {count(math.prod(slot.shape), 'value')}. "
+            f"{path}: {count(len(data), 'byte')}, but {spec} takes {size} for {count(math.prod(spec.shape), 'value')}. "
             "Write the tensor's own type with no header, or use a .npy file."
         )
-    return from_buffer(data, slot.dtype, slot.shape)
+    return from_buffer(data, spec.dtype, spec.shape)

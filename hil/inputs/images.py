@@ -11,7 +11,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from hil.errors import UsageError
 from hil.inputs.arrays import Array, integer_range, numpy_type, quantise, real_values, to_array
 from hil.inputs.config import InputsConfig
-from hil.inputs.slots import Slot
+from hil.inputs.tensor_specs import TensorSpec
 from hil.protocol.files import InputTensor
 
 _CHANNEL_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
@@ -41,19 +41,19 @@ def geometry(shape: Sequence[int], layout: str | None = None) -> Geometry | None
     return None
 
 
-def image_to_array(data: bytes, where: str, slot: Slot, config: InputsConfig) -> Array:
-    wanted = geometry(slot.shape, config.layout)
-    if wanted is None or numpy_type(slot.dtype).kind not in "iuf":
+def image_to_array(data: bytes, where: str, spec: TensorSpec, config: InputsConfig) -> Array:
+    wanted = geometry(spec.shape, config.layout)
+    if wanted is None or numpy_type(spec.dtype).kind not in "iuf":
         layout = f" as {config.layout}" if config.layout else ""
-        raise UsageError(f"{where}: {slot} does not hold one image of 1, 3 or 4 channels{layout}. Use a .npy file.")
-    if min(wanted.height, wanted.width) == 1 and -1 in slot.signature[1:]:
-        raise UsageError(f"{where}: {slot} has no fixed size. Choose one with `shapes`.")
+        raise UsageError(f"{where}: {spec} does not hold one image of 1, 3 or 4 channels{layout}. Use a .npy file.")
+    if min(wanted.height, wanted.width) == 1 and -1 in spec.signature[1:]:
+        raise UsageError(f"{where}: {spec} has no fixed size. Choose one with `shapes`.")
     image = _resized(_decode(data, where, _CHANNEL_MODES[wanted.channels]), wanted, config.resize, where)
     pixels = np.asarray(image).reshape(wanted.height, wanted.width, wanted.channels)
     if config.color == "bgr" and wanted.channels > 1:
         pixels = pixels[..., [2, 1, 0, 3][: wanted.channels]]
-    values = _normalised(pixels.astype(np.float64), slot, config)
-    return (values.transpose(2, 0, 1) if wanted.planar else values).reshape(slot.shape)
+    values = _normalised(pixels.astype(np.float64), spec, config)
+    return (values.transpose(2, 0, 1) if wanted.planar else values).reshape(spec.shape)
 
 
 def _decode(data: bytes, where: str, mode: str) -> Image.Image:
@@ -108,19 +108,19 @@ def _resized(image: Image.Image, wanted: Geometry, how: str, where: str) -> Imag
     return boxed
 
 
-def _normalised(pixels: Array, slot: Slot, config: InputsConfig) -> Array:
+def _normalised(pixels: Array, spec: TensorSpec, config: InputsConfig) -> Array:
     for key, numbers in (("mean", config.mean), ("std", config.std)):
         if len(numbers) not in (0, 1, pixels.shape[-1]):
-            raise UsageError(f"inputs.{key}: {len(numbers)} numbers for {slot}. Give one, or one for each channel.")
-    is_float, (scale, zero_point) = numpy_type(slot.dtype).kind == "f", slot.quantisation
+            raise UsageError(f"inputs.{key}: {len(numbers)} numbers for {spec}. Give one, or one for each channel.")
+    is_float, (scale, zero_point) = numpy_type(spec.dtype).kind == "f", spec.quantisation
     if config.mean or config.std:
         values = (pixels - np.array(config.mean or 0.0)) / np.array(config.std or 1.0)
-        return values if is_float else quantise(values, slot.dtype, scale or 1.0, zero_point)
+        return values if is_float else quantise(values, spec.dtype, scale or 1.0, zero_point)
     if is_float:
         return pixels / 255
-    if not scale and slot.dtype != "int8":
+    if not scale and spec.dtype != "int8":
         return pixels
-    low, high = integer_range(slot.dtype)
+    low, high = integer_range(spec.dtype)
     return np.asarray(np.rint(low + pixels * ((high - low) / 255)))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from hil.inputs.arrays import Array, numpy_type, to_array, to_input
 from hil.inputs.domains import Domain
-from hil.inputs.slots import Slot
+from hil.inputs.tensor_specs import TensorSpec
 from hil.protocol.files import InputTensor, Sample
 
 # What a float input is taken to span in each round of the search, when the file does not say.
@@ -29,7 +29,7 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class Generator:
-    slots: list[Slot]
+    specs: list[TensorSpec]
     domains: list[Domain]
     seed: int
 
@@ -38,7 +38,7 @@ class Generator:
         return any(domain.step for domain in self.domains)
 
     def sample(self, candidate: Candidate) -> Sample:
-        return tuple(self.tensor(slot, candidate) for slot in self.slots)
+        return tuple(self.tensor(spec, candidate) for spec in self.specs)
 
     def nudged(self, sample: Sample, variant: int) -> Sample:
         """Every quantised value moved by a step or two, which changes how each layer rounds."""
@@ -51,19 +51,19 @@ class Generator:
                 moved[position] = to_input(np.asarray(values), tensor.dtype)
         return tuple(moved)
 
-    def tensor(self, slot: Slot, candidate: Candidate) -> InputTensor:
-        random = np.random.default_rng([self.seed, *candidate, slot.position])
-        domain = self.domains[slot.position]
+    def tensor(self, spec: TensorSpec, candidate: Candidate) -> InputTensor:
+        random = np.random.default_rng([self.seed, *candidate, spec.position])
+        domain = self.domains[spec.position]
         if domain.guessed:
             low, high = GUESSED_SPANS[candidate.round]
             domain = replace(domain, low=low, high=high)
         if domain.whole:
-            values = random.integers(int(domain.low), int(domain.high), slot.shape, endpoint=True)
+            values = random.integers(int(domain.low), int(domain.high), spec.shape, endpoint=True)
         else:
-            values = _signal(random, slot.shape, domain, bold=candidate.round == 0)
-            if numpy_type(slot.dtype).kind in "iu":
+            values = _signal(random, spec.shape, domain, bold=candidate.round == 0)
+            if numpy_type(spec.dtype).kind in "iu":
                 values = np.clip(np.rint(values.astype(np.float64)), domain.low, domain.high)
-        return to_input(np.asarray(values), slot.dtype, f"random {self.seed}.{candidate.round}.{candidate.number}")
+        return to_input(np.asarray(values), spec.dtype, f"random {self.seed}.{candidate.round}.{candidate.number}")
 
 
 def _signal(random: np.random.Generator, shape: tuple[int, ...], domain: Domain, bold: bool) -> Array:

@@ -14,7 +14,7 @@ from hil.inputs.domains import POST_PROCESS, domains
 from hil.inputs.files import MAX_BYTES, read_inputs
 from hil.inputs.patterns import Candidate, Generator
 from hil.inputs.search import RunReference, first_distinct, search
-from hil.inputs.slots import Slot, by_position, fit_shape, fit_type, input_slots, pair_by_name
+from hil.inputs.tensor_specs import TensorSpec, by_position, fit_shape, fit_type, input_specs, pair_by_name
 from hil.model import Entry, Model, Subgraph
 from hil.protocol.files import InputTensor, Sample
 from hil.text import count
@@ -24,17 +24,17 @@ def make_samples(
     config: InputsConfig, model: Model, signature: str | None = None, *, run_reference: RunReference | None = None
 ) -> tuple[Sample, ...]:
     """With `run_reference`, generated inputs are chosen for making the model respond."""
-    slots = input_slots(model, signature, config.shapes)
-    size = sum(math.prod(slot.shape) * numpy_type(slot.dtype).itemsize for slot in slots)
+    specs = input_specs(model, signature, config.shapes)
+    size = sum(math.prod(spec.shape) * numpy_type(spec.dtype).itemsize for spec in specs)
     if size * (1 if config.files else config.random) > MAX_BYTES:
         raise UsageError(f"{model.name}: its inputs would take over {MAX_BYTES >> 20} MiB. Use fewer or smaller ones.")
     entry = model.entry(signature)
     graph = model.subgraphs[entry.subgraph]
-    generator = Generator(slots, domains(graph, slots, by_position(config.range, slots, "inputs.range")), config.seed)
+    generator = Generator(specs, domains(graph, specs, by_position(config.range, specs, "inputs.range")), config.seed)
     if config.files:
         return tuple(
-            tuple(read.get(slot.position) or generator.tensor(slot, Candidate(0, number)) for slot in slots)
-            for number, read in enumerate(read_inputs(config, slots))
+            tuple(read.get(spec.position) or generator.tensor(spec, Candidate(0, number)) for spec in specs)
+            for number, read in enumerate(read_inputs(config, specs))
         )
     if run_reference is None:
         return tuple(first_distinct(generator, config.random).values())
@@ -57,9 +57,9 @@ def _ordered_outputs(graph: Subgraph, entry: Entry) -> list[int]:
 
 def samples_from_arrays(inputs: Any, model: Model, signature: str | None = None) -> tuple[Sample, ...]:
     """One sample or a list of them. A sample is an array, a list with one for each input, or a mapping by name."""
-    slots = input_slots(model, signature)
-    samples = inputs if _holds_samples(inputs, len(slots)) else [inputs]
-    return tuple(_sample(sample, slots, f"sample {number}") for number, sample in enumerate(samples))
+    specs = input_specs(model, signature)
+    samples = inputs if _holds_samples(inputs, len(specs)) else [inputs]
+    return tuple(_sample(sample, specs, f"sample {number}") for number, sample in enumerate(samples))
 
 
 def _holds_samples(inputs: Any, wanted: int) -> bool:
@@ -68,44 +68,44 @@ def _holds_samples(inputs: Any, wanted: int) -> bool:
     return all(isinstance(item, Mapping | list | tuple) or (wanted == 1 and np.ndim(item) > 0) for item in inputs)
 
 
-def _sample(given: Any, slots: Sequence[Slot], where: str) -> Sample:
+def _sample(given: Any, specs: Sequence[TensorSpec], where: str) -> Sample:
     if isinstance(given, Mapping):
-        arrays = by_position(given, slots, where)
-    elif isinstance(given, list | tuple) and (len(slots) != 1 or all(isinstance(each, np.ndarray) for each in given)):
+        arrays = by_position(given, specs, where)
+    elif isinstance(given, list | tuple) and (len(specs) != 1 or all(isinstance(each, np.ndarray) for each in given)):
         arrays = dict(enumerate(given))
     else:
         arrays = {0: given}
-    if len(arrays) != len(slots):
-        wanted = ", ".join(map(str, slots))
+    if len(arrays) != len(specs):
+        wanted = ", ".join(map(str, specs))
         raise UsageError(f"{where} has {count(len(arrays), 'array')}. Give one for each input: {wanted}.")
-    return tuple(_tensor(arrays[slot.position], slot, where) for slot in slots)
+    return tuple(_tensor(arrays[spec.position], spec, where) for spec in specs)
 
 
-def _tensor(given: Any, slot: Slot, where: str) -> InputTensor:
+def _tensor(given: Any, spec: TensorSpec, where: str) -> InputTensor:
     try:
-        array = np.asarray(given, object if slot.dtype == "string" else None)
+        array = np.asarray(given, object if spec.dtype == "string" else None)
     except ValueError:
-        raise UsageError(f"{where}: the rows for {slot} differ in length. Give a rectangular array.") from None
-    return to_input(fit_type(fit_shape(array, slot, where), slot, where), slot.dtype, where)
+        raise UsageError(f"{where}: the rows for {spec} differ in length. Give a rectangular array.") from None
+    return to_input(fit_type(fit_shape(array, spec, where), spec, where), spec.dtype, where)
 
 
 def adapt_samples(
     samples: Sequence[Sample], source: Model, compiled: Model, signature: str | None = None
 ) -> tuple[Sample, ...]:
     """The same real values, in the order and the types that a file compiled from `source` takes."""
-    before, after = input_slots(source, signature), input_slots(compiled, signature)
+    before, after = input_specs(source, signature), input_specs(compiled, signature)
     if len(before) != len(after):
         raise UsageError(
             f"{compiled.name} has {count(len(after), 'input')}, and {source.name} has {len(before)}. "
             "Name the model that it was compiled from."
         )
-    partners = pair_by_name([slot.name for slot in after], [slot.name for slot in before])
-    pairs = [(before[partner], slot) for partner, slot in zip(partners, after, strict=True) if partner is not None]
+    partners = pair_by_name([spec.name for spec in after], [spec.name for spec in before])
+    pairs = [(before[partner], spec) for partner, spec in zip(partners, after, strict=True) if partner is not None]
     where = f"{compiled.name} does not take the inputs of {source.name}"
     return tuple(tuple(_adapted(sample[old.position], old, new, where) for old, new in pairs) for sample in samples)
 
 
-def _adapted(tensor: InputTensor, old: Slot, new: Slot, where: str) -> InputTensor:
+def _adapted(tensor: InputTensor, old: TensorSpec, new: TensorSpec, where: str) -> InputTensor:
     both_quantised = old.quantisation[0] and new.quantisation[0]
     same_values = old.dtype == new.dtype and (not both_quantised or old.quantisation == new.quantisation)
     if same_values and new.allows(tensor.shape):

@@ -51,8 +51,8 @@ class Lab:
 
     def usable(self, board: Board) -> bool:
         """Not quarantined, or else due another health check."""
-        barred = quarantine.of(board)
-        return barred is None or barred.is_due_a_check
+        quarantined = quarantine.of(board)
+        return quarantined is None or quarantined.is_due_a_check
 
     def why_quarantined(self, board: Board) -> str | None:
         return self._why_not(board) if quarantine.of(board) else None
@@ -118,8 +118,8 @@ class Lab:
             lease.release()
 
     @contextmanager
-    def attend(self, board: Board, purpose: str, queued_at: float | None = None) -> Iterator[Station]:
-        """The wiring of a board that has been reserved."""
+    def open_station(self, board: Board, purpose: str, queued_at: float | None = None) -> Iterator[Station]:
+        """Gives the driver, console and power switch of a board that the caller has reserved."""
         if board not in self._stations:
             self._stations[board] = Station(board)
         station, waited_s = self._stations[board], time.monotonic() - (queued_at or time.monotonic())
@@ -137,44 +137,44 @@ class Lab:
 
     @contextmanager
     def _session(self, board: Board, purpose: str, queued_at: float, faults_met: list[str]) -> Iterator[LeasedSession]:
-        with self.attend(board, purpose, queued_at) as station:
+        with self.open_station(board, purpose, queued_at) as station:
             session = LeasedSession(station, faults_met)
             self._admit(session)
             try:
                 yield session
             except (KeyboardInterrupt, SystemExit, GeneratorExit):
-                raise  # without waiting for a reboot; the next lease will see to the board
+                raise  # without waiting for a reboot; the next lease will recover the board
             except BaseException as error:
                 session.note(error)
-                self._see_to(session)
+                self._recover_or_exclude(session)
                 raise
-            self._see_to(session)
+            self._recover_or_exclude(session)
 
     def _admit(self, session: LeasedSession) -> None:
-        board, driver, barred = session.board, session.station.driver, quarantine.of(session.board)
+        board, driver, quarantined = session.board, session.station.driver, quarantine.of(session.board)
         try:
-            if barred:
+            if quarantined:
                 driver.close()
                 check_health(board, driver)
                 quarantine.lift(board)
             session.identify()
         except LabFault as fault:
             session.note(fault)
-            if remaining := self._bar(board, fault) if barred else self._see_to(session):
+            if remaining := self._exclude(board, fault) if quarantined else self._recover_or_exclude(session):
                 raise LabFault(remaining) from None
             session.faults_met.append(named(board, f"recovered from: {_unnamed(board, fault)}"))
             session.identify()
 
-    def _see_to(self, session: LeasedSession) -> str | None:
+    def _recover_or_exclude(self, session: LeasedSession) -> str | None:
         """Gives what is still wrong with the board."""
         fault, recovery = session.fault, session.recover()
         if isinstance(fault, NoAccess | BoardBusy):
-            return self._bar(session.board, fault)
+            return self._exclude(session.board, fault)
         if recovery and recovery.fault:
-            return self._bar(session.board, recovery.fault, recovery.account())
+            return self._exclude(session.board, recovery.fault, recovery.account())
         return None
 
-    def _bar(self, board: Board, fault: LabFault, account: str = "") -> str:
+    def _exclude(self, board: Board, fault: LabFault, account: str = "") -> str:
         if isinstance(fault, NoAccess):
             self._no_access[board] = (time.monotonic() + _NO_ACCESS_S, named(board, fault))
         if isinstance(fault, NoAccess | BoardBusy):
@@ -192,11 +192,11 @@ class Lab:
         return [board for board, it in records.items() if not it or (not it.by_hand and it.checked < self._opened)]
 
     def _why_not(self, board: Board) -> str:
-        barred = quarantine.of(board)
-        if barred is None:
+        quarantined = quarantine.of(board)
+        if quarantined is None:
             return self._no_access.get(board, (0, named(board, "not usable")))[1]
-        remedy = f"hil boards release {board.name}" if barred.by_hand else f"hil doctor --board {board.name}"
-        return named(board, f"{barred.reason.rstrip('.')}. It is quarantined; once it is mended, run `{remedy}`.")
+        remedy = f"hil boards release {board.name}" if quarantined.by_hand else f"hil doctor --board {board.name}"
+        return named(board, f"{quarantined.reason.rstrip('.')}. It is quarantined; once it is mended, run `{remedy}`.")
 
 
 def host_session() -> Session:

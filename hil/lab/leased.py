@@ -32,14 +32,14 @@ class LeasedSession:
     def __init__(self, station: Station, faults_met: list[str]) -> None:
         self.station = station
         self.faults_met = faults_met
-        self.fault: LabFault | None = None  # one that recovery has yet to see to
-        self._seen_to: LabFault | None = None
+        self.fault: LabFault | None = None  # one that still needs recovery
+        self._diagnosed: LabFault | None = None
         self._recovery: Recovery | None = None
         self._info: BoardInfo | None = None
         self._needs_reboot = False
         self._mark = station.mark()
         self._is_ahead = False
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
 
     @property
     def board(self) -> Board:
@@ -51,7 +51,7 @@ class LeasedSession:
         return self._info or self.identify()
 
     def identify(self) -> BoardInfo:
-        with self._watched():
+        with self._request():
             self._info = self.station.info()
             return self._info
 
@@ -63,15 +63,15 @@ class LeasedSession:
 
     def run(self, job: Job) -> Evidence:
         station, sent = self.station, self._for_this_board(job)
-        with self._watched():
+        with self._request():
             info = self.identify()
             self._mark, self._is_ahead = self._mark if self._is_ahead else station.mark(), False
             station.last_boot_id = station.driver.boot_id()
             try:
                 evidence = station.driver.run(sent)
             except (LinkLost, BoardDown) as fault:
-                self._seen_to = self._look_into(fault, info)
-                raise self._seen_to from None
+                self._diagnosed = self._diagnose_loss(fault, info)
+                raise self._diagnosed from None
             station.verify()
             self._recovery = None  # whatever it found, the board works now
             if station.driver.boot_id() != station.last_boot_id:
@@ -82,15 +82,15 @@ class LeasedSession:
         return _without_governor(evidence) if sent.tuning != job.tuning else evidence
 
     def shell(self, command: str, timeout_s: float = 60) -> ShellResult:
-        with self._watched():
+        with self._request():
             return self.station.driver.shell(command, timeout_s)
 
     def put(self, local: Path | str, remote: str) -> None:
-        with self._watched():
+        with self._request():
             self.station.driver.put(Path(local), str(remote))
 
     def note(self, error: BaseException) -> None:
-        if isinstance(error, LabFault) and error is not self._seen_to:
+        if isinstance(error, LabFault) and error is not self._diagnosed:
             self.fault = error
 
     def recover(self) -> Recovery | None:
@@ -106,16 +106,16 @@ class LeasedSession:
         return replace(job, library=job.library or self.board.library, tuning=tuning)
 
     @contextmanager
-    def _watched(self) -> Iterator[None]:
-        with self._turn:
+    def _request(self) -> Iterator[None]:
+        with self._lock:
             try:
                 yield
             except LabFault as fault:
-                fault.args = (named(self.board, self._told_by_the_console(fault) or fault),)
+                fault.args = (named(self.board, self._panic_on_console(fault) or fault),)
                 self.note(fault)
                 raise
 
-    def _told_by_the_console(self, fault: LabFault) -> str | None:
+    def _panic_on_console(self, fault: LabFault) -> str | None:
         """A link that ends says nothing of why. What a recovery has already seen to is old news."""
         if self._recovery or not self.station.console or isinstance(fault, BoardBusy | NoAccess):
             return None
@@ -123,7 +123,7 @@ class LeasedSession:
         sign = self.station.console_shows(self._mark, "panic")
         return sign and f"it went down: {sign}"
 
-    def _look_into(self, fault: LinkLost | BoardDown, info: BoardInfo) -> LabFault:
+    def _diagnose_loss(self, fault: LinkLost | BoardDown, info: BoardInfo) -> LabFault:
         """Only recovery can tell a board that went down from a link that broke."""
         stuck = isinstance(fault, BoardDown)
         self._recovery = Recovery(self.station, self._mark).climb(lost_a_job=not stuck)

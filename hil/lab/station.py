@@ -49,10 +49,10 @@ class Station:
         serial = config.serial
         self.power_cycle = power_switch(config.power).cycle if config.power else None
         if self._broker:
-            wiring = self._broker.acquire(claim.wait_s)
-            serial, self.power_cycle = serial or wiring.serial, self.power_cycle or wiring.power_cycle
-            self.variables = wiring.variables
-            self._rewire(wiring.ssh)
+            access = self._broker.acquire(claim.wait_s)
+            serial, self.power_cycle = serial or access.serial, self.power_cycle or access.power_cycle
+            self.variables = access.variables
+            self._connect_through(access.ssh)
         self.driver.begin(claim)
         if serial:
             self._open_console(Console(serial))
@@ -98,7 +98,7 @@ class Station:
         events = kernel_events(self.console_since(mark) or "")
         return next((f"the console shows '{event.line}'" for event in events if event.kind in kinds), None)
 
-    def _rewire(self, ssh: SshConfig) -> None:
+    def _connect_through(self, ssh: SshConfig) -> None:
         if ssh != self.ssh:
             if self._driver:
                 self._driver.close()

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from hil.plugin.board_fixture import LeasedBoard
     from hil.plugin.harness import Harness
 
-SLOT_FIXTURE = "_hil_slot"
+NEED_FIXTURE = "_hil_board_need"
 _HARNESS = "hil-harness"
 _PATH_OPTIONS = ("--hil-boards", "--hil-reports", "--hil-baselines")
 _SOCS = ("host", "imx95", "imx8mp", "snapdragon")
@@ -87,18 +87,18 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if SLOT_FIXTURE in metafunc.fixturenames:
+    if NEED_FIXTURE in metafunc.fixturenames:
         _harness(metafunc.config).parametrize(metafunc)
 
 
-@pytest.fixture(name=SLOT_FIXTURE)
-def _slot(request: pytest.FixtureRequest) -> Any:
+@pytest.fixture(name=NEED_FIXTURE)
+def _need(request: pytest.FixtureRequest) -> Any:
     """Shows that a test's `board` is this plugin's, and not a fixture of the project with the same name."""
     return getattr(request, "param", None)
 
 
 @pytest.fixture
-def board(request: pytest.FixtureRequest, _hil_slot: Any) -> Iterator["LeasedBoard"]:
+def board(request: pytest.FixtureRequest, _hil_board_need: Any) -> Iterator["LeasedBoard"]:
     """A board with the SoC that the test is marked with, leased for the whole test."""
     yield from _harness(request.config).leased_board(request.node)
 

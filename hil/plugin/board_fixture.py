@@ -12,17 +12,17 @@ import pytest
 
 from hil.checks.verdict import Verdict
 from hil.errors import LabFault, UsageError
-from hil.plugin import SLOT_FIXTURE
+from hil.plugin import NEED_FIXTURE
+from hil.plugin.board_needs import BOARD_NEED, BoardNeed
 from hil.plugin.leased_board import LeasedBoard
 from hil.plugin.selection import Selection
-from hil.plugin.slots import SLOT, Slot
 from hil.runner.case import lab_fault
 from hil.runner.result import Result, Subject
 
 if TYPE_CHECKING:
     from hil.plugin.harness import Harness
 
-__all__ = ["LeasedBoard", "assign_slots", "for_other_socs", "lease", "note_phase", "parametrize"]
+__all__ = ["LeasedBoard", "assign_needs", "for_other_socs", "lease", "note_phase", "parametrize"]
 
 _ENDED_WITH = pytest.StashKey[BaseException | None]()
 
@@ -30,23 +30,23 @@ _ENDED_WITH = pytest.StashKey[BaseException | None]()
 def parametrize(metafunc: pytest.Metafunc, selection: Selection) -> None:
     """A test with several SoC markers runs once for each, and under --hil-each-board once for each board."""
     socs = _marked_socs(metafunc.definition, selection)
-    slots = {soc: Slot(soc, selection.serving(soc)) for soc in socs}
+    needs = {soc: BoardNeed(soc, selection.serving(soc)) for soc in socs}
     if metafunc.config.option.hil_each_board:
-        pinned = {f"{soc}@{board.name}": Slot(soc, (board,)) for soc in socs for board in slots[soc].boards}
-        slots = pinned | {soc: slot for soc, slot in slots.items() if not slot.boards}
-    if len(slots) > 1:
-        metafunc.parametrize(SLOT_FIXTURE, list(slots.values()), ids=list(slots), indirect=True)
+        pinned = {f"{soc}@{board.name}": BoardNeed(soc, (board,)) for soc in socs for board in needs[soc].boards}
+        needs = pinned | {soc: need for soc, need in needs.items() if not need.boards}
+    if len(needs) > 1:
+        metafunc.parametrize(NEED_FIXTURE, list(needs.values()), ids=list(needs), indirect=True)
 
 
-def assign_slots(items: Sequence[pytest.Item], selection: Selection) -> list[Subject]:
+def assign_needs(items: Sequence[pytest.Item], selection: Selection) -> list[Subject]:
     """Gives what these tests ask for."""
     subjects = []
     for item in items:
-        if SLOT_FIXTURE in getattr(item, "fixturenames", ()) and (slot := _slot(item, selection)):
-            item.stash[SLOT] = slot
+        if NEED_FIXTURE in getattr(item, "fixturenames", ()) and (need := _need(item, selection)):
+            item.stash[BOARD_NEED] = need
             # Of a test with several SoC markers, each run keeps its own, so that `-m "not imx95"` leaves the others.
             item.own_markers[:] = [mark for mark in item.own_markers if mark.name not in selection.inventory.socs]
-            for soc in selection.inventory.lineage(slot.soc):
+            for soc in selection.inventory.lineage(need.soc):
                 item.add_marker(soc)
             if not item.get_closest_marker("skip"):
                 subjects.append(_subject(item))
@@ -59,9 +59,9 @@ def for_other_socs(items: Sequence[pytest.Item], selection: Selection) -> list[p
     return [
         item
         for item in items
-        if SLOT in item.stash
+        if BOARD_NEED in item.stash
         and selection.asked & {mark.name for mark in item.iter_markers()}
-        and not selection.asked & set(lineage(item.stash[SLOT].soc))
+        and not selection.asked & set(lineage(item.stash[BOARD_NEED].soc))
     ]
 
 
@@ -71,13 +71,13 @@ def note_phase(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
 
 
 def lease(item: pytest.Item, harness: "Harness") -> Iterator[LeasedBoard]:
-    if SLOT not in item.stash:
+    if BOARD_NEED not in item.stash:
         socs = ", ".join(harness.selection.inventory.socs)
         raise UsageError(f"{item.name} takes `board`, so it needs a marker such as @pytest.mark.imx95. SoCs: {socs}.")
     subject, started = _subject(item), time.time()
     with ExitStack() as stack:
         try:
-            session = stack.enter_context(harness.lab.lease(harness.in_order(item.stash[SLOT].boards), item.name))
+            session = stack.enter_context(harness.lab.lease(harness.in_order(item.stash[BOARD_NEED].boards), item.name))
         except LabFault as fault:
             harness.reporting.publish(item, Result(subject, lab_fault((str(fault),)), started, time.time() - started))
             raise
@@ -106,10 +106,10 @@ def _own_verdict(error: BaseException | None, checked: bool) -> Verdict | None:
     return Verdict("pass", "the test's own assertions hold")
 
 
-def _slot(item: pytest.Item, selection: Selection) -> Slot | None:
-    chosen: Slot | None = getattr(getattr(item, "callspec", None), "params", {}).get(SLOT_FIXTURE)
+def _need(item: pytest.Item, selection: Selection) -> BoardNeed | None:
+    chosen: BoardNeed | None = getattr(getattr(item, "callspec", None), "params", {}).get(NEED_FIXTURE)
     socs = _marked_socs(item, selection)
-    return chosen or (Slot(socs[0], selection.serving(socs[0])) if socs else None)
+    return chosen or (BoardNeed(socs[0], selection.serving(socs[0])) if socs else None)
 
 
 def _marked_socs(node: pytest.Item, selection: Selection) -> list[str]:
@@ -118,12 +118,12 @@ def _marked_socs(node: pytest.Item, selection: Selection) -> list[str]:
 
 
 def _subject(item: pytest.Item) -> Subject:
-    soc = item.stash[SLOT].soc
+    soc = item.stash[BOARD_NEED].soc
     suite = Path(os.path.relpath(item.path, item.config.rootpath)).as_posix()
     case = item.nodeid.partition("::")[2]
-    if SLOT_FIXTURE in getattr(getattr(item, "callspec", None), "params", {}):
+    if NEED_FIXTURE in getattr(getattr(item, "callspec", None), "params", {}):
         # The subject stays the same whichever SoCs and boards the test is spread over.
-        boards = item.stash[SLOT].boards
+        boards = item.stash[BOARD_NEED].boards
         label = f"{soc}@{boards[0].name}" if boards and item.config.option.hil_each_board else soc
         case = case.replace(f"[{label}]", "").replace(f"[{label}-", "[").replace(f"-{label}]", "]")
     return Subject(suite, case, soc, soc, "test")

@@ -10,8 +10,8 @@ import pytest
 
 from hil.lab.inventory.board import Board
 from hil.lab.lab import Lab
+from hil.plugin.board_needs import BOARD_NEED
 from hil.plugin.items import CheckItem
-from hil.plugin.slots import SLOT
 from hil.runner.attempts import attempt
 from hil.runner.case import CaseRun
 from hil.runner.result import Result
@@ -35,14 +35,14 @@ class Cases:
         self._following = {} if hasattr(session.config, "workerinput") else dict(pairwise(session.items))
 
     def check(self, item: CheckItem) -> Callable[[], Result]:
-        slot = item.stash[SLOT]
+        need = item.stash[BOARD_NEED]
         if item in self._judged:  # a plugin runs it again, for which the same evidence would be no use
-            self._current, self._judged = (slot.group, self._new(item)), set()
-        elif self._current is None or self._current[0] != slot.group:
+            self._current, self._judged = (need.group, self._new(item)), set()
+        elif self._current is None or self._current[0] != need.group:
             run = self._next[1] if self._next and self._next[0] is item else self._new(item)
-            self._current, self._judged = (slot.group, run), set()
+            self._current, self._judged = (need.group, run), set()
         self._judged.add(item)
-        return partial(self._current[1].result, item.subject, self._in_order(slot.boards))
+        return partial(self._current[1].result, item.subject, self._in_order(need.boards))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)  # outside the item's own timeout
     def pytest_runtest_protocol(
@@ -69,7 +69,7 @@ class Cases:
         for coming in self._from(item, nextitem):
             if not isinstance(coming, CheckItem):
                 return
-            if coming.stash[SLOT].group != group:
+            if coming.stash[BOARD_NEED].group != group:
                 if unjudged and not any(map(coming.get_closest_marker, _MAY_NOT_RUN)):
                     current.settle(unjudged)
                     self._send(coming)
@@ -80,7 +80,7 @@ class Cases:
 
     def _send(self, item: CheckItem) -> None:
         self._next = item, self._new(item)
-        boards = self._in_order(item.stash[SLOT].boards)
+        boards = self._in_order(item.stash[BOARD_NEED].boards)
         if job := self._next[1].untimed_job(item.subject.check, boards):
             self._lab.send_ahead(boards[0], item.subject.name, job)
 

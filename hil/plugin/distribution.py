@@ -16,9 +16,9 @@ import pytest
 from hil.atomic import write_atomically
 from hil.checks.registry import ON_REQUEST
 from hil.lab.lab import Lab
+from hil.plugin.board_needs import BOARD_NEED
 from hil.plugin.items import CheckItem
 from hil.plugin.scheduler import BoardScheduler, Work
-from hil.plugin.slots import SLOT
 
 _FOLDER = "hil_folder"
 _ITEMS = "items.json"
@@ -79,7 +79,7 @@ class Controller:
 
 def describe_items(config: pytest.Config, items: Sequence[pytest.Item]) -> None:
     if folder := getattr(config, "workerinput", {}).get(_FOLDER):
-        described = {item.nodeid: _describe(item) for item in items if SLOT in item.stash}
+        described = {item.nodeid: _describe(item) for item in items if BOARD_NEED in item.stash}
         write_atomically(Path(folder, _ITEMS), json.dumps(described).encode())
 
 
@@ -92,9 +92,9 @@ def own_board(config: pytest.Config) -> str | None:
 
 
 def _describe(item: pytest.Item) -> tuple[str, list[str], bool, float]:
-    slot = item.stash[SLOT]
+    need = item.stash[BOARD_NEED]
     own_job = not isinstance(item, CheckItem) or item.subject.check in ON_REQUEST
     guess_s = _GUESS_S["own job" if own_job else "shared job"]
     if isinstance(item, CheckItem):
         guess_s += item.target.model_size() / 2**20 * _GUESS_S["per megabyte"]
-    return slot.group or item.nodeid, [board.name for board in slot.boards], own_job, guess_s
+    return need.group or item.nodeid, [board.name for board in need.boards], own_job, guess_s

@@ -16,11 +16,11 @@ from hil.lab.inventory.profiles import built_in
 from hil.lab.lab import Lab
 from hil.lab.station import import_transports
 from hil.plugin import board_fixture, distribution, reporting
+from hil.plugin.board_needs import BOARD_NEED, leave_out_unserved
 from hil.plugin.cases import Cases
 from hil.plugin.items import CheckItem, SuiteFile
 from hil.plugin.outcomes import shorten_repeats
 from hil.plugin.selection import Selection
-from hil.plugin.slots import SLOT, leave_out_unserved
 from hil.runner.result import Result
 from hil.text import printable
 
@@ -85,7 +85,7 @@ class Harness:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
         if self._refusal:
             raise self._refusal
-        self.reporting.plan(board_fixture.assign_slots(items, self.selection))
+        self.reporting.plan(board_fixture.assign_needs(items, self.selection))
         collected = list(items)
         yield
         if not items:
@@ -97,7 +97,9 @@ class Harness:
         self._deselect(items, unserved)
         distribution.describe_items(self._config, items)
         if not self._config.option.collectonly:
-            import_transports(board for item in items if SLOT in item.stash for board in item.stash[SLOT].boards)
+            import_transports(
+                board for item in items if BOARD_NEED in item.stash for board in item.stash[BOARD_NEED].boards
+            )
         getattr(self._config, "workeroutput", {})[_LEFT_OUT] = self._left_out
 
     def _deselect(self, items: list[pytest.Item], unwanted: list[pytest.Item]) -> None:
@@ -140,8 +142,8 @@ class Harness:
             terminalreporter.write_line(self._left_out, yellow=True)
         # Siblings cover for such a board, so a green run would otherwise hide that the lab is shrinking.
         for board in () if self._refusal or self._config.option.collectonly else self.selection.boards:
-            if barred := self.lab.why_quarantined(board):
-                terminalreporter.write_line(printable(f"hil: {barred}"), yellow=True)
+            if quarantined := self.lab.why_quarantined(board):
+                terminalreporter.write_line(printable(f"hil: {quarantined}"), yellow=True)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if session.exitstatus == pytest.ExitCode.TESTS_FAILED and session.testsfailed == self._lab_faults:

@@ -10,9 +10,9 @@ import pytest
 from hil.config.document import line_of
 from hil.errors import HilError, UsageError
 from hil.lab.inventory.board import Board
+from hil.plugin.board_needs import BOARD_NEED, BoardNeed
 from hil.plugin.outcomes import CheckFailed, raise_unless_passed
 from hil.plugin.selection import Selection
-from hil.plugin.slots import SLOT, Slot
 from hil.suite import Target, load_suite
 from hil.text import did_you_mean, printable
 
@@ -52,7 +52,7 @@ class SuiteFile(pytest.File):
             raise target.document.error(target.target_layers[-1].at, message + hint)
 
     def _items(self, target: Target, boards: tuple[Board, ...], suffix: str) -> Iterator[pytest.Item]:
-        slot = Slot(target.soc, boards, target.tags, f"{self.nodeid}::{target.case}-{target.name}{suffix}")
+        need = BoardNeed(target.soc, boards, target.tags, f"{self.nodeid}::{target.case}-{target.name}{suffix}")
         for check in target.checks:
             name = f"{target.case}-{target.name}-{check}{suffix}"
             item = CheckItem.from_parent(self, name=name, suite=self, target=target, check=check)
@@ -60,17 +60,17 @@ class SuiteFile(pytest.File):
                 item.add_marker(marker)
             if reason := target.skip_reason(check):
                 item.add_marker(pytest.mark.skip(reason=printable(reason)))
-            item.stash[SLOT] = slot if reason else _able_to(target.needs(check), slot)
+            item.stash[BOARD_NEED] = need if reason else _able_to(target.needs(check), need)
             yield item
 
 
-def _able_to(needs: list[str], slot: Slot) -> Slot:
-    refusals = {board: next(filter(None, map(board.refusal, needs)), None) for board in slot.boards}
-    able = tuple(board for board in slot.boards if not refusals[board])
-    if len(able) == len(slot.boards):
-        return slot
-    refusal = None if able else f"board {slot.boards[0].name}: {refusals[slot.boards[0]]}"
-    return replace(slot, boards=able, refusal=refusal)
+def _able_to(features: list[str], need: BoardNeed) -> BoardNeed:
+    refusals = {board: next(filter(None, map(board.refusal, features)), None) for board in need.boards}
+    able = tuple(board for board in need.boards if not refusals[board])
+    if len(able) == len(need.boards):
+        return need
+    refusal = None if able else f"board {need.boards[0].name}: {refusals[need.boards[0]]}"
+    return replace(need, boards=able, refusal=refusal)
 
 
 class CheckItem(pytest.Item):

@@ -14,10 +14,10 @@ from hil.checks.verdict import Outcome, Verdict
 from hil.config.secrets import redact
 from hil.diagnosis.cause import Cause
 from hil.errors import LabFault, UsageError
+from hil.plugin.board_needs import BOARD_NEED
 from hil.plugin.report_allure import AllureBridge
 from hil.plugin.report_header import Collection
 from hil.plugin.report_terminal import Terminal, carry
-from hil.plugin.slots import SLOT
 from hil.release.baselines import Baselines, confirmed
 from hil.release.entry import DEFAULT_LABEL, Entry, hardware
 from hil.release.nodes import off_accelerator
@@ -71,7 +71,7 @@ class Reporting:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         # Opened before the first result, so that a run killed early cannot leave an older one as the latest.
-        if not self._rehearsing and any(SLOT in item.stash for item in session.items):
+        if not self._rehearsing and any(BOARD_NEED in item.stash for item in session.items):
             with _stopping_if_unwritable():
                 self._open()
         return (yield)

@@ -148,7 +148,11 @@ def test_heartbeats_carry_a_long_job_and_a_long_pause(rig, tmp_path):
 def test_behind_a_silent_link_both_ends_give_up(rig, tmp_path):
     with closing(Relay(rig.server.port)) as relay:
         keys = {**rig.keys, "ssh": {**rig.server.ssh, "port": relay.port}, "timeouts": {"link_s": 1.5, "connect_s": 3}}
-        with open_lab(tmp_path, a=keys) as (lab, board), lab.reserve([board], "x"), lab.attend(board, "x") as station:
+        with (
+            open_lab(tmp_path, a=keys) as (lab, board),
+            lab.reserve([board], "x"),
+            lab.open_station(board, "x") as station,
+        ):
             agent = int(station.driver.shell("echo $PPID", 30).stdout)
             threading.Thread(target=lambda: eventually(lambda: children_of(agent)) and relay.silence()).start()
             with pytest.raises(LabFault, match="no heartbeat"):

@@ -64,25 +64,25 @@ def broker_for(coordinator, slot, **keys):
 
 def test_a_held_command_is_lent_the_place_and_leaves_it_held(coordinator, monkeypatch):
     with broker_for(coordinator, "wired") as broker:
-        wiring = broker.acquire(60)
-        for name, value in wiring.variables.items():
+        access = broker.acquire(60)
+        for name, value in access.variables.items():
             monkeypatch.setenv(name, value)
         with closing(LentPlace(config(coordinator, "wired"), "wired")) as lent:
-            assert lent.acquire(0).ssh == wiring.ssh
-        assert coordinator.holders()[wiring.variables["LG_PLACE"]] == wiring.variables["LG_USERNAME"]
+            assert lent.acquire(0).ssh == access.ssh
+        assert coordinator.holders()[access.variables["LG_PLACE"]] == access.variables["LG_USERNAME"]
     with pytest.raises(BoardBusy, match="lost its labgrid place"):
         lent.verify()
 
 
 def test_a_place_is_used_through_its_resources_and_given_back(coordinator, relay):
     with broker_for(coordinator, "wired", linger_s=1, ssh={"check_host_key": False}) as broker:
-        wiring = broker.acquire(60)
-        assert (str(wiring.ssh), wiring.ssh.check_host_key) == ("root@127.0.0.1:2222", False)
-        assert (wiring.serial.url, wiring.serial.baud) == ("rfc2217://127.0.0.1:4001?ign_set_control", 9600)
+        access = broker.acquire(60)
+        assert (str(access.ssh), access.ssh.check_host_key) == ("root@127.0.0.1:2222", False)
+        assert (access.serial.url, access.serial.baud) == ("rfc2217://127.0.0.1:4001?ign_set_control", 9600)
         broker.release()
-        assert broker.acquire(60) is wiring, "the next lease keeps the place"
+        assert broker.acquire(60) is access, "the next lease keeps the place"
 
-        wiring.power_cycle()
+        access.power_cycle()
         assert [request[:3] for request in relay.requests] == [("PUT", "/relay/3/value", value) for value in "01"]
         broker.verify()
 

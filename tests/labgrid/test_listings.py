@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hil.lab.leasing.labgrid.listings import Place, parse_places, parse_reservations
-from hil.lab.leasing.labgrid.resources import parse_wiring
+from hil.lab.leasing.labgrid.resources import parse_access
 from hil.lab.transports.ssh_config import SshLogin
 
 WORD = st.text("abz09_.-", min_size=1, max_size=8)
@@ -37,8 +37,8 @@ def test_an_unplugged_console_does_not_cost_the_place():
         {"NetworkService": {"address": "a.example"}},
         {"NetworkSerialPort": {"host": "b.example", "port": None}},
     ]
-    wiring = parse_wiring("a", json.dumps({"targets": {"a": {"resources": resources}}}), SshLogin(), print)
-    assert (wiring.ssh.host, wiring.serial) == ("a.example", None)
+    access = parse_access("a", json.dumps({"targets": {"a": {"resources": resources}}}), SshLogin(), print)
+    assert (access.ssh.host, access.serial) == ("a.example", None)
 
 
 def test_a_filter_is_not_taken_for_an_allocation():

@@ -9,9 +9,9 @@ from typing import NamedTuple, cast
 
 from hil.agent.sensors import Sensors
 from hil.agent.tasks import Progress
+from hil.agent.tasks.cpu_probe import CpuProbe, SiblingDetector
 from hil.agent.tasks.loaded import Loaded, engine_for, load
 from hil.agent.tasks.meter import Meter, Reading, contention, median, time_invokes, timed_batches
-from hil.agent.tasks.yardstick import OwnCore, Yardstick
 from hil.protocol.files import Sample
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.timing import MIN_VALUES, LatencyMeasurement, LatencyTask, is_disturbed
@@ -20,7 +20,7 @@ _TURNS = 10
 _KEPT_PER_TURN = 200
 _WARM_UP_S = 0.05
 _SETTLE_S = 0.01  # the other interpreter's idle threads spin for a while, and it has had the caches
-_ENOUGH_CALM = 20
+_ENOUGH_UNSHARED = 20
 _FURTHER_TURN_S = 0.1
 _PATIENCE = 20  # times the duration that was asked for
 _LONGEST_WAIT_S = 20.0
@@ -28,7 +28,7 @@ _LONGEST_WAIT_S = 20.0
 
 class _Timing(NamedTuple):
     ms: float
-    beside: Yardstick  # the worse of those just before and just after
+    probe: CpuProbe  # the worse of those just before and just after
 
 
 @dataclass
@@ -37,7 +37,7 @@ class _Series:
     sample: Sample
     timings: list[_Timing] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
-    ratios: list[float] = field(default_factory=list)  # of the yardstick, one for each batch
+    ratios: list[float] = field(default_factory=list)  # of the CPU probe, one for each batch
 
     def warm_up(self, progress: Progress, duration_s: float) -> None:
         progress.phase("invoke")
@@ -45,21 +45,21 @@ class _Series:
 
     def take_turn(self, progress: Progress, runs: int, duration_s: float) -> None:
         progress.phase("invoke")
-        meter, before = Meter(), Yardstick.take()
+        meter, before = Meter(), CpuProbe.take()
         batches = []
         for batch in timed_batches(self.loaded, self.sample, progress, runs, duration_s):
-            after = Yardstick.take()
+            after = CpuProbe.take()
             batches.append((batch, max(before, after, key=lambda each: each.ratio)))
             before = after
         self.readings.append(meter.read())
-        self.ratios += [beside.ratio for _, beside in batches]
+        self.ratios += [probe.ratio for _, probe in batches]
         step = math.ceil(sum(len(batch) for batch, _ in batches) / _KEPT_PER_TURN)
-        kept = islice(((ms, beside) for batch, beside in batches for ms in batch), 0, None, step)
+        kept = islice(((ms, probe) for batch, probe in batches for ms in batch), 0, None, step)
         self.timings += map(_Timing._make, kept)
 
-    def calm(self, core: OwnCore) -> list[_Timing]:
-        highest = core.highest_ratio(self.ratios)
-        return [timing for timing in self.timings if timing.beside.ratio <= highest]
+    def unshared(self, detector: SiblingDetector) -> list[_Timing]:
+        highest = detector.highest_ratio(self.ratios)
+        return [timing for timing in self.timings if timing.probe.ratio <= highest]
 
 
 def run(job: Job, progress: Progress) -> None:
@@ -90,30 +90,30 @@ def run(job: Job, progress: Progress) -> None:
             startup_contention=startup.contention,
             mixed_cores=Sensors().mixed_cores(),
         )
-        core = OwnCore(progress.cache_dir, job.threads)
+        detector = SiblingDetector(progress.cache_dir, job.threads)
         if not is_disturbed(contention(own.readings)):
-            _wait_for_calm(own, core, progress, min(_PATIENCE * task.duration_s, _LONGEST_WAIT_S))
-        core.remember(own.ratios)
-        progress.report(measurement=_with_calm(measurement, own, own.calm(core)))
+            _wait_for_unshared_core(own, detector, progress, min(_PATIENCE * task.duration_s, _LONGEST_WAIT_S))
+        detector.remember(own.ratios)
+        progress.report(measurement=_with_unshared(measurement, own, own.unshared(detector)))
 
 
-def _wait_for_calm(series: _Series, core: OwnCore, progress: Progress, patience_s: float) -> None:
-    enough = max(MIN_VALUES, min(_ENOUGH_CALM, len(series.timings) // 5))
+def _wait_for_unshared_core(series: _Series, detector: SiblingDetector, progress: Progress, patience_s: float) -> None:
+    enough = max(MIN_VALUES, min(_ENOUGH_UNSHARED, len(series.timings) // 5))
     deadline = time.monotonic() + patience_s
-    while len(series.calm(core)) < enough and time.monotonic() < deadline:
+    while len(series.unshared(detector)) < enough and time.monotonic() < deadline:
         series.take_turn(progress, 1, _FURTHER_TURN_S)
 
 
-def _with_calm(measurement: LatencyMeasurement, series: _Series, calm: list[_Timing]) -> LatencyMeasurement:
-    compared = calm if len(calm) >= MIN_VALUES else series.timings
+def _with_unshared(measurement: LatencyMeasurement, series: _Series, unshared: list[_Timing]) -> LatencyMeasurement:
+    compared = unshared if len(unshared) >= MIN_VALUES else series.timings
     return replace(
         measurement,
         contention=contention(series.readings),
-        calm_ms=_milliseconds(calm) if len(calm) < len(series.timings) else None,
+        calm_ms=_milliseconds(unshared) if len(unshared) < len(series.timings) else None,
         cpu_over_wall=sum(each.cpu_s for each in series.readings) / sum(each.wall_s for each in series.readings),
-        cpu_loop_ms=median([timing.beside.loop_ms for timing in compared]),
+        cpu_loop_ms=median([timing.probe.loop_ms for timing in compared]),
         # The fastest invokes are what baselines compare, and they ran at the highest clock.
-        cpu_hash_ms=sorted(timing.beside.hash_ms for timing in compared)[len(compared) // 20],
+        cpu_hash_ms=sorted(timing.probe.hash_ms for timing in compared)[len(compared) // 20],
     )
 
 

@@ -17,7 +17,7 @@ from hil.checks.parity.outputs import Incomparable, Output
 from hil.checks.parity.reading import Reading
 from hil.errors import UsageError
 from hil.inputs.arrays import Array
-from hil.inputs.slots import by_position
+from hil.inputs.tensor_specs import by_position
 
 _TASKS = {
     "detections": "the SSD post-process, or a YOLO head such as [1, 84, 8400]",
@@ -38,10 +38,10 @@ class Finding:
 
 def limits_by_position(expectation: Expectation, outputs: Sequence[Output]) -> dict[int, Limits]:
     try:
-        own = by_position(expectation.outputs, [output.slot for output in outputs], "parity.outputs")
+        own = by_position(expectation.outputs, [output.spec for output in outputs], "parity.outputs")
     except UsageError as error:
         raise Incomparable("bad-input", str(error), "`hil inspect` lists the model's outputs.") from None
-    return {output.slot.position: own.get(output.slot.position, expectation) for output in outputs}
+    return {output.spec.position: own.get(output.spec.position, expectation) for output in outputs}
 
 
 def compare(outputs: Sequence[Output], limits: dict[int, Limits]) -> list[Finding]:
@@ -49,7 +49,7 @@ def compare(outputs: Sequence[Output], limits: dict[int, Limits]) -> list[Findin
     findings = []
     boxes: list[Output] = []  # the outputs that box matching covers
     for output in outputs:
-        own = limits[output.slot.position]
+        own = limits[output.spec.position]
         if own.skip:
             continue
         readings = list(given_readings(output, own))
@@ -59,8 +59,8 @@ def compare(outputs: Sequence[Output], limits: dict[int, Limits]) -> list[Findin
             readings = [default_reading(output)]
         findings += [Finding(output, own, reading) for reading in readings]
     if boxes:
-        lead = max(boxes, key=lambda output: limits[output.slot.position].detections is not None)
-        own = limits[lead.slot.position]
+        lead = max(boxes, key=lambda output: limits[output.spec.position].detections is not None)
+        own = limits[lead.spec.position]
         floor = post_process_min_score(lead)
         reading = (
             read_detections(scenes, own.detections, floor) if own.detections else default_detections(scenes, floor)
@@ -82,7 +82,7 @@ def refuse_unsuited(findings: Sequence[Finding]) -> None:
 
 def tells_samples_apart(outputs: Sequence[Output], limits: dict[int, Limits]) -> bool:
     """Whether an answer to the wrong input would be noticed."""
-    if any(output.varies for output in outputs if not limits[output.slot.position].skip):
+    if any(output.varies for output in outputs if not limits[output.spec.position].skip):
         return True
     shifted = [
         output if output.varies else replace(output, got=output.expected[1:] + output.expected[:1])
@@ -99,7 +99,7 @@ def could_fail(outputs: Sequence[Output], limits: dict[int, Limits]) -> set[int]
         for finding in compare(decoys, limits):
             if not finding.reading.passed and not finding.reading.vacuous:
                 covered = [each for each in outputs if each.is_box_list] if finding.of_boxes else [finding.output]
-                strict.update(each.slot.position for each in covered)
+                strict.update(each.spec.position for each in covered)
         if strict >= judged:
             break
     return strict & judged

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from hil.inputs.domains import MOVES_FIRST, POST_PROCESS
-from hil.inputs.slots import quantisation
+from hil.inputs.tensor_specs import quantisation
 from hil.model import Model, Operator, Subgraph
 
 _EXACT_OPS = MOVES_FIRST | {"DEQUANTIZE", "CONCATENATION", "PACK", "PAD", "SPLIT", "SPLIT_V", "MAX_POOL_2D", "ARG_MAX"}

@@ -11,7 +11,7 @@ from hil.checks.parity.origin import Origin, origins
 from hil.diagnosis.cause import Cause, Code
 from hil.inputs.arrays import Array, real_values, to_array
 from hil.inputs.domains import POST_PROCESS
-from hil.inputs.slots import Slot, output_slots, pair_by_name
+from hil.inputs.tensor_specs import TensorSpec, output_specs, pair_by_name
 from hil.protocol.files import Outputs, OutputTensor
 from hil.text import count, printable
 
@@ -32,7 +32,7 @@ class Incomparable(Exception):
 class Output:
     """One output over all samples. Shapes agree within a sample and may differ between samples."""
 
-    slot: Slot
+    spec: TensorSpec
     origin: Origin
     expected: tuple[Array, ...]
     got: tuple[Array, ...]
@@ -41,8 +41,8 @@ class Output:
     exact: bool = False  # strings, flags and plain integers
 
     def __str__(self) -> str:
-        name = self.slot.name  # converters join the names of fused ops into very long ones
-        return f"output '{printable(name)}'" if 0 < len(name) <= 60 else f"output {self.slot.position}"
+        name = self.spec.name  # converters join the names of fused ops into very long ones
+        return f"output '{printable(name)}'" if 0 < len(name) <= 60 else f"output {self.spec.position}"
 
     @property
     def is_box_list(self) -> bool:
@@ -51,7 +51,7 @@ class Output:
     @property
     def is_label(self) -> bool:
         """Whether the values name things, so that a near one is as wrong as a far one."""
-        return self.slot.dtype in ("string", "bool") or (self.exact and self.origin.op in _CHOOSING_OPS)
+        return self.spec.dtype in ("string", "bool") or (self.exact and self.origin.op in _CHOOSING_OPS)
 
     @cached_property
     def errors(self) -> tuple[Array, ...]:
@@ -88,8 +88,8 @@ class Output:
 def pair_outputs(seen: Observation) -> list[Output]:
     """In the order of the source model. Raises Incomparable."""
     got, signature = seen.evidence.outputs, seen.job.signature
-    slots = output_slots(seen.source, signature)
-    if not seen.reference or any(len(outputs) != len(slots) for outputs in seen.reference):
+    specs = output_specs(seen.source, signature)
+    if not seen.reference or any(len(outputs) != len(specs) for outputs in seen.reference):
         raise Incomparable("reference-failed", "The reference gave no full set of outputs.", "Try another `reference`.")
     if len(got) != len(seen.reference):
         raise Incomparable(
@@ -97,20 +97,20 @@ def pair_outputs(seen: Observation) -> list[Output]:
             f"The board gave outputs for {count(len(got), 'sample')}, and the reference for {len(seen.reference)}.",
             "Golden files must hold one set of outputs for each input.",
         )
-    declared = [slot.dtype for slot in output_slots(seen.model, signature)]
-    partners = _partners(slots, got)
+    declared = [spec.dtype for spec in output_specs(seen.model, signature)]
+    partners = _partners(specs, got)
     outputs = []
-    for slot, origin, partner in zip(slots, origins(seen.source, signature), partners, strict=True):
-        dtypes = [slot.dtype, *declared[partner : partner + 1]]
-        pairs = [(want[slot.position], have[partner]) for want, have in zip(seen.reference, got, strict=True)]
-        outputs.append(_output(slot, origin, pairs, dtypes))
+    for spec, origin, partner in zip(specs, origins(seen.source, signature), partners, strict=True):
+        dtypes = [spec.dtype, *declared[partner : partner + 1]]
+        pairs = [(want[spec.position], have[partner]) for want, have in zip(seen.reference, got, strict=True)]
+        outputs.append(_output(spec, origin, pairs, dtypes))
     return [_without_non_finite(output) for output in _without_unused_boxes(outputs)]
 
 
-def _partners(slots: Sequence[Slot], got: Sequence[Outputs]) -> list[int]:
+def _partners(specs: Sequence[TensorSpec], got: Sequence[Outputs]) -> list[int]:
     fewest = min(got, key=len)
-    partners = pair_by_name([slot.name for slot in slots], [tensor.name for tensor in fewest])
-    if missing := [str(slot) for slot, partner in zip(slots, partners, strict=True) if partner is None]:
+    partners = pair_by_name([spec.name for spec in specs], [tensor.name for tensor in fewest])
+    if missing := [str(spec) for spec, partner in zip(specs, partners, strict=True) if partner is None]:
         raise Incomparable(
             "output-mismatch",
             f"The board gave no output for {', '.join(missing)}.",
@@ -119,14 +119,16 @@ def _partners(slots: Sequence[Slot], got: Sequence[Outputs]) -> list[int]:
     return [partner for partner in partners if partner is not None]
 
 
-def _output(slot: Slot, origin: Origin, pairs: list[tuple[OutputTensor, OutputTensor]], dtypes: list[str]) -> Output:
+def _output(
+    spec: TensorSpec, origin: Origin, pairs: list[tuple[OutputTensor, OutputTensor]], dtypes: list[str]
+) -> Output:
     """`dtypes` are those that the source and the compiled file declare. A converter may change the type on purpose."""
     words: dict[bytes, int] = {}
     for number, (want, have) in enumerate(pairs):
         if have.shape != want.shape or have.dtype not in dtypes or (have.dtype == "string") != (want.dtype == "string"):
             raise Incomparable(
                 "output-mismatch",
-                f"For sample {number}, output '{printable(slot.name)}' is {have.dtype}{list(have.shape)} on the board "
+                f"For sample {number}, output '{printable(spec.name)}' is {have.dtype}{list(have.shape)} on the board "
                 f"and {want.dtype}{list(want.shape)} in the reference.",
                 "Check that the target's model, or the golden files, were made from the case's model.",
             )
@@ -136,7 +138,7 @@ def _output(slot: Slot, origin: Origin, pairs: list[tuple[OutputTensor, OutputTe
     step = max([origin.step, *scales])
     exact = not step and not any(kind in have.dtype for kind in ("float", "complex"))
     blank = -have.zero_point * have.scale if "int" in have.dtype else 0.0
-    return Output(slot, origin, expected, got, 1.0 if exact else step, blank, exact)
+    return Output(spec, origin, expected, got, 1.0 if exact else step, blank, exact)
 
 
 def _values(tensor: OutputTensor, words: dict[bytes, int]) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from hil.checks.parity.boxes import Boxes, head_format, ssd_boxes, yolo_boxes
 from hil.checks.parity.detections import YOLO_MIN_SCORE
 from hil.inputs.arrays import Array, real_values, to_array
-from hil.inputs.slots import pair_by_name
+from hil.inputs.tensor_specs import pair_by_name
 from hil.protocol.files import Outputs, OutputTensor
 
 _MOST_BOXES = 20

@@ -8,14 +8,14 @@ from typing import Any
 from hil.checks.parity.comparison import Finding, compare, could_fail, limits_by_position
 from hil.checks.parity.expectation import Expectation, Limits
 from hil.checks.parity.outputs import Output
-from hil.inputs.slots import find_slot
+from hil.inputs.tensor_specs import find_spec
 
 
 def suggest(expectation: Expectation, outputs: Sequence[Output], failed: Sequence[Finding]) -> str:
     """Loosens only what failed, and tries the result before offering it."""
     loosened: dict[int, Limits] = {}
     for finding in failed:
-        position = finding.output.slot.position
+        position = finding.output.spec.position
         loosened[position] = loosened.get(position, finding.limits).model_copy(update=finding.reading.fix)
     wider = _with_limits(expectation, outputs, loosened)
     limits = limits_by_position(wider, outputs)
@@ -33,12 +33,12 @@ def _with_limits(expectation: Expectation, outputs: Sequence[Output], loosened: 
         (limits,) = loosened.values()
         if limits.detections or len(outputs) == 1:
             return expectation.model_copy(update=_fields(limits))
-    slots = [output.slot for output in outputs]
-    keys = {slot.position: key for key in expectation.outputs if (slot := find_slot(key, slots))}
+    specs = [output.spec for output in outputs]
+    keys = {spec.position: key for key in expectation.outputs if (spec := find_spec(key, specs))}
     own = dict(expectation.outputs)
     for position, limits in loosened.items():
-        name = slots[position].name
-        usable = re.fullmatch(r"[\w:/;. -]{1,60}", name) and find_slot(name, slots) is slots[position]
+        name = specs[position].name
+        usable = re.fullmatch(r"[\w:/;. -]{1,60}", name) and find_spec(name, specs) is specs[position]
         own[keys.get(position, name if usable else position)] = Limits.model_construct(**_fields(limits))
     return expectation.model_copy(update={"outputs": own})
 

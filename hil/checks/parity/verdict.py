@@ -34,19 +34,19 @@ def judge(expectation: Expectation, seen: Observation) -> Verdict:
 
 
 def _verdict(expectation: Expectation, outputs: list[Output], limits: dict[int, Limits], seen: Observation) -> Verdict:
-    judged = [output for output in outputs if not limits[output.slot.position].skip]
+    judged = [output for output in outputs if not limits[output.spec.position].skip]
     findings = compare(outputs, limits)
     refuse_unsuited(findings)
     failed = sorted((each for each in findings if not each.reading.passed), key=lambda each: -each.reading.load)
     details = [str(finding) for finding in findings]
-    details += [f"{each}: not compared: {reason}" for each in outputs if (reason := limits[each.slot.position].skip)]
+    details += [f"{each}: not compared: {reason}" for each in outputs if (reason := limits[each.spec.position].skip)]
     causes = [cause for output in judged if (cause := find_fault(output))]
     if failed and not causes:
         causes = [only_zeros_are_wrong(failed[0].output) or _mismatch(expectation, outputs, failed, seen)]
     if not causes:
         strict = could_fail(outputs, limits)
         causes = _lack_of_proof(outputs, limits, findings, strict, seen)
-        lax = [each for each in judged if each.varies and each.slot.position not in strict]
+        lax = [each for each in judged if each.varies and each.spec.position not in strict]
         details += [f"{each}: its limits could not have failed" for each in lax]
     figures = _figures(judged, findings)
     if causes:

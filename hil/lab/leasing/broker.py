@@ -9,7 +9,7 @@ from hil.lab.transports.ssh_config import SshConfig
 
 
 @dataclass(frozen=True)
-class Wiring:
+class BoardAccess:
     """How to reach a board that a broker has handed over."""
 
     ssh: SshConfig
@@ -21,7 +21,7 @@ class Wiring:
 class Broker(Protocol):
     """An outside owner of boards, such as labgrid. The lab asks it after taking its own lease."""
 
-    def acquire(self, wait_s: float) -> Wiring:
+    def acquire(self, wait_s: float) -> BoardAccess:
         """Raises BoardBusy at the deadline. While `ssh` stays the same, the lab keeps its connection."""
 
     def verify(self) -> None:

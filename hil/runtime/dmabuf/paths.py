@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Optional, Union
 
 from hil.runtime.delegates import NativeDelegate
 from hil.runtime.dmabuf import qnn
-from hil.runtime.dmabuf.binding import Binding, Slot
+from hil.runtime.dmabuf.binding import Binding, Region
 from hil.runtime.dmabuf.buffer import READ, WRITE, DmaBuffer, Pin
 from hil.runtime.dmabuf.camera import CameraAdaptor
 from hil.runtime.dmabuf.errors import DmaBufError, FormatError
@@ -89,12 +89,12 @@ class Request:
             return [allocate(self.size, self.allocator) for _ in range(self.buffers)]
         return self.buffers
 
-    def slots(self, buffers: Sequence[DmaBuffer], offset: int = 0) -> list[Slot]:
+    def regions(self, buffers: Sequence[DmaBuffer], offset: int = 0) -> list[Region]:
         """The vendors check no size."""
         for buffer in buffers:
             if buffer.size < offset + self.size:
                 raise InvalidArgumentError(f"A frame takes {self.size} bytes, but a buffer has {buffer.size - offset}.")
-        return [Slot(buffer, offset) for buffer in buffers]
+        return [Region(buffer, offset) for buffer in buffers]
 
     def exporting(self, symbol: str, missing: str) -> tuple[str, NativeDelegate]:
         for name, delegate in self.delegates.items():
@@ -129,12 +129,12 @@ def _bind_vx(request: Request) -> Binding:
     if request.allocator == BY_DELEGATE:
         exported = [vendor.request(request.tensor, "delegate", request.size) for _ in range(request.count)]
         handles = [handle for handle, _ in exported]
-        slots = request.slots([DmaBuffer(description["fd"]) for _, description in exported])
+        regions = request.regions([DmaBuffer(description["fd"]) for _, description in exported])
     else:
-        slots = request.slots(request.own_buffers())
+        regions = request.regions(request.own_buffers())
         # The delegate does not duplicate descriptors.
-        weakref.finalize(delegate, list.clear, [slot.buffer.pin() for slot in slots]).atexit = False
-        handles = [vendor.register(slot.buffer.fileno(), request.size) for slot in slots]
+        weakref.finalize(delegate, list.clear, [region.buffer.pin() for region in regions]).atexit = False
+        handles = [vendor.register(region.buffer.fileno(), request.size) for region in regions]
         for handle in handles:
             vendor.bind_to_tensor(handle, request.tensor)
 
@@ -145,7 +145,7 @@ def _bind_vx(request: Request) -> Binding:
         yield
         vendor.sync_for_cpu_by_handle(handles[index])
 
-    return Binding(slots, request.size, use, name)
+    return Binding(regions, request.size, use, name)
 
 
 def _bind_hal(request: Request) -> Binding:
@@ -166,24 +166,24 @@ def _bind_hal(request: Request) -> Binding:
         yield
         vendor.sync_for_cpu(request.tensor)
 
-    return Binding(request.slots([DmaBuffer(info["fd"])], info["offset"]), request.size, use, name)
+    return Binding(request.regions([DmaBuffer(info["fd"])], info["offset"]), request.size, use, name)
 
 
 def _bind_cpu(request: Request) -> Binding:
-    slots = request.slots(request.own_buffers())
-    if not all(slot.buffer.writable for slot in slots):
+    regions = request.regions(request.own_buffers())
+    if not all(region.buffer.writable for region in regions):
         raise InvalidArgumentError("TFLite may write to any tensor, so a read-only dma-buf cannot be its memory.")
-    return _custom_allocation(request, slots, [slot.buffer.pin() for slot in slots], None)
+    return _custom_allocation(request, regions, [region.buffer.pin() for region in regions], None)
 
 
 def _bind_qnn(request: Request) -> Binding:
     name, delegate = request.exporting(qnn.ALLOCATE, "It comes with the QNN delegate.")
     memory = [qnn.SharedMemory(delegate.library, request.size) for _ in range(request.count)]
-    return _custom_allocation(request, [each.slot() for each in memory], memory, name)
+    return _custom_allocation(request, [each.region() for each in memory], memory, name)
 
 
 def _custom_allocation(
-    request: Request, slots: list[Slot], memory: Sequence[Union[Pin, qnn.SharedMemory]], delegate: Optional[str]
+    request: Request, regions: list[Region], memory: Sequence[Union[Pin, qnn.SharedMemory]], delegate: Optional[str]
 ) -> Binding:
     executor, size = request.executor, request.size
 
@@ -196,11 +196,11 @@ def _custom_allocation(
         if executor.tensor(request.tensor).struct.data != memory[index].address:
             point_at(index)
         # Either way the CPU may be what touches the memory.
-        with slots[index].buffer.synced(READ | WRITE):
+        with regions[index].buffer.synced(READ | WRITE):
             yield
 
     point_at(0, owner=memory)
-    return Binding(slots, size, use, delegate)
+    return Binding(regions, size, use, delegate)
 
 
 def _supported(name: str, vendor: DmaBuf) -> DmaBuf:

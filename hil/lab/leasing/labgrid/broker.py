@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 
 from hil.lab.faults import BoardBusy
 from hil.lab.inventory.labgrid import LabgridConfig
-from hil.lab.leasing.broker import Wiring
+from hil.lab.leasing.broker import BoardAccess
 from hil.lab.leasing.labgrid.client import LabgridError
 from hil.lab.leasing.labgrid.lent import lending
 from hil.lab.leasing.labgrid.listings import Place, Reservation, parse_places
 from hil.lab.leasing.labgrid.owner import shared_owner
-from hil.lab.leasing.labgrid.resources import wiring
+from hil.lab.leasing.labgrid.resources import access_to
 
 _TURN_S = 120  # then a place goes back to the queue between two leases, however much work is left
 _RECLAIM_EVERY_S = 20
@@ -23,7 +23,7 @@ _STILL_TRUE_S = 2  # of an ownership check
 class _Held:
     place: str
     token: str
-    wiring: Wiring
+    access: BoardAccess
     since: float = field(default_factory=time.monotonic)
     checked: float = field(default_factory=time.monotonic)
 
@@ -39,14 +39,14 @@ class LabgridBroker:
         self._held: _Held | None = None
         self._lingering: threading.Timer | None = None
 
-    def acquire(self, wait_s: float) -> Wiring:
+    def acquire(self, wait_s: float) -> BoardAccess:
         with self._guard:
             self._stop_lingering()
             if self._held and time.monotonic() - self._held.checked > _STILL_TRUE_S:
                 with contextlib.suppress(BoardBusy):
                     self.verify()
             self._held = self._held or self._take(time.monotonic() + wait_s)
-            return self._held.wiring
+            return self._held.access
 
     def verify(self) -> None:
         with self._guard:
@@ -87,8 +87,8 @@ class LabgridBroker:
         try:
             place = self._wait_for_place(reservation, deadline)
             self._client.call("--place", place, "acquire")
-            wired = wiring(self._client, place, self._config.ssh)
-            return _Held(place, reservation.token, replace(wired, variables=lending(self._name, self._client, place)))
+            access = access_to(self._client, place, self._config.ssh)
+            return _Held(place, reservation.token, replace(access, variables=lending(self._name, self._client, place)))
         except BaseException:
             self._cancel(reservation.token, place)
             raise

@@ -5,10 +5,10 @@ import os
 
 from hil.lab.faults import BoardBusy
 from hil.lab.inventory.labgrid import LabgridConfig
-from hil.lab.leasing.broker import Wiring
+from hil.lab.leasing.broker import BoardAccess
 from hil.lab.leasing.labgrid.client import Client
 from hil.lab.leasing.labgrid.listings import parse_places
-from hil.lab.leasing.labgrid.resources import wiring
+from hil.lab.leasing.labgrid.resources import access_to
 
 _VARIABLE = "HIL_HELD_PLACES"
 
@@ -30,9 +30,9 @@ class LentPlace:
         user, self._place = _lent()[name]
         self._client = Client(config.client, config.coordinator, user)
 
-    def acquire(self, wait_s: float) -> Wiring:
+    def acquire(self, wait_s: float) -> BoardAccess:
         self.verify()
-        return wiring(self._client, self._place, self._config.ssh)
+        return access_to(self._client, self._place, self._config.ssh)
 
     def verify(self) -> None:
         place = parse_places(self._client.call("--place", self._place, "show"))[0]

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from hil.errors import LabFault
-from hil.lab.leasing.broker import Wiring
+from hil.lab.leasing.broker import BoardAccess
 from hil.lab.leasing.labgrid.client import Client, LabgridError
 from hil.lab.transports.console import SerialConfig
 from hil.lab.transports.ssh_config import SshConfig, SshLogin
@@ -17,8 +17,8 @@ from hil.lab.transports.ssh_config import SshConfig, SshLogin
 _POWER_ENDINGS = ("PowerPort", "PDUDaemonPort", "SysfsGPIO")
 
 
-def wiring(client: Client, place: str, login: SshLogin) -> Wiring:
-    return parse_wiring(place, client.call("--place", place, "env"), login, partial(_cycle, client, place))
+def access_to(client: Client, place: str, login: SshLogin) -> BoardAccess:
+    return parse_access(place, client.call("--place", place, "env"), login, partial(_cycle, client, place))
 
 
 def _cycle(client: Client, place: str) -> None:
@@ -29,7 +29,7 @@ def _cycle(client: Client, place: str) -> None:
         raise LabFault(str(error)) from None
 
 
-def parse_wiring(place: str, env: str, login: SshLogin, power_cycle: Callable[[], None]) -> Wiring:
+def parse_access(place: str, env: str, login: SshLogin, power_cycle: Callable[[], None]) -> BoardAccess:
     try:
         resources: dict[str, Any] = {}
         for entry in reversed(YAML(typ="safe", pure=True).load(env)["targets"][place]["resources"]):
@@ -44,7 +44,7 @@ def parse_wiring(place: str, env: str, login: SshLogin, power_cycle: Callable[[]
             f"the resources of the place {place} are not usable ({type(error).__name__}). "
             f"Check `labgrid-client -p {place} show`."
         ) from None
-    return Wiring(ssh, serial, power_cycle if any(name.endswith(_POWER_ENDINGS) for name in resources) else None)
+    return BoardAccess(ssh, serial, power_cycle if any(name.endswith(_POWER_ENDINGS) for name in resources) else None)
 
 
 def _ssh(service: dict[str, Any], login: SshLogin) -> SshConfig:

@@ -1,4 +1,4 @@
-"""A busy sibling thread cannot be ordered, so the yardstick's readings are scripted here."""
+"""A busy sibling thread cannot be ordered, so the CPU probe's readings are scripted here."""
 
 import os
 import time
@@ -7,14 +7,14 @@ from itertools import chain, repeat
 import pytest
 
 from fixtures.tools import c_library
-from hil.agent.tasks import latency, yardstick
-from hil.agent.tasks.yardstick import OwnCore, Yardstick
+from hil.agent.tasks import cpu_probe, latency
+from hil.agent.tasks.cpu_probe import CpuProbe, SiblingDetector
 from hil.lab.health import known_good
 from hil.protocol.files import Blob, InputTensor
 from hil.protocol.job import Job
 from hil.protocol.timing import LatencyTask
 
-ALONE, SHARED, AT_A_LOWER_CLOCK = Yardstick(1.0, 2.0), Yardstick(1.8, 2.0), Yardstick(1.5, 3.0)
+ALONE, SHARED, AT_A_LOWER_CLOCK = CpuProbe(1.0, 2.0), CpuProbe(1.8, 2.0), CpuProbe(1.5, 3.0)
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def machine(tmp_path):
     def make(cpu_flags):
         (tmp_path / "proc").mkdir(exist_ok=True)
         (tmp_path / "proc/cpuinfo").write_text(f"flags\t: fpu {cpu_flags}\n")
-        return lambda threads=1: OwnCore(str(tmp_path), threads, str(tmp_path))
+        return lambda threads=1: SiblingDetector(str(tmp_path), threads, str(tmp_path))
 
     return make
 
@@ -34,7 +34,7 @@ def test_a_job_that_never_has_the_core_to_itself_learns_that_from_an_earlier_one
     core().remember([0.9] * 9)
     assert 0.5 < core().highest_ratio([0.9] * 9) < 0.9
     assert core(threads=2).highest_ratio([0.9] * 9) > 0.9
-    (file,) = tmp_path.glob("yardstick-*")
+    (file,) = tmp_path.glob("cpu-probe-*")
     os.utime(file, (time.time() - 7200,) * 2)
     assert core().highest_ratio([0.9] * 9) > 0.9
 
@@ -43,7 +43,7 @@ def test_a_job_that_never_has_the_core_to_itself_learns_that_from_an_earlier_one
 def test_a_damaged_memory_is_ignored(machine, tmp_path, content):
     core = machine("hypervisor")
     core().remember([0.5])
-    next(tmp_path.glob("yardstick-*")).write_text(content)
+    next(tmp_path.glob("cpu-probe-*")).write_text(content)
     assert 0.9 < core().highest_ratio([0.9]) < 1.5
 
 
@@ -68,12 +68,12 @@ class Listener:
 
 @pytest.fixture
 def measure(tmp_path, monkeypatch):
-    monkeypatch.setattr(yardstick, "_has_siblings", lambda _root: True)
+    monkeypatch.setattr(cpu_probe, "_has_siblings", lambda _root: True)
     monkeypatch.setattr(latency, "contention", lambda _readings: 0.0)
     zeros = InputTensor("int8", known_good.SHAPE, Blob.of_bytes(bytes(256)))
 
     def measure(readings, duration_s):
-        monkeypatch.setattr(Yardstick, "take", readings.__next__)
+        monkeypatch.setattr(CpuProbe, "take", readings.__next__)
         task, listener = LatencyTask(10, duration_s=duration_s), Listener(tmp_path)
         latency.run(
             Job(Blob.of_file(known_good.MODEL), ((zeros, zeros),), library=str(c_library()), task=task), listener
@@ -87,7 +87,7 @@ def test_a_lower_clock_is_not_a_sibling(measure):
     assert measure(chain(repeat(ALONE, 10), repeat(AT_A_LOWER_CLOCK)), 0).calm_ms is None
 
 
-def test_timings_beside_a_sibling_are_kept_but_not_called_calm(measure):
+def test_timings_beside_a_sibling_are_kept_but_not_called_unshared(measure):
     taken = measure(chain(repeat(ALONE, 14), repeat(SHARED)), 0)  # two readings a turn, and one timing
     assert (len(taken.samples_ms), taken.calm_ms) == (10, taken.samples_ms[:7])
     assert (taken.cpu_loop_ms, taken.cpu_hash_ms) == ALONE

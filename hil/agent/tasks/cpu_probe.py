@@ -17,16 +17,16 @@ from hil.agent.sensors import read
 _HASHED = bytes(16 << 10)
 _LOOPS = 500
 _SHARED_ABOVE = 1.25  # times the ratio of a core that is not shared; a busy sibling makes it 1.7 or more
-_LUCKY = 2  # readings that may be too good to be true
+_OUTLIERS = 2  # the lowest readings are ignored, since timer noise may have made them too low
 _REMEMBERED_S = 3600
 
 
-class Yardstick(NamedTuple):
+class CpuProbe(NamedTuple):
     loop_ms: float
     hash_ms: float
 
     @classmethod
-    def take(cls) -> "Yardstick":
+    def take(cls) -> "CpuProbe":
         """The better of two tries, since the first finds the caches as the model left them."""
         return cls(*map(min, _once(), _once()))
 
@@ -44,14 +44,14 @@ def _once() -> tuple[float, float]:
     return (looped - began) * 1000, (time.perf_counter() - looped) * 1000
 
 
-class OwnCore:
+class SiblingDetector:
     """Knows the ratio of an unshared core. A sibling can stay busy for a whole job, so jobs pass it on in a file."""
 
     def __init__(self, folder: str, threads: int, root: str = "") -> None:
         self._may_be_shared = _has_siblings(root)
         # The job's own threads may be the siblings, and each kind of core and of Python has its own ratio.
         kind = ascii((sorted(os.sched_getaffinity(0)), threads, sys.version))
-        self._file = os.path.join(folder, f"yardstick-{hashlib.sha256(kind.encode()).hexdigest()[:16]}")
+        self._file = os.path.join(folder, f"cpu-probe-{hashlib.sha256(kind.encode()).hexdigest()[:16]}")
         self._remembered = float("inf")
         with suppress(OSError, ValueError):
             if (
@@ -76,4 +76,4 @@ def _has_siblings(root: str) -> bool:
 
 
 def _best(ratios: Sequence[float]) -> float:
-    return sorted(ratios)[min(_LUCKY, len(ratios) - 1)]
+    return sorted(ratios)[min(_OUTLIERS, len(ratios) - 1)]

@@ -12,7 +12,7 @@ from hil.text import count
 
 
 @dataclass(frozen=True)
-class Slot:
+class BoardNeed:
     soc: str
     boards: tuple[Board, ...]  # any one of them will do
     tags: tuple[str, ...] = ()
@@ -20,7 +20,7 @@ class Slot:
     refusal: str | None = None  # why boards that match cannot serve it
 
 
-SLOT = pytest.StashKey[Slot]()
+BOARD_NEED = pytest.StashKey[BoardNeed]()
 
 
 def leave_out_unserved(items: list[pytest.Item], selection: Selection) -> tuple[list[pytest.Item], str]:
@@ -28,26 +28,26 @@ def leave_out_unserved(items: list[pytest.Item], selection: Selection) -> tuple[
     for soc in sorted(selection.asked):
         if not selection.serving(soc):
             refuse(selection.no_board(soc))
-    slots = [(item, item.stash[SLOT]) for item in items if SLOT in item.stash]
-    for item, slot in slots:
-        if slot.refusal:
-            refuse(f"{item.nodeid}: {slot.refusal}")
-    unserved = [(item, slot) for item, slot in slots if not slot.boards]
-    for item, slot in unserved:
-        if len(unserved) == len(items) or _asked_for(item, slot, selection):
-            refuse(f"{item.nodeid}: {selection.no_board(slot.soc, slot.tags)}")
-    return [item for item, _ in unserved], _summary([slot for _, slot in unserved])
+    needs = [(item, item.stash[BOARD_NEED]) for item in items if BOARD_NEED in item.stash]
+    for item, need in needs:
+        if need.refusal:
+            refuse(f"{item.nodeid}: {need.refusal}")
+    unserved = [(item, need) for item, need in needs if not need.boards]
+    for item, need in unserved:
+        if len(unserved) == len(items) or _asked_for(item, need, selection):
+            refuse(f"{item.nodeid}: {selection.no_board(need.soc, need.tags)}")
+    return [item for item, _ in unserved], _summary([need for _, need in unserved])
 
 
-def _asked_for(item: pytest.Item, slot: Slot, selection: Selection) -> bool:
+def _asked_for(item: pytest.Item, need: BoardNeed, selection: Selection) -> bool:
     if any(argument.endswith(f"::{item.name}") for argument in item.config.args):
         return True
     # Whoever narrows the boards themselves expects to lose the targets that need the others.
     narrowed = len(selection.boards) < len(selection.inventory.boards)
-    return not narrowed and bool(selection.asked & set(selection.inventory.lineage(slot.soc)))
+    return not narrowed and bool(selection.asked & set(selection.inventory.lineage(need.soc)))
 
 
-def _summary(slots: Sequence[Slot]) -> str:
-    needs = Counter(slot.soc + (f" tagged {', '.join(slot.tags)}" if slot.tags else "") for slot in slots)
-    listed = ", ".join(f"{need} ({number})" for need, number in sorted(needs.items()))
-    return f"hil: left out {count(len(slots), 'test')} with no board to run on: {listed}" if slots else ""
+def _summary(needs: Sequence[BoardNeed]) -> str:
+    wanted = Counter(need.soc + (f" tagged {', '.join(need.tags)}" if need.tags else "") for need in needs)
+    listed = ", ".join(f"{kind} ({number})" for kind, number in sorted(wanted.items()))
+    return f"hil: left out {count(len(needs), 'test')} with no board to run on: {listed}" if needs else ""

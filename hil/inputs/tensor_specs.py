@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Slot:
+class TensorSpec:
     position: int
     names: tuple[str, ...]  # the job's name for it first, then any other that the file gives it
     tensor: Tensor
@@ -52,53 +52,57 @@ def quantisation(tensor: Tensor) -> tuple[float, int]:
     return tensor.scales[0], tensor.zero_points[0] if tensor.zero_points else 0
 
 
-def input_slots(model: Model, signature: str | None, shapes: Mapping[Any, tuple[int, ...]] | None = None) -> list[Slot]:
+def input_specs(
+    model: Model, signature: str | None, shapes: Mapping[Any, tuple[int, ...]] | None = None
+) -> list[TensorSpec]:
     entry = model.entry(signature)
     aliases = [each.inputs for each in model.signatures if each.subgraph == entry.subgraph]
-    slots = _slots(entry.input_names, entry.inputs, aliases)
-    for position, shape in by_position(shapes or {}, slots, "inputs.shapes").items():
-        if not slots[position].allows(shape):
+    specs = _specs(entry.input_names, entry.inputs, aliases)
+    for position, shape in by_position(shapes or {}, specs, "inputs.shapes").items():
+        if not specs[position].allows(shape):
             raise UsageError(
-                f"inputs.shapes: {list(shape)} does not fit {slots[position]}. Only its -1 dimensions can change."
+                f"inputs.shapes: {list(shape)} does not fit {specs[position]}. Only its -1 dimensions can change."
             )
-        slots[position] = replace(slots[position], shape=shape, signature=shape)
-    return slots
+        specs[position] = replace(specs[position], shape=shape, signature=shape)
+    return specs
 
 
-def output_slots(model: Model, signature: str | None) -> list[Slot]:
+def output_specs(model: Model, signature: str | None) -> list[TensorSpec]:
     entry = model.entry(signature)
     aliases = [each.outputs for each in model.signatures if each.subgraph == entry.subgraph]
-    return _slots(entry.output_names, entry.outputs, aliases)
+    return _specs(entry.output_names, entry.outputs, aliases)
 
 
-def _slots(names: Sequence[str], tensors: Sequence[Tensor], aliases: Sequence[Mapping[str, Tensor]]) -> list[Slot]:
-    slots = []
+def _specs(
+    names: Sequence[str], tensors: Sequence[Tensor], aliases: Sequence[Mapping[str, Tensor]]
+) -> list[TensorSpec]:
+    specs = []
     for position, (name, tensor) in enumerate(zip(names, tensors, strict=True)):
         others = [alias for named in aliases for alias, each in named.items() if each.index == tensor.index]
         shape = tuple(1 if size < 0 else size for size in tensor.shape)
-        slots.append(Slot(position, (name, tensor.name, *others), tensor, shape, tensor.shape_signature))
-    return slots
+        specs.append(TensorSpec(position, (name, tensor.name, *others), tensor, shape, tensor.shape_signature))
+    return specs
 
 
-def find_slot(key: str | int, slots: Sequence[Slot]) -> Slot | None:
+def find_spec(key: str | int, specs: Sequence[TensorSpec]) -> TensorSpec | None:
     """By name, or else by position."""
-    named = [slot for slot in slots if key == slot.name] or [slot for slot in slots if key in slot.names]
-    return next(iter(named or [slot for slot in slots if str(key) == str(slot.position)]), None)
+    named = [spec for spec in specs if key == spec.name] or [spec for spec in specs if key in spec.names]
+    return next(iter(named or [spec for spec in specs if str(key) == str(spec.position)]), None)
 
 
-def by_position(given: Mapping[Any, T], slots: Sequence[Slot], where: str) -> dict[int, T]:
+def by_position(given: Mapping[Any, T], specs: Sequence[TensorSpec], where: str) -> dict[int, T]:
     found: dict[int, T] = {}
     for key, value in given.items():
         if key == EVERY_INPUT:
             continue
-        slot = find_slot(key, slots)
-        if slot is None:
-            hint = did_you_mean(str(key), [name for each in slots for name in each.names if name])
+        spec = find_spec(key, specs)
+        if spec is None:
+            hint = did_you_mean(str(key), [name for each in specs for name in each.names if name])
             raise UsageError(printable(f"{where}: the model has no '{key}'. {hint} A position from 0 works too."))
-        if slot.position in found:
-            raise UsageError(f"{where}: {slot} is named twice. Keep one of the entries.")
-        found[slot.position] = value
-    return dict.fromkeys(range(len(slots)), given[EVERY_INPUT]) | found if EVERY_INPUT in given else found
+        if spec.position in found:
+            raise UsageError(f"{where}: {spec} is named twice. Keep one of the entries.")
+        found[spec.position] = value
+    return dict.fromkeys(range(len(specs)), given[EVERY_INPUT]) | found if EVERY_INPUT in given else found
 
 
 def pair_by_name(wanted: Sequence[str], offered: Sequence[str]) -> list[int | None]:
@@ -108,42 +112,42 @@ def pair_by_name(wanted: Sequence[str], offered: Sequence[str]) -> list[int | No
     return [offered.index(name) if name in unique else next(left_over, None) for name in wanted]
 
 
-def fit_shape(array: Array, slot: Slot, where: str) -> Array:
+def fit_shape(array: Array, spec: TensorSpec, where: str) -> Array:
     """Dimensions of 1, such as the batch, may be left out. Nothing is ever transposed or reshaped beyond that."""
     for shape in (array.shape, (1, *array.shape)):
-        if slot.allows(shape):
+        if spec.allows(shape):
             return array.reshape(shape)
-    if array.squeeze().shape == tuple(size for size in slot.shape if size != 1):
-        return array.reshape(slot.shape)
+    if array.squeeze().shape == tuple(size for size in spec.shape if size != 1):
+        return array.reshape(spec.shape)
     reordered = (
-        array.ndim > 2 and sorted(array.shape[-3:]) == sorted(slot.shape[-3:]) and array.shape[-3:] != slot.shape[-3:]
+        array.ndim > 2 and sorted(array.shape[-3:]) == sorted(spec.shape[-3:]) and array.shape[-3:] != spec.shape[-3:]
     )
     fix = (
         "Its axes are in another order (NCHW for NHWC?): transpose it." if reordered else "Give an array of that shape."
     )
-    raise UsageError(f"{where}: shape {list(array.shape)} does not fit {slot}. {fix}")
+    raise UsageError(f"{where}: shape {list(array.shape)} does not fit {spec}. {fix}")
 
 
-def fit_type(array: Array, slot: Slot, where: str) -> Array:
+def fit_type(array: Array, spec: TensorSpec, where: str) -> Array:
     """Floats are real values, so they are quantised for a quantised input. Integers are stored as they are."""
-    held_as, kind = numpy_type(slot.dtype), array.dtype.kind
-    if array.dtype == held_as and slot.dtype == held_as.name:
+    held_as, kind = numpy_type(spec.dtype), array.dtype.kind
+    if array.dtype == held_as and spec.dtype == held_as.name:
         return array
-    if slot.dtype == "string" and kind in "SUO" and all(isinstance(item, str | bytes) for item in array.flat):
+    if spec.dtype == "string" and kind in "SUO" and all(isinstance(item, str | bytes) for item in array.flat):
         return array
-    if slot.dtype == "string" or kind not in ("biufc" if held_as.kind == "c" else "biuf"):
-        raise UsageError(f"{where}: {array.dtype} values do not fit {slot}. Convert them first.")
+    if spec.dtype == "string" or kind not in ("biufc" if held_as.kind == "c" else "biuf"):
+        raise UsageError(f"{where}: {array.dtype} values do not fit {spec}. Convert them first.")
     if held_as.kind in "fc":
         return array.astype(held_as)
     if kind == "f" and not np.isfinite(array).all():
-        raise UsageError(f"{where}: NaN and infinity do not fit {slot}. Replace them.")
-    if kind == "f" and slot.quantisation[0]:
-        return quantise(array.astype(np.float64), slot.dtype, *slot.quantisation)
-    low, high = (0, 1) if slot.dtype == "bool" else integer_range(slot.dtype)
+        raise UsageError(f"{where}: NaN and infinity do not fit {spec}. Replace them.")
+    if kind == "f" and spec.quantisation[0]:
+        return quantise(array.astype(np.float64), spec.dtype, *spec.quantisation)
+    low, high = (0, 1) if spec.dtype == "bool" else integer_range(spec.dtype)
     if array.size and not (low <= array.min().item() <= array.max().item() <= high and (array % 1 == 0).all()):
-        fix = "Give floats to have them quantised." if slot.quantisation[0] and kind != "f" else "Convert them first."
+        fix = "Give floats to have them quantised." if spec.quantisation[0] and kind != "f" else "Convert them first."
         raise UsageError(
-            f"{where}: values from {array.min()} to {array.max()} do not fit {slot}, "
+            f"{where}: values from {array.min()} to {array.max()} do not fit {spec}, "
             f"which holds whole numbers from {low} to {high}. {fix}"
         )
     return array.astype(held_as)
