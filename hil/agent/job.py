@@ -1,16 +1,19 @@
 """One job in one child: what the child says, and what the agent makes of it."""
 
 import errno
+import fcntl
 import os
 import signal
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Callable, Optional
 
 from hil.agent.child import Child, Sink
 from hil.agent.link import Link
 from hil.agent.logs import BoundedLog
+from hil.agent.stream import Compressor, SampleRing
 from hil.agent.tasks import execute
 from hil.errors import HilError
 from hil.protocol.codec import encode
@@ -18,12 +21,14 @@ from hil.protocol.evidence import DelegateOutcome, Engine, Evidence
 from hil.protocol.files import OutputTensor
 from hil.protocol.job import Job
 from hil.protocol.placement import CpuNode, DelegatedNodes, Placement
+from hil.protocol.stream import Streamed
 from hil.protocol.wire import Message, Parts, Reader, WireError, pack
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Telling the host of each phase would slow a quick job down. It matters only if the board dies before the result.
 _QUIET_START_S = 0.02
 _LOG_TAIL = 2000
+_F_SETPIPE_SZ, _LARGEST_PIPE = 1031, 1 << 20
 
 
 def _report(name: str, value: Any) -> bytes:
@@ -59,8 +64,21 @@ class ChildProgress:
             rest = rest[os.write(self._pipe, rest) :]
 
 
-def run_in_child(job: Job, cache_dir: str, pipes: Sequence[int]) -> None:
-    progress = ChildProgress(pipes[1], job, cache_dir)
+class StreamingProgress(ChildProgress):
+    def __init__(self, pipe: int, job: Job, cache_dir: str, ring: SampleRing) -> None:
+        super().__init__(pipe, job, cache_dir)
+        self.next_sample = ring.take
+        with suppress(OSError):  # With room for its outputs, the child goes on without waiting for the agent.
+            fcntl.fcntl(pipe, _F_SETPIPE_SZ, _LARGEST_PIPE)
+
+    def reply(self, streamed: Streamed) -> None:
+        parts = Parts()
+        encoded = encode(streamed, parts.put)
+        self.write(pack("outputs", parts, streamed=encoded))
+
+
+def run_in_child(job: Job, cache_dir: str, pipes: Sequence[int], ring: Optional[SampleRing] = None) -> None:
+    progress = StreamingProgress(pipes[1], job, cache_dir, ring) if ring else ChildProgress(pipes[1], job, cache_dir)
     message, number = "", None
     try:
         os.environ.update(job.env)
@@ -73,8 +91,9 @@ def run_in_child(job: Job, cache_dir: str, pipes: Sequence[int]) -> None:
 
 
 class JobRun:
-    def __init__(self, link: Link, job: Job) -> None:
-        self._link = link
+    def __init__(self, link: Link, job: Job, compress: bool = False) -> None:
+        self._link, self._compress = link, compress
+        self._compressor: Optional[Compressor] = None
         self._log, self._reader = BoundedLog(), Reader()
         self._started = self._phase_began = time.monotonic()
         self._phase, self._timeout_s = "start", job.timeout_s
@@ -120,10 +139,20 @@ class JobRun:
                     self._begin_phase(message)
                 elif message.kind == "report":
                     self.reports[message["name"]] = message
+                elif message.kind == "outputs":
+                    self._pass_on(message)
                 else:
                     self._end = message
         except WireError:
             self._garbled = True
+
+    def _pass_on(self, outputs: Message) -> None:
+        if self._compressor is None:
+            # If this board is lost later, the host still knows where the outputs that it has were computed.
+            self._link.write(b"".join(report.pack() for report in self.reports.values()))
+            self._link.send("progress", phase=self._phase, log=self._log.text())
+            self._compressor = Compressor(self._compress)
+        self._link.write(self._compressor.pack(outputs))
 
     def _begin_phase(self, message: Message) -> None:
         self._count_phase(message["at"])

@@ -6,7 +6,7 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Optional
+from typing import Any, Callable, Optional
 
 from hil.protocol.wire import Message, Reader, pack
 
@@ -36,6 +36,7 @@ class Link:
         self._reader = Reader()
         self._heard = time.monotonic()
         self._sending = False
+        self._take_sample: Optional[Callable[[Message], None]] = None
         self._waiting_until: Optional[float] = None
         signal.signal(signal.SIGALRM, self._beat)
 
@@ -51,8 +52,8 @@ class Link:
         try:
             rest = memoryview(data)
             while rest:
-                if not select.select([], [self._output], [], self.patience_s)[1]:
-                    self.listen()  # a host that sent this job ahead may be busy, but it still pings
+                if not select.select([self.input], [self._output], [], self.patience_s)[1]:
+                    self.listen()  # A host that is not reading still pings, or may be waiting to send a sample.
                 with suppress(BlockingIOError):
                     rest = rest[os.write(self._output, rest) :]
         except OSError:
@@ -78,8 +79,20 @@ class Link:
                 raise HostGone
             self._reader.feed(data)
             self._heard = time.monotonic()
+            while self._take_sample and (message := self._reader.next()):
+                if message.kind == "sample":
+                    self._take_sample(message)
         elif time.monotonic() >= self.silent_at:
             raise HostGone
+
+    @contextmanager
+    def streaming(self, take_sample: Callable[[Message], None]) -> Iterator[None]:
+        """Hand on each sample as soon as it has arrived."""
+        self._take_sample = take_sample
+        try:
+            yield
+        finally:
+            self._take_sample = None
 
     @contextmanager
     def beating(self, interval_s: float) -> Iterator[None]:
@@ -104,6 +117,6 @@ class Link:
             self.listen()
             if time.monotonic() >= self._waiting_until:
                 raise TimeoutError
-        if not self._sending:
+        if not self._sending and select.select([], [self._output], [], 0)[1]:  # A beat must never wait.
             with suppress(HostGone):  # not here, which may be in the middle of cleaning up
                 self.send("beat")

@@ -19,11 +19,13 @@ from hil.agent.lock import BoardLock
 from hil.agent.logs import BoundedLog, KernelLog
 from hil.agent.spare import Spare
 from hil.agent.store import Store, free_bytes, write_checked
+from hil.agent.stream import SampleRing
 from hil.agent.tuning import tuned
 from hil.protocol.blobs import blobs_in
 from hil.protocol.codec import decode, encode
 from hil.protocol.files import Blob
 from hil.protocol.job import Job
+from hil.protocol.stream import StreamTask
 from hil.protocol.wire import Message, pack
 from hil.runtime.engines.wheel import find_wheel
 from hil.runtime.errors import LibraryError
@@ -80,7 +82,7 @@ class Server:
             request = self._link.receive()
             if request.kind == "release":
                 self._release()
-            elif request.kind in handlers:  # anything else is the rest of an upload that was refused
+            elif request.kind in handlers:  # anything else is left over from a refused upload or a failed stream
                 self._link.patience_s = self._settings["patience_s"]
                 with self._link.beating(self._settings["beat_s"]):
                     size = self._answer(handlers[request.kind], request)
@@ -118,6 +120,10 @@ class Server:
         child = spare and spare.start(job, json.dumps(encoded).encode(), sinks)
         return child or Child(self._link, partial(run_in_child, job, self._store.compiled), sinks)
 
+    def _start_stream(self, job: Job, ring: SampleRing, sinks: Sequence[Sink]) -> Child:
+        body = partial(run_in_child, job, self._store.compiled, ring=ring)
+        return Child(self._link, body, sinks, keep=[ring.child_end])
+
     def _release(self) -> None:
         while self._shells:
             self._shells.pop().kill()
@@ -134,10 +140,15 @@ class Server:
             with self._link.interruptible():
                 state = stack.enter_context(tuned(job.tuning, self._workdir))
             kernel_log = stack.enter_context(closing(KernelLog()))
+            start = partial(self._start, job, request["job"])
+            if isinstance(job.task, StreamTask):
+                ring = stack.enter_context(closing(SampleRing(job.task.slots, job.samples[0])))
+                stack.enter_context(self._link.streaming(ring.put))
+                start = partial(self._start_stream, job, ring)
             self._link.send("started")
-            run = JobRun(self._link, job)
+            run = JobRun(self._link, job, self._settings["compress"])
             try:
-                fields = run.run(partial(self._start, job, request["job"]))
+                fields = run.run(start)
             finally:
                 self._remember_stuck(run.stuck_pid)
             fields.update(state=state(), kernel_log=kernel_log.read())

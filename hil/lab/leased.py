@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hil.config.secrets import redact
 from hil.errors import LabFault
-from hil.lab.drivers import ShellResult
+from hil.lab.drivers import Feed, ShellResult
 from hil.lab.faults import BoardBusy, BoardDown, LinkLost, NoAccess
 from hil.lab.health.recovery import Recovery
 from hil.lab.inventory.board import Board
@@ -61,14 +61,14 @@ class LeasedSession:
             self._mark, self._is_ahead = self.station.mark(), True
             agent.send_ahead(self._for_this_board(job))
 
-    def run(self, job: Job) -> Evidence:
+    def run(self, job: Job, feed: Feed | None = None) -> Evidence:
         station, sent = self.station, self._for_this_board(job)
         with self._request():
             info = self.identify()
             self._mark, self._is_ahead = self._mark if self._is_ahead else station.mark(), False
             station.last_boot_id = station.driver.boot_id()
             try:
-                evidence = station.driver.run(sent)
+                evidence = station.driver.run(sent, feed)
             except (LinkLost, BoardDown) as fault:
                 self._diagnosed = self._diagnose_loss(fault, info)
                 raise self._diagnosed from None

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Protocol
 
-from hil.lab.drivers import ShellResult
+from hil.lab.drivers import Feed, ShellResult
 from hil.lab.inventory import Board
 from hil.protocol.board import BoardInfo
 from hil.protocol.evidence import Evidence
@@ -21,7 +21,7 @@ class Session(Protocol):
     def faults_met(self) -> list[str]:
         """Those that the lab got over by itself, for the record."""
 
-    def run(self, job: Job) -> Evidence:
+    def run(self, job: Job, feed: Feed | None = None) -> Evidence:
         """Raises LabFault, or BoardDown when the board itself went down in mid-job."""
 
     def shell(self, command: str, timeout_s: float = 60) -> ShellResult:

@@ -6,6 +6,7 @@ from typing import Optional, Union
 
 from hil.protocol.files import Blob, BoardFile, Sample
 from hil.protocol.stability import StabilityTask
+from hil.protocol.stream import StreamTask
 from hil.protocol.timing import LatencyTask, ThreadScalingTask, Tuning
 from hil.protocol.zero_copy import ZeroCopyTask
 
@@ -35,7 +36,7 @@ class InferTask:
     profile: bool = False  # fill `Evidence.op_timings` where the library has a profiler
 
 
-Task = Union[InferTask, ThreadScalingTask, LatencyTask, StabilityTask, ZeroCopyTask]
+Task = Union[InferTask, ThreadScalingTask, LatencyTask, StabilityTask, ZeroCopyTask, StreamTask]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any, Optional, Protocol
 
 from hil.protocol.job import InferTask, Job
 from hil.protocol.stability import StabilityTask
+from hil.protocol.stream import StreamTask
 from hil.protocol.timing import LatencyTask, ThreadScalingTask
 from hil.protocol.zero_copy import ZeroCopyTask
 
@@ -14,6 +15,7 @@ MODULES = {
     LatencyTask: "hil.agent.tasks.latency",
     StabilityTask: "hil.agent.tasks.stability",
     ZeroCopyTask: "hil.agent.tasks.zero_copy",
+    StreamTask: "hil.agent.tasks.stream",
 }
 
 

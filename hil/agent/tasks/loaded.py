@@ -100,9 +100,13 @@ class Loaded:
                 self._progress.phase("allocate")
                 self.interpreter.allocate(self.entry.subgraph)
             self._sample, self._data = sample, [tensor.data.read() for tensor in sample]
-        for tensor, data in zip(self.entry.inputs, self._data):
-            self.interpreter.write(tensor.index, data, self.entry.subgraph)
+        self.write_data(self._data)
         return resized
+
+    def write_data(self, inputs: Sequence[bytes]) -> None:
+        """Set the inputs, whose shapes stay as they are."""
+        for tensor, data in zip(self.entry.inputs, inputs):
+            self.interpreter.write(tensor.index, data, self.entry.subgraph)
 
     def invoke(self) -> None:
         if status := self._invoke():

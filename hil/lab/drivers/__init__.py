@@ -5,7 +5,9 @@ from typing import NamedTuple, Protocol
 
 from hil.protocol.board import Fingerprint
 from hil.protocol.evidence import Evidence
+from hil.protocol.files import Sample
 from hil.protocol.job import Job
+from hil.protocol.stream import Streamed
 
 
 class ShellResult(NamedTuple):
@@ -20,6 +22,21 @@ class Claim(NamedTuple):
     holder: str
     wait_s: float
     lent: bool = False  # inside a hold, which `holder` names and whose lock, if it has one, is ours too
+
+
+class Feed(Protocol):
+    """Gives a streamed job its samples, and takes the board's replies in the same order."""
+
+    def next_sample(self) -> Sample | None:
+        """None means none for now. If every sample has been answered by then, it ends the job."""
+
+    def loaded(self, evidence: Evidence) -> None:
+        """The evidence so far, just before the first reply."""
+
+    def answered(self, streamed: Streamed) -> None: ...
+
+    def stopped(self) -> None:
+        """No more replies will come. This is said at once, since recovering a lost board can take minutes."""
 
 
 class Driver(Protocol):
@@ -40,8 +57,8 @@ class Driver(Protocol):
     def boot_id(self) -> str | None:
         """Changes when the board reboots. Kept for as long as the connection."""
 
-    def run(self, job: Job) -> Evidence:
-        """The lab adds `console` and `board`; hashes in a `board` given here are kept."""
+    def run(self, job: Job, feed: Feed | None = None) -> Evidence:
+        """The lab adds `console` and `board`; hashes in a `board` given here are kept. A `StreamTask` needs `feed`."""
 
     def shell(self, command: str, timeout_s: float) -> ShellResult: ...
 

@@ -10,9 +10,10 @@ from typing import Any
 
 from hil.config import file_blob
 from hil.errors import HilError, LabFault, UsageError
-from hil.lab.drivers import Claim, ShellResult
+from hil.lab.drivers import Claim, Feed, ShellResult
 from hil.lab.drivers.agent.connection import Connection
 from hil.lab.drivers.agent.launch import launch, start_timeout_s
+from hil.lab.drivers.agent.stream import Pump
 from hil.lab.faults import BoardBusy, BoardDown, LinkLost, Unfit
 from hil.lab.inventory.board import Board
 from hil.lab.transports import Transport
@@ -22,6 +23,7 @@ from hil.protocol.codec import DecodeError, decode, encode
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob
 from hil.protocol.job import Job
+from hil.protocol.stream import StreamTask
 from hil.protocol.wire import Message, Parts, pack
 
 _MACHINE_LOCK = "/tmp/tflite-hil.lock"
@@ -47,6 +49,7 @@ class Survey:
 
 @dataclass
 class _Reply:
+    pump: Pump | None = None
     begun: bool = False
     fields: dict[str, Any] = field(default_factory=dict)  # of the last message
     heard: dict[str, Any] = field(default_factory=dict)  # fields of the evidence, as far as the job got
@@ -98,8 +101,13 @@ class AgentDriver:
         except LinkLost:
             self.close()  # `run` will connect again
 
-    def run(self, job: Job) -> Evidence:
-        reply = self._ask(partial(self._job_request, job), blobs_in(job), is_sent=self._sent_ahead == job)
+    def run(self, job: Job, feed: Feed | None = None) -> Evidence:
+        pump = Pump(job.task, feed, self._write) if feed and isinstance(job.task, StreamTask) else None
+        try:
+            reply = self._ask(partial(self._job_request, job), blobs_in(job), self._sent_ahead == job, pump)
+        finally:
+            if feed:
+                feed.stopped()
         try:
             fingerprint = replace(self._fingerprint, hashes=decode(Fingerprint, reply.fields).hashes)
             evidence = Evidence(**{**reply.heard, **_evidence_fields(reply.fields["evidence"])})
@@ -152,6 +160,7 @@ class AgentDriver:
         is_real = self._board.is_a_device and profile.recognises(self._fingerprint.compatible)
         return {
             "preload_wheel": self._preload_wheel,
+            "compress": not config.local,
             "cache_bytes": config.cache_mb << 20,
             # Every user of a real board meets at one lock, whatever their workdir.
             "lock": _MACHINE_LOCK if is_real else None,
@@ -161,6 +170,9 @@ class AgentDriver:
             "idle_s": _NEVER_S if config.local else _IDLE_S,
         }
 
+    def _write(self, data: bytes) -> None:
+        self._connect().write(data)
+
     def _job_request(self, job: Job, more_follow: bool = False) -> bytes:
         parts = Parts()
         encoded = encode(job, parts.put)
@@ -169,21 +181,23 @@ class AgentDriver:
     def _request(self, kind: str, blobs: Iterable[Blob] = (), **fields: Any) -> _Reply:
         return self._ask(partial(pack, kind, lease=self._lease, **fields), blobs)
 
-    def _ask(self, request: Callable[[], bytes], blobs: Iterable[Blob], is_sent: bool = False) -> _Reply:
+    def _ask(
+        self, request: Callable[[], bytes], blobs: Iterable[Blob], is_sent: bool = False, pump: Pump | None = None
+    ) -> _Reply:
         by_hash = {blob.sha256: blob for blob in blobs}
         if self._sent_ahead and not is_sent:
             self.restart()
         self._sent_ahead = None
         if self._connection:
             # An idle agent may have left, or its board rebooted. Nothing has run, so a new one can be asked.
-            reply = _Reply()
+            reply = _Reply(pump)
             try:
                 return self._exchange(None if is_sent else request(), by_hash, reply)
             except LinkLost:
                 if reply.begun:
                     raise
                 self._transport.close()
-        return self._exchange(request(), by_hash, _Reply())
+        return self._exchange(request(), by_hash, _Reply(pump))
 
     def _exchange(self, request: bytes | None, blobs: dict[str, Blob], reply: _Reply) -> _Reply:
         connection = self._connect()
@@ -193,6 +207,10 @@ class AgentDriver:
                 connection.write(request)
             while (message := connection.receive()).kind not in ("done", "refused"):
                 _take(message, reply, connection, blobs)
+                if reply.pump and message.kind == "started":
+                    reply.pump.start()
+                elif reply.pump and message.kind == "outputs":
+                    reply.pump.take(message, lambda: Evidence(**reply.heard))
         except BaseException as error:
             self.restart()  # the agent sees its input end, kills the job and restores the board
             if isinstance(error, LinkLost) and reply.begun:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from hil.config import file_blob
 from hil.errors import UsageError
-from hil.lab.drivers import Claim, ShellResult
+from hil.lab.drivers import Claim, Feed, ShellResult
 from hil.lab.drivers.android import survey
 from hil.lab.drivers.android.device import Device
 from hil.lab.drivers.android.lock import take_lock
@@ -56,7 +56,7 @@ class BenchmarkDriver:
     def boot_id(self) -> str | None:
         return self._identify()[1]
 
-    def run(self, job: Job) -> Evidence:
+    def run(self, job: Job, feed: Feed | None = None) -> Evidence:
         model = Model.from_bytes(job.model.read(), job.model.name or "the model")
         if refused := job_refusal(job, model):
             raise UsageError(f"board '{self._board.name}': {refused}")
