@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from hil.encoding import decode_text
+
 _HEAD_BYTES = 256 * 1024
 _SKIPPED_FOLDERS = re.compile(r"\..*|build|dist|node_modules|venv|__pycache__|.*\.egg")
 
@@ -16,13 +18,13 @@ def has_suite_name(path: Path) -> bool:
 def looks_like_suite(path: Path) -> bool:
     """Other tools have `test_*.yaml` files too. Asks for little, so that a suite with a typo still gets its error."""
     text = _head(path)
-    return b"tflite" in text or b"delegates" in text or (b"cases" in text and (b"targets" in text or b"model" in text))
+    return "tflite" in text or "delegates" in text or ("cases" in text and ("targets" in text or "model" in text))
 
 
 def looks_like_inventory(folder: Path) -> bool:
     """Other tools have a `boards` folder too."""
     texts = (_head(file) for pattern in ("*.yaml", "*.yml") for file in folder.glob(pattern))
-    return any(re.search(rb"\bboards\W?\s*:", text) and b"soc" in text for text in texts)
+    return any(re.search(r"\bboards\W?\s*:", text) and "soc" in text for text in texts)
 
 
 def find_suites(paths: Iterable[Path]) -> list[Path]:
@@ -40,10 +42,9 @@ def suites_under(path: Path) -> Iterator[Path]:
         yield from (file for file in files if has_suite_name(file) and looks_like_suite(file))
 
 
-def _head(path: Path) -> bytes:
+def _head(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            # Without its NULs, UTF-16 reads as ASCII.
-            return file.read(_HEAD_BYTES).replace(b"\0", b"").lower()
+            return decode_text(file.read(_HEAD_BYTES)).lower()
     except OSError:
-        return b""
+        return ""

@@ -8,7 +8,7 @@ import typer
 from hil.cli.common import Exit, Json, finish
 from hil.diagnosis.cause import cause_lines
 from hil.diagnosis.explanation import Explanation, explain
-from hil.diagnosis.log import decode
+from hil.encoding import decode_text
 from hil.errors import UsageError
 from hil.text import count, table
 
@@ -21,7 +21,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Say what went wrong in a log, and where the nodes ran."""
-    found = explain(decode(_read(log)))
+    found = explain(decode_text(_read(log)))
     data = {
         "status": found.status,
         "causes": [cause.as_json() for cause in found.causes],

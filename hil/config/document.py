@@ -10,14 +10,15 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from hil.config import secrets
-from hil.config.encoding import read_text
 from hil.config.parser import ParseError, Table, parse
+from hil.encoding import decode_text
 from hil.errors import UsageError
 from hil.text import did_you_mean
 
 Schema = TypeVar("Schema", bound=BaseModel)
 Location = Sequence[str | int]
 FORMAT_VERSION = 1
+MAX_BYTES = 4 * 2**20
 _WANTED = {
     "dict_type": "keys and values",
     "mapping_type": "keys and values",
@@ -63,7 +64,7 @@ class Document:
 
 def read(path: Path) -> Document:
     try:
-        data = parse(read_text(path))
+        data = parse(decode_text(_content(path)))
     except ParseError as error:
         raise UsageError(secrets.redact(f"{path}:{error.line}: {error}")) from None
     if not isinstance(data, Table):
@@ -75,6 +76,17 @@ def read(path: Path) -> Document:
         message = f"this hil reads version {FORMAT_VERSION}, not '{version!s:.20}'. Correct it, or upgrade hil."
         raise document.error(["version"], message, line=data.lines["version"])
     return document
+
+
+def _content(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    if len(data) > MAX_BYTES:
+        raise UsageError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MiB. Split it into several files.")
+    return data
 
 
 def load(path: Path, schema: type[Schema]) -> Schema:

@@ -1,6 +1,5 @@
 """A log as people paste it, made searchable."""
 
-import codecs
 import re
 import string
 from collections.abc import Iterator
@@ -11,16 +10,6 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]{0,32}[ -/]{0,4}[@-~]")
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\t\r", "''\"\"  \n", "\x00\ufeff\u200b")
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)  # unlike str.lower, it keeps positions
 _QUOTED = 240
-
-
-def decode(data: bytes) -> str:
-    """UTF-8, or what Windows shells write. Stray bytes, as a serial line gives them, are replaced."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return data.decode("utf-32", "replace")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    # UTF-16 without a mark needs no case of its own: `Log` drops the zero bytes.
-    return data.decode("utf-8", "replace")
 
 
 @dataclass(frozen=True)

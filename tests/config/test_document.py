@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 from hil.config import BoardPath, HostPath, Strict, load, secrets, soc_name
 from hil.config.parser import ParseError, parse
 from hil.config.variables import expand
+from hil.encoding import decode_text
 from hil.errors import UsageError
 
 
@@ -71,8 +72,30 @@ def test_spaces_pasted_from_a_web_page_work():
     assert parse("a:\n\xa0\xa0b:\xa0[c,\xa0d\xa0e]") == {"a": {"b": ["c", "d\xa0e"]}}
 
 
-def test_anchors_and_merges_work():
-    assert parse("a: &base {x: 1, y: 2}\nb: {<<: *base, y: 3}")["b"] == {"x": "1", "y": "3"}
+def test_tabs_that_align_values_work_and_quoted_ones_stay():
+    assert parse('a:\tb\t# why\nc:\n-\t"d\te"\t\n') == {"a": "b", "c": ["d\te"]}
+
+
+def test_yaml_that_libyaml_refuses_works():
+    assert parse("a: &x.y {ssh: board:22}\nb: *x.y")["b"] == {"ssh": "board:22"}
+
+
+def test_anchors_and_merges_work_and_keep_their_lines():
+    data = parse("a: &a {x: 1, y: 2}\nb: &b {<<: *a, z: 5, x: 4}\nc: {<<: [*b, *a], y: 3}\nd: *b")
+    assert (data["c"], data["c"].lines) == ({"x": "4", "y": "3", "z": "5"}, {"x": 2, "y": 3, "z": 2})
+    assert data["d"] == data["b"]
+
+
+@given(st.text("éÉäßµ°±€“”模型модель😀 aZ9_", min_size=1, max_size=8))
+def test_valid_utf8_is_never_taken_for_another_encoding(word):
+    text = f"version: 1\nboards:\n  evk: {{soc: imx95, ssh: {{host: evk.example, password: {word}}}}}\n"
+    assert decode_text(text.encode()) == text
+
+
+@given(st.binary(max_size=12), st.integers(0, 60))
+def test_a_log_survives_the_stray_bytes_of_a_serial_line(noise, position):
+    line = b"ERROR: Failed to apply the delegate, and so restored the original execution plan.\n"
+    assert line.decode() in decode_text(line[:position] + b"." + noise + line * 3)
 
 
 @pytest.mark.parametrize(
@@ -81,11 +104,15 @@ def test_anchors_and_merges_work():
         ("a: " + "[" * 100_000, "limit of 32 levels"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30)), "1,000,000 values"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(2000)), "limit of 32 levels"),
-        ("a: &a [*a]", "no anchor"),
+        (
+            "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n},' * 9}]}}\n" for n in range(9)),
+            "0 values",
+        ),
+        ("a: &a [*a]", "limit of 32 levels"),
         ("# " + "x" * 5_000_000, "limit of 4 MiB"),
         ("on: " + "${A:-" * 5000, "nested more than 8"),
     ],
-    ids=["deep", "aliases", "deep aliases", "recursive", "large", "variables"],
+    ids=["deep", "aliases", "deep aliases", "merges", "recursive", "large", "variables"],
 )
 def test_limits_refuse_quickly(loaded, text, limit):
     started = time.process_time()
