@@ -8,6 +8,10 @@ def decode_text(data: bytes) -> str:
     from charset_normalizer import from_bytes  # here, since the plugin imports this module in every pytest run
 
     readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
-    # The library ranks by how much a reading looks like prose, which would garble some passwords in valid UTF-8.
-    text = str(max(readings, key=lambda reading: reading.encoding == "utf_8" and "\0" not in str(reading)))
+    # The library's own choice is the reading that looks most like prose, which garbles some passwords and logs.
+    text = max(map(str, readings), key=_ascii_share)
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")  # Ctrl-Z ends the files of some Windows tools
+
+
+def _ascii_share(text: str) -> float:
+    return (len(text.encode("ascii", "ignore")) - text.count("\0")) / (len(text) or 1)
