@@ -20,7 +20,6 @@ from hil.lab.inventory.board import Board
 from hil.lab.lab import QUEUE_TIMEOUT_S, Lab
 from hil.lab.leased import named
 from hil.lab.leasing import holds, leases, queue
-from hil.lab.leasing.identity import identity
 from hil.lab.station import Station
 from hil.lab.transports.ssh_config import SshConfig
 from hil.text import printable, table
@@ -114,16 +113,16 @@ def release(name: Name, boards: Boards = None, as_json: Json = False) -> None:
 
 
 def _state(board: Board, wanted: list[str]) -> dict[str, Any]:
-    holder, quarantined = leases.holder_of(identity(board)), quarantine.of(board)
+    holder, quarantined = leases.holder_of(board.identity), quarantine.of(board)
     return {
         "name": board.name,
         "soc": board.soc,
         "simulated": board.simulated,
-        "route": board.config.route,
+        "route": board.config.route_name,
         "tags": list(board.tags),
         "state": "quarantined" if quarantined else "leased" if holder else "free",
         "holder": holder and asdict(holder),
-        "waiting": wanted.count(identity(board)),
+        "waiting": wanted.count(board.identity),
         "quarantine": quarantined and asdict(quarantined),
     }
 

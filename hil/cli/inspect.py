@@ -43,14 +43,14 @@ def command(
         chain = ", ".join(spec.name for spec in where.delegates)
         version = f"TFLite {where.runtime_version}" if where.runtime_version else "any TFLite (set one with --runtime)"
         verdict = "" if found.problems else " the file shows nothing that will not work."
-        lines += ["", f"On {where.socs[0]} with {chain} and {version}:{verdict}"]
+        lines += ["", f"On {where.soc} with {chain} and {version}:{verdict}"]
     elif found.problems:
         lines += ["", "Problems:"]
     lines += cause_lines(found.problems)
     if found.doubts:
         lines += ["", "Only a run can tell:", *cause_lines(found.doubts)]
     data |= {
-        "target": where and {"soc": where.socs[0], "runtime": where.runtime_version},
+        "target": where and {"soc": where.soc, "runtime": where.runtime_version},
         "causes": [cause.as_json() for cause in found.problems],
         "notes": [cause.as_json() for cause in found.doubts],
     }
@@ -73,7 +73,7 @@ def _target(
         # The board is asked for its TFLite only when that could change the answer.
         if not runtime and any(too_new(model, "2.6")):
             runtime = _runtime_of(inventory, board)
-    return Target(board.socs, [board.delegate(each) for each in chain or board.profile.chain], runtime)
+    return Target(board.soc, board.profile.npu, [*map(board.delegate, chain or board.profile.chain)], runtime)
 
 
 def _board_of(inventory: "Inventory", soc: str) -> "Board":

@@ -25,8 +25,10 @@ def diagnose(job: Job, evidence: Evidence, model: Model, *, check_failed: bool =
     """Root cause first. Empty for a healthy run, unless a check failed and the model's file may say why."""
     if other := _failed_companion(job, evidence):
         return _of_companion(other, job, evidence)
-    socs = (evidence.board.soc,) if evidence.board else ()
-    certain = inspection.blockers(model, socs, job.delegates, tensorflow_version(evidence.engine))
+    soc, npu = (evidence.board.soc, evidence.board.npu) if evidence.board else ("", None)
+    certain = inspection.blockers(
+        model, inspection.Target(soc, npu, job.delegates, tensorflow_version(evidence.engine))
+    )
     suspects = list(certain)
     if check_failed and job.delegates:
         suspects += inspection.why_not_taken(model, job.delegates[0])

@@ -8,10 +8,9 @@ from hil.diagnosis import custom_ops, op_versions, remedies, shapes
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.quantisation import degenerate_scales, invalid_axes
 from hil.model import Model, Operator, dtypes
+from hil.protocol.board import Npu
 from hil.protocol.job import DelegateSpec
 
-_NEUTRON_SOCS = ("imx95",)
-_WITHOUT_NEUTRON = ("imx8mp", "snapdragon")
 _NEED_FIXED_SHAPES = ("qnn", "hexagon", "gpu", "nnapi")
 _HEAVY_OPS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
 _SHOWN = 6
@@ -19,7 +18,8 @@ _SHOWN = 6
 
 @dataclass(frozen=True)
 class Target:
-    socs: Sequence[str]  # a profile, then those that it extends
+    soc: str
+    npu: Npu | None
     delegates: Sequence[DelegateSpec]
     runtime_version: str | None = None
 
@@ -30,11 +30,9 @@ class Inspection:
     doubts: tuple[Cause, ...]  # what only a run can settle
 
 
-def blockers(
-    model: Model, socs: Sequence[str], delegates: Sequence[DelegateSpec], runtime_version: str | None
-) -> tuple[Cause, ...]:
+def blockers(model: Model, target: Target) -> tuple[Cause, ...]:
     """Only what is certain to fail, and so not worth a board's time."""
-    return (*_wrong_neutron_target(model, socs, delegates), *too_new(model, runtime_version))
+    return (*compiled_for_another_npu(model, target), *too_new(model, target.runtime_version))
 
 
 def inspect(model: Model, target: Target | None = None) -> Inspection:
@@ -42,7 +40,7 @@ def inspect(model: Model, target: Target | None = None) -> Inspection:
     custom = [name for name in custom_op_names(model) if name not in custom_ops.IN_TFLITE]
     if target is None:
         return Inspection(tuple(problems), (*_open_ops(custom), *computed_shapes(model)))
-    certain = blockers(model, target.socs, target.delegates, target.runtime_version)
+    certain = blockers(model, target)
     kinds = {spec.kind for spec in target.delegates}
     if any(cause.code == "wrong-target" for cause in certain):
         kinds.add("neutron")  # its ops have been accounted for
@@ -98,17 +96,18 @@ def _heavy_float_ops(model: Model) -> Iterator[str]:
                 yield op.name
 
 
-def _wrong_neutron_target(model: Model, socs: Sequence[str], delegates: Sequence[DelegateSpec]) -> Iterator[Cause]:
-    if not set(custom_op_names(model)).intersection(custom_ops.NEUTRON_OPS):
+def compiled_for_another_npu(model: Model, target: Target) -> Iterator[Cause]:
+    if not target.npu or not set(custom_op_names(model)).intersection(custom_ops.NEUTRON_OPS):
         return
-    target = model.converter.target if model.converter else None
-    may_run_it = any(spec.kind in ("neutron", "external") for spec in delegates)
-    if set(socs).intersection(_WITHOUT_NEUTRON) and not may_run_it:
-        message = f"The model was compiled for a Neutron NPU ({target or 'target unknown'}), and {socs[0]} has none."
+    made_for = model.converter.target if model.converter else None
+    may_run_it = any(spec.kind in ("neutron", "external") for spec in target.delegates)
+    if target.npu.kind != "neutron" and not may_run_it:
+        message = f"The model was compiled for a Neutron NPU ({made_for or 'of some kind'}), and {target.soc} has none."
         yield Cause("wrong-target", message, "Use the model that it was compiled from.")
-    elif target and set(socs).intersection(_NEUTRON_SOCS) and _folded(target) not in map(_folded, socs):
-        message = f"The model was compiled for {target}, not for {socs[0]}."
-        yield Cause("wrong-target", message, remedies.CONVERT_FOR_BOARD)
+    elif target.npu.kind == "neutron" and made_for and _folded(made_for) != _folded(target.npu.target or made_for):
+        message = f"The model was compiled for {made_for}, not for {target.npu.target}."
+        remedy = f"{remedies.CONVERT_FOR_BOARD} If the profile is wrong about the SoC, set its `npu: {{target: ...}}`."
+        yield Cause("wrong-target", message, remedy)
 
 
 def _folded(soc: str) -> str:
@@ -133,7 +132,7 @@ def too_new(model: Model, runtime_version: str | None) -> Iterator[Cause]:
 
 
 def _foreign(op: str, target: Target) -> Cause:
-    message = f"{op} is a graph compiled for an accelerator that no delegate of {target.socs[0]} drives."
+    message = f"{op} is a graph compiled for an accelerator that no delegate of {target.soc} drives."
     return Cause("wrong-target", message, custom_ops.remedy_for(op))
 
 

@@ -86,7 +86,7 @@ class Station:
         if reported:
             fingerprint = replace(fingerprint, hashes={**fingerprint.hashes, **reported.fingerprint.hashes})
         identified = board.profile.recognises(fingerprint.compatible)
-        return BoardInfo(board.name, board.soc, board.simulated, identified, fingerprint)
+        return BoardInfo(board.name, board.soc, board.simulated, identified, fingerprint, board.profile.npu)
 
     def mark(self) -> int:
         return self.console.mark() if self.console else 0
@@ -122,7 +122,7 @@ def import_transports(boards: Iterable[Board]) -> None:
 
 def _driver(board: Board, ssh: SshConfig | None) -> Driver:
     if not board.has_agent:
-        from hil.lab.drivers.android import BenchmarkDriver
+        from hil.lab.drivers.android.driver import BenchmarkDriver
 
         return BenchmarkDriver(board)
     return AgentDriver(board, _transport(board, ssh))
@@ -137,6 +137,7 @@ def _transport(board: Board, ssh: SshConfig | None) -> Transport:
         from hil.lab.transports.adb import AdbTransport
 
         return AdbTransport(board.config.adb)
+    assert board.config.local, f"{board.config.route_name} has no transport"
     return LocalTransport()
 
 

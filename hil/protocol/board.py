@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Optional
+from typing import NamedTuple, Optional
+
+from hil.protocol.codec import LOCAL
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,11 @@ class BoardState:
     not_set: tuple[str, ...] = ()  # each tuning that was asked for and not applied, with the reason
 
 
+class Npu(NamedTuple):
+    kind: str  # neutron, vx, hexagon, or any other word
+    target: Optional[str] = None  # what its compiler calls it
+
+
 @dataclass(frozen=True)
 class BoardInfo:
     name: str
@@ -32,6 +39,7 @@ class BoardInfo:
     simulated: bool = False
     identified: bool = False  # the board itself confirms the declared SoC
     fingerprint: Fingerprint = field(default_factory=Fingerprint)
+    npu: Optional[Npu] = field(default=None, compare=False, metadata=LOCAL)  # as the profile declares it
 
     @property
     def real(self) -> bool:

@@ -13,7 +13,7 @@ from hil.checks.registry import ALWAYS, CHECKS
 from hil.config import board_file, file_blob
 from hil.config.document import Location
 from hil.diagnosis.cause import Cause
-from hil.diagnosis.inspection import blockers
+from hil.diagnosis.inspection import Target, compiled_for_another_npu
 from hil.errors import UsageError
 from hil.inputs import InputsConfig, adapt_samples, make_samples
 from hil.lab.inventory.board import Board
@@ -71,8 +71,8 @@ class Prepared:
     @cached_property
     def blockers(self) -> tuple[Cause, ...]:
         """Microcode for another NPU can wedge this one. Whatever else the file shows, the run shows too."""
-        found = blockers(self.model, self._board.socs, self.delegates, None)
-        return tuple(cause for cause in found if cause.code == "wrong-target")
+        target = Target(self._board.soc, self._board.profile.npu, self.delegates)
+        return tuple(compiled_for_another_npu(self.model, target))
 
     @cached_property
     def base_job(self) -> Job:

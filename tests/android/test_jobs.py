@@ -12,10 +12,10 @@ from hil.config import file_blob
 from hil.errors import LabFault, UsageError
 from hil.inputs import InputsConfig, make_samples
 from hil.lab.drivers import Claim
-from hil.lab.drivers.android import BenchmarkDriver, survey, tasks
+from hil.lab.drivers.android import survey, tasks
+from hil.lab.drivers.android.driver import BenchmarkDriver
 from hil.lab.faults import BoardBusy
 from hil.lab.lab import host_session
-from hil.lab.leasing.identity import identity
 from hil.lab.leasing.leases import holder_of
 from hil.model import Model
 from hil.protocol.board import BoardState
@@ -210,7 +210,7 @@ def test_a_second_controller_waits_for_the_device(phone):
     other.begin(Claim("the other", 0))
     with pytest.raises(BoardBusy, match=r"another controller still has it: .*a test"):
         other.shell("true", 60)
-    other.begin(Claim(str(holder_of(identity(session.board))), 0, lent=True))
+    other.begin(Claim(str(holder_of(session.board.identity)), 0, lent=True))
     assert other.shell("true", 60).returncode == 0, "a hold lends its lock"
     session.station.driver.end()
     other.begin(Claim("the other", 60))

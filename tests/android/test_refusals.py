@@ -3,9 +3,9 @@ import pytest
 from fixtures.models import model_path
 from hil.config import file_blob
 from hil.errors import UsageError
-from hil.lab.drivers.android.delegates import delegate_flags
-from hil.lab.drivers.android.refusals import job_refusal
 from hil.lab.inventory import load_inventory
+from hil.lab.inventory.android.delegates import delegate_flags
+from hil.lab.inventory.android.refusals import job_refusal
 from hil.model import Model
 from hil.protocol.files import Blob, InputTensor
 from hil.protocol.job import DelegateSpec, Job

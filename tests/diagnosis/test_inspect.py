@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from fixtures.models import model_path
 from fixtures.tools import c_library
 from hil.diagnosis import op_versions
-from hil.diagnosis.inspection import Target, blockers, inspect
+from hil.diagnosis.inspection import Target, inspect
 from hil.diagnosis.summary import summary_json, summary_lines
 from hil.model import Model, ModelError
+from hil.protocol.board import Npu
 from hil.protocol.job import DelegateSpec
 from tests.diagnosis import models
 from tests.diagnosis.models import written
@@ -55,9 +56,26 @@ def test_what_will_not_work_on_a_target(hil, model, target, expected):
 def test_another_npus_microcode_is_certain_to_fail(hil, tmp_path):
     file = written(tmp_path, models.converted_for("imx943"))
     assert "compiled for imx943, not for imx95" in hil("inspect", file, "--target", "imx95").text
-    model, neutron = Model.open(file), [DelegateSpec("neutron", "neutron")]
-    assert [cause.code for cause in blockers(model, ["imx95"], neutron, None)] == ["wrong-target"]
-    assert blockers(model, ["imx943", "imx95"], neutron, None) == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "profile", "accepted"),
+    [
+        ("imx943", {"extends": "imx95"}, "imx943"),
+        ("i.MX943-evk", {"chain": ["neutron"], "delegates": {"neutron": "/usr/lib/libneutron_delegate.so"}}, "imx943"),
+        ("gateway", {"extends": "imx95", "npu": {"target": "i.MX 943"}}, "imx943"),
+        ("verdin", {"extends": "imx95", "compatible": ["toradex,verdin-imx95"]}, "imx95"),
+        ("imx9596", {"extends": "imx95"}, "imx95"),
+        ("imx93", {"extends": "imx95", "npu": {"kind": "ethos-u"}, "chain": ["xnnpack"]}, None),
+    ],
+)
+def test_a_users_profile_takes_only_microcode_for_its_own_npu(hil, tmp_path, name, profile, accepted):
+    boards = tmp_path / "boards.yaml"
+    boards.write_text(json.dumps({"profiles": {name: profile}, "boards": {"a": {"soc": name, "ssh": "a.example"}}}))
+    for target in ("imx95", "imx943"):
+        file = written(tmp_path, models.converted_for(target))
+        said = hil("inspect", file, "--boards", boards, "--target", name, "--json")
+        assert ("wrong-target" in said.codes) == (target != accepted), said.text
 
 
 def test_what_the_file_cannot_settle_is_left_to_the_run(hil, tmp_path):
@@ -155,6 +173,6 @@ def test_any_model_that_can_be_read_can_be_inspected(damage):
         model = Model.from_bytes(data).verified()
     except ModelError:
         return
-    inspect(model, Target(["imx95"], [DelegateSpec("neutron", "neutron")], "2.9"))
+    inspect(model, Target("imx95", Npu("neutron", "imx95"), [DelegateSpec("neutron", "neutron")], "2.9"))
     summary = json.loads(json.dumps(summary_json(model), allow_nan=False))
     assert summary_lines(model, summary)[0].startswith("the model: ")

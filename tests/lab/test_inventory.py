@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from hil.errors import UsageError
 from hil.lab.inventory import load_inventory
 from hil.lab.inventory.profiles import soc_of
-from hil.lab.leasing.identity import identity
 from hil.lab.transports.ssh_config import SshConfig
 from tests.lab.helpers import ROOT
 
@@ -29,7 +28,7 @@ def test_the_shipped_inventories_load(folder, board):
 
 
 def test_the_default_board_is_the_one_of_the_shipped_file():
-    assert identity(load_inventory(None).board("host")) == identity(load_inventory(ROOT / "boards").board("host"))
+    assert load_inventory(None).board("host").identity == load_inventory(ROOT / "boards").board("host").identity
 
 
 def test_reading_an_inventory_and_opening_a_lab_does_not_import_ssh():
@@ -175,5 +174,5 @@ boards:
   sim1: {soc: imx95, local: true, simulated: true}
   sim2: {soc: imx95, local: true, simulated: true}
 """).boards
-    assert len({identity(boards[name]) for name in ("a", "same", "alias")}) == 1
-    assert len(set(map(identity, boards.values()))) == len(boards) - 2
+    assert len({boards[name].identity for name in ("a", "same", "alias")}) == 1
+    assert len({board.identity for board in boards.values()}) == len(boards) - 2

@@ -14,7 +14,6 @@ from hil.lab.health import quarantine
 from hil.lab.health.known_good import known_good_job
 from hil.lab.lab import Lab
 from hil.lab.leasing import leases, queue
-from hil.lab.leasing.identity import identity
 from hil.lab.leasing.shared import shared_dir
 from tests.lab.helpers import children_of, controller, eventually, is_running, open_lab, write_inventory
 
@@ -182,7 +181,7 @@ session.run(faulty_job(session.board, "hang"))
         other.send_signal(fate)
         other.wait(30)
         eventually(lambda: not any(map(is_running, (agent, child, background))), timeout_s=10)
-        assert (leases.holder_of(identity(board)), quarantine.of(board)) == (None, None)
+        assert (leases.holder_of(board.identity), quarantine.of(board)) == (None, None)
         with lab.lease([board], "a test") as session:
             assert session.run(known_good_job(board)).status == "ok"
 
@@ -191,7 +190,7 @@ def test_a_real_board_has_one_lock_whatever_the_workdir(tmp_path, monkeypatch):
     monkeypatch.setattr("hil.lab.inventory.profiles.Profile.recognises", lambda *_: True)
     monkeypatch.setattr("hil.lab.drivers.agent.driver._MACHINE_LOCK", str(tmp_path / "machine.lock"))
     with open_lab(tmp_path, queue_timeout_s=0, a={"soc": "imx95"}, b={"soc": "imx95"}) as (lab, a, b):
-        assert identity(a) != identity(b)
+        assert a.identity != b.identity
         with lab.lease([a], "a measurement") as first, lab.lease([b], "a test") as second:
             first.shell("true")
             with pytest.raises(BoardBusy, match="for a measurement"):

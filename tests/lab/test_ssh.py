@@ -15,10 +15,9 @@ from hil.lab.drivers.agent.connection import Connection
 from hil.lab.health import quarantine
 from hil.lab.health.known_good import known_good_job, problem_with
 from hil.lab.identify import detect
-from hil.lab.inventory.schema import Timeouts
+from hil.lab.transports import Timeouts
 from hil.lab.transports.ssh import SshTransport
-from hil.lab.transports.ssh_config import SshConfig
-from hil.lab.transports.ssh_hops import hops_to
+from hil.lab.transports.ssh_config import SshConfig, hops_to
 from hil.protocol.files import Blob
 from tests.lab.helpers import eventually, open_lab, open_session
 from tests.support.relay import Relay

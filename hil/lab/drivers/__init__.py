@@ -17,11 +17,11 @@ class ShellResult(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """On the lock on the board itself."""
+    """Who asks for the lock that is kept on the board, and how long they will wait for it."""
 
     holder: str
     wait_s: float
-    lent: bool = False  # inside a hold, which `holder` names and whose lock, if it has one, is ours too
+    lent: bool = False  # true inside `hil boards hold`, which `holder` then names and whose lock this process shares
 
 
 class Feed(Protocol):

@@ -8,7 +8,7 @@ from typing import Literal
 from hil.config.secrets import redact
 from hil.errors import HilError, LabFault, UsageError
 from hil.lab.drivers.agent.driver import AgentDriver, Survey
-from hil.lab.drivers.android import BenchmarkDriver
+from hil.lab.drivers.android.driver import BenchmarkDriver
 from hil.lab.faults import BoardBusy
 from hil.lab.health.known_good import known_good_job, problem_with
 from hil.lab.inventory.board import Board
@@ -44,7 +44,7 @@ def examine(station: Station) -> Iterator[Finding]:
 
 def _over_the_link(station: Station) -> Iterator[Finding]:
     board, driver, fingerprint = station.board, station.driver, station.driver.fingerprint()
-    yield Finding("connection", "ok", f"{board.config.route}; {fingerprint.bsp}; kernel {fingerprint.kernel}")
+    yield Finding("connection", "ok", f"{board.config.route_name}; {fingerprint.bsp}; kernel {fingerprint.kernel}")
     yield _soc(board, fingerprint.compatible)
     survey = None
     if isinstance(driver, AgentDriver):

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hil.lab.inventory.board import Board
-from hil.lab.leasing.identity import identity
 from hil.lab.leasing.shared import read_json, shared_dir, whoami, write_json
 from hil.protocol.codec import DecodeError, decode, encode
 
@@ -44,4 +43,4 @@ def lift(board: Board, *, by_hand: bool = False) -> None:
 
 
 def _path(board: Board) -> Path:
-    return shared_dir("quarantine") / f"{identity(board)}.json"
+    return shared_dir("quarantine") / f"{board.identity}.json"

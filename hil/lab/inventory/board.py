@@ -1,12 +1,15 @@
 """One board of the inventory, with its profile applied. Nothing here touches the board."""
 
+import hashlib
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import MappingProxyType
 
 from hil.config import BoardPath, board_file
 from hil.errors import UsageError
-from hil.lab.drivers import android
+from hil.lab.inventory.android.refusals import delegate_refusal, refusal
 from hil.lab.inventory.delegate_options import KINDS, check_options
 from hil.lab.inventory.profiles import HOST, Profile
 from hil.lab.inventory.schema import BoardConfig, DelegateConfig
@@ -41,6 +44,13 @@ class Board:
     def simulated(self) -> bool:
         return self.config.simulated
 
+    @cached_property
+    def identity(self) -> str:
+        """Boards with one identity share a lease and a quarantine. With a workdir each, two may share a machine."""
+        address = (self.config.route_name, *self.config.route.address(self.name))
+        workdir = self.config.workdir and os.path.normpath(self.config.workdir)
+        return hashlib.sha256(ascii((address, workdir)).encode()).hexdigest()[:20]
+
     @property
     def library(self) -> BoardFile | None:
         return board_file(self.profile.library) if self.profile.library else None
@@ -56,7 +66,7 @@ class Board:
 
     def refusal(self, check: str) -> str | None:
         """Why this board cannot serve a check."""
-        return None if self.has_agent else android.refusal(check)
+        return None if self.has_agent else refusal(check)
 
     def delegate(
         self,
@@ -77,7 +87,7 @@ class Board:
         path = path or known[name].path
         library = board_file(path) if path else None
         spec = DelegateSpec(name, self.delegate_kind(name), library, checked, tuple(exclude_nodes), optional)
-        if not self.has_agent and (reason := android.delegate_refusal(spec)):
+        if not self.has_agent and (reason := delegate_refusal(spec)):
             raise UsageError(f"board '{self.name}': {reason}")
         return spec
 

@@ -18,3 +18,7 @@ class LabgridConfig(Strict):
     client: str = "labgrid-client"  # installed in an environment of its own
     ssh: SshLogin = Field(default_factory=SshLogin)  # adds to the place's NetworkService
     linger_s: float = Field(default=3.0, ge=0, le=600)  # keeps the place for the next case, which saves six calls
+
+    def address(self, board_name: str) -> tuple[object, ...]:
+        """The coordinator chooses the place, so two entries with the same tags are two boards."""
+        return self.coordinator, sorted(self.tags.items()), board_name

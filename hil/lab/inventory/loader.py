@@ -109,6 +109,8 @@ def _profile(descendants: tuple[str, ...], entries: Mapping[str, tuple[ProfileCo
     base = (built_in().get(parent) or _profile((*descendants, parent), entries)) if parent else Profile()
     profile = base.extended(name, config)
     _check_delegates(Board(name, BoardConfig(soc=name, local=True), profile), config, document, at)
+    if config.npu.target and not profile.npu:
+        raise document.error([*at, "npu"], "the key 'kind' is missing. Add it, such as 'kind: neutron'.")
     for delegate in config.chain:
         if delegate not in profile.delegates:
             message = f"unknown delegate '{delegate}'. {did_you_mean(delegate, profile.delegates)}"

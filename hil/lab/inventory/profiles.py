@@ -1,5 +1,6 @@
 """SoC profiles: what boards of one kind have in common."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -8,8 +9,10 @@ from pathlib import Path
 
 from hil.config import BoardPath, load
 from hil.lab.inventory.schema import DelegateConfig, InventoryConfig, ProfileConfig, Software
+from hil.protocol.board import Npu
 
 HOST = "host"
+_IMX9 = re.compile(r"i\.?mx[ _-]?(9\d\d?)(?!\d)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Profile:
     lineage: tuple[str, ...] = ()  # its own name first
     compatible: tuple[str, ...] = ()
     chain: tuple[str, ...] = ("xnnpack",)
+    npu: Npu | None = None  # None when nothing is known of one
     library: BoardPath | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     vars: Mapping[str, str] = field(default_factory=dict)
@@ -31,7 +35,17 @@ class Profile:
             lineage=(name, *self.lineage),
             compatible=config.compatible or self.compatible,
             chain=config.chain or self.chain,
+            npu=self._npu_of(name, config),
         )
+
+    def _npu_of(self, name: str, config: ProfileConfig) -> Npu | None:
+        own = "neutron" if "neutron" in config.delegates else None
+        if not (kind := (config.npu.kind or (self.npu and self.npu.kind) or own or "").lower()):
+            return None
+        # neutron-converter names its targets after the SoC, so a profile called imx943 needs no `target`.
+        named = _IMX9.match(name) if kind == "neutron" else None
+        inherited = self.npu.target if self.npu and self.npu.kind == kind else None
+        return Npu(kind, config.npu.target or (f"imx{named[1]}" if named else inherited))
 
     def overridden(self, given: Software) -> "Profile":
         changed = {name: _merged(self.delegates.get(name), config) for name, config in given.delegates.items()}

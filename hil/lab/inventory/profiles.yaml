@@ -7,6 +7,7 @@ profiles:
   imx95:
     compatible: ["fsl,imx95"]
     chain: [neutron, xnnpack]
+    npu: {kind: neutron, target: imx95}
     delegates:
       neutron:
         path: /usr/lib/libneutron_delegate.so
@@ -17,6 +18,7 @@ profiles:
   imx8mp:
     compatible: ["fsl,imx8mp"]
     chain: [vx, xnnpack]
+    npu: {kind: vx}
     delegates:
       vx:
         path: /usr/lib/libvx_delegate.so
@@ -26,6 +28,7 @@ profiles:
     # Device trees name the vendor `qcom`; Android's properties say `qcom`, `QTI` or `Qualcomm`.
     compatible: ["qcom,*", qcom, qti, "qualcomm*"]
     chain: [qnn, xnnpack]
+    npu: {kind: hexagon}
     delegates:
       qnn:
         path: libQnnTFLiteDelegate.so

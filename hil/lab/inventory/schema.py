@@ -5,10 +5,12 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, model_validator
 
 from hil.config import BoardPath, Name, Strict, soc_name
-from hil.config.fields import Argument, Environment, Seconds, problem_at
+from hil.config.fields import Argument, Environment, problem_at
 from hil.lab.inventory.labgrid import LabgridConfig
+from hil.lab.transports import Route, Timeouts
 from hil.lab.transports.adb import AdbConfig
 from hil.lab.transports.console import SerialConfig
+from hil.lab.transports.local import LocalRoute
 from hil.lab.transports.power import PowerConfig
 from hil.lab.transports.ssh_config import SshConfig
 
@@ -39,16 +41,16 @@ class Software(Strict):
     delegates: dict[Name, DelegateConfig] = Field(default_factory=dict)
 
 
+class NpuConfig(Strict):
+    kind: Word | None = None  # by default that of the profile that is extended
+    target: Word | None = None
+
+
 class ProfileConfig(Software):
     extends: Soc | None = None
     compatible: tuple[str, ...] = ()  # globs, of which one must match a device tree entry or an Android property
     chain: tuple[str, ...] = ()
-
-
-class Timeouts(Strict):
-    connect_s: Seconds = 10
-    link_s: Seconds = 15
-    boot_s: Seconds = 120
+    npu: NpuConfig = Field(default_factory=NpuConfig)
 
 
 class BoardConfig(Software):
@@ -77,8 +79,12 @@ class BoardConfig(Software):
         return self
 
     @property
-    def route(self) -> str:
+    def route_name(self) -> str:
         return next(route for route in ROUTES if getattr(self, route))
+
+    @property
+    def route(self) -> Route:
+        return LocalRoute(self.simulated and not self.workdir) if self.local else getattr(self, self.route_name)
 
 
 class InventoryConfig(Strict):

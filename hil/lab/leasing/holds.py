@@ -4,7 +4,6 @@ import os
 
 from hil.lab.inventory.board import Board
 from hil.lab.leasing import leases
-from hil.lab.leasing.identity import identity
 
 _VARIABLE = "HIL_HELD"
 
@@ -13,14 +12,14 @@ def lease_key(board: Board) -> str:
     """Inside a hold, the board's users queue among themselves, under a key that only they know."""
     for held in os.environ.get(_VARIABLE, "").split()[::-1]:
         key, _, pid = held.rpartition("-")
-        if key.startswith(identity(board)) and (holder := leases.holder_of(key)) and str(holder.pid) == pid:
+        if key.startswith(board.identity) and (holder := leases.holder_of(key)) and str(holder.pid) == pid:
             return f"{key}-held"
-    return identity(board)
+    return board.identity
 
 
 def lender(board: Board) -> leases.Holder | None:
     """The outermost hold on the board that this process runs inside."""
-    return leases.holder_of(identity(board)) if lease_key(board) != identity(board) else None
+    return leases.holder_of(board.identity) if lease_key(board) != board.identity else None
 
 
 def variables(board: Board) -> dict[str, str]:

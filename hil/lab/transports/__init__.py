@@ -2,6 +2,21 @@
 
 from typing import Protocol
 
+from hil.config.fields import Seconds, Strict
+
+
+class Timeouts(Strict):
+    connect_s: Seconds = 10
+    link_s: Seconds = 15
+    boot_s: Seconds = 120
+
+
+class Route(Protocol):
+    """What the inventory says about the way to a board, such as its `ssh` key."""
+
+    def address(self, board_name: str, /) -> tuple[object, ...]:
+        """The same for every inventory entry that leads to this board, and for no other. Leases are keyed by it."""
+
 
 class Channel(Protocol):
     """A running command's standard input and output, byte for byte."""

@@ -26,6 +26,9 @@ class AdbConfig(Strict):
     benchmark_model: BoardPath | None = None  # makes this an Android device, which has no Python
     libraries: tuple[Push, ...] = ()  # for Android: what delegates open by name, such as QNN's backends and skels
 
+    def address(self, _board_name: str) -> tuple[object, ...]:
+        return self.serial, self.server_port
+
 
 class AdbTransport:
     def __init__(self, config: AdbConfig) -> None:

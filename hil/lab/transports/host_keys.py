@@ -8,7 +8,7 @@ import paramiko
 from paramiko.hostkeys import HostKeyEntry
 
 from hil.lab.faults import NoAccess
-from hil.lab.transports.ssh_hops import Hop
+from hil.lab.transports.ssh_config import Hop
 from hil.places import state_dir
 
 

@@ -12,12 +12,10 @@ import paramiko
 
 from hil.errors import LabFault
 from hil.lab.faults import NoAccess
-from hil.lab.inventory.schema import Timeouts
-from hil.lab.transports import Channel
+from hil.lab.transports import Channel, Timeouts
 from hil.lab.transports.host_keys import KnownHost
 from hil.lab.transports.ssh_auth import Login
-from hil.lab.transports.ssh_config import SshConfig
-from hil.lab.transports.ssh_hops import Hop, hops_to
+from hil.lab.transports.ssh_config import Hop, SshConfig, hops_to
 
 _BROKEN = (OSError, EOFError, paramiko.SSHException)
 _ERRORS_KEPT = 8192

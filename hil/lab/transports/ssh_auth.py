@@ -8,7 +8,7 @@ from pathlib import Path
 import paramiko
 
 from hil.lab.faults import NoAccess
-from hil.lab.transports.ssh_hops import Hop
+from hil.lab.transports.ssh_config import Hop
 
 _USUAL_KEYS = ("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")
 

@@ -1,14 +1,19 @@
-"""The `ssh` key of a board. Apart from the transport, so that reading an inventory does not import fabric."""
+"""A board's `ssh` key and the hosts on the way to it. An inventory needs them, and must not wait for fabric."""
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, field_validator, model_validator
 
 from hil.config import HostPath, Strict, secrets
 from hil.config.fields import problem_at
+from hil.errors import UsageError
+from hil.lab.transports.ssh_user_config import options_for
 
+_MAX_JUMPS = 8
+_LOOPBACK = ("localhost", "::1", "127.0.0.1")
 _ADDRESS = re.compile(
     r"(?:ssh://)?(?:(?P<user>[^\s:/]+)@)?"
     r"(?:\[(?P<bracketed>[\w:.%]+)\]|(?P<name>\w[\w.-]*)|(?P<ipv6>[0-9a-f]*:[0-9a-f]*:[\w:.%]*$))"
@@ -61,3 +66,58 @@ class SshConfig(SshLogin):
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return (f"{self.user}@" if self.user else "") + host + (f":{self.port}" if self.port else "")
+
+    def address(self, _board_name: str) -> tuple[object, ...]:
+        hops = hops_to(self)
+        hosts = [("localhost" if hop.host in _LOOPBACK else hop.host.lower(), hop.port) for hop in hops]
+        return hosts, hops[0].proxy_command
+
+
+@dataclass(frozen=True)
+class Hop:
+    given: SshConfig
+    options: Mapping[str, Any] = field(default_factory=dict)  # of ~/.ssh/config, in lower case
+
+    @property
+    def host(self) -> str:
+        return str(self.options.get("hostname", self.given.host))
+
+    @property
+    def port(self) -> int:
+        return self.given.port or int(self.options.get("port", 22))
+
+    @property
+    def user(self) -> str | None:
+        return self.given.user or self.options.get("user")
+
+    @property
+    def proxy_command(self) -> str | None:
+        return self.options.get("proxycommand")
+
+    def __str__(self) -> str:
+        return str(SshConfig.model_construct(host=self.host, port=self.port, user=self.user))
+
+
+def hops_to(config: SshConfig) -> list[Hop]:
+    """Jump hosts first, the board last."""
+    hops = [Hop(config, options_for(config.host, config.port, config.user))]
+    while jump := _jump_of(hops[0]):
+        hops.insert(0, Hop(jump, options_for(jump.host, jump.port, jump.user)))
+        if len(hops) > _MAX_JUMPS:
+            raise UsageError(
+                f"the way to {config} has more than {_MAX_JUMPS} jump hosts. Look for a loop of ProxyJump."
+            )
+    return hops
+
+
+def _jump_of(hop: Hop) -> SshConfig | None:
+    if hop.given.jump or hop.options.get("proxyjump", "none").lower() == "none":
+        return hop.given.jump
+    jump = None
+    for address in hop.options["proxyjump"].split(","):
+        try:
+            jump = SshConfig(host=address, jump=jump)
+        except ValueError:
+            raise UsageError(f"~/.ssh/config: ProxyJump '{address}' is not [USER@]HOST[:PORT]. Correct it.") from None
+    # A rule for `Host *` also matches the jump host itself.
+    return None if jump and jump.host == hop.given.host and (jump.port or hop.port) == hop.port else jump

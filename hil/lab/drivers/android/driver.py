@@ -14,10 +14,10 @@ from hil.lab.drivers import Claim, Feed, ShellResult
 from hil.lab.drivers.android import survey
 from hil.lab.drivers.android.device import Device
 from hil.lab.drivers.android.lock import take_lock
-from hil.lab.drivers.android.refusals import job_refusal
 from hil.lab.drivers.android.tasks import perform
 from hil.lab.drivers.android.tool import Tool
 from hil.lab.faults import LinkLost
+from hil.lab.inventory.android.refusals import job_refusal
 from hil.lab.transports import Channel
 from hil.lab.transports.adb import AdbTransport
 from hil.model import Model

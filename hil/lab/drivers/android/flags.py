@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from hil.errors import UsageError
-from hil.lab.drivers.android.delegates import Flags
+from hil.lab.inventory.android.delegates import Flags
 from hil.model import Model
 from hil.protocol.files import Blob, InputTensor, Sample
 from hil.protocol.job import Job

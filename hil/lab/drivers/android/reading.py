@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hil.lab.drivers.android import messages
-from hil.lab.drivers.android.delegates import EXTERNAL, PROVIDERS_BY_KERNEL, provider_of
 from hil.lab.drivers.android.state_dump import Partition, SubgraphState, parse_state_dump, without_state_dump
+from hil.lab.inventory.android.delegates import EXTERNAL, PROVIDERS_BY_KERNEL, provider_of
 from hil.model import Entry, Model
 from hil.protocol.evidence import DelegateOutcome, Evidence
 from hil.protocol.files import Outputs, OutputTensor

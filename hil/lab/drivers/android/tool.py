@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from hil.config import board_file, file_blob
 from hil.errors import UsageError
-from hil.lab.drivers.android.delegates import EXTERNAL, Flags, delegate_flags, provider_of
 from hil.lab.drivers.android.device import Device
 from hil.lab.drivers.android.flags import Repeats, input_files, model_flags, timing_flags
 from hil.lab.drivers.android.messages import PHASES, phase_after
 from hil.lab.drivers.android.reading import Transcript, read_run
 from hil.lab.drivers.android.store import Store
 from hil.lab.faults import LinkLost, NoAccess, Unfit
+from hil.lab.inventory.android.delegates import EXTERNAL, Flags, delegate_flags, provider_of
 from hil.model import Model
 from hil.protocol.evidence import DelegateOutcome, Evidence
 from hil.protocol.files import Blob, BoardFile, Sample

@@ -1,6 +1,6 @@
 """What benchmark_model cannot do, and would mostly ignore without a word."""
 
-from hil.lab.drivers.android.delegates import delegate_flags, provider_of
+from hil.lab.inventory.android.delegates import delegate_flags, provider_of
 from hil.model import Model
 from hil.protocol.job import DelegateSpec, InferTask, Job
 from hil.protocol.timing import LatencyTask, ThreadScalingTask
