@@ -1,5 +1,6 @@
 """The `hil` command. Each subcommand is a module of this package with a function, or a Typer app, named `command`."""
 
+import io
 import json
 import sys
 from importlib import import_module
@@ -30,6 +31,8 @@ COMMANDS = (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # CI jobs and serial terminals often take only ASCII
     arguments = sys.argv[1:]
     if arguments == ["--version"]:
         print(f"hil {__version__}")

@@ -1,26 +1,34 @@
-"""`hil explain`: the causes in a pasted log."""
+"""`hil explain`: the causes in a pasted log, or what a cause's code means."""
 
+import os
+import re
 import sys
+import textwrap
 from typing import Annotated
 
 import typer
 
 from hil.cli.common import Exit, Json, finish
+from hil.diagnosis.catalogue import explanation_of, explanations
 from hil.diagnosis.cause import cause_lines
 from hil.diagnosis.explanation import Explanation, explain
 from hil.encoding import decode_text
 from hil.errors import UsageError
-from hil.text import count, table
+from hil.text import count, did_you_mean, table
 
 MAX_LOG_BYTES = 64 << 20
 _EXITS = {"harmless": Exit.GOOD, "fault": Exit.FINDING, "unknown": Exit.INCONCLUSIVE}
 
 
 def command(
-    log: Annotated[str, typer.Argument(help="stderr, logcat, benchmark_model or dmesg output; - reads stdin.")] = "-",
+    log: Annotated[
+        str, typer.Argument(help="A file of stderr, logcat or dmesg output, - for stdin, or the code of a cause.")
+    ] = "-",
     as_json: Json = False,
 ) -> None:
-    """Say what went wrong in a log, and where the nodes ran."""
+    """Say what went wrong in a log, and where the nodes ran; or say what a cause means."""
+    if re.fullmatch(r"\w[\w-]*:?", log) and not os.path.isfile(log):
+        _explain_code(log, as_json)
     found = explain(decode_text(_read(log)))
     data = {
         "status": found.status,
@@ -30,6 +38,15 @@ def command(
         "interpreters": found.interpreters,
     }
     finish(_EXITS[found.status], as_json=as_json, data=data, lines=_lines(found))
+
+
+def _explain_code(word: str, as_json: bool) -> None:
+    code = word.lower().replace("_", "-").rstrip(":")
+    if not (paragraphs := explanation_of(code)):
+        raise UsageError(f"{word} is neither a log file nor the code of a cause. {did_you_mean(code, explanations())}")
+    wrapped = (textwrap.fill(each, 100, break_on_hyphens=False, break_long_words=False) for each in paragraphs)
+    data = {"code": code, "explanation": "\n\n".join(paragraphs)}
+    finish(Exit.GOOD, as_json=as_json, data=data, lines=["\n\n".join((code, *wrapped))])
 
 
 def _read(path: str) -> bytes:

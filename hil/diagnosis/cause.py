@@ -1,4 +1,4 @@
-"""Why something failed. Each code has an entry in docs/troubleshooting.md."""
+"""Why something failed. Each code has an entry in causes.md, and a line in docs/troubleshooting.md."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
@@ -55,6 +55,7 @@ Code = Literal[
     "unsupported",
     "version-mismatch",
     "wrong-target",
+    "wrong-thread",
 ]
 
 
@@ -79,5 +80,5 @@ def cause_lines(causes: Iterable[Cause]) -> list[str]:
     for cause in causes:
         lines.append(f"{cause.code}: {cause.message}")
         lines += [f"  | {line}" for line in cause.evidence]
-        lines += [f"  Remedy: {cause.remedy}", f"  See {cause.see}"]
+        lines += [f"  Remedy: {cause.remedy}", f"  More: hil explain {cause.code}"]
     return lines

@@ -304,7 +304,7 @@ def test_the_command_reads_files_and_stdin(tmp_path):
     file.write_text("\r\n".join(ROLLBACK), "utf-16")
     text = hil_explain(file)
     assert (text.returncode, text.stdout.split(b":")[0]) == (1, b"delegate-rollback")
-    assert b"docs/troubleshooting.md#delegate-rollback" in text.stdout
+    assert b"hil explain delegate-rollback" in text.stdout
     piped = hil_explain("-", "--json", stdin=replacing(5, 9, XNNPACK).encode())
     assert (piped.returncode, json.loads(piped.stdout)["nodes_by_kernel"]) == (0, {XNNPACK: 5, "undelegated": 4})
     assert hil_explain(stdin=b"\xff\x00 noise").returncode == 4

@@ -82,7 +82,7 @@ def test_each_fault_is_caught_with_its_cause(tmp_path):
 
     def seen(item, words):
         message = finished.messages[item]
-        root = re.search(r"troubleshooting\.md#([\w-]+)", message)
+        root = re.search(r"More: hil explain ([\w-]+)", message)
         return finished.outcomes[item], root and root[1], words if words in message else message
 
     assert {item: seen(item, words) for item, _, words in EXPECTED} == {
