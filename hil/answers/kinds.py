@@ -6,6 +6,9 @@ from typing import Literal
 from hil.inputs.arrays import Array
 
 TaskName = Literal["classify", "detect", "instances", "segment", "pose", "embed", "tensor"]
+BoxFormat = Literal["ssd", "yolov5", "yolov8", "end2end"]
+
+IMPOSSIBLE_CLASS = 65535  # Stands for a class id that is negative, not a number, or beyond the model's classes.
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,11 @@ class ModelArchive:
             if isinstance(names, list):
                 return list(map(str, names))
             source = next((name for name in self._entries if "label" in name.lower() and name.endswith(".txt")), source)
-        return [line.rstrip() for line in self.read_to_string(source).split("\n") if line.strip()]
+        return self.lines(source)
+
+    def lines(self, name: str) -> list[str]:
+        """Those of a text entry that are not blank, whichever way they end."""
+        return [line.rstrip() for line in self.read_to_string(name).splitlines() if line.strip()]
 
     def ultralytics(self) -> Optional[dict[str, Any]]:
         """Newer exports have `metadata.json`; older ones a first entry that holds a Python dict."""

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import Optional
 
-from hil.model.flat import Flat
+from hil.model.flat import Flat, Table
 from hil.model.model import Model
 
 _ENTRY = "TFLITE_METADATA"
 _SLOTS = {"name": 0, "description": 1, "version": 2, "author": 4, "license": 5, "min_parser_version": 7}
+_NORMALISATION = 1  # in the union ProcessUnitOptions
+_AUDIO = 4  # in the union ContentProperties
+_LABEL_FILES = (2, 3)  # TENSOR_AXIS_LABELS and TENSOR_VALUE_LABELS
 
 
 @dataclass(frozen=True)
@@ -33,3 +36,36 @@ def read_metadata(model: Model) -> Optional[Metadata]:
     fields = {name: root.text(slot) if root.position(slot) else None for name, slot in _SLOTS.items()}
     fields["description"] = " ".join(filter(None, (model.description, fields["description"]))) or None
     return Metadata(**fields)
+
+
+@dataclass(frozen=True)
+class TensorMetadata:
+    """What the entry says of one input or output."""
+
+    name: str = ""
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+    sample_rate: int = 0
+    label_file: str = ""  # an entry of the model's archive
+
+
+def read_tensor_metadata(model: Model) -> tuple[list[TensorMetadata], list[TensorMetadata]]:
+    """For the inputs and the outputs of the first subgraph, in their order. Empty when the model has no such entry."""
+    data = model.metadata_entry(_ENTRY)
+    graphs = Flat(data, f"the {_ENTRY} entry of {model.name}").root().tables(3) if data else []
+    if not graphs:
+        return [], []
+    return [_tensor(table) for table in graphs[0].tables(2)], [_tensor(table) for table in graphs[0].tables(3)]
+
+
+def _tensor(table: Table) -> TensorMetadata:
+    normalisation = next((unit.table(1) for unit in table.tables(4) if unit.integer(0, "B") == _NORMALISATION), None)
+    content = table.table(3)
+    audio = content.table(1) if content and content.integer(0, "B") == _AUDIO else None
+    return TensorMetadata(
+        name=table.text(0),
+        mean=normalisation.numbers(0, "f") if normalisation else (),
+        std=normalisation.numbers(1, "f") if normalisation else (),
+        sample_rate=audio.integer(0, "I") if audio else 0,
+        label_file=next((file.text(0) for file in table.tables(6) if file.integer(2, "b") in _LABEL_FILES), ""),
+    )
