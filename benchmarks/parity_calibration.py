@@ -17,13 +17,12 @@ from typing import Any
 from fixtures.models import model_path
 from fixtures.standins import build
 from fixtures.tools import c_library
-from hil.checks import parity
-from hil.checks.observation import Observation
+from hil.checks import Observation, parity
 from hil.checks.verdict import Verdict
 from hil.inputs import InputsConfig, make_samples
+from hil.inputs.models import open_model
 from hil.lab.lab import host_session
 from hil.protocol.job import DelegateSpec, Job
-from hil.runner.prepared import open_model
 from hil.runner.reference import host_reference
 from hil.text import table
 

@@ -14,10 +14,12 @@ import numpy as np
 from benchmarks.rows import Row, at_least, at_most, figure
 from benchmarks.workspace import workspace
 from fixtures.models.graph import Graph, options, serialize
-from hil.checks.latency_change import latency_change
+from hil.checks import Observation
+from hil.checks.latency.change import latency_change
+from hil.checks.registry import CHECKS
 from hil.checks.verdict import Verdict
 from hil.runner.adhoc import Bench, prepare
-from hil.runner.judge import Ran, judge
+from hil.runner.judge import judge
 
 _SHAPE = (1, 32, 32, 32)
 _ONE_THREAD = {"name": "xnnpack", "options": {"num_threads": 1}}
@@ -62,7 +64,7 @@ def experiment(runs: int, quiet: bool) -> list[Row]:
 
 
 def _change(baseline: Verdict, first: Verdict, second: Verdict) -> str:
-    """As `hil.release.baselines.confirmed` has it."""
+    """As `hil.runner.finish` has it."""
     found, again = (latency_change(baseline.figures, run.figures) for run in (first, second))
     return again if found == "regressed" and second.outcome == "pass" and again in ("same", "improved") else found
 
@@ -77,7 +79,8 @@ class _Trial:
         evidence = self._bench.run(self._job)
         if evidence.status != "ok":
             raise RuntimeError(evidence.error)
-        return judge(Ran(self._prepared, self._job, evidence), self._check)[0]
+        seen = Observation(self._job, evidence, self._prepared.model, self._prepared.source)
+        return judge(CHECKS[self._check], self._prepared.settings.expect.of(self._check), seen)
 
 
 def _convolutions(folder: Path, count: int) -> Path:

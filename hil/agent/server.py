@@ -26,6 +26,7 @@ from hil.protocol.codec import decode, encode
 from hil.protocol.files import Blob
 from hil.protocol.job import Job
 from hil.protocol.stream import StreamTask
+from hil.protocol.tasks import MODULES
 from hil.protocol.wire import Message, pack
 from hil.runtime.engines.wheel import find_wheel
 from hil.runtime.errors import LibraryError
@@ -52,7 +53,7 @@ def _own_stamp() -> Optional[str]:
 
 def _preload(wheel: bool) -> None:
     """Import once here what every child would otherwise import for itself."""
-    for module in tasks.MODULES.values():
+    for module in (f"{tasks.__name__}.{name}" for name in MODULES.values()):
         with suppress(ImportError):  # a job that needs it will say so
             import_module(module)
     rehearse()

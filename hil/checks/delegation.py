@@ -1,22 +1,24 @@
 """Each delegate took the nodes that it should, and only allowed ops stayed on the CPU."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
-from hil.checks.observation import Observation
-from hil.checks.verdict import Verdict
+from hil.checks import Change, Check, Figure, NotCompared, Observation, Picture, Recorded, Snapshot
+from hil.checks.placement import Node, cpu_delegates, cpu_nodes, placement_picture
+from hil.checks.verdict import Figures, Verdict
 from hil.config import Strict
+from hil.config.fields import problem_at
 from hil.diagnosis.cause import Cause
 from hil.model import Model
 from hil.model.graph import Operator
 from hil.protocol.placement import Placement
-from hil.text import count
+from hil.text import count, percent
 
-_XNNPACK_KERNEL = "TfLiteXNNPackDelegate"
+_MOST_NAMED = 12
 _NODES_SHOWN = 6
 
 
@@ -33,17 +35,24 @@ class Limits(Strict):
         return self
 
 
+def _by_delegate(value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        return value
+    for key in value:
+        if key in Limits.model_fields:
+            raise problem_at(key, f"name the delegate first, as in 'delegation: {{neutron: {{{key}: ...}}}}'.")
+        if key == "cpu_ops":
+            raise problem_at(key, "'cpu_ops' belongs beside 'delegation'. Move it out.")
+    return {name: {} if limits is None else limits for name, limits in value.items()}
+
+
+ByDelegate = Annotated[dict[str, Limits], BeforeValidator(_by_delegate)]
+
+
 @dataclass(frozen=True)
 class Expectation:
     delegates: Mapping[str, Limits] = field(default_factory=dict)
     cpu_ops: tuple[str, ...] | None = None
-
-
-@dataclass(frozen=True)
-class _Node:
-    subgraph: int
-    index: int
-    op: str
 
 
 @dataclass(frozen=True)
@@ -56,28 +65,64 @@ class _Taken:
     description: str
 
 
-def judge(expectation: Expectation, seen: Observation) -> Verdict:
-    if seen.evidence.placement is None:
-        return Verdict("fail", "the board did not report where the nodes ran")
-    graphs = (seen.evidence.placement, *seen.evidence.placement.subgraphs)
-    taken = {spec.name: _taken(spec.name, graphs, seen) for spec in seen.job.delegates}
-    on_cpu = list(_cpu_nodes(graphs, seen))
-    causes = [
-        *_undone(seen),
-        *(cause for name in taken for cause in _broken_limits(name, taken[name], expectation, seen)),
-        *_forbidden_ops(on_cpu, expectation.cpu_ops),
-    ]
-    details = [f"{name}: {part.description}" for name, part in taken.items()]
-    summary = "; ".join(details) or f"no delegates: {count(len(on_cpu), 'node')} on plain CPU kernels"
-    details += [
-        f"{out.name}: dropped, being optional: {out.error}" for out in seen.evidence.delegates if out.state == "dropped"
-    ]
-    details.append(f"on the CPU: {_by_op(on_cpu) or 'nothing'}")
-    first = next(iter(taken.values()), _Taken(0, 0, 0.0, ""))
-    figures = {"share": first.share, "nodes": first.nodes, "partitions": first.partitions}
-    if causes:
-        return Verdict("fail", causes[0].message, tuple(causes), tuple(details), figures)
-    return Verdict("pass", summary, (), tuple(details), figures)
+class Delegation(Check[Expectation]):
+    name, expectation, heading, keeps_placement = "delegation", Expectation, "share", True
+    figures = {
+        "share": Figure(better="higher"),
+        "nodes": Figure(),
+        "partitions": Figure(better="lower"),
+    }
+
+    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+        if seen.evidence.placement is None:
+            return Verdict("fail", "the board did not report where the nodes ran")
+        graphs = (seen.evidence.placement, *seen.evidence.placement.subgraphs)
+        taken = {spec.name: _taken(spec.name, graphs, seen) for spec in seen.job.delegates}
+        on_cpu = cpu_nodes(seen.evidence.placement, seen.model, cpu_delegates(seen.job, seen.evidence.placement))
+        causes = [
+            *_undone(seen),
+            *(cause for name in taken for cause in _broken_limits(name, taken[name], expectation, seen)),
+            *_forbidden_ops(on_cpu, expectation.cpu_ops),
+        ]
+        details = [f"{name}: {part.description}" for name, part in taken.items()]
+        summary = "; ".join(details) or f"no delegates: {count(len(on_cpu), 'node')} on plain CPU kernels"
+        details += [
+            f"{out.name}: dropped, being optional: {out.error}"
+            for out in seen.evidence.delegates
+            if out.state == "dropped"
+        ]
+        details.append(f"on the CPU: {_by_op(on_cpu) or 'nothing'}")
+        first = next(iter(taken.values()), _Taken(0, 0, 0.0, ""))
+        figures = {"share": first.share, "nodes": first.nodes, "partitions": first.partitions}
+        if causes:
+            return Verdict("fail", causes[0].message, tuple(causes), tuple(details), figures)
+        return Verdict("pass", summary, (), tuple(details), figures)
+
+    def compare(self, before: Snapshot, after: Snapshot) -> Change:
+        if before.off_accelerator is None or after.off_accelerator is None:
+            raise NotCompared("one of the two results has no placement")
+        same_file = before.model == after.model
+        if left := _not_in(before.off_accelerator, after.off_accelerator, same_file):
+            return Change("regressed", f"{count(len(left), 'node')} left the accelerator: {_named(left, same_file)}")
+        old, new = before.figures.get("partitions"), after.figures.get("partitions")
+        if joined := _not_in(after.off_accelerator, before.off_accelerator, same_file):
+            return Change(
+                "improved", f"{count(len(joined), 'node')} joined the accelerator: {_named(joined, same_file)}"
+            )
+        if old is not None and new is not None and new > old:
+            share = f" at a share of {percent(after.figures['share'])}" if "share" in after.figures else ""
+            return Change("regressed", f"partitions rose from {old:g} to {new:g}{share}")
+        return Change("same")
+
+    def cell(self, figures: Figures) -> str:
+        return percent(figures["share"]) if "share" in figures else ""
+
+    def pictures(self, result: Recorded) -> Iterator[Picture]:
+        if result.evidence.placement:
+            yield Picture("graph", placement_picture(result.job, result.evidence.placement, result.stamp))
+
+
+CHECK = Delegation()
 
 
 def _limits(name: str, expectation: Expectation, seen: Observation) -> Limits:
@@ -109,17 +154,6 @@ def _taken(name: str, graphs: tuple[Placement, ...], seen: Observation) -> _Take
 def _reachable_ops(model: Model, seen: Observation) -> Iterator[Operator]:
     for index in model.reachable(model.entry(seen.job.signature).subgraph):
         yield from model.subgraphs[index].operators
-
-
-def _cpu_nodes(graphs: tuple[Placement, ...], seen: Observation) -> Iterator[_Node]:
-    xnnpack = {spec.name for spec in seen.job.delegates if spec.kind == "xnnpack"}
-    for graph in graphs:
-        operators = seen.model.subgraphs[graph.subgraph].operators
-        indices = [node.node for node in graph.undelegated]
-        for part in graph.delegates:
-            if part.name in xnnpack or part.kernel == _XNNPACK_KERNEL:
-                indices += part.node_indices
-        yield from (_Node(graph.subgraph, index, operators[index].name) for index in sorted(indices))
 
 
 def _undone(seen: Observation) -> Iterator[Cause]:
@@ -156,7 +190,7 @@ def _broken_limits(name: str, taken: _Taken, expectation: Expectation, seen: Obs
         yield Cause("cpu-fallback", f"{name} took {taken.description}; {wanted}", remedy)
 
 
-def _forbidden_ops(on_cpu: list[_Node], allowed: tuple[str, ...] | None) -> Iterator[Cause]:
+def _forbidden_ops(on_cpu: Sequence[Node], allowed: tuple[str, ...] | None) -> Iterator[Cause]:
     if allowed is None:
         return
     names = {name.casefold() for name in allowed}
@@ -166,13 +200,31 @@ def _forbidden_ops(on_cpu: list[_Node], allowed: tuple[str, ...] | None) -> Iter
         yield Cause("cpu-fallback", f"ops that cpu_ops does not allow ran on the CPU: {_by_op(forbidden)}", remedy)
 
 
-def _by_op(nodes: Iterable[_Node]) -> str:
+def _by_op(nodes: Iterable[Node]) -> str:
     places = defaultdict(list)
     for node in nodes:
-        places[node.op].append(f"{node.index} of subgraph {node.subgraph}" if node.subgraph else str(node.index))
+        places[node.op].append(f"{node.node} of subgraph {node.subgraph}" if node.subgraph else str(node.node))
     return ", ".join(f"{op} ({_some(indices)})" for op, indices in places.items())
 
 
 def _some(places: list[str]) -> str:
     more = f" and {len(places) - _NODES_SHOWN} more" if len(places) > _NODES_SHOWN else ""
     return f"node{'s' if len(places) > 1 else ''} {', '.join(places[:_NODES_SHOWN])}{more}"
+
+
+def _not_in(known: Sequence[Node], nodes: Sequence[Node], same_file: bool) -> list[Node]:
+    """Indices mean nothing in another file, so there only the number of each op counts."""
+    remaining = Counter(node if same_file else node.op for node in known)
+    extra = []
+    for node in nodes:
+        key = node if same_file else node.op
+        remaining[key] -= 1
+        if remaining[key] < 0:
+            extra.append(node)
+    return extra
+
+
+def _named(nodes: Sequence[Node], same_file: bool) -> str:
+    if same_file and len(nodes) <= _MOST_NAMED:
+        return ", ".join(f"{n.op} ({f'subgraph {n.subgraph} ' if n.subgraph else ''}node {n.node})" for n in nodes)
+    return ", ".join(f"{number} {op}" for op, number in Counter(node.op for node in nodes).most_common())

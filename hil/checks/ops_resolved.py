@@ -1,17 +1,23 @@
 """Every custom and Flex op has a kernel, from the runtime, a delegate or the case's own library."""
 
-from hil.checks.observation import Observation
+from hil.checks import Check, Observation
 from hil.checks.verdict import Verdict
 from hil.text import count
 
 
-def judge(_expectation: None, seen: Observation) -> Verdict:
-    unresolved = seen.evidence.unresolved_ops
-    if unresolved is None:
-        return Verdict("fail", "the board did not say which ops it resolved")
-    if unresolved:
-        return Verdict("fail", f"{count(len(unresolved), 'unresolved op')}: {', '.join(unresolved)}")
-    model = seen.model
-    reachable = model.reachable(model.entry(seen.job.signature).subgraph)
-    custom = sorted({op.name for index in reachable for op in model.subgraphs[index].operators if op.custom})
-    return Verdict("pass", f"all ops resolved, including {', '.join(custom)}" if custom else "all ops resolved")
+class OpsResolved(Check[None]):
+    name, expectation = "ops_resolved", None
+
+    def judge(self, expectation: None, seen: Observation) -> Verdict:
+        unresolved = seen.evidence.unresolved_ops
+        if unresolved is None:
+            return Verdict("fail", "the board did not say which ops it resolved")
+        if unresolved:
+            return Verdict("fail", f"{count(len(unresolved), 'unresolved op')}: {', '.join(unresolved)}")
+        model = seen.model
+        reachable = model.reachable(model.entry(seen.job.signature).subgraph)
+        custom = sorted({op.name for index in reachable for op in model.subgraphs[index].operators if op.custom})
+        return Verdict("pass", f"all ops resolved, including {', '.join(custom)}" if custom else "all ops resolved")
+
+
+CHECK = OpsResolved()

@@ -1,19 +1,42 @@
-"""Every check, by the name that suites and markers use.
+"""Every check, by the name that suites and markers use."""
 
-A check is a module with `judge(expectation, observation) -> Verdict`. One that needs a job of its own also has
-`job(expectation, base, model) -> Job`.
-"""
+from collections.abc import Iterable
+from typing import Any
 
-from types import ModuleType
+from hil.check_sources import check_sources
+from hil.checks import Check, Observation, Picture, Recorded, Verdict
+from hil.checks.placement import placement_picture
+from hil.errors import UsageError
 
-from hil.checks import delegation, latency, ops_resolved, parity, stability, thread_scaling, zero_copy
+ALWAYS = ("ops_resolved", "delegation", "parity")  # they run for every case, on one lease of a board
 
-# These always run, and share one job.
-ALWAYS: dict[str, ModuleType] = {"ops_resolved": ops_resolved, "delegation": delegation, "parity": parity}
-ON_REQUEST: dict[str, ModuleType] = {
-    "thread_scaling": thread_scaling,
-    "latency": latency,
-    "stability": stability,
-    "zero_copy": zero_copy,
-}
-CHECKS = ALWAYS | ON_REQUEST
+
+def _load() -> dict[str, Check[Any]]:
+    checks: dict[str, Check[Any]] = {}
+    for source in check_sources():
+        check = source.load()
+        if source.name in (*checks, "test", "cpu_ops") or getattr(check, "name", None) != source.name:
+            raise UsageError(f"{source.value} must be a check with the name '{source.name}', which no other may have.")
+        checks[source.name] = check
+    return checks
+
+
+CHECKS = _load()
+ON_REQUEST = tuple(name for name in CHECKS if name not in ALWAYS)
+
+
+class _Unlisted(Check[None]):
+    """Stands for a Python test's own verdict, and for a recorded check whose package is not installed here."""
+
+    name, expectation = "test", None
+
+    def judge(self, expectation: None, seen: Observation) -> Verdict:
+        raise TypeError("no suite can ask for this check")
+
+    def pictures(self, result: Recorded) -> Iterable[Picture]:
+        if result.evidence.placement:
+            yield Picture("graph", placement_picture(result.job, result.evidence.placement, result.stamp))
+
+
+def check_named(name: str) -> Check[Any]:
+    return CHECKS.get(name) or _Unlisted()

@@ -4,19 +4,20 @@ Timings are trusted only from rounds in which the job had the cores to itself. W
 is read from the threads started and the CPU time they took, which hold on a busy machine too.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 from typing import Annotated, NamedTuple
 
 from pydantic import Field, field_validator
 
-from hil.checks.observation import Observation
+from hil.checks import Case, Check, Figure, Observation, Picture, Recorded
 from hil.checks.statistics import Interval, quantile_interval
 from hil.checks.timed import Timed, board_state, measured, share
 from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
-from hil.model import Model
+from hil.drawing import svg
+from hil.drawing.chart import Chart, ticks
 from hil.protocol.job import Job
 from hil.protocol.timing import MIN_VALUES, ThreadRound, ThreadScalingMeasurement, ThreadScalingTask, is_disturbed
 from hil.text import count, table
@@ -51,33 +52,44 @@ class _Pair(NamedTuple):
         return not any(is_disturbed(one.contention) for one in self)
 
 
-def job(expectation: Expectation, base: Job, model: Model) -> Job:
-    task = ThreadScalingTask(expectation.threads, expectation.rounds, min_speedup=expectation.min_speedup)
-    return expectation.timed_job(replace(base, samples=base.samples[:1]), task)
+class ThreadScaling(Check[Expectation]):
+    name, expectation = "thread_scaling", Expectation
+    figures = dict.fromkeys(("speedup", "speedup_low", "speedup_high", "cpu_over_wall"), Figure())
+
+    def job(self, expectation: Expectation, case: Case) -> Job:
+        base = case.base_job
+        task = ThreadScalingTask(expectation.threads, expectation.rounds, min_speedup=expectation.min_speedup)
+        return expectation.timed_job(replace(base, samples=base.samples[:1]), task)
+
+    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+        measurement = measured(seen, ThreadScalingMeasurement)
+        few, many = expectation.threads[0], expectation.threads[-1]
+        details = (*_table(measurement.rounds), *board_state(seen, measurement.mixed_cores))
+        if many > measurement.usable_cores:
+            summary = f"too few cores: {many} threads were asked for, and the job can use {measurement.usable_cores:g}"
+            return Verdict("inconclusive", summary, details=details)
+        by_key = {(one.round, one.threads): one for one in measurement.rounds}
+        pairs = [
+            _Pair(by_key[n, few], one) for (n, threads), one in by_key.items() if threads == many and (n, few) in by_key
+        ]
+        if not pairs:
+            return Verdict("inconclusive", f"no round timed both {few} and {many} threads", details=details)
+        quiet = [pair for pair in pairs if pair.quiet]
+        counted = quiet if len(quiet) >= MIN_VALUES else pairs
+        speedup = quantile_interval([pair.speedup for pair in counted])
+        figures = {"speedup": speedup.value, "speedup_low": speedup.low, "speedup_high": speedup.high}
+        found = f"{speedup.value:.2f}x from {few} to {many} threads (95%: {speedup.low:.2f} to {speedup.high:.2f})"
+        if (cpu_over_wall := _median_of([pair.many.cpu_over_wall for pair in counted])) is not None:
+            figures["cpu_over_wall"] = cpu_over_wall
+            found += f", CPU/wall {cpu_over_wall:.2f}"
+        return replace(_decide(expectation, seen.job, pairs, speedup, found), details=details, figures=figures)
+
+    def pictures(self, result: Recorded) -> Iterator[Picture]:
+        if isinstance(taken := result.evidence.measurement, ThreadScalingMeasurement) and taken.rounds:
+            yield Picture("thread scaling", _plot(f"Thread scaling of {result.job.model.name}", result.stamp, taken))
 
 
-def judge(expectation: Expectation, seen: Observation) -> Verdict:
-    measurement = measured(seen, ThreadScalingMeasurement)
-    few, many = expectation.threads[0], expectation.threads[-1]
-    details = (*_table(measurement.rounds), *board_state(seen, measurement.mixed_cores))
-    if many > measurement.usable_cores:
-        summary = f"too few cores: {many} threads were asked for, and the job can use {measurement.usable_cores:g}"
-        return Verdict("inconclusive", summary, details=details)
-    by_key = {(one.round, one.threads): one for one in measurement.rounds}
-    pairs = [
-        _Pair(by_key[n, few], one) for (n, threads), one in by_key.items() if threads == many and (n, few) in by_key
-    ]
-    if not pairs:
-        return Verdict("inconclusive", f"no round timed both {few} and {many} threads", details=details)
-    quiet = [pair for pair in pairs if pair.quiet]
-    counted = quiet if len(quiet) >= MIN_VALUES else pairs
-    speedup = quantile_interval([pair.speedup for pair in counted])
-    figures = {"speedup": speedup.value, "speedup_low": speedup.low, "speedup_high": speedup.high}
-    found = f"{speedup.value:.2f}x from {few} to {many} threads (95%: {speedup.low:.2f} to {speedup.high:.2f})"
-    if (cpu_over_wall := _median_of([pair.many.cpu_over_wall for pair in counted])) is not None:
-        figures["cpu_over_wall"] = cpu_over_wall
-        found += f", CPU/wall {cpu_over_wall:.2f}"
-    return replace(_decide(expectation, seen.job, pairs, speedup, found), details=details, figures=figures)
+CHECK = ThreadScaling()
 
 
 def _decide(expectation: Expectation, job: Job, pairs: Sequence[_Pair], speedup: Interval, found: str) -> Verdict:
@@ -149,3 +161,17 @@ def _table(rounds: Sequence[ThreadRound]) -> list[str]:
         waiting = share(_median_of([one.contention for one in own]))
         rows.append((str(threads), f"{median(one.median_ms for one in own):.3f}", cpu, started, waiting))
     return table(rows) if rounds else []
+
+
+def _plot(title: str, stamp: str, measured: ThreadScalingMeasurement) -> str:
+    counts = sorted({one.threads for one in measured.rounds})
+    medians = [(n, median(one.median_ms for one in measured.rounds if one.threads == n)) for n in counts]
+    ideal = [(n, medians[0][1] * counts[0] / n) for n in counts]
+    chart = Chart("threads", counts, "ms for one invoke", ticks(max(one.median_ms for one in measured.rounds)))
+    parts = [
+        chart.line(ideal, svg.FAINT, 'stroke-dasharray="6 4"'),
+        chart.dots(((one.threads, one.median_ms) for one in measured.rounds), svg.ORANGE, 7),
+        chart.line(medians, svg.BLUE),
+    ]
+    legend = [("one round", svg.ORANGE), ("median", svg.BLUE), ("perfect scaling", svg.FAINT)]
+    return chart.document(title, stamp, legend, parts)

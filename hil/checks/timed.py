@@ -5,10 +5,11 @@ from typing import Annotated, TypeVar
 
 from pydantic import Field
 
-from hil.checks.observation import Observation
+from hil.checks import Observation
 from hil.config import Strict
 from hil.errors import UsageError
-from hil.protocol.job import Job, Task
+from hil.protocol.job import Job
+from hil.protocol.tasks import Task
 from hil.protocol.timing import Tuning
 
 M = TypeVar("M")

@@ -2,11 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from hil.diagnosis.cause import Cause
+from hil.protocol.codec import LOCAL
+from hil.protocol.files import Outputs
 
 Outcome = Literal["pass", "fail", "lab-fault", "inconclusive"]
+Figures = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """What one of a verdict's numbers means. Those with a `better` direction are compared with the baseline."""
+
+    title: str = ""
+    unit: str = ""
+    better: Literal["lower", "higher"] | None = None
+    tolerance: float = 0.0  # the share of its approved value by which it may move and still be the same
+
+    def text(self, value: float) -> str:
+        return f"{value:.4g} {self.unit}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -15,4 +31,9 @@ class Verdict:
     summary: str  # one line
     causes: tuple[Cause, ...] = ()  # root cause first
     details: tuple[str, ...] = ()
-    figures: Mapping[str, float] = field(default_factory=dict)  # finite; baselines and reports read them by name
+    figures: Figures = field(default_factory=dict)  # finite, and each declared by the check or in `declared`
+    declared: Mapping[str, Figure] = field(default_factory=dict)  # figures whose names only the run knows
+    basis: Mapping[str, str] = field(default_factory=dict)  # what a baseline must share, such as {"inputs": HASH}
+    kept: Any = None  # JSON values that the check's pictures need from the record
+    # The outputs that the board's were held to. Those of a failure are kept for its pictures and its bundle.
+    reference: tuple[Outputs, ...] = field(default=(), repr=False, metadata=LOCAL)

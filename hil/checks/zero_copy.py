@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from hil.checks.observation import Observation
+from hil.checks import Case, Check, Figure, Observation
 from hil.checks.timed import measured
 from hil.checks.verdict import Verdict
 from hil.config import Strict
@@ -17,7 +17,6 @@ from hil.diagnosis.log import Log
 from hil.diagnosis.log_causes import signature_findings
 from hil.diagnosis.signatures import SIGNATURES
 from hil.inputs.arrays import real_values, to_array
-from hil.model import Model
 from hil.protocol.files import Outputs, OutputTensor
 from hil.protocol.job import Job
 from hil.protocol.zero_copy import Frame, ZeroCopyMeasurement, ZeroCopyTask
@@ -58,31 +57,42 @@ class Expectation(Strict):
         return self
 
 
-def job(expectation: Expectation, base: Job, model: Model) -> Job:
-    # Buffers cannot follow an input that changes shape.
-    shapes = [[tensor.shape for tensor in sample] for sample in base.samples]
-    samples = tuple(sample for sample, shape in zip(base.samples, shapes, strict=True) if shape == shapes[0])
-    task = ZeroCopyTask(**expectation.model_dump(exclude={"max_steps", "max_rel"}))
-    return replace(base, samples=samples, task=task)
+class ZeroCopy(Check[Expectation]):
+    name, expectation, compares_outputs = "zero_copy", Expectation, True
+    figures = {"frames": Figure(), "buffers": Figure()}
+
+    def job(self, expectation: Expectation, case: Case) -> Job:
+        base = case.base_job
+        # Buffers cannot follow an input that changes shape.
+        shapes = [[tensor.shape for tensor in sample] for sample in base.samples]
+        samples = tuple(sample for sample, shape in zip(base.samples, shapes, strict=True) if shape == shapes[0])
+        task = ZeroCopyTask(**expectation.model_dump(exclude={"max_steps", "max_rel"}))
+        return replace(base, samples=samples, task=task)
+
+    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+        taken = measured(seen, ZeroCopyMeasurement)
+        if taken.refusal:
+            cause = Cause(taken.refusal.kind, taken.refusal.message, _REMEDIES[taken.refusal.kind])
+            return Verdict("fail", cause.message, (cause,))
+
+        def same(found: Outputs, expected: Outputs) -> bool:
+            steps, relative = _gap(found, expected)
+            return steps <= expectation.max_steps and relative <= expectation.max_rel
+
+        details = tuple(_details(expectation, taken))
+        figures = {"frames": float(len(taken.frames)), "buffers": float(expectation.buffers)}
+        causes = (*_copies(taken, seen), *(_wrong(expectation, taken.frames, same) or _unproven(taken.frames, same)))
+        if causes:
+            return Verdict("fail", causes[0].message, causes, details, figures)
+        through = (
+            f"{count(len(taken.frames), 'frame')} through {count(expectation.buffers, 'dma-buf')} of {taken.exporter}"
+        )
+        return Verdict(
+            "pass", f"{through}, path {expectation.path}: the same answers as by copying", (), details, figures
+        )
 
 
-def judge(expectation: Expectation, seen: Observation) -> Verdict:
-    taken = measured(seen, ZeroCopyMeasurement)
-    if taken.refusal:
-        cause = Cause(taken.refusal.kind, taken.refusal.message, _REMEDIES[taken.refusal.kind])
-        return Verdict("fail", cause.message, (cause,))
-
-    def same(found: Outputs, expected: Outputs) -> bool:
-        steps, relative = _gap(found, expected)
-        return steps <= expectation.max_steps and relative <= expectation.max_rel
-
-    details = tuple(_details(expectation, taken))
-    figures = {"frames": float(len(taken.frames)), "buffers": float(expectation.buffers)}
-    causes = (*_copies(taken, seen), *(_wrong(expectation, taken.frames, same) or _unproven(taken.frames, same)))
-    if causes:
-        return Verdict("fail", causes[0].message, causes, details, figures)
-    through = f"{count(len(taken.frames), 'frame')} through {count(expectation.buffers, 'dma-buf')} of {taken.exporter}"
-    return Verdict("pass", f"{through}, path {expectation.path}: the same answers as by copying", (), details, figures)
+CHECK = ZeroCopy()
 
 
 def _details(expectation: Expectation, taken: ZeroCopyMeasurement) -> Iterator[str]:

@@ -11,10 +11,11 @@ import typer
 from hil.cli.common import Exit, Json, finish
 from hil.cli.record_options import REPORTS, Label, Reports, Runs
 from hil.errors import UsageError
-from hil.release.baselines import Baselines, comparable
+from hil.release.baselines import Baselines
 from hil.release.entry import WORDS
 from hil.release.merge import merge
 from hil.release.runs import load_runs
+from hil.runner.snapshots import has_baseline
 from hil.text import count, table
 
 
@@ -26,13 +27,13 @@ def command(
     reports: Reports = REPORTS,
     as_json: Json = False,
 ) -> None:
-    """Make a run's placement, parity and latency the baseline of its label."""
+    """Make a run's results the baseline of its label."""
     release = merge(load_runs(runs or [], reports, label))
     store = Baselines(baselines or release.root / release.runs[-1].header.baselines, release.label)
-    entries = [entry for entry in release.entries if comparable(entry)]
+    entries = [entry for entry in release.entries if has_baseline(entry.result)]
     for pattern in only or []:
         if not any(fnmatchcase(entry.result.subject.name, pattern) for entry in entries):
-            raise UsageError(f"--only '{pattern}' matches no delegation, parity or latency check. Try 'CASE-*'.")
+            raise UsageError(f"--only '{pattern}' matches no check that has baselines. Try 'CASE-*'.")
     entries = [e for e in entries if any(fnmatchcase(e.result.subject.name, pattern) for pattern in only or ["*"])]
     # What failed only against the old baseline is approved: that is how a change is accepted.
     # What was only inconclusive against it must be named, since either of the two may be the noisy one.

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from hil.checks import Observation
+from hil.checks.parity import CHECK as PARITY
 from hil.cli.common import BoardName, Boards, Exit, Json, finish
 from hil.diagnosis.bisection import Chain, Trial, bisect
 from hil.diagnosis.bisection_report import bisection_json, bisection_lines
@@ -15,7 +17,7 @@ from hil.errors import UsageError
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob
 from hil.runner.adhoc import Bench, choose_board, hold, prepare
-from hil.runner.judge import Ran, judge
+from hil.runner.judge import job_failure, judge
 from hil.runner.message import board_label
 from hil.runner.prepared import Prepared
 from hil.runner.reference import host_reference
@@ -76,10 +78,11 @@ class _Trials:
         evidence = self._bench.run(job)
         if any(words in evidence.error for words in _FENCE_REFUSED):
             raise UsageError(f"cannot bisect on {self._bench.board.name}: {evidence.error}")
-        ran = Ran(self._prepared, job, evidence, self.reference)
-        verdict = ran.failure
+        case = self._prepared
+        verdict = job_failure(job, evidence, case.model)
         if verdict is None and self.reference:
-            verdict, _ = judge(ran, "parity")
+            seen = Observation(job, evidence, case.model, case.source, prepared=self.reference)
+            verdict = judge(PARITY, case.settings.expect.parity, seen)
             if constant := [cause for cause in verdict.causes if cause.code == "reference-constant"]:
                 self.reference, self.note = None, f"Outputs were not compared: {constant[0].message} Try --inputs."
                 verdict = None

@@ -8,12 +8,12 @@ import typer
 
 from hil.cli.common import Exit, Json, finish
 from hil.errors import UsageError
+from hil.inputs.models import open_model
 from hil.lab.identify import detect
 from hil.lab.inventory import load_inventory
 from hil.lab.inventory.profiles import HOST
 from hil.model import Model
 from hil.runner.adhoc import prepare_one_run
-from hil.runner.prepared import open_model
 from hil.runner.reference import host_reference
 from hil.suite.starter import inventory_text, plain_name, suite_text, target_lines
 

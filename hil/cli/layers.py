@@ -14,9 +14,10 @@ from hil.inputs import adapt_samples
 from hil.model import Model
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob
-from hil.protocol.job import InferTask, Job
+from hil.protocol.job import Job
+from hil.protocol.tasks import InferTask
 from hil.runner.adhoc import Bench, choose_board, hold, prepare
-from hil.runner.judge import Ran
+from hil.runner.judge import job_failure
 from hil.runner.message import board_label
 from hil.runner.prepared import Prepared
 from hil.text import count, table
@@ -60,7 +61,7 @@ def command(
 
 def _run(bench: Bench, prepared: Prepared, job: Job) -> Evidence:
     evidence = bench.run(job)
-    if verdict := Ran(prepared, job, evidence).failure:
+    if verdict := job_failure(job, evidence, prepared.model):
         raise _Failed(replace(verdict, summary=f"{job.model.name} {verdict.summary}"))
     return evidence
 

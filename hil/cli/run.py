@@ -13,11 +13,11 @@ from hil.diagnosis.cause import Cause, cause_lines
 from hil.diagnosis.diagnose import diagnose
 from hil.errors import LabFault
 from hil.protocol.evidence import Evidence
-from hil.protocol.job import InferTask
 from hil.protocol.placement import Placement
+from hil.protocol.tasks import InferTask
 from hil.runner.adhoc import choose_board, hold, prepare_one_run
 from hil.runner.case import lab_fault
-from hil.runner.judge import Ran
+from hil.runner.judge import job_failure
 from hil.runner.message import board_label, log_lines
 from hil.text import count, table
 
@@ -52,7 +52,7 @@ def command(
         causes = lab_fault((redact(str(fault)),)).causes
         data = _as_json("lab-fault", Evidence(), causes) | {"board": chosen.name, "simulated": chosen.simulated}
         finish(Exit.LAB_FAULT, as_json=as_json, data=data, lines=["lab fault", *cause_lines(causes)])
-    failure = Ran(prepared, job, evidence).failure
+    failure = job_failure(job, evidence, prepared.model)
     causes = failure.causes if failure else diagnose(job, evidence, prepared.model)
     status = "failed" if failure and evidence.status == "ok" else evidence.status
     data = _as_json(status, evidence, causes) | {"board": chosen.name, "simulated": chosen.simulated}

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 from types import UnionType
@@ -145,3 +145,12 @@ _SOC_SPELLINGS = {
 def soc_name(text: str) -> str:
     """The built-in SoC that `i.MX 95` or `IMX8M-Plus` means. Any other name is a profile's and stays as it is."""
     return _SOC_SPELLINGS.get(re.sub(r"[\s._-]", "", text).lower(), text)
+
+
+def paths_in(value: object) -> Iterator[Path]:
+    """Every path on the host that validated settings name."""
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, BaseModel | Mapping | tuple | list):
+        for part in value.items() if isinstance(value, Mapping) else value:
+            yield from paths_in(part)

@@ -162,3 +162,13 @@ def _unknown(evidence: Evidence) -> Cause:
 
 def _last_lines(text: str) -> tuple[str, ...]:
     return tuple(line.strip() for line in text[-720:].splitlines() if line.strip())[-_LAST_LINES:]
+
+
+def describe_failure(evidence: Evidence) -> str:
+    if evidence.status == "crashed":
+        return f"crashed in {evidence.phase} with {evidence.signal or evidence.error or 'no signal'}"
+    if evidence.status == "timeout":
+        return f"timed out in {evidence.phase}"
+    if evidence.unresolved_ops:
+        return f"failed in {evidence.phase}, with unresolved ops: {', '.join(evidence.unresolved_ops)}"
+    return f"failed in {evidence.phase}: {' '.join(evidence.error.split()):.400}"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pytest
 
+from hil.check_sources import check_sources
 from hil.plugin import reporting
 from hil.suite_files import has_suite_name, looks_like_inventory, looks_like_suite, suites_under
 
@@ -17,7 +18,6 @@ NEED_FIXTURE = "_hil_board_need"
 _HARNESS = "hil-harness"
 _PATH_OPTIONS = ("--hil-boards", "--hil-reports", "--hil-baselines")
 _SOCS = ("host", "imx95", "imx8mp", "snapdragon")
-_CHECKS = ("ops_resolved", "delegation", "parity", "thread_scaling", "latency", "stability", "zero_copy")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -59,8 +59,8 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
 def pytest_configure(config: pytest.Config) -> None:
     for soc in _SOCS:
         config.addinivalue_line("markers", f"{soc}: hil: runs on a board with this SoC")
-    for check in _CHECKS:
-        config.addinivalue_line("markers", f"{check}: hil: this check of a suite's case")
+    for check in check_sources():
+        config.addinivalue_line("markers", f"{check.name}: hil: this check of a suite's case")
     distributing = config.getoption("dist", "no") != "no" and not hasattr(config, "workerinput")
     # The controller collects nothing, so it has to look for itself.
     if distributing and _in_use(config):

@@ -17,7 +17,8 @@ from hil.plugin.board_needs import BOARD_NEED, BoardNeed
 from hil.plugin.leased_board import LeasedBoard
 from hil.plugin.selection import Selection
 from hil.runner.case import lab_fault
-from hil.runner.result import Result, Subject
+from hil.runner.result import Result
+from hil.suite import Subject
 
 if TYPE_CHECKING:
     from hil.plugin.harness import Harness
@@ -79,15 +80,16 @@ def lease(item: pytest.Item, harness: "Harness") -> Iterator[LeasedBoard]:
         try:
             session = stack.enter_context(harness.lab.lease(harness.in_order(item.stash[BOARD_NEED].boards), item.name))
         except LabFault as fault:
-            harness.reporting.publish(item, Result(subject, lab_fault((str(fault),)), started, time.time() - started))
+            verdict = lab_fault((str(fault),))
+            harness.conclude(item, partial(Result, subject, verdict, started, time.time() - started))
             raise
-        board = LeasedBoard(session, subject, partial(harness.reporting.publish, item), item.config)
+        board = LeasedBoard(session, subject, partial(harness.conclude, item), item.config)
         yield board
         if _ENDED_WITH not in item.stash:  # it never ran, as under --setup-only, or it was interrupted
             return
         error = item.stash[_ENDED_WITH]
-        if verdict := _own_verdict(error, board.checked):
-            harness.reporting.publish(item, board.result(verdict, started))
+        if own := _own_verdict(error, board.checked):
+            harness.conclude(item, partial(board.result, own, started))
         if isinstance(error, LabFault):
             # pytest does not pass a test's exception to its fixtures, and the lab needs it to start recovery.
             stack.pop_all().__exit__(type(error), error, None)

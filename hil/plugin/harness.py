@@ -19,9 +19,11 @@ from hil.plugin import board_fixture, distribution, reporting
 from hil.plugin.board_needs import BOARD_NEED, leave_out_unserved
 from hil.plugin.cases import Cases
 from hil.plugin.items import CheckItem, SuiteFile
-from hil.plugin.outcomes import shorten_repeats
+from hil.plugin.outcomes import EXPLANATION, shorten_repeats
 from hil.plugin.selection import Selection
+from hil.runner.finish import finish
 from hil.runner.result import Result
+from hil.suite.schema import KnownFailure
 from hil.text import printable
 
 EXIT_LAB_FAULT = 75  # EX_TEMPFAIL
@@ -76,6 +78,11 @@ class Harness:
             self._config.pluginmanager.register(self._cases, "hil-cases")
         return self._cases.check(item)
 
+    def conclude(self, item: pytest.Item, judge: Callable[[], Result], known: Sequence[KnownFailure] = ()) -> Result:
+        entry = finish(item.nodeid, judge, self.reporting.baselines, known)
+        self.reporting.publish(item, entry)
+        return entry.result
+
     def in_order(self, boards: Sequence[Board]) -> list[Board]:
         """The board that the scheduler keeps for this worker comes first."""
         mine = distribution.own_board(self._config) if len(boards) > 1 else None
@@ -117,6 +124,8 @@ class Harness:
         error = call.excinfo and call.excinfo.value
         if isinstance(item, CheckItem) and isinstance(report.longrepr, tuple):  # a skip: point at the suite
             report.longrepr = (str(item.path), item.reportinfo()[1] + 1, report.longrepr[2])
+        if isinstance(item, CheckItem) and report.failed:
+            setattr(report, EXPLANATION, item.explanation)
         if isinstance(error, HilError):
             report.longrepr = printable(redact(str(error)))
         if isinstance(error, LabFault):

@@ -13,6 +13,7 @@ from hil.lab.inventory.board import Board
 from hil.plugin.board_needs import BOARD_NEED, BoardNeed
 from hil.plugin.outcomes import CheckFailed, raise_unless_passed
 from hil.plugin.selection import Selection
+from hil.runner.message import explain_result
 from hil.suite import Target, load_suite
 from hil.text import did_you_mean, printable
 
@@ -79,10 +80,12 @@ class CheckItem(pytest.Item):
         self._harness = suite.harness
         self.target = target
         self.subject = target.subject(suite.suite_name, check)
+        self.explanation = ""  # of a failure, without the name of the check
 
     def runtest(self) -> None:
-        check = self._harness.check(self)
-        result = self._harness.reporting.publish(self, check(), again=check)
+        result = self._harness.conclude(self, self._harness.check(self), self.target.known_failures)
+        if result.verdict.outcome != "pass":
+            self.explanation = explain_result(replace(result, subject=replace(result.subject, check="")))
         raise_unless_passed(result, self.config.option.hil_strict)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:

@@ -16,22 +16,26 @@ from hil.checks.verdict import Verdict
 from hil.errors import UsageError
 from hil.inputs import InputsConfig, samples_from_arrays
 from hil.inputs.arrays import to_array
+from hil.inputs.models import open_model
 from hil.lab.drivers import ShellResult
 from hil.lab.inventory.board import Board
 from hil.lab.session import Session
 from hil.plugin.outcomes import CheckFailed, raise_unless_passed
+from hil.protocol.evidence import Evidence
+from hil.protocol.job import Job
 from hil.protocol.placement import Placement
 from hil.runner.attempts import Attempts
-from hil.runner.case import CaseRun
-from hil.runner.judge import Ran
+from hil.runner.case import CaseRun, Measured
+from hil.runner.judge import job_failure
 from hil.runner.message import explain_result
-from hil.runner.prepared import Prepared, open_model
-from hil.runner.result import Result, Subject
+from hil.runner.prepared import Prepared
+from hil.runner.result import Result
+from hil.suite import Subject
 from hil.suite.loader import target_of_keys
 from hil.suite.target import Target
 
 AnyPath = str | os.PathLike[str]
-Publish = Callable[[Result, Callable[[], Result]], Result]  # a result, and how to get it again
+Conclude = Callable[[Callable[[], Result]], Result]  # finishes and records what the function gives
 Chain = Sequence[str | Mapping[str, Any]] | None
 
 
@@ -53,17 +57,17 @@ class Run:
 
 
 class LeasedBoard:
-    def __init__(self, session: Session, subject: Subject, publish: Publish, config: pytest.Config):
+    def __init__(self, session: Session, subject: Subject, conclude: Conclude, config: pytest.Config):
         self.name = session.board.name
         self.soc = session.board.soc
         self.vars = session.board.vars
         self.simulated = session.board.simulated
         self._session = session
         self._subject = subject
-        self._publish = publish
+        self._conclude = conclude
         self._strict: bool = config.option.hil_strict
         self._checks_made = 0
-        self._last: Ran | None = None
+        self._last: tuple[Job, Evidence] | None = None
 
     def run(
         self,
@@ -82,8 +86,8 @@ class LeasedBoard:
         inputs = {"random": 1} if inputs is None else inputs
         _, prepared = self._case(model, inputs, {"delegates": delegates, "threads": threads, **keys})
         evidence = self._session.run(prepared.base_job)
-        self._last = Ran(prepared, prepared.base_job, evidence)
-        if check and (failure := self._last.failure):
+        self._last = prepared.base_job, evidence
+        if check and (failure := job_failure(prepared.base_job, evidence, prepared.model)):
             raise CheckFailed(explain_result(self.result(failure, time.time())))
         outputs = [[to_array(tensor) for tensor in sample] for sample in evidence.outputs]
         engine = evidence.engine.kind if evidence.engine else None
@@ -109,7 +113,7 @@ class LeasedBoard:
             replace(self._subject, case=case, check=name) for name in target.checks if not target.skip_reason(name)
         ]
         checks = (partial(run.result, subject, [self._session.board]) for subject in subjects)
-        results = [self._publish(check(), check) for check in checks]
+        results = [self._conclude(check) for check in checks]
         gravity = ("lab-fault", "fail", "inconclusive", "pass")
         raise_unless_passed(min(results, key=lambda result: gravity.index(result.verdict.outcome)), self._strict)
 
@@ -128,7 +132,7 @@ class LeasedBoard:
     def result(self, verdict: Verdict, started: float) -> Result:
         """The test's own verdict, with the evidence of its last run."""
         result = Result(self._subject, verdict, started, time.time() - started, self._session.info)
-        return replace(result, job=self._last.job, evidence=self._last.evidence) if self._last else result
+        return replace(result, job=self._last[0], evidence=self._last[1]) if self._last else result
 
     def _case(
         self, model: AnyPath, inputs: Any, keys: dict[str, Any], source: AnyPath | None = None
@@ -144,5 +148,7 @@ class LeasedBoard:
             )
         return target, Prepared(settings, self._session.board, target.error, samples)
 
-    def _on_this_board(self, _boards: Sequence[Board], _purpose: str, work: Callable[[Session], Ran]) -> Attempts[Ran]:
+    def _on_this_board(
+        self, _boards: Sequence[Board], _purpose: str, work: Callable[[Session], Measured]
+    ) -> Attempts[Measured]:
         return Attempts(work(self._session), self._session.info, ())

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 
 import pytest
 
-from hil.checks.registry import CHECKS
 from hil.config.secrets import redact
 from hil.errors import LabFault
 from hil.runner.message import explain_result
 from hil.runner.result import Result
 from hil.text import printable
+
+EXPLANATION = "hil_explanation"  # an attribute of a report
 
 
 class CheckFailed(AssertionError):
@@ -36,9 +37,7 @@ def shorten_repeats(reports: Iterable[pytest.TestReport]) -> None:
     """A job that fails does so for each of its checks. The terminal needs the explanation and the log only once."""
     first_with: dict[str, str] = {}
     for report in reports:
-        text = report.longrepr if isinstance(report.longrepr, str) else ""
-        check = text.partition(" ")[0].rstrip(":")
-        if check in CHECKS and "\n" in text:
-            first = first_with.setdefault(text.removeprefix(check), report.nodeid)
-            if first != report.nodeid:
-                report.longrepr = f"{text.splitlines()[0]}\nThe rest is as for {first.rpartition('::')[2]}, above."
+        if "\n" in (text := getattr(report, EXPLANATION, "")):
+            first = first_with.setdefault(text, report.nodeid).rpartition("::")[2]
+            if first_with[text] != report.nodeid:
+                report.longrepr = f"{report.longreprtext.splitlines()[0]}\nThe rest is as for {first}, above."

@@ -11,8 +11,8 @@ from allure_pytest.listener import AllureListener
 
 from hil.atomic import write_atomically
 from hil.config.secrets import redact
-from hil.release.entry import Entry
 from hil.report.allure_results import CATEGORIES, ENVIRONMENT, Describer, FileLogger, environment, properties
+from hil.runner.result import Entry
 
 
 class AllureBridge:

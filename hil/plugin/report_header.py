@@ -9,7 +9,7 @@ import pytest
 from hil import __version__
 from hil.release.entry import Header
 from hil.release.staleness import file_hash
-from hil.runner.result import Subject
+from hil.suite import Subject
 
 
 class Collection:

@@ -1,8 +1,8 @@
-"""Takes each result to the baseline, the run record, Allure, JUnit and the terminal."""
+"""Takes each result to the run record, Allure, JUnit and the terminal."""
 
 import time
 import uuid
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,21 +12,20 @@ import pytest
 
 from hil.checks.verdict import Outcome, Verdict
 from hil.config.secrets import redact
-from hil.diagnosis.cause import Cause
 from hil.errors import LabFault, UsageError
 from hil.plugin.board_needs import BOARD_NEED
 from hil.plugin.report_allure import AllureBridge
 from hil.plugin.report_header import Collection
 from hil.plugin.report_terminal import Terminal, carry
-from hil.release.baselines import Baselines, confirmed
-from hil.release.entry import DEFAULT_LABEL, Entry, hardware
-from hil.release.nodes import off_accelerator
+from hil.release.baselines import Baselines
+from hil.release.entry import DEFAULT_LABEL, hardware
 from hil.release.recorder import HEADER, Recorder, mark_finished
 from hil.release.redaction import redacted
 from hil.release.staleness import model_files
 from hil.report.allure_results import FOLDER
 from hil.report.rows import digest
-from hil.runner.result import Result, Subject
+from hil.runner.result import Entry, Result
+from hil.suite import Subject
 from hil.text import printable
 
 _RUN_ID = "hil_run_id"
@@ -42,7 +41,7 @@ class Reporting:
         self._id = worker.get(_RUN_ID, worker["testrunuid"]) if worker else _new_id(self._started)
         self._label = config.option.hil_label or DEFAULT_LABEL
         self.folder = self._place("hil_reports", "reports") / self._id
-        self._baselines = self._open_baselines()
+        self.baselines = self._open_baselines()
         self._collection = Collection(config)
         self._outputs: tuple[Recorder, AllureBridge] | None = None
         self._entries: list[Entry] = []  # of the item that is running
@@ -55,14 +54,11 @@ class Reporting:
         """Note what the suites ask for, left-out and deselected included, so that the gate can miss it."""
         self._collection.plan.update(dict.fromkeys(subjects))
 
-    def publish(self, item: pytest.Item, result: Result, again: Callable[[], Result] | None = None) -> Result:
-        """Give the result back as the baseline leaves it. It is recorded when its item ends."""
-        entry = self._entry(item, result)
-        if again:
-            entry = confirmed(entry, lambda: self._entry(item, again()))
-        self._entries.append(replace(entry, result=redacted(entry.result)))
+    def publish(self, item: pytest.Item, entry: Entry) -> None:
+        """It is recorded when its item ends."""
+        models = model_files(entry.result, self._config.rootpath)
+        self._entries.append(replace(entry, result=redacted(entry.result), models=models))
         item.user_properties += _junit_properties(self._entries[-1], self._label)
-        return entry.result
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -113,25 +109,12 @@ class Reporting:
             first = self._entries[0].result
             outcome: Outcome = "inconclusive" if error.errisinstance(pytest.skip.Exception) else "fail"
             verdict = Verdict(outcome, f"{error.typename}: {error.value}".partition("\n")[0])
-            self.publish(item, Result(replace(first.subject, check="test"), verdict, time.time(), board=first.board))
-
-    def _entry(self, item: pytest.Item, result: Result) -> Entry:
-        job, placement = result.job, result.evidence and result.evidence.placement
-        nodes = off_accelerator(job, placement) if job and placement else None
-        models, met = model_files(result, self._config.rootpath), result.verdict.outcome == "pass"
-        return self._against_baseline(Entry(item.nodeid, result, nodes, met_expectation=met, models=models))
-
-    def _against_baseline(self, entry: Entry) -> Entry:
-        try:
-            return self._baselines.judged(entry)
-        except UsageError as error:
-            cause = Cause("bad-input", str(error), "Mend the baseline and run again.")
-            verdict = replace(entry.result.verdict, outcome="fail", summary=str(error), causes=(cause,))
-            return replace(entry, result=replace(entry.result, verdict=verdict))
+            result = Result(replace(first.subject, check="test"), verdict, time.time(), board=first.board)
+            self.publish(item, Entry(item.nodeid, result))
 
     def _open(self) -> tuple[Recorder, AllureBridge]:
         if self._outputs is None:
-            header = self._collection.header(self._id, self._label, self._started, self._baselines.folder.parent)
+            header = self._collection.header(self._id, self._label, self._started, self.baselines.folder.parent)
             recorder = Recorder(self.folder, header)
             self._outputs = recorder, AllureBridge(self._config, self.folder / FOLDER, self._id, self._label)
         return self._outputs

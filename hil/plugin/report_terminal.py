@@ -11,7 +11,7 @@ import pytest
 
 from hil.protocol.codec import decode, encode
 from hil.release.entry import WORDS
-from hil.report.rows import Digest, Row, rows, tally
+from hil.report.rows import Digest, Row, headings, rows, tally
 from hil.text import count, printable, table
 
 _DIGESTS = "hil_digests"
@@ -62,9 +62,9 @@ class Terminal:
             return
         terminalreporter.section("hil")
         found = rows(digests)
-        heading, *lines = table(
-            [("case", "target", "board", "verdict", "share", "latency", "parity", ""), *map(_cells, found)]
-        )
+        figures = headings(found)
+        titles = ("case", "target", "board", "verdict", *figures, "")
+        heading, *lines = table([titles, *(_cells(row, figures) for row in found)])
         terminalreporter.line(heading, bold=True)
         for row, line in zip(found, lines, strict=True):
             terminalreporter.line(line, **{_COLOURS.get(row.state, "yellow"): True})
@@ -98,8 +98,8 @@ class Terminal:
         return printable("; ".join(parts))
 
 
-def _cells(row: Row) -> tuple[str, ...]:
-    figures = (figure or "-" for figure in (row.share, row.latency, row.parity))
+def _cells(row: Row, names: list[str]) -> tuple[str, ...]:
+    figures = (row.cells.get(name) or "-" for name in names)
     return row.case, row.target, row.board, WORDS[row.state], *figures, row.problems
 
 

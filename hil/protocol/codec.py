@@ -1,7 +1,8 @@
 """Frozen dataclasses to JSON values and back, checked against their annotations.
 
 Unknown keys are ignored and missing ones take their defaults, so adding a field with a default keeps stored data
-readable. A field whose metadata is `LOCAL` stays on the machine that set it.
+readable. A field whose metadata is `LOCAL` stays on the machine that set it. A field or a class that is renamed
+keeps its old name in `stored_as`, an entry of its metadata or an attribute; tests/stored/ holds them to that.
 """
 
 import dataclasses
@@ -16,7 +17,7 @@ _TAG = "@"
 _UNIONS = ("Union", "UnionType")
 _PLAIN_BASES = (str, int, float, bool, _NONE)
 _PLAIN = frozenset(_PLAIN_BASES)
-_ENCODED_FIELDS: dict[type, list[tuple[str, bool]]] = {}  # for each dataclass; true where the value's type is written
+_ENCODED_FIELDS: dict[type, list[tuple[str, str, bool]]] = {}  # key, name, and whether the value's type is written
 _GetBytes = Callable[[Any], bytes]
 _Decoder = Callable[[Any, _GetBytes], Any]
 
@@ -29,11 +30,11 @@ def encode(value: object, put_bytes: Callable[[bytes], Any] = bytes.hex) -> Any:
     """`put_bytes` gives the JSON value that stands for a byte string, so that bulk data can go around the JSON."""
     if fields := _ENCODED_FIELDS.get(type(value)):
         encoded = {}
-        for name, tagged in fields:
+        for key, name, tagged in fields:
             item = getattr(value, name)
-            encoded[name] = item if type(item) in _PLAIN else encode(item, put_bytes)
+            encoded[key] = item if type(item) in _PLAIN else encode(item, put_bytes)
             if tagged and dataclasses.is_dataclass(item):
-                encoded[name][_TAG] = type(item).__name__
+                encoded[key][_TAG] = _tag(type(item))
         return encoded
     if isinstance(value, (tuple, list)):
         return [item if type(item) in _PLAIN else encode(item, put_bytes) for item in value]
@@ -44,7 +45,7 @@ def encode(value: object, put_bytes: Callable[[bytes], Any] = bytes.hex) -> Any:
     if isinstance(value, Mapping):
         return {key: encode(item, put_bytes) for key, item in value.items()}
     hints = _fields(cast(Any, type(value)))
-    _ENCODED_FIELDS[type(value)] = [(name, len(_choices(hint)) > 1) for name, hint in hints.items()]
+    _ENCODED_FIELDS[type(value)] = [(key, name, len(_choices(hint)) > 1) for key, (name, hint) in hints.items()]
     return encode(value, put_bytes) if hints else {}
 
 
@@ -56,9 +57,14 @@ def decode(kind: type[T], data: Any, get_bytes: Callable[[Any], bytes] = bytes.f
 
 
 @cache
-def _fields(kind: Any) -> dict[str, Any]:
-    hints = get_type_hints(kind)
-    return {field.name: hints[field.name] for field in dataclasses.fields(kind) if not field.metadata.get("local")}
+def _fields(kind: Any) -> dict[str, tuple[str, Any]]:
+    """The name and type of each field, by the key under which it is stored."""
+    hints, fields = get_type_hints(kind), (each for each in dataclasses.fields(kind) if not each.metadata.get("local"))
+    return {field.metadata.get("stored_as", field.name): (field.name, hints[field.name]) for field in fields}
+
+
+def _tag(kind: Any) -> str:
+    return getattr(kind, "stored_as", getattr(kind, "__name__", ""))
 
 
 def _choices(hint: Any) -> tuple[Any, ...]:
@@ -82,7 +88,7 @@ def _decoder(hint: Any) -> _Decoder:
     if dataclasses.is_dataclass(hint):
         return partial(_dataclass, hint)
     if choices := _choices(hint):
-        by_name = {getattr(choice, "__name__", ""): _decoder(choice) for choice in choices}
+        by_name = {_tag(choice): _decoder(choice) for choice in choices}
         return partial(_union, by_name, _NONE in get_args(hint))
     origin, args = get_origin(hint), get_args(hint)
     if origin is Literal:
@@ -94,14 +100,14 @@ def _decoder(hint: Any) -> _Decoder:
 
 
 @cache
-def _field_decoders(kind: Any) -> dict[str, _Decoder]:
+def _field_decoders(kind: Any) -> dict[str, tuple[str, _Decoder]]:
     """Apart from `_decoder`, since a dataclass may hold others of its kind."""
-    return {name: _decoder(hint) for name, hint in _fields(kind).items()}
+    return {key: (name, _decoder(hint)) for key, (name, hint) in _fields(kind).items()}
 
 
 def _dataclass(kind: Any, data: Any, get_bytes: _GetBytes) -> Any:
-    known = _field_decoders(kind)
-    return kind(**{name: known[name](item, get_bytes) for name, item in _expect(dict, data).items() if name in known})
+    given, known = _expect(dict, data), _field_decoders(kind).items()
+    return kind(**{name: decoder(given[key], get_bytes) for key, (name, decoder) in known if key in given})
 
 
 def _union(choices: dict[str, _Decoder], optional: bool, data: Any, get_bytes: _GetBytes) -> Any:

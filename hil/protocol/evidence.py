@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Optional, Union
+from typing import Literal, Optional
 
 from hil.protocol.board import BoardInfo, BoardState
 from hil.protocol.files import Outputs
 from hil.protocol.placement import Placement
-from hil.protocol.stability import StabilityMeasurement
-from hil.protocol.timing import LatencyMeasurement, ThreadScalingMeasurement
-from hil.protocol.zero_copy import ZeroCopyMeasurement
+from hil.protocol.tasks import Measurement
 
 Status = Literal["ok", "failed", "crashed", "timeout"]
-Measurement = Union[ThreadScalingMeasurement, LatencyMeasurement, StabilityMeasurement, ZeroCopyMeasurement]
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Optional, Union
+from typing import Optional
 
 from hil.protocol.files import Blob, BoardFile, Sample
-from hil.protocol.stability import StabilityTask
-from hil.protocol.stream import StreamTask
-from hil.protocol.timing import LatencyTask, ThreadScalingTask, Tuning
-from hil.protocol.zero_copy import ZeroCopyTask
+from hil.protocol.tasks import InferTask, Task
+from hil.protocol.timing import Tuning
 
 
 @dataclass(frozen=True)
@@ -26,17 +24,6 @@ class CustomOp:
     name: str
     library: BoardFile
     symbol: str  # a function without arguments that returns the op's TfLiteRegistration
-
-
-@dataclass(frozen=True)
-class InferTask:
-    """Run every sample in order through one interpreter and keep the outputs."""
-
-    timed_runs: int = 0  # further invokes, only for `Evidence.invoke_ms`
-    profile: bool = False  # fill `Evidence.op_timings` where the library has a profiler
-
-
-Task = Union[InferTask, ThreadScalingTask, LatencyTask, StabilityTask, ZeroCopyTask, StreamTask]
 
 
 @dataclass(frozen=True)

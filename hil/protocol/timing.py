@@ -4,7 +4,7 @@
 given a core. It is None where the kernel does not count it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Optional
 
 from hil.protocol.files import Blob, Sample
@@ -81,7 +81,7 @@ class LatencyMeasurement:
     mixed_cores: bool = False
     of_medians: bool = False  # each sample is the median of many invokes, so the samples have no tail
     # When a sibling hardware thread shared the core at times: the timings without it, from further turns too.
-    calm_ms: Optional[tuple[float, ...]] = None
+    unshared_ms: Optional[tuple[float, ...]] = field(default=None, metadata={"stored_as": "calm_ms"})
     cpu_over_wall: Optional[float] = None
     cpu_loop_ms: Optional[float] = None  # this and the next are fixed pieces of work, timed between the invokes
     cpu_hash_ms: Optional[float] = None

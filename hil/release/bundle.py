@@ -16,11 +16,11 @@ from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, local_path
 from hil.protocol.job import Job
 from hil.release import replay, stored
-from hil.release.changes import setup
 from hil.release.describe import explanation, logs, placement_lines
-from hil.release.entry import Entry, Run, board_title
+from hil.release.entry import Run, board_title
 from hil.release.runs import restored
-from hil.runner.result import Result
+from hil.runner.result import Entry, Result
+from hil.runner.snapshots import setup
 from hil.text import printable
 
 _HOW_TO_REPLAY = """
@@ -88,7 +88,9 @@ def _manifest(result: Result, job: Job, evidence: Evidence, files: dict[str, Blo
 
     places = {blob.sha256: name for name, blob in files.items()}
     check, summary = result.subject.check, result.verdict.summary
-    manifest = encode(replay.Manifest(stored.VERSION, check, summary, job, places, evidence, result.reference), put)
+    manifest = encode(
+        replay.Manifest(stored.VERSION, check, summary, job, places, evidence, result.verdict.reference), put
+    )
     return {**contents, replay.MANIFEST: json.dumps(manifest, indent=1).encode()}
 
 

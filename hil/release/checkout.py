@@ -13,8 +13,7 @@ from hil.lab.inventory.profiles import built_in
 from hil.release.entry import Header
 from hil.release.merge import Release
 from hil.release.staleness import file_hash
-from hil.runner.result import Subject
-from hil.suite import find_suites, load_suite
+from hil.suite import Subject, find_suites, load_suite
 
 _PYTESTS_OWN_MARKS = {"parametrize", "skip", "skipif", "xfail", "usefixtures", "filterwarnings"}
 

@@ -4,11 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from hil.checks import Change, NotCompared
+from hil.checks.baseline import Trend
+from hil.checks.registry import check_named
 from hil.errors import UsageError
-from hil.release.changes import change, setup_changes, snapshot
-from hil.release.entry import WORDS, Change, Entry, State, Trend, board_title, hardware
+from hil.release.entry import WORDS, board_title, hardware
 from hil.release.merge import Release
-from hil.runner.result import Subject
+from hil.runner.result import Entry, State
+from hil.runner.snapshots import compared, setup_changes, snapshot
+from hil.suite import Subject
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,10 @@ def _answered(entry: Entry) -> bool:
 
 def _difference(old: Entry, new: Entry) -> Difference | None:
     before, after = snapshot(old), snapshot(new)
-    found = change(new.result.subject.check, before, after)
+    try:
+        found = compared(check_named(new.result.subject.check), before, after)
+    except NotCompared:
+        found = None
     was, now = _own_state(old), _own_state(new)
     if was != now or now == "inconclusive":
         trend = _trend(was, now)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from hil.diagnosis.cause import cause_lines
 from hil.protocol.placement import Placement
-from hil.release.entry import Entry
+from hil.runner.result import Entry
 from hil.text import count
 
 

@@ -3,53 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from hil.protocol.board import BoardInfo
-from hil.runner.result import Result, Subject
+from hil.runner.result import Entry, State
+from hil.suite import Subject
 
-State = Literal["fail", "lab-fault", "missing", "inconclusive", "known-failure", "pass"]
 WORST_FIRST: tuple[State, ...] = ("fail", "lab-fault", "missing", "inconclusive", "known-failure", "pass")
 WORDS: Mapping[State, str] = {state: state.replace("-", " ") for state in WORST_FIRST} | {"missing": "not run"}
 Hardware = Literal["real", "simulated", "unidentified"]
-Trend = Literal["regressed", "inconclusive", "improved", "same"]
 DEFAULT_LABEL = "default"
-
-
-@dataclass(frozen=True)
-class Node:
-    subgraph: int
-    node: int
-    op: str
-
-
-@dataclass(frozen=True)
-class Change:
-    """How a result differs from an earlier one."""
-
-    trend: Trend
-    text: str = ""
-    since: str = ""  # the baseline's label
-
-
-@dataclass(frozen=True)
-class Entry:
-    item: str  # pytest's node id; a Python test may have several entries
-    result: Result
-    off_accelerator: tuple[Node, ...] | None = None  # None without a placement
-    change: Change | None = None  # None without a baseline
-    met_expectation: bool = False  # the check passed, whatever the baseline then said
-    tensors: Any = field(default=None, repr=False)  # a failure's outputs and reference, still encoded
-    models: Mapping[str, str] = field(default_factory=dict)  # SHA-256 by path, relative to the root if under it
-
-    @property
-    def state(self) -> State:
-        outcome = self.result.verdict.outcome
-        return "known-failure" if outcome == "fail" and self.result.known_failure is not None else outcome
-
-    @property
-    def board(self) -> str:
-        return self.result.board.name if self.result.board else ""
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 from hil.release.checkout import asked_on_disk
-from hil.release.entry import Entry, board_title, hardware
+from hil.release.entry import board_title, hardware
 from hil.release.merge import Release
 from hil.release.staleness import stale
-from hil.runner.result import Subject
+from hil.runner.result import Entry
+from hil.suite import Subject
 
 Reason = Literal[
     "fail", "expired", "lab-fault", "inconclusive", "missing", "simulated", "unidentified", "stale", "incomplete"

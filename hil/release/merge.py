@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hil.errors import UsageError
-from hil.release.entry import Entry, Run
-from hil.runner.result import Subject
+from hil.release.entry import Run
+from hil.runner.result import Entry
+from hil.suite import Subject
 
 _NO_ANSWER = ("lab-fault", "inconclusive")
 Kept = tuple[Run, Entry]

@@ -19,8 +19,8 @@ from hil.protocol.blobs import blobs_in
 from hil.protocol.codec import encode
 from hil.protocol.files import Blob
 from hil.release import stored
-from hil.release.entry import Entry, Header
-from hil.runner.result import Result
+from hil.release.entry import Header
+from hil.runner.result import Entry, Result
 
 HEADER = "run.json"
 RESULTS = "results-*.jsonl"
@@ -60,7 +60,7 @@ class Recorder:
         for blob in blobs_in((result.job, result.source_model)):
             self._keep(blob)
         outputs = result.evidence.outputs if result.evidence else ()
-        return encode((outputs, result.reference), lambda data: self._keep(Blob.of_bytes(data)))
+        return encode((outputs, result.verdict.reference), lambda data: self._keep(Blob.of_bytes(data)))
 
     def _keep(self, blob: Blob) -> str:
         path = self._folder / FILES / blob.sha256

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from hil.checks.placement import Node
 from hil.errors import UsageError
 from hil.protocol.blobs import blobs_in
 from hil.protocol.codec import decode, encode
@@ -13,9 +14,9 @@ from hil.protocol.evidence import Evidence
 from hil.protocol.files import Outputs
 from hil.protocol.job import Job
 from hil.release import stored
-from hil.release.entry import Entry, Header, Node, Run
+from hil.release.entry import Header, Run
 from hil.release.recorder import FILES, HEADER, RESULTS
-from hil.runner.result import Result
+from hil.runner.result import Entry, Result
 from hil.text import did_you_mean
 
 _REMEDY = "Leave this run out, or run it again."
@@ -57,7 +58,8 @@ def restored(run: Run, entry: Entry) -> Result:
         outputs, reference = decode(tuple[tuple[Outputs, ...], tuple[Outputs, ...]], entry.tensors, read)
     except (OSError, ValueError):
         return result
-    return replace(result, evidence=result.evidence and replace(result.evidence, outputs=outputs), reference=reference)
+    evidence = result.evidence and replace(result.evidence, outputs=outputs)
+    return replace(result, evidence=evidence, verdict=replace(result.verdict, reference=reference))
 
 
 def _file(files: Path, digest: str) -> Path:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hil.protocol.files import Blob
-from hil.release.changes import setup
 from hil.release.merge import Release
 from hil.runner.result import Result
+from hil.runner.snapshots import setup
 
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\n")
 

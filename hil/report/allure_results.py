@@ -12,11 +12,12 @@ from allure_commons.logger import AllureFileLogger
 from allure_commons.model2 import Attachment, Label, Parameter, StatusDetails, TestResult, TestStepResult
 
 from hil.protocol.evidence import Evidence
-from hil.release.changes import setup
 from hil.release.describe import explanation, logs, placement_lines
-from hil.release.entry import WORST_FIRST, Entry, board_title, hardware
+from hil.release.entry import WORST_FIRST, board_title, hardware
 from hil.report.pictures import pictures
-from hil.runner.result import Subject
+from hil.runner.result import Entry
+from hil.runner.snapshots import setup
+from hil.suite import Subject
 from hil.text import printable
 
 FOLDER = "allure-results"

@@ -11,11 +11,12 @@ from typing import Any
 
 from allure_commons.model2 import TestResult
 
-from hil.release.entry import Entry, Run
+from hil.release.entry import Run
 from hil.release.merge import Release
 from hil.release.runs import restored
 from hil.report.allure_results import FOLDER, ITEM_LABEL, Describer, as_json, item_key, never_ran
-from hil.runner.result import Subject
+from hil.runner.result import Entry
+from hil.suite import Subject
 
 
 def stage(release: Release, folder: Path, missing: Sequence[Subject] = ()) -> None:

@@ -1,13 +1,13 @@
 """A summary short enough for a comment on a pull request."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from hil.release.entry import WORDS
 from hil.release.gate import Gate
 from hil.release.merge import Release
 from hil.report.overview import Problem, problems, release_rows
-from hil.report.rows import Row, tally
+from hil.report.rows import Row, headings, tally
 from hil.text import printable
 
 # Four lists of this size fit in GitHub's 65,536 characters for a comment.
@@ -35,8 +35,10 @@ def render_markdown(release: Release, gate: Gate) -> str:
         if items:
             lines += [f"### {title}", "", *_limited(items), ""]
     lines += ["<details><summary>Models by board</summary>", ""]
-    lines += ["| Model | Target | Board | Verdict | Share | Latency | Parity | Since the baseline |", "|---" * 8 + "|"]
-    return "\n".join([*lines, *_limited([_row(row) for row in rows]), "", "</details>", ""])
+    figures = headings(rows)
+    titles = ["Model", "Target", "Board", "Verdict", *map(str.capitalize, figures), "Since the baseline"]
+    lines += [f"| {' | '.join(titles)} |", "|---" * len(titles) + "|"]
+    return "\n".join([*lines, *_limited([_row(row, figures) for row in rows]), "", "</details>", ""])
 
 
 def plain(text: str) -> str:
@@ -54,9 +56,9 @@ def _problem(problem: Problem) -> str:
     return f"- **{WORDS[problem.entry.state]}** {where}: {cause}{plain(result.verdict.summary)}{known}"
 
 
-def _row(row: Row) -> str:
+def _row(row: Row, figures: list[str]) -> str:
     since = "; ".join(change.text for change in row.changes) or (row.unchanged if row.has_baseline else "")
-    cells: Iterable[str] = row.case, row.target, row.board, WORDS[row.state], row.share, row.latency, row.parity, since
+    cells = row.case, row.target, row.board, WORDS[row.state], *(row.cells.get(name, "") for name in figures), since
     return f"| {' | '.join(map(plain, cells))} |"
 
 

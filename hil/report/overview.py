@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from hil.release.entry import WORST_FIRST, Entry, Run, State, board_title
+from hil.release.entry import WORST_FIRST, Run, board_title
 from hil.release.gate import Gate
 from hil.release.merge import Release
 from hil.report.rows import Digest, Row, digest, rows
+from hil.runner.result import Entry, State
 
 
 @dataclass(frozen=True)

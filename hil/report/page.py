@@ -9,7 +9,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from hil.release.changes import setup
 from hil.release.describe import logs
 from hil.release.entry import WORDS, board_title
 from hil.release.gate import Gate
@@ -18,6 +17,7 @@ from hil.release.runs import restored
 from hil.report.overview import Problem, problems, release_rows
 from hil.report.pictures import pictures
 from hil.report.rows import Row, tally
+from hil.runner.snapshots import setup
 from hil.text import printable
 
 _MOST_ILLUSTRATED = 40

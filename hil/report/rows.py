@@ -2,12 +2,18 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-from hil.release.entry import WORDS, WORST_FIRST, Change, Entry, Hardware, State, board_title, hardware
-from hil.runner.result import Subject
-from hil.text import milliseconds, percent
+from hil.checks import Change
+from hil.checks.registry import check_named
+from hil.release.entry import WORDS, WORST_FIRST, Hardware, board_title, hardware
+from hil.runner.result import Entry, State
+from hil.runner.snapshots import has_baseline
+from hil.suite import Subject
+from hil.text import milliseconds
+
+_USUAL_HEADINGS = ("share", "latency", "parity")
 
 
 @dataclass(frozen=True)
@@ -19,9 +25,10 @@ class Digest:
     board: str = ""  # as shown
     hardware: Hardware | None = None
     cause: str = ""
-    figures: Mapping[str, float] = field(default_factory=dict)
+    cell: str = ""
     invoke_ms: float | None = None
     change: Change | None = None
+    has_baseline: bool = False  # its check is one that baselines hold
 
 
 def digest(entry: Entry) -> Digest:
@@ -33,9 +40,10 @@ def digest(entry: Entry) -> Digest:
         board_title(result.board),
         hardware(result.board),
         verdict.causes[0].code if verdict.causes else "",
-        verdict.figures,
+        check_named(result.subject.check).cell(verdict.figures),
         statistics.median(evidence.invoke_ms) if evidence and evidence.invoke_ms else None,
         entry.change,
+        has_baseline(result),
     )
 
 
@@ -52,27 +60,15 @@ class Row:
         return min((check.state for check in self.checks), key=WORST_FIRST.index)
 
     @property
-    def share(self) -> str:
-        share = self._figures("delegation").get("share")
-        return "" if share is None else percent(share)
-
-    @property
-    def latency(self) -> str:
-        """A `~` marks a time taken in passing, with no warm-up, for want of a latency check."""
-        if (median := self._figures("latency").get("median_ms")) is not None:
-            return milliseconds(median)
-        rough = [check.invoke_ms for check in self.checks if check.invoke_ms is not None]
-        return f"~{milliseconds(rough[0])}" if rough else ""
-
-    @property
-    def parity(self) -> str:
-        figures = self._figures("parity")
-        if "max_steps" in figures:
-            return f"{figures['max_steps']:g} step{'' if figures['max_steps'] == 1 else 's'}"
-        if "max_abs" in figures:
-            return f"{figures['max_abs']:.2g} abs"
-        load = figures.get("error_over_limit")
-        return "" if load is None else "within limit" if load <= 1 else "over limit"
+    def cells(self) -> dict[str, str]:
+        """By heading. A `~` marks a time taken in passing, with no warm-up, for want of a latency check."""
+        cells = dict.fromkeys(_USUAL_HEADINGS, "")
+        for check in self.checks:
+            if check.cell:
+                heading = check_named(check.subject.check).heading or check.subject.check
+                cells[heading] = cells.get(heading) or check.cell
+        rough = (f"~{milliseconds(check.invoke_ms)}" for check in self.checks if check.invoke_ms is not None)
+        return cells | {"latency": cells["latency"] or next(rough, "")}
 
     @property
     def problems(self) -> str:
@@ -95,12 +91,12 @@ class Row:
     @property
     def unchanged(self) -> str:
         """What to say of a row with a baseline and no changes. Another machine's latency, for one, is not compared."""
-        kinds = ("delegation", "parity", "latency")
-        left = [check.subject.check for check in self.checks if check.subject.check in kinds and not check.change]
+        left = [check.subject.check for check in self.checks if check.has_baseline and not check.change]
         return "same as the baseline" + (f"; {', '.join(left)} not compared" if left else "")
 
-    def _figures(self, name: str) -> Mapping[str, float]:
-        return next((check.figures for check in self.checks if check.subject.check == name), {})
+
+def headings(rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys([*_USUAL_HEADINGS, *(heading for row in rows for heading in row.cells)]))
 
 
 def rows(digests: Iterable[Digest]) -> list[Row]:

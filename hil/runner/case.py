@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
-from datetime import date
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from hil.checks.registry import ALWAYS
-from hil.checks.verdict import Verdict
+from hil.checks import Observation, Verdict
+from hil.checks.registry import ALWAYS, CHECKS
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.diagnose import diagnose
 from hil.errors import LabFault, UsageError
@@ -15,99 +15,121 @@ from hil.lab.inventory.board import Board
 from hil.lab.session import Session
 from hil.protocol.job import Job
 from hil.runner.attempts import Attempts
-from hil.runner.judge import Ran, bad_input, judge
-from hil.runner.known import with_known_failures
+from hil.runner.judge import Held, JobFailed, bad_input, judge
 from hil.runner.prepared import Prepared
-from hil.runner.result import Result, Subject
-from hil.suite import Target
+from hil.runner.result import Result
+from hil.suite import Subject, Target
 
-Attempt = Callable[[Sequence[Board], str, Callable[[Session], Ran]], Attempts[Ran]]
+
+@dataclass
+class Measured:
+    """What one lease of a board gave."""
+
+    case: Prepared
+    by_check: dict[str, Observation] = field(default_factory=dict)
+    failure: JobFailed | None = None
+
+
+Attempt = Callable[[Sequence[Board], str, Callable[[Session], Measured]], Attempts[Measured]]
 
 
 class CaseRun:
-    """Remembers the job that three checks share. `attempt` finds a board among those given and does the work on it."""
+    """Remembers the job that checks share. `attempt` finds a board among those given and does the work on it."""
 
     def __init__(self, target: Target, attempt: Attempt, prepare: Callable[[Board], Prepared] | None = None) -> None:
         self.target = target
         self._attempt = attempt
-        self._prepare = prepare or (lambda board: Prepared(target.settings(board), board, target.error))
-        self._prepared: dict[str, Prepared] = {}
-        self._shared: Attempts[Ran] | None = None
+        self._case_for = prepare or (lambda board: Prepared(target.settings(board), board, target.error))
+        self._cases: dict[str, Prepared] = {}  # by board
+        self._host_work: dict[str, Any] = {}  # by check
+        self._shared: Attempts[Measured] | None = None
 
     def result(self, subject: Subject, boards: Sequence[Board]) -> Result:
+        """The check's own result, for `finish`."""
         started, clock = time.time(), time.monotonic()
         try:
-            result = self._result(subject, self._fit(boards, subject.check))
+            result = self._result(subject, self._able_boards(boards, subject.check))
         except UsageError as error:
             result = Result(subject, bad_input(error))
         except LabFault as fault:  # the host's own, while it made the reference
             result = Result(subject, lab_fault((str(fault),)))
-        result = replace(result, started=started, duration_s=time.monotonic() - clock)
-        return with_known_failures(result, self.target.known_failures, date.today())
+        return replace(result, started=started, duration_s=time.monotonic() - clock)
 
     def has_evidence_for(self, check: str) -> bool:
         return check in ALWAYS and self._shared is not None
 
     def settle(self, checks: Collection[str]) -> None:
         """Do now what could make judging these checks take long, since a board may be held while they are judged."""
-        ran = self._shared and self._shared.value
-        if "parity" in checks and not self.target.skip_reason("parity") and ran and not ran.failure:
-            _ = ran.reference
+        measured = self._shared and self._shared.value
+        for check in checks:
+            if measured and not measured.failure and not self.target.skip_reason(check):
+                self._prepared(check, measured.case)
 
     def untimed_job(self, check: str, boards: Sequence[Board]) -> Job | None:
         """What `result` would send to the first of the boards, if it can run while the host is busy."""
-        if check not in ALWAYS or any(self._prepared[board.name].blockers for board in self._fit(boards, check)):
+        if check not in ALWAYS or any(self._cases[board.name].blockers for board in self._able_boards(boards, check)):
             return None
-        return self._prepared[boards[0].name].job(check)
+        return self._cases[boards[0].name].job(check)
 
-    def _fit(self, boards: Sequence[Board], check: str) -> list[Board]:
+    def _able_boards(self, boards: Sequence[Board], check: str) -> list[Board]:
         """Every board that might be given the job must be able to take it, or the verdict would depend on luck."""
         for board in boards:
-            if board.name not in self._prepared:
-                self._prepared[board.name] = self._prepare(board)
-        self._prepared[boards[0].name].job(check)  # finds bad inputs, and makes the reference, before a board is held
+            if board.name not in self._cases:
+                self._cases[board.name] = self._case_for(board)
+        self._cases[boards[0].name].job(check)  # finds bad inputs before a board is held
         last = self._shared and self._shared.board and self._shared.board.name
         return sorted(boards, key=lambda board: board.name != last)
 
     def _result(self, subject: Subject, boards: list[Board]) -> Result:
-        for board in boards:  # each may have a compiled file of its own
-            prepared = self._prepared[board.name]
-            if blocked := prepared.blockers:
+        for case in (self._cases[board.name] for board in boards):  # each may have a compiled file of its own
+            if blocked := case.blockers:
                 verdict = Verdict("fail", f"not sent to a board: {blocked[0].message}", blocked)
-                return Result(subject, verdict, source_model=prepared.source_file, job=prepared.base_job)
-        attempts = self._attempts(subject, boards)
-        known: dict[str, Any] = {"board": attempts.board, "lab_faults": attempts.faults}
-        if ran := attempts.value:
-            verdict, known["reference"] = judge(ran, subject.check)
+                return Result(subject, verdict, source_model=case.source_file, job=case.base_job)
+        check, attempts = subject.check, self._attempts(subject, boards)
+        if measured := attempts.value:
+            case, failure = measured.case, measured.failure
+            seen = failure.seen if failure else replace(measured.by_check[check], prepared=self._prepared(check, case))
+            verdict = failure.verdict if failure else judge(CHECKS[check], case.settings.expect.of(check), seen)
         elif attempts.took_down and attempts.board:
-            prepared = self._prepared[attempts.board.name]
-            ran = Ran(prepared, prepared.job(subject.check), attempts.took_down.evidence)
-            verdict = _took_down(ran, attempts.faults)
+            case = self._cases[attempts.board.name]
+            seen = Observation(case.job(check), attempts.took_down.evidence, case.model, case.source)
+            verdict = _took_down(seen, attempts.faults)
         else:
-            return Result(subject, lab_fault(attempts.faults), **known)
-        known["board"] = ran.evidence.board or attempts.board
-        return Result(
-            subject, verdict, source_model=ran.prepared.source_file, job=ran.job, evidence=ran.evidence, **known
-        )
+            return Result(subject, lab_fault(attempts.faults), board=attempts.board, lab_faults=attempts.faults)
+        result = Result(subject, verdict, source_model=case.source_file, job=seen.job, evidence=seen.evidence)
+        return replace(result, board=seen.evidence.board or attempts.board, lab_faults=attempts.faults)
 
-    def _attempts(self, subject: Subject, boards: list[Board]) -> Attempts[Ran]:
-        shared = self._shared
+    def _attempts(self, subject: Subject, boards: list[Board]) -> Attempts[Measured]:
+        check, shared = subject.check, self._shared
         # A model that did not run would only fail again, perhaps after another long wait.
-        if shared and (subject.check in ALWAYS or shared.took_down or (shared.value and shared.value.failure)):
+        if shared and (check in ALWAYS or shared.took_down or (shared.value and shared.value.failure)):
             return shared
-        attempts = self._attempt(boards, subject.name, lambda session: self._run(session, subject.check))
-        if subject.check in ALWAYS:
-            self._shared = attempts
-        return attempts
+        if check in ALWAYS:
+            self._shared = self._attempt(boards, subject.name, partial(self._measure, ALWAYS))
+            return self._shared
+        case = self._cases[boards[0].name]
+        self._prepared(check, case)
+        return self._attempt(boards, subject.name, partial(self._measure, [check]))
 
-    def _run(self, session: Session, check: str) -> Ran:
-        prepared = self._prepared[session.board.name]
-        job = prepared.job(check)
-        evidence = session.run(job)
-        wanted = check in ALWAYS and prepared.settings.expect.parity.reference == "board-cpu"
-        return Ran(
-            prepared, job, evidence, session.run(prepared.source_job) if wanted and evidence.status == "ok" else None
-        )
+    def _measure(self, checks: Sequence[str], session: Session) -> Measured:
+        case = self._cases[session.board.name]
+        measured, base = Measured(case), []
+        shared = self._shared and self._shared.value
+        if shared and shared.case is case and not CHECKS[checks[0]].timed:
+            base.append(shared.by_check[ALWAYS[0]])
+        try:
+            for check in checks:
+                board = Held(session, case, case.job(check), self._host_work.get(check), base)
+                measured.by_check[check] = CHECKS[check].measure(case.settings.expect.of(check), board)
+        except JobFailed as failure:
+            measured.failure = failure
+        return measured
+
+    def _prepared(self, check: str, case: Prepared) -> Any:
+        if check not in self._host_work:
+            with case.errors_at("expect", check):
+                self._host_work[check] = CHECKS[check].prepare(case.settings.expect.of(check), case)
+        return self._host_work[check]
 
 
 def lab_fault(faults: tuple[str, ...]) -> Verdict:
@@ -115,8 +137,8 @@ def lab_fault(faults: tuple[str, ...]) -> Verdict:
     return Verdict("lab-fault", faults[-1], (Cause("lab-fault", faults[-1], remedy),), faults[:-1])
 
 
-def _took_down(ran: Ran, faults: tuple[str, ...]) -> Verdict:
-    summary = f"took a board down twice, in {ran.evidence.phase}"
+def _took_down(seen: Observation, faults: tuple[str, ...]) -> Verdict:
+    summary = f"took a board down twice, in {seen.evidence.phase}"
     remedy = "Send the console log and a reproduction bundle (`hil bundle`) to the board's vendor."
-    seen = (cause for cause in diagnose(ran.job, ran.evidence, ran.prepared.model) if cause.code != "board-down")
-    return Verdict("fail", summary, (Cause("board-down", f"The case {summary}.", remedy, faults), *seen))
+    found = (cause for cause in diagnose(seen.job, seen.evidence, seen.model) if cause.code != "board-down")
+    return Verdict("fail", summary, (Cause("board-down", f"The case {summary}.", remedy, faults), *found))

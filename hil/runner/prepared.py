@@ -3,25 +3,24 @@
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from cachetools import LRUCache, cached
 
-from hil.checks import latency, stability
-from hil.checks.registry import ALWAYS, CHECKS
-from hil.config import board_file, file_blob
+from hil.checks.registry import CHECKS
+from hil.config import board_file
 from hil.config.document import Location
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.inspection import Target, compiled_for_another_npu
 from hil.errors import UsageError
-from hil.inputs import InputsConfig, adapt_samples, make_samples
+from hil.inputs import adapt_samples, make_samples
+from hil.inputs.models import open_model
 from hil.lab.inventory.board import Board
 from hil.model import Model, ModelError
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, Sample
 from hil.protocol.job import CustomOp, DelegateSpec, Job
-from hil.protocol.timing import Workload
 from hil.runner.reference import host_reference
 from hil.suite.schema import DelegateUse, Settings
 
@@ -42,31 +41,25 @@ class Prepared:
         self._board = board
         self._locate = locate
         self._given_samples = samples
+        self._jobs: dict[str, Job] = {}
         self.model_file, self.model = self._open("", settings.model, settings.sha256)
         self.source_file, self.source = self.model_file, self.model
         if settings.source_model:
             file, model = self._open("source_", settings.source_model, settings.source_sha256)
             if file.sha256 != self.model_file.sha256:
                 self.source_file, self.source = file, model
-        with self._at("signature"):
+        with self.errors_at("signature"):
             self._entry = self.model.entry(settings.signature)
         self.delegates = self._delegates(board)
-        with self._at("custom_ops"):
+        with self.errors_at("custom_ops"):
             self._custom_ops = tuple(CustomOp(op.name, board_file(op.library), op.symbol) for op in settings.custom_ops)
 
     def job(self, check: str) -> Job:
-        if check in ALWAYS:
-            return self.base_job
-        expectation = self.settings.expect.of(check)
-        with self._at("expect", check):
-            if check == "latency" and self.source is not self.model:
-                source = Workload(self.source_file, self.source_job.samples)
-                return latency.job(expectation, self.base_job, self.model, source)
-            if check == "stability":
-                others = [_with_random_inputs(path) for path in expectation.alongside]
-                return stability.job(expectation, self.base_job, self.model, others)
-            job: Job = CHECKS[check].job(expectation, self.base_job, self.model)
-            return job
+        if check not in self._jobs:
+            _ = self.base_job  # whose errors name their own place
+            with self.errors_at("expect", check):
+                self._jobs[check] = CHECKS[check].job(self.settings.expect.of(check), self)
+        return self._jobs[check]
 
     @cached_property
     def blockers(self) -> tuple[Cause, ...]:
@@ -78,7 +71,7 @@ class Prepared:
     def base_job(self) -> Job:
         samples = self.source_job.samples
         if self.source is not self.model:
-            with self._at("model"):
+            with self.errors_at("model"):
                 samples = adapt_samples(samples, self.source, self.model, self.settings.signature)
         return replace(
             self.source_job,
@@ -106,10 +99,13 @@ class Prepared:
         )
         return replace(job, samples=self._given_samples or self._samples(job))
 
+    def run_on_host(self, job: Job, xnnpack: bool = False) -> Evidence:
+        return host_reference(self.for_host(job), xnnpack)
+
     def for_host(self, job: Job) -> Job:
         """With the host's builds of the case's custom ops."""
         libraries = ((op, op.on_host()) for op in self.settings.custom_ops)
-        with self._at("custom_ops"):
+        with self.errors_at("custom_ops"):
             ops = tuple(CustomOp(op.name, board_file(library), op.symbol) for op, library in libraries if library)
         return replace(job, custom_ops=ops)
 
@@ -121,15 +117,15 @@ class Prepared:
             return host_reference(replace(on_host, samples=samples), xnnpack)
 
         # Inputs that make the model respond are worth a search only when outputs will be compared.
-        compared = bool(not expect.parity.skip or expect.stability or expect.zero_copy)
+        compared = any(CHECKS[check].compares_outputs for check in expect.asked())
         inputs, search = self.settings.inputs, run_reference if compared else None
         make = partial(make_samples, inputs, self.source, job.signature, run_reference=search)
         recipe = (job.model, job.signature, on_host.custom_ops, inputs.model_dump_json(), compared, xnnpack)
-        with self._at("inputs"):
+        with self.errors_at("inputs"):
             return make() if inputs.files else _generated(recipe, make)
 
     def _open(self, prefix: str, path: Path, sha256: str | None) -> tuple[Blob, Model]:
-        with self._at(f"{prefix}model"):
+        with self.errors_at(f"{prefix}model"):
             file, model = open_model(path)
         if sha256 and sha256 != file.sha256:
             message = f"{path} has the hash {file.sha256}. Restore the pinned file, or update the hash."
@@ -146,7 +142,7 @@ class Prepared:
 
     def _delegate(self, board: Board, index: int, use: DelegateUse) -> DelegateSpec:
         nodes = len(self.model.subgraphs[self._entry.subgraph].operators)
-        with self._at("delegates", index):
+        with self.errors_at("delegates", index):
             if beyond := [node for node in use.exclude_nodes if node >= nodes]:
                 raise UsageError(
                     f"exclude_nodes has {beyond[0]}, but {self.model_file.name} has nodes 0 to {nodes - 1}."
@@ -156,24 +152,12 @@ class Prepared:
             )
 
     @contextmanager
-    def _at(self, *at: str | int) -> Iterator[None]:
+    def errors_at(self, *at: str | int) -> Iterator[None]:
         try:
             yield
         except UsageError as error:
             kind = ModelError if isinstance(error, ModelError) else UsageError
             raise kind(str(self._locate(at, str(error)))) from None
-
-
-def open_model(path: Path) -> tuple[Blob, Model]:
-    if not path.is_file():
-        Model.open(path)  # says what is wrong in a model's terms
-    file = file_blob(path)
-    return file, _parsed(path, file.sha256)
-
-
-@lru_cache(maxsize=32)
-def _parsed(path: Path, _sha256: str) -> Model:
-    return Model.open(path).verified()
 
 
 def _bytes_in(samples: tuple[Sample, ...]) -> int:
@@ -184,8 +168,3 @@ def _bytes_in(samples: tuple[Sample, ...]) -> int:
 def _generated(_recipe: Hashable, make: Callable[[], tuple[Sample, ...]]) -> tuple[Sample, ...]:
     """Every target of a case, and every board of a target, wants the same inputs."""
     return make()
-
-
-def _with_random_inputs(path: Path) -> Workload:
-    file, model = open_model(path)
-    return Workload(file, make_samples(InputsConfig(), model))

@@ -1,28 +1,19 @@
 """One check's verdict with everything that led to it: what reports are made from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
+from hil.checks import Change
+from hil.checks.placement import Node
 from hil.checks.verdict import Verdict
 from hil.protocol.board import BoardInfo
-from hil.protocol.codec import LOCAL
 from hil.protocol.evidence import Evidence
-from hil.protocol.files import Blob, Outputs
+from hil.protocol.files import Blob
 from hil.protocol.job import Job
+from hil.suite import Subject
 
-
-@dataclass(frozen=True)
-class Subject:
-    """What a suite asks for. It stays the same whichever board answers."""
-
-    suite: str  # the file, relative to pytest's root directory
-    case: str
-    target: str
-    soc: str
-    check: str
-
-    @property
-    def name(self) -> str:
-        return f"{self.case}-{self.target}-{self.check}"
+State = Literal["fail", "lab-fault", "missing", "inconclusive", "known-failure", "pass"]
 
 
 @dataclass(frozen=True)
@@ -38,4 +29,26 @@ class Result:
     known_failure: str | None = None  # the reason, when an unexpired known failure covers a failed verdict
     known_until: str | None = None  # the last day of that cover, as an ISO date
     lab_faults: tuple[str, ...] = ()  # those met on the way, even if another board then answered
-    reference: tuple[Outputs, ...] = field(default=(), repr=False, metadata=LOCAL)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A finished result, as a run record holds it."""
+
+    item: str  # pytest's node id; a Python test may have several entries
+    result: Result
+    off_accelerator: tuple[Node, ...] | None = None  # None without a placement
+    change: Change | None = None  # None when it was not compared with a baseline
+    met_expectation: bool = False  # the check passed, whatever the baseline then said
+    tensors: Any = field(default=None, repr=False)  # a failure's outputs and reference, still encoded
+    models: Mapping[str, str] = field(default_factory=dict)  # SHA-256 by path, relative to the root if under it
+    not_compared: str = ""  # why `change` is None, for a check that has baselines
+
+    @property
+    def state(self) -> State:
+        outcome = self.result.verdict.outcome
+        return "known-failure" if outcome == "fail" and self.result.known_failure is not None else outcome
+
+    @property
+    def board(self) -> str:
+        return self.result.board.name if self.result.board else ""

@@ -3,17 +3,22 @@
 import re
 from collections.abc import Mapping
 from datetime import date
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    StringConstraints,
+    create_model,
+    model_validator,
+)
 
+from hil.checks.delegation import ByDelegate
 from hil.checks.delegation import Expectation as Delegation
-from hil.checks.delegation import Limits
-from hil.checks.latency import Expectation as Latency
 from hil.checks.parity import Expectation as Parity
-from hil.checks.stability import Expectation as Stability
-from hil.checks.thread_scaling import Expectation as ThreadScaling
-from hil.checks.zero_copy import Expectation as ZeroCopy
+from hil.checks.registry import CHECKS, ON_REQUEST
 from hil.config import BoardPath, HostPath, Name, Push, Strict, soc_name
 from hil.config.fields import Environment, Seconds, problem_at
 from hil.diagnosis.cause import Code
@@ -21,7 +26,7 @@ from hil.inputs import InputsConfig
 from hil.text import did_you_mean
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-CheckName = Literal["ops_resolved", "delegation", "parity", "thread_scaling", "latency", "stability", "zero_copy"]
+CheckName: Any = Literal[tuple(CHECKS)]
 
 
 def _as_text(options: Any) -> Any:
@@ -43,17 +48,6 @@ def _sha256(text: str) -> str:
     if not re.fullmatch(r"[0-9a-fA-F]{64}", text):
         raise ValueError(f"expected the 64 digits that sha256sum prints, found '{text:.80}'.")
     return text.lower()
-
-
-def _by_delegate(value: Any) -> Any:
-    if not isinstance(value, Mapping):
-        return value
-    for key in value:
-        if key in Limits.model_fields:
-            raise problem_at(key, f"name the delegate first, as in 'delegation: {{neutron: {{{key}: ...}}}}'.")
-        if key == "cpu_ops":
-            raise problem_at(key, "'cpu_ops' belongs beside 'delegation'. Move it out.")
-    return {name: {} if limits is None else limits for name, limits in value.items()}
 
 
 Sha256 = Annotated[str, AfterValidator(_sha256)]
@@ -81,15 +75,13 @@ class CustomOpUse(Strict):
         return self.library if isinstance(self.library, Push) else None
 
 
-class Expect(Strict):
+class _Always(Strict):
+    """The keys under `expect` of the checks that run for every case."""
+
     ops_resolved: Strict | None = None
-    delegation: Annotated[dict[str, Limits], BeforeValidator(_by_delegate)] = Field(default_factory=dict)
+    delegation: ByDelegate = Field(default_factory=dict)
     cpu_ops: tuple[Text, ...] | None = None
     parity: Parity = Field(default_factory=Parity)
-    thread_scaling: ThreadScaling | None = None
-    latency: Latency | None = None
-    stability: Stability | None = None
-    zero_copy: ZeroCopy | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -103,6 +95,16 @@ class Expect(Strict):
         if check == "delegation":
             return Delegation(self.delegation, self.cpu_ops)
         return getattr(self, check)
+
+    def asked(self) -> list[str]:
+        return [check for check in CHECKS if self.of(check) is not None and not getattr(self.of(check), "skip", None)]
+
+
+if TYPE_CHECKING:
+    Expect = _Always
+else:
+    _KEYS = {check: (CHECKS[check].expectation | None, None) for check in ON_REQUEST}
+    Expect = create_model("Expect", __base__=_Always, **_KEYS)
 
 
 class Shared(Strict):

@@ -13,13 +13,27 @@ from hil.config import Document
 from hil.config.document import Location, explain
 from hil.errors import UsageError
 from hil.lab.inventory.board import Board
-from hil.runner.result import Subject
 from hil.suite.schema import KnownFailure, Settings, Shared
 from hil.text import did_you_mean
 
 _PLACEHOLDER = re.compile(r"\{(case|target|board\.[\w-]+)\}")
 _BOARD_PLACEHOLDER = "{board."
 _SHARED_KEYS = frozenset(Shared.model_fields)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a suite asks for. It stays the same whichever board answers."""
+
+    suite: str  # the file, relative to pytest's root directory
+    case: str
+    target: str
+    soc: str
+    check: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.case}-{self.target}-{self.check}"
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from hil.errors import LabFault
 from hil.lab.drivers.agent import bundle
 from hil.lab.health import quarantine
 from hil.lab.health.known_good import problem_with
-from hil.protocol.job import InferTask
 from hil.protocol.stability import StabilityTask
+from hil.protocol.tasks import InferTask
 from hil.protocol.timing import LatencyTask, ThreadScalingTask
 from tests.lab.helpers import faulty_job, open_lab, open_session
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from hil.protocol.codec import DecodeError, decode, encode
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, OutputTensor
-from hil.protocol.job import DelegateSpec, InferTask, Job
+from hil.protocol.job import DelegateSpec, Job
+from hil.protocol.tasks import InferTask
 from hil.protocol.timing import LatencyTask
 
 BLOBS = st.builds(Blob, st.text(), st.integers())

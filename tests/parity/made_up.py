@@ -4,8 +4,7 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 from fixtures.models.graph import Graph, serialize
-from hil.checks import parity
-from hil.checks.observation import Observation
+from hil.checks import Observation, parity
 from hil.config import read
 from hil.inputs.arrays import to_buffer, to_input
 from hil.model import Model

@@ -4,17 +4,21 @@ import itertools
 from dataclasses import replace
 
 from fixtures.models import model_path
+from hil.checks import Change
+from hil.checks.placement import off_accelerator
 from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
+from hil.inputs.models import model_of
 from hil.protocol.board import BoardInfo, Fingerprint
 from hil.protocol.evidence import Engine, Evidence
 from hil.protocol.files import Blob
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.placement import CpuNode, DelegatedNodes, Placement
-from hil.release.entry import Change, Entry, Header
-from hil.release.nodes import model_of, off_accelerator
+from hil.release.entry import Header
 from hil.release.recorder import Recorder
-from hil.runner.result import Result, Subject
+from hil.runner.finish import finish
+from hil.runner.result import Entry, Result
+from hil.suite import Subject
 
 SUITE = "test_models.yaml"
 CHECKS = ("ops_resolved", "delegation", "parity")
@@ -53,9 +57,15 @@ def entry(check="parity", outcome="pass", *, case="net", soc="imx95", board=REAL
     evidence = Evidence(engine=Engine("c", "2.17.1", "lib.so"), placement=placed, log=text, board=board)
     causes = (Cause("output-mismatch", text, text, (text,)),) if outcome == "fail" else ()
     verdict = Verdict(outcome, text, causes, (text,), _FIGURES.get(check, {}) if figures is None else figures)
+    verdict = replace(verdict, reference=more.pop("reference", ()))
     result = replace(Result(subject(check, case, soc), verdict, 1.7e9, 1.0, board, model, job, evidence), **more)
     item = f"{SUITE}::{result.subject.name}"
-    return Entry(item, result, off_accelerator(job, placed), met_expectation=outcome == "pass")
+    return Entry(item, result, off_accelerator(job, placed, model_of(model)), met_expectation=outcome == "pass")
+
+
+def judged(baselines, *entries):
+    """The first entry as the runner would finish it. The next stands for a second run."""
+    return finish(entries[0].item, iter([one.result for one in entries + entries[:1]]).__next__, baselines)
 
 
 def passing(case="net", soc="imx95", **keys):

@@ -1,21 +1,23 @@
 import json
+import re
 from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hil.errors import UsageError
+from hil.checks import Snapshot
+from hil.checks.placement import Node, off_accelerator
+from hil.checks.registry import CHECKS
+from hil.inputs.models import model_of
 from hil.protocol.files import Blob
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.placement import DelegatedNodes, Placement
-from hil.release.baselines import Baselines, confirmed, file_name
-from hil.release.changes import Snapshot, change
-from hil.release.entry import Node
-from hil.release.nodes import off_accelerator
+from hil.release.baselines import Baselines, file_name
 from hil.report.rows import digest, rows
+from hil.runner.finish import finish
 from tests.report.project import hil
-from tests.report.records import FINGERPRINT, MODEL, REAL, SIBLING, SIMULATED, entry, passing, write_run
+from tests.report.records import FINGERPRINT, MODEL, REAL, SIBLING, SIMULATED, entry, judged, passing, write_run
 
 RETRAINED = Blob.of_bytes(MODEL.read() + b"\0", "retrained.tflite")
 NEW_BSP = replace(REAL, fingerprint=replace(FINGERPRINT, bsp="6.12", hashes={"firmware:npu": "b" * 64}))
@@ -34,7 +36,7 @@ def approved(tmp_path):
 
 
 def test_nodes_that_leave_the_accelerator_fail_and_are_named(approved):
-    verdict = approved.judged(entry("delegation", on_cpu=(1, 7, 8), board=NEW_BSP)).result.verdict
+    verdict = judged(approved, entry("delegation", on_cpu=(1, 7, 8), board=NEW_BSP)).result.verdict
     assert verdict.outcome == "fail"
     assert verdict.summary == (
         "2 nodes left the accelerator: DEPTHWISE_CONV_2D (node 1), FULLY_CONNECTED (node 7), against baseline '6.6'"
@@ -50,37 +52,39 @@ def test_a_stored_baseline_keeps_the_figures_that_show_a_small_slowdown(tmp_path
 
     Baselines(tmp_path, "x").approve([noisy(10, 8)])
     assert '"contention": 0.0123456' in next(tmp_path.rglob("*.json")).read_text()
-    assert Baselines(tmp_path, "x").judged(noisy(11, 9)).change.trend == "regressed"
+    assert judged(Baselines(tmp_path, "x"), noisy(11, 9)).change.trend == "regressed"
 
 
 def test_a_board_that_lost_cores_is_still_held_to_its_latency(approved):
     crippled = replace(REAL, fingerprint=replace(FINGERPRINT, cores=2))
-    assert approved.judged(timed(20, board=crippled)).change.trend == "regressed"
+    assert judged(approved, timed(20, board=crippled)).change.trend == "regressed"
 
 
 def test_a_row_says_what_was_not_compared(approved):
     other = replace(REAL, fingerprint=replace(FINGERPRINT, machine="another"))
-    (row,) = rows(digest(approved.judged(one)) for one in (entry(board=other), timed(20, board=other)))
+    (row,) = rows(digest(judged(approved, one)) for one in (entry(board=other), timed(20, board=other)))
     assert row.unchanged == "same as the baseline; latency not compared"
 
 
 def test_a_swap_that_keeps_the_count_is_still_a_regression(approved):
-    assert approved.judged(entry("delegation", on_cpu=(0,))).change.trend == "regressed"
+    assert judged(approved, entry("delegation", on_cpu=(0,))).change.trend == "regressed"
 
 
 def test_in_another_file_ops_are_counted_and_indices_ignored(tmp_path):
     baselines = Baselines(tmp_path, "x")
     baselines.approve([entry("delegation", on_cpu=(0,))])
-    assert baselines.judged(entry("delegation", on_cpu=(2,), model=RETRAINED)).change.trend == "same"
-    found = baselines.judged(entry("delegation", on_cpu=(2, 3), model=RETRAINED)).change
+    assert judged(baselines, entry("delegation", on_cpu=(2,), model=RETRAINED)).change.trend == "same"
+    found = judged(baselines, entry("delegation", on_cpu=(2, 3), model=RETRAINED)).change
     assert found.text == "1 node left the accelerator: 1 CONV_2D"
 
 
 def test_xnnpack_is_the_cpu_unless_it_is_alone():
     xnnpack, npu = DelegateSpec("xnnpack", "xnnpack"), DelegateSpec("npu")
     placement = Placement(9, (DelegatedNodes("xnnpack", "X", (7,), 1),), ())
-    assert off_accelerator(Job(MODEL, (), (npu, xnnpack)), placement) == (Node(0, 7, "FULLY_CONNECTED"),)
-    assert off_accelerator(Job(MODEL, (), (xnnpack,)), placement) == ()
+    assert off_accelerator(Job(MODEL, (), (npu, xnnpack)), placement, model_of(MODEL)) == (
+        Node(0, 7, "FULLY_CONNECTED"),
+    )
+    assert off_accelerator(Job(MODEL, (), (xnnpack,)), placement, model_of(MODEL)) == ()
 
 
 @pytest.mark.parametrize(
@@ -100,8 +104,8 @@ def test_xnnpack_is_the_cpu_unless_it_is_alone():
     ],
 )
 def test_later_results_are_judged(approved, later, trend, outcome):
-    judged = approved.judged(later)
-    assert (judged.change.trend, judged.result.verdict.outcome) == (trend, outcome)
+    done = judged(approved, later)
+    assert (done.change.trend, done.result.verdict.outcome) == (trend, outcome)
 
 
 @pytest.mark.parametrize(
@@ -114,25 +118,26 @@ def test_later_results_are_judged(approved, later, trend, outcome):
     ],
 )
 def test_rounding_and_a_tighter_tolerance_are_not_worse_parity(before, after, trend):
-    assert change("parity", Snapshot(before), Snapshot(after)).trend == trend
+    assert CHECKS["parity"].compare(Snapshot(before), Snapshot(after)).trend == trend
 
 
 @given(*[st.frozensets(st.integers(0, 9))] * 2)
 def test_placement_regresses_exactly_when_a_node_leaves(before, after):
     old, new = (Snapshot({}, off_accelerator=tuple(Node(0, n, "ADD") for n in side)) for side in (before, after))
     expected = "regressed" if after - before else "improved" if before - after else "same"
-    assert change("delegation", old, new).trend == expected
+    assert CHECKS["delegation"].compare(old, new).trend == expected
 
 
 def test_what_cannot_be_compared_is_not(approved, tmp_path):
     other_machine = replace(REAL, fingerprint=replace(FINGERPRINT, machine="another"))
     for later in (timed(50, board=SIMULATED), timed(50, board=other_machine), timed(50, case="new")):
-        assert approved.judged(later) == later
-    assert Baselines(tmp_path / "baselines", "6.12").judged(timed(50)) == timed(50)
+        assert replace(judged(approved, later), not_compared="") == later
+        assert judged(approved, later).not_compared
+    assert judged(Baselines(tmp_path / "baselines", "6.12"), timed(50)).not_compared == "there is no baseline '6.12'"
 
 
 def test_a_failure_keeps_its_own_cause_first(approved):
-    verdict = approved.judged(entry("delegation", "fail", on_cpu=(0, 8))).result.verdict
+    verdict = judged(approved, entry("delegation", "fail", on_cpu=(0, 8))).result.verdict
     assert [cause.code for cause in verdict.causes] == ["output-mismatch", "regression"]
 
 
@@ -151,19 +156,19 @@ def test_approve_writes_small_files_for_each_label_and_kind_of_board(tmp_path):
 
 
 def test_approve_accepts_a_regression_but_no_failure(approved, tmp_path):
-    regressed, noisy = approved.judged(entry("delegation", on_cpu=(7, 8))), approved.judged(timed(11.5, spread=0.3))
+    regressed, noisy = judged(approved, entry("delegation", on_cpu=(7, 8))), judged(approved, timed(11.5, spread=0.3))
     write_run(tmp_path, [regressed, noisy, entry("parity", "fail", figures={"max_steps": 90})], label="6.6")
     done = hil(tmp_path, "approve", "--json").json
     assert list(done["accepted"]) == ["net-imx95-delegation"]
     assert done["left_out"] == {"net-imx95-latency": "inconclusive", "net-imx95-parity": "fail"}
     again = Baselines(tmp_path / "baselines", "6.6")
-    assert [again.judged(one).change.trend for one in (entry("delegation", on_cpu=(7, 8)), entry(), timed(10))] == [
+    assert [judged(again, one).change.trend for one in (entry("delegation", on_cpu=(7, 8)), entry(), timed(10))] == [
         "same"
     ] * 3
 
 
 def test_approve_replaces_a_baseline_that_settles_nothing_only_when_told_to(approved, tmp_path):
-    write_run(tmp_path, [approved.judged(timed(11.5, spread=0.3))], label="6.6")
+    write_run(tmp_path, [judged(approved, timed(11.5, spread=0.3))], label="6.6")
     assert hil(tmp_path, "approve", "--only", "net-*", "--json").json["approved"] == 0
     assert hil(tmp_path, "approve", "--only", "net-imx95-latency", "--json").json["approved"] == 1
 
@@ -178,22 +183,21 @@ def test_approve_replaces_a_baseline_that_settles_nothing_only_when_told_to(appr
     ],
 )
 def test_only_a_second_run_that_passes_overrules_a_slow_one(approved, second, state):
-    kept = confirmed(approved.judged(timed(12)), lambda: approved.judged(second))
+    kept = judged(approved, timed(12), second)
     assert kept.state == state
     assert ("10 ms -> 12 ms" in "".join(kept.result.verdict.details)) == (state == "pass")
 
 
 def test_a_fast_sibling_does_not_overrule_a_slow_board(approved):
-    first, fast = approved.judged(timed(12)), timed(10)
-    second = approved.judged(replace(fast, result=replace(fast.result, board=SIBLING)))
-    assert (second.state, second.change.trend) == ("pass", "same")
-    assert confirmed(first, lambda: second) is first
+    fast = timed(10, board=SIBLING)
+    assert judged(approved, fast).state == "pass"
+    assert judged(approved, timed(12), fast).state == "fail"
 
 
 @pytest.mark.parametrize("first", [timed(10), timed(11.5, spread=0.3), entry("parity", figures={"max_steps": 2})])
 def test_nothing_else_is_run_twice(approved, first):
-    judged = approved.judged(first)
-    assert confirmed(judged, pytest.fail) is judged
+    results = [first.result]
+    assert finish("item", results.pop, approved).change
 
 
 def test_approve_only_some(tmp_path):
@@ -206,15 +210,16 @@ def test_approve_only_some(tmp_path):
 def test_of_sibling_boards_the_slower_is_approved(tmp_path):
     baselines = Baselines(tmp_path, "x")
     baselines.approve([timed(12, board=SIBLING), timed(10)])
-    assert baselines.judged(timed(12)).change.trend == "same"
+    assert judged(baselines, timed(12)).change.trend == "same"
 
 
 @pytest.mark.parametrize("spoil", [lambda text: "<<<<<<< HEAD\n" + text, lambda text: text.replace("0:8", "eight")])
 def test_a_spoilt_baseline_is_named(approved, tmp_path, spoil):
-    path = approved.path(entry())
+    path = approved.path(entry().result)
     path.write_text(spoil(path.read_text()))
-    with pytest.raises(UsageError, match=r"net@imx95\.json is damaged.*hil approve"):
-        Baselines(tmp_path / "baselines", "6.6").judged(entry())
+    verdict = judged(Baselines(tmp_path / "baselines", "6.6"), entry()).result.verdict
+    assert verdict.outcome == "fail"
+    assert re.search(r"net@imx95\.json is damaged.*hil approve", verdict.summary)
 
 
 @given(st.text(), st.text())

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from hil.release.entry import Change
+from hil.checks import Change
 from hil.report.markdown import plain
 from hil.text import percent
 from tests.report.project import hil

@@ -16,7 +16,7 @@ from hil.release.recorder import Recorder
 from hil.release.redaction import redacted
 from hil.release.runs import load_runs, restored
 from tests.report.project import hil
-from tests.report.records import MODEL, entry, passing, write_run
+from tests.report.records import MODEL, entry, judged, passing, write_run
 
 FROZEN = Path(__file__).parent / "version1"
 OUTPUTS = ((OutputTensor("y", "int8", (2,), b"\x01\x02"),),)
@@ -80,7 +80,7 @@ def test_only_a_failure_keeps_its_files(tmp_path):
     assert not (write_run(tmp_path, [with_outputs("pass")]) / "files").exists()
     run = load(write_run(tmp_path, [with_outputs("fail")]))
     result = restored(run, run.entries[0])
-    assert result.reference == result.evidence.outputs == OUTPUTS
+    assert result.verdict.reference == result.evidence.outputs == OUTPUTS
     assert Path(result.job.model.source).parent == run.folder / "files"
     assert result.job.model.read() == MODEL.read()
 
@@ -164,4 +164,4 @@ def test_version_1_stays_readable():
     latency = by_name["classifier-imx95-latency"]
     assert latency.result.board.simulated
     assert len(latency.result.evidence.measurement.samples_ms) == 20
-    assert Baselines(FROZEN / "baselines", "bsp-6.6").judged(replace(latency, change=None)).change == latency.change
+    assert judged(Baselines(FROZEN / "baselines", "bsp-6.6"), latency).change == latency.change

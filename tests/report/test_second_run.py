@@ -18,7 +18,7 @@ from hil.checks import latency
 from hil.checks.verdict import Verdict
 
 medians = map(float, os.environ["MEDIANS"].split())
-latency.judge = lambda *_: Verdict("pass", "scripted", figures={"median_ms": next(medians)})
+latency.CHECK.judge = lambda *_: Verdict("pass", "scripted", figures={"median_ms": next(medians)})
 """
 
 

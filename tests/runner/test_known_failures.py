@@ -4,8 +4,9 @@ import pytest
 
 from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
-from hil.runner.known import with_known_failures
-from hil.runner.result import Result, Subject
+from hil.runner.finish import with_known_failures
+from hil.runner.result import Result
+from hil.suite import Subject
 from hil.suite.schema import KnownFailure
 
 TODAY = date(2027, 3, 1)

@@ -9,7 +9,8 @@ import pytest
 
 from fixtures import standins
 from fixtures.models import model_path
-from hil.protocol.job import CustomOp, InferTask
+from hil.protocol.job import CustomOp
+from hil.protocol.tasks import InferTask
 from hil.runtime.strings import unpack_strings
 from tests.runtime import models
 from tests.runtime.jobs import XNNPACK, array_of, cpu_nodes, make_job, nodes, random_array, stand_in

@@ -11,7 +11,8 @@ from hil.protocol.codec import decode, encode
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job
 from hil.release.baselines import BaselineFile
-from hil.release.entry import Entry, Header
+from hil.release.entry import Header
+from hil.runner.result import Entry
 from tests.report.project import hil
 
 FROZEN = Path(__file__).parent / "version1"

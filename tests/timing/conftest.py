@@ -5,8 +5,10 @@ import pytest
 from fixtures import standins
 from fixtures.models import model_path
 from fixtures.tools import c_library
+from hil.checks import Observation
+from hil.checks.registry import CHECKS
 from hil.runner.adhoc import open_bench, prepare
-from hil.runner.judge import Ran, judge
+from hil.runner.judge import job_failure, judge
 
 
 @pytest.fixture(scope="package")
@@ -39,6 +41,8 @@ def check(benches):
         )
         job = prepared.job(name)
         evidence = bench.run(job)
-        return judge(Ran(prepared, job, evidence), name)[0], evidence
+        seen = Observation(job, evidence, prepared.model, prepared.source)
+        failure = job_failure(job, evidence, prepared.model)
+        return failure or judge(CHECKS[name], prepared.settings.expect.of(name), seen), evidence
 
     return run

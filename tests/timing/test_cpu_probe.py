@@ -84,23 +84,23 @@ def measure(tmp_path, monkeypatch):
 
 
 def test_a_lower_clock_is_not_a_sibling(measure):
-    assert measure(chain(repeat(ALONE, 10), repeat(AT_A_LOWER_CLOCK)), 0).calm_ms is None
+    assert measure(chain(repeat(ALONE, 10), repeat(AT_A_LOWER_CLOCK)), 0).unshared_ms is None
 
 
 def test_timings_beside_a_sibling_are_kept_but_not_called_unshared(measure):
     taken = measure(chain(repeat(ALONE, 14), repeat(SHARED)), 0)  # two readings a turn, and one timing
-    assert (len(taken.samples_ms), taken.calm_ms) == (10, taken.samples_ms[:7])
+    assert (len(taken.samples_ms), taken.unshared_ms) == (10, taken.samples_ms[:7])
     assert (taken.cpu_loop_ms, taken.cpu_hash_ms) == ALONE
 
 
 def test_it_goes_on_until_the_sibling_rests(measure):
     measure(repeat(ALONE), 0)
     taken = measure(chain(repeat(SHARED, 60), repeat(ALONE)), 0.2)
-    assert len(taken.calm_ms) >= 20
+    assert len(taken.unshared_ms) >= 20
     assert taken.cpu_loop_ms == ALONE.loop_ms
 
 
 def test_it_gives_up_on_a_sibling_that_never_rests(measure):
     measure(repeat(ALONE), 0)
     taken = measure(repeat(SHARED), 0.02)
-    assert (taken.calm_ms, taken.cpu_loop_ms) == ((), SHARED.loop_ms)
+    assert (taken.unshared_ms, taken.cpu_loop_ms) == ((), SHARED.loop_ms)

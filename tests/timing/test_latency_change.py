@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hil.checks import latency
-from hil.checks.latency_change import latency_change
+from hil.checks import Snapshot, latency
+from hil.checks.latency.change import latency_change
 from hil.protocol.timing import LatencyMeasurement
-from hil.release.changes import Snapshot, change
 from tests.timing.judging import judge
 
 QUICK_CPU = {"cpu_loop_ms": 0.02}
@@ -19,7 +18,7 @@ def at_clock(slowdown):
     return {"cpu_loop_ms": 0.02 * slowdown, "cpu_hash_ms": 0.025 * slowdown}
 
 
-def calm(median):
+def unshared(median):
     return {"calm_ms": median, "calm_low_ms": median * 0.99, "calm_high_ms": median * 1.01}
 
 
@@ -53,8 +52,8 @@ def figures(median, spread=0.01, **more):
         (figures(4, **SLOW_CPU, cpu_over_wall=0.02), figures(4, **QUICK_CPU), "same"),
         (figures(4, **QUICK_CPU), figures(4.4, **SLOW_CPU, cpu_over_wall=0.3), "inconclusive"),
         (figures(4, **QUICK_CPU), figures(6, **SLOW_CPU, cpu_over_wall=0.3), "regressed"),
-        (figures(4), figures(6.4, **calm(4)), "same"),
-        (figures(6.4, **calm(4)), figures(4.4), "regressed"),
+        (figures(4), figures(6.4, **unshared(4)), "same"),
+        (figures(6.4, **unshared(4)), figures(4.4), "regressed"),
         (figures(10, **at_clock(1)), figures(10.7, **at_clock(1.07)), "same"),
         (figures(10, **at_clock(1)), figures(11.1, **at_clock(1.11)), "inconclusive"),
         (figures(10, **at_clock(1)), figures(11.8, **at_clock(1.07)), "regressed"),
@@ -77,8 +76,8 @@ def test_latency_change(before, after, change):
     [
         (figures(10, **at_clock(1.01)), "latency 10 ms -> 10 ms (+0%)"),
         (
-            figures(17, **calm(10.5), **at_clock(0.95)),
-            "on a CPU that ran 5% faster, calm latency 10 ms -> 10.5 ms (+5%)",
+            figures(17, **unshared(10.5), **at_clock(0.95)),
+            "on a CPU that ran 5% faster, latency on an unshared core 10 ms -> 10.5 ms (+5%)",
         ),
         (figures(18, **SLOW_CPU), "on a CPU that ran 44% slower, latency 10 ms -> 18 ms (+80%), too noisy to call"),
         (
@@ -88,7 +87,7 @@ def test_latency_change(before, after, change):
     ],
 )
 def test_a_change_says_what_the_cpu_did(after, text):
-    assert change("latency", Snapshot(figures(10, **at_clock(1))), Snapshot(after)).text == text
+    assert latency.CHECK.compare(Snapshot(figures(10, **at_clock(1))), Snapshot(after)).text == text
 
 
 @pytest.mark.parametrize(("jitter", "caught"), [(0.01, 0.99), (0.05, 0.8), (0.15, 0.1)])

@@ -14,8 +14,8 @@ STEADY = LatencyMeasurement((10.0,) * 200, 100.0, 40.0, (50.0,) * 30, 0.0, 0.0, 
 BUSY = replace(STEADY, contention=0.4, cpu_contention=0.4, startup_contention=0.4)
 SPIKY = replace(STEADY, samples_ms=((10.0,) * 4 + (30.0,)) * 40)
 UNSETTLED = replace(STEADY, samples_ms=(8.0,) * 100 + (12.0,) * 100)
-OFTEN_SHARED = replace(STEADY, samples_ms=(10.0,) * 20 + (17.0,) * 180, calm_ms=(10.0,) * 20)
-ALWAYS_SHARED = replace(STEADY, samples_ms=(17.0,) * 200, calm_ms=())
+OFTEN_SHARED = replace(STEADY, samples_ms=(10.0,) * 20 + (17.0,) * 180, unshared_ms=(10.0,) * 20)
+ALWAYS_SHARED = replace(STEADY, samples_ms=(17.0,) * 200, unshared_ms=())
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ from fixtures import standins, tools
 from hil.lab.inventory import load_inventory
 from hil.lab.lab import Lab
 from hil.protocol.files import Blob
-from hil.protocol.job import CustomOp, DelegateSpec, InferTask
+from hil.protocol.job import CustomOp, DelegateSpec
+from hil.protocol.tasks import InferTask
 from tests.runtime.jobs import XNNPACK, make_job, nodes
 from tests.support.project import Project
 from tests.support.virtual_board import inventory_entry

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from fixtures import standins
 from fixtures.models import model_path
-from hil.checks.observation import Observation
-from hil.checks.zero_copy import Expectation, judge
+from hil.checks import Observation
+from hil.checks.zero_copy import CHECK, Expectation
 from hil.model import Model
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, OutputTensor
@@ -36,7 +36,7 @@ def verdict(shared, copied, raw=None, *, exporter="system", log="", taken=range(
     measurement = ZeroCopyMeasurement(exporter, None if expectation.path == "cpu" else spec.name, frames)
     placement = Placement(9, (DelegatedNodes(spec.name, "kernel", tuple(taken), 1),), ())
     evidence = Evidence(measurement=measurement, placement=placement, log=log)
-    return judge(expectation, Observation(Job(Blob.of_bytes(b""), (), (spec,)), evidence, MODEL, MODEL))
+    return CHECK.judge(expectation, Observation(Job(Blob.of_bytes(b""), (), (spec,)), evidence, MODEL, MODEL))
 
 
 GOOD = [10, 20, 30, 40]

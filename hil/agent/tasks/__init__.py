@@ -3,20 +3,8 @@
 from importlib import import_module
 from typing import Any, Optional, Protocol
 
-from hil.protocol.job import InferTask, Job
-from hil.protocol.stability import StabilityTask
-from hil.protocol.stream import StreamTask
-from hil.protocol.timing import LatencyTask, ThreadScalingTask
-from hil.protocol.zero_copy import ZeroCopyTask
-
-MODULES = {
-    InferTask: "hil.agent.tasks.infer",
-    ThreadScalingTask: "hil.agent.tasks.thread_scaling",
-    LatencyTask: "hil.agent.tasks.latency",
-    StabilityTask: "hil.agent.tasks.stability",
-    ZeroCopyTask: "hil.agent.tasks.zero_copy",
-    StreamTask: "hil.agent.tasks.stream",
-}
+from hil.protocol.job import Job
+from hil.protocol.tasks import MODULES
 
 
 class Progress(Protocol):
@@ -35,4 +23,4 @@ class Progress(Protocol):
 
 def execute(job: Job, progress: Progress) -> None:
     """An exception makes the job `failed`, with its text as the error."""
-    import_module(MODULES[type(job.task)]).run(job, progress)
+    import_module(f"{__name__}.{MODULES[type(job.task)]}").run(job, progress)

@@ -7,7 +7,8 @@ from hil.agent.tasks import Progress
 from hil.agent.tasks.loaded import Loaded, engine_for, load
 from hil.agent.tasks.op_timings import time_ops
 from hil.protocol.files import Outputs
-from hil.protocol.job import InferTask, Job
+from hil.protocol.job import Job
+from hil.protocol.tasks import InferTask
 from hil.runtime.errors import InvalidArgumentError
 
 

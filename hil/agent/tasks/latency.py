@@ -109,7 +109,7 @@ def _with_unshared(measurement: LatencyMeasurement, series: _Series, unshared: l
     return replace(
         measurement,
         contention=contention(series.readings),
-        calm_ms=_milliseconds(unshared) if len(unshared) < len(series.timings) else None,
+        unshared_ms=_milliseconds(unshared) if len(unshared) < len(series.timings) else None,
         cpu_over_wall=sum(each.cpu_s for each in series.readings) / sum(each.wall_s for each in series.readings),
         cpu_loop_ms=median([timing.probe.loop_ms for timing in compared]),
         # The fastest invokes are what baselines compare, and they ran at the highest clock.

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hil.checks.observation import Observation
+from hil.checks import Observation
 from hil.checks.parity.origin import Origin, origins
 from hil.diagnosis.cause import Cause, Code
 from hil.inputs.arrays import Array, real_values, to_array

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hil.checks.observation import Observation
+from hil.checks import Observation
 from hil.checks.parity.comparison import (
     Finding,
     compare,

@@ -1,11 +1,11 @@
 """Does the model keep its answers, its memory and its speed over many runs, reloads and in company?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Annotated, cast
 
 from pydantic import Field
 
-from hil.checks.observation import Observation
+from hil.checks import Case, Check, Figure, Observation
 from hil.checks.stability.answers import wrong_answers
 from hil.checks.stability.wear import (
     MIN_POINTS,
@@ -19,7 +19,8 @@ from hil.checks.stability.wear import (
 from hil.checks.timed import Timed, board_state, measured
 from hil.checks.verdict import Verdict
 from hil.config import HostPath
-from hil.model import Model
+from hil.inputs import InputsConfig, make_samples
+from hil.inputs.models import open_model
 from hil.protocol.job import Job
 from hil.protocol.stability import StabilityMeasurement, StabilityTask
 from hil.protocol.timing import Workload
@@ -41,45 +42,51 @@ class Expectation(Timed):
     max_slowdown: Annotated[float, Field(gt=1)] = 1.5
 
 
-def job(expectation: Expectation, base: Job, model: Model, others: Sequence[Workload] = ()) -> Job:
-    """`others` are the models of `expectation.alongside`."""
-    ops = {operator.name for subgraph in model.subgraphs for operator in subgraph.operators}
-    task = StabilityTask(
-        runs=expectation.runs,
-        duration_s=expectation.duration_s,
-        reloads=expectation.reloads,
-        cpu_load=expectation.cpu_load,
-        others=tuple(others),
-        stateful=model.is_stateful,
-        random=bool(ops & _RANDOM_OPS),
-    )
-    return expectation.timed_job(base, task)
+class Stability(Check[Expectation]):
+    name, expectation, compares_outputs = "stability", Expectation, True
+    figures = {"runs": Figure(), "slowdown": Figure(), "leak_kib_per_run": Figure()}
+
+    def job(self, expectation: Expectation, case: Case) -> Job:
+        model, others = case.model, map(open_model, expectation.alongside)
+        ops = {operator.name for subgraph in model.subgraphs for operator in subgraph.operators}
+        task = StabilityTask(
+            runs=expectation.runs,
+            duration_s=expectation.duration_s,
+            reloads=expectation.reloads,
+            cpu_load=expectation.cpu_load,
+            others=tuple(Workload(file, make_samples(InputsConfig(), other)) for file, other in others),
+            stateful=model.is_stateful,
+            random=bool(ops & _RANDOM_OPS),
+        )
+        return expectation.timed_job(case.base_job, task)
+
+    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+        taken = measured(seen, StabilityMeasurement)
+        soak = [window.usage for window in taken.windows]
+        slower = slowdown(taken.windows)
+        found = (
+            wrong_answers(taken, expectation.max_steps, expectation.max_rel),
+            memory_leak(soak, "run", expectation.max_leak_kib_per_run)
+            or memory_leak(taken.reloads, "reload", expectation.max_leak_kib_per_reload),
+            descriptor_leak(soak, "run") or descriptor_leak(taken.reloads, "reload"),
+            slowdown_cause(taken.windows, slower.value) if slower.low > expectation.max_slowdown else None,
+        )
+        figures = {
+            "runs": float(taken.runs),
+            "slowdown": slower.value,
+            "leak_kib_per_run": growth([(usage.count, usage.memory_kib) for usage in soak]),
+        }
+        details = (*_coverage(taken, cast(StabilityTask, seen.job.task)), *board_state(seen))
+        if causes := tuple(cause for cause in found if cause):
+            return Verdict("fail", " ".join(cause.message for cause in causes), causes, details, figures)
+        if slower.value > expectation.max_slowdown and not is_brief(taken.windows):
+            summary = f"too noisy to judge: late runs took {slower.value:.2f} times as long as early ones"
+            return Verdict("inconclusive", summary, (), details, figures)
+        summary = f"steady over {count(taken.runs, 'run')} and {count(len(taken.reloads), 'reload')}"
+        return Verdict("pass", summary, (), details, figures)
 
 
-def judge(expectation: Expectation, seen: Observation) -> Verdict:
-    taken = measured(seen, StabilityMeasurement)
-    soak = [window.usage for window in taken.windows]
-    slower = slowdown(taken.windows)
-    found = (
-        wrong_answers(taken, expectation.max_steps, expectation.max_rel),
-        memory_leak(soak, "run", expectation.max_leak_kib_per_run)
-        or memory_leak(taken.reloads, "reload", expectation.max_leak_kib_per_reload),
-        descriptor_leak(soak, "run") or descriptor_leak(taken.reloads, "reload"),
-        slowdown_cause(taken.windows, slower.value) if slower.low > expectation.max_slowdown else None,
-    )
-    figures = {
-        "runs": float(taken.runs),
-        "slowdown": slower.value,
-        "leak_kib_per_run": growth([(usage.count, usage.memory_kib) for usage in soak]),
-    }
-    details = (*_coverage(taken, cast(StabilityTask, seen.job.task)), *board_state(seen))
-    if causes := tuple(cause for cause in found if cause):
-        return Verdict("fail", " ".join(cause.message for cause in causes), causes, details, figures)
-    if slower.value > expectation.max_slowdown and not is_brief(taken.windows):
-        summary = f"too noisy to judge: late runs took {slower.value:.2f} times as long as early ones"
-        return Verdict("inconclusive", summary, (), details, figures)
-    summary = f"steady over {count(taken.runs, 'run')} and {count(len(taken.reloads), 'reload')}"
-    return Verdict("pass", summary, (), details, figures)
+CHECK = Stability()
 
 
 def _coverage(taken: StabilityMeasurement, task: StabilityTask) -> Iterator[str]:

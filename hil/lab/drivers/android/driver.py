@@ -23,7 +23,8 @@ from hil.lab.transports.adb import AdbTransport
 from hil.model import Model
 from hil.protocol.board import BoardInfo, Fingerprint
 from hil.protocol.evidence import Engine, Evidence
-from hil.protocol.job import InferTask, Job
+from hil.protocol.job import Job
+from hil.protocol.tasks import InferTask
 
 if TYPE_CHECKING:
     from hil.lab.inventory.board import Board

@@ -10,7 +10,8 @@ from hil.lab.drivers.android.tool import Tool
 from hil.model import Model
 from hil.protocol.evidence import DelegateOutcome, Evidence
 from hil.protocol.files import Sample
-from hil.protocol.job import DelegateSpec, InferTask, Job
+from hil.protocol.job import DelegateSpec, Job
+from hil.protocol.tasks import InferTask
 from hil.protocol.timing import (
     LatencyMeasurement,
     LatencyTask,

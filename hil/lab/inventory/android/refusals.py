@@ -2,7 +2,8 @@
 
 from hil.lab.inventory.android.delegates import delegate_flags, provider_of
 from hil.model import Model
-from hil.protocol.job import DelegateSpec, InferTask, Job
+from hil.protocol.job import DelegateSpec, Job
+from hil.protocol.tasks import InferTask
 from hil.protocol.timing import LatencyTask, ThreadScalingTask
 
 _NO_TAIL = "gives no single timings, and so no percentiles. Use max_median_ms"

@@ -1,14 +1,12 @@
 """Compares the figures of two `latency` verdicts."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
+from hil.checks.baseline import Change, NotCompared, Trend
 from hil.checks.statistics import CROWDING, Interval, undisturbed
+from hil.checks.verdict import Figures
 from hil.protocol.timing import is_disturbed
-
-Change = Literal["regressed", "same", "improved", "inconclusive"]
-Figures = Mapping[str, float]
+from hil.text import milliseconds
 
 RUN_TO_RUN = 1.04  # how far two runs of one model may differ for no reason that shows within either
 _MEDIANS_ALONE = 1.1  # the same for medians, which feel a neighbour's use of the caches
@@ -18,7 +16,19 @@ _LOOP_SCATTER = 1.15
 _NO_BEARING = 0.02  # of a slower CPU on the latency of a model that mostly waits for an accelerator
 
 
-def latency_change(before: Figures, after: Figures) -> Change:
+def described_change(before: Figures, after: Figures) -> Change:
+    old, new = (figures.get("calm_ms") or figures.get("median_ms") for figures in (before, after))
+    if not old or not new:
+        raise NotCompared("one of the two results has no timings")
+    trend, cpu = latency_change(before, after), cpu_slowdown(before, after)
+    pace = f"on a CPU that ran {abs(1 / cpu - 1):.0%} {'slower' if cpu > 1 else 'faster'}, " if cpu else ""
+    what = "latency on an unshared core" if "calm_ms" in {*before, *after} else "latency"
+    moved = f"{pace}{what} {milliseconds(old)} -> {milliseconds(new)} ({round(100 * (new / old - 1)):+}%)"
+    doubt = "but the earlier run was disturbed" if was_noisy(before, after) else "too noisy to call"
+    return Change(trend, f"{moved}, {doubt}" if trend == "inconclusive" else moved)
+
+
+def latency_change(before: Figures, after: Figures) -> Trend:
     """The fastest invokes are the ones that noise missed, so they repeat from run to run far better than the median
     does, and show a small change first. The medians show a change that spares the fastest.
     """
@@ -40,10 +50,6 @@ def was_noisy(before: Figures, after: Figures) -> bool:
     """Whether the earlier run was slowed by something that could hide a regression in the later one."""
     old, new = _Run.of(before), _Run.of(after)
     return is_disturbed(old.contention) or old.had_a_slower_cpu_than(new)
-
-
-def compared_ms(figures: Figures) -> float | None:
-    return figures.get("calm_ms") or figures.get("median_ms")
 
 
 def cpu_slowdown(before: Figures, after: Figures) -> float | None:
@@ -72,10 +78,10 @@ class _Run:
         middle = Interval(figures.get(f"{kind}_low_ms", value), value, figures.get(f"{kind}_high_ms", value))
         fast_ms, p2 = figures.get("p10_ms", middle.high), figures.get("p2_ms")
         fastest = Interval(p2, p2, figures.get("p2_high_ms", fast_ms)) if p2 else middle
-        yardstick = (figures.get(name, 0.0) for name in ("cpu_loop_ms", "cpu_hash_ms"))
+        probe = (figures.get(name, 0.0) for name in ("cpu_loop_ms", "cpu_hash_ms"))
         contention = figures.get("contention")
         on_the_cpu = min(1.0, figures.get("cpu_over_wall", 1.0) + (contention or 0.0))
-        return cls(middle, fastest, fast_ms, contention, on_the_cpu, *yardstick)
+        return cls(middle, fastest, fast_ms, contention, on_the_cpu, *probe)
 
     def clock_period_over(self, other: "_Run") -> float:
         drift = self.hash_ms / other.hash_ms if self.hash_ms and other.hash_ms else 1.0

@@ -12,21 +12,26 @@ from typing import Annotated
 
 from pydantic import Field
 
-from hil.checks.observation import Observation
+from hil.checks import Case, Change, Check, Figure, Observation, Picture, Recorded, Snapshot
+from hil.checks.latency.change import described_change
+from hil.checks.latency.plot import plot
+from hil.checks.placement import cpu_delegates
 from hil.checks.statistics import CROWDING, Interval, quantile, quantile_interval, series_interval, undisturbed
 from hil.checks.timed import Timed, board_state, measured, share
-from hil.checks.verdict import Verdict
+from hil.checks.verdict import Figures, Verdict
 from hil.diagnosis.cause import Cause
-from hil.model import Model
 from hil.protocol.job import Job
 from hil.protocol.placement import Placement
 from hil.protocol.timing import MIN_VALUES, LatencyMeasurement, LatencyTask, Workload, is_disturbed
-from hil.text import count
+from hil.text import count, milliseconds
 
 _Limit = Annotated[float, Field(gt=0)] | None
 _ONE_READING = 1.25  # start-up and the first invoke happen once, so they have no interval
 _WIDEST = 1.1  # with no limit to meet, a median this far above its interval's low end is no measurement
 _SPEEDUP = "speed-up over the CPU"
+# The `calm` figures are those of the timings in which no sibling hardware thread shared the core.
+_OTHER_FIGURES = """median_low_ms median_high_ms p2_ms p2_high_ms p10_ms p95_ms p99_ms calm_ms calm_low_ms calm_high_ms
+    startup_ms first_invoke_ms speedup_over_cpu contention cpu_over_wall cpu_loop_ms cpu_hash_ms"""
 
 
 class Expectation(Timed):
@@ -48,48 +53,65 @@ class _Comparison:
     missed: bool  # neither, when the noise reaches across the limit
 
 
-def job(expectation: Expectation, base: Job, model: Model, source: Workload | None = None) -> Job:
-    """`source` is the model before it was compiled for an accelerator, which is what the CPU can run."""
-    compare = expectation.min_speedup_over_cpu is not None
-    cpu_workload = replace(source, samples=source.samples[:1]) if source and compare else None
-    task = LatencyTask(expectation.runs, compare, expectation.duration_s, cpu_workload)
-    return expectation.timed_job(replace(base, samples=base.samples[:1]), task)
+class Latency(Check[Expectation]):
+    name, expectation, timed = "latency", Expectation, True
+    figures = {"median_ms": Figure("latency", "ms", "lower")} | dict.fromkeys(_OTHER_FIGURES.split(), Figure())
+
+    def job(self, expectation: Expectation, case: Case) -> Job:
+        base, source = case.base_job, case.source_job
+        compare = expectation.min_speedup_over_cpu is not None
+        # The CPU can run a compiled model only as it was before.
+        cpu_workload = Workload(source.model, source.samples[:1]) if compare and case.source is not case.model else None
+        task = LatencyTask(expectation.runs, compare, expectation.duration_s, cpu_workload)
+        return expectation.timed_job(replace(base, samples=base.samples[:1]), task)
+
+    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+        taken = measured(seen, LatencyMeasurement)
+        state = board_state(seen, taken.mixed_cores)
+        if not taken.samples_ms or (expectation.min_speedup_over_cpu and not taken.cpu_samples_ms):
+            return Verdict("inconclusive", "the timings were not collected", details=state)
+        if taken.of_medians and (expectation.max_p95_ms or expectation.max_p99_ms):
+            cause = Cause("unsupported", "This board gives no single timings.", "Remove max_p95_ms and max_p99_ms.")
+            return Verdict("fail", "p95 and p99 were not collected", (cause,), state)
+        figures = _figures(taken) | _cpu_probe(taken, seen)
+        comparisons = list(_compare(expectation, taken))
+        details = (
+            *(comparison.text for comparison in comparisons),
+            f"start-up {taken.startup_ms:.1f} ms, first invoke {taken.first_invoke_ms:.1f} ms",
+            f"{count(len(taken.samples_ms), 'timing')}; waiting for a core: {share(taken.contention)}",
+            *(() if taken.unshared_ms is None else (_shared_core(taken.unshared_ms),)),
+            *state,
+        )
+        return replace(_decide(comparisons, taken, figures, seen), details=details, figures=figures)
+
+    def compare(self, before: Snapshot, after: Snapshot) -> Change:
+        return described_change(before.figures, after.figures)
+
+    def cell(self, figures: Figures) -> str:
+        return milliseconds(figures["median_ms"]) if "median_ms" in figures else ""
+
+    def pictures(self, result: Recorded) -> Iterator[Picture]:
+        if isinstance(taken := result.evidence.measurement, LatencyMeasurement) and taken.samples_ms:
+            yield Picture("latency", plot(f"Latency of {result.job.model.name}", result.stamp, taken))
 
 
-def judge(expectation: Expectation, seen: Observation) -> Verdict:
-    taken = measured(seen, LatencyMeasurement)
-    state = board_state(seen, taken.mixed_cores)
-    if not taken.samples_ms or (expectation.min_speedup_over_cpu and not taken.cpu_samples_ms):
-        return Verdict("inconclusive", "the timings were not collected", details=state)
-    if taken.of_medians and (expectation.max_p95_ms or expectation.max_p99_ms):
-        cause = Cause("unsupported", "This board gives no single timings.", "Remove max_p95_ms and max_p99_ms.")
-        return Verdict("fail", "p95 and p99 were not collected", (cause,), state)
-    figures = _figures(taken) | _yardstick(taken, seen)
-    comparisons = list(_compare(expectation, taken))
-    details = (
-        *(comparison.text for comparison in comparisons),
-        f"start-up {taken.startup_ms:.1f} ms, first invoke {taken.first_invoke_ms:.1f} ms",
-        f"{count(len(taken.samples_ms), 'timing')}; waiting for a core: {share(taken.contention)}",
-        *(() if taken.calm_ms is None else (_shared_core(taken.calm_ms),)),
-        *state,
-    )
-    return replace(_decide(comparisons, taken, figures, seen.evidence.placement), details=details, figures=figures)
+CHECK = Latency()
 
 
-def _shared_core(calm_ms: Sequence[float]) -> str:
-    found = f", with a median of {median(calm_ms):.4g} ms" if calm_ms else ""
-    return f"a sibling thread shared the core at times; {count(len(calm_ms), 'calm timing')} without it{found}"
+def _shared_core(unshared_ms: Sequence[float]) -> str:
+    found = f", with a median of {median(unshared_ms):.4g} ms" if unshared_ms else ""
+    return f"a sibling thread shared the core at times; {count(len(unshared_ms), 'timing')} without it{found}"
 
 
-def _calmest(taken: LatencyMeasurement) -> Sequence[float]:
-    return taken.calm_ms if taken.calm_ms and len(taken.calm_ms) >= MIN_VALUES else taken.samples_ms
+def _unshared(taken: LatencyMeasurement) -> Sequence[float]:
+    return taken.unshared_ms if taken.unshared_ms and len(taken.unshared_ms) >= MIN_VALUES else taken.samples_ms
 
 
-def _never_calm(taken: LatencyMeasurement) -> bool:
-    return taken.calm_ms is not None and len(taken.calm_ms) < MIN_VALUES
+def _always_shared(taken: LatencyMeasurement) -> bool:
+    return taken.unshared_ms is not None and len(taken.unshared_ms) < MIN_VALUES
 
 
-def _yardstick(taken: LatencyMeasurement, seen: Observation) -> dict[str, float]:
+def _cpu_probe(taken: LatencyMeasurement, seen: Observation) -> dict[str, float]:
     """A PC's clock follows the load on its other cores, and is allowed for. A board's is part of what is tested."""
     board = seen.evidence.board
     follows_a_pc_clock = board and board.soc == "host" and all(use.kind == "xnnpack" for use in seen.job.delegates)
@@ -108,12 +130,12 @@ def _figures(taken: LatencyMeasurement) -> dict[str, float]:
         "first_invoke_ms": taken.first_invoke_ms,
     }
     if not taken.of_medians:
-        figures |= {f"p{rank}_ms": quantile(_calmest(taken), rank / 100) for rank in (2, 10)}
-        figures["p2_high_ms"] = quantile_interval(_calmest(taken), 0.02).high
+        figures |= {f"p{rank}_ms": quantile(_unshared(taken), rank / 100) for rank in (2, 10)}
+        figures["p2_high_ms"] = quantile_interval(_unshared(taken), 0.02).high
         figures |= {f"p{rank}_ms": quantile(taken.samples_ms, rank / 100) for rank in (95, 99)}
-    if _calmest(taken) is not taken.samples_ms:
-        calm = series_interval(_calmest(taken))
-        figures |= {"calm_ms": calm.value, "calm_low_ms": calm.low, "calm_high_ms": calm.high}
+    if _unshared(taken) is not taken.samples_ms:
+        unshared = series_interval(_unshared(taken))
+        figures |= {"calm_ms": unshared.value, "calm_low_ms": unshared.low, "calm_high_ms": unshared.high}
     if taken.cpu_samples_ms:
         figures["speedup_over_cpu"] = _ratio(series_interval(taken.cpu_samples_ms).value, middle.value)
     if taken.contention is not None:
@@ -121,9 +143,7 @@ def _figures(taken: LatencyMeasurement) -> dict[str, float]:
     return figures
 
 
-def _decide(
-    comparisons: list[_Comparison], taken: LatencyMeasurement, figures: dict[str, float], placement: Placement | None
-) -> Verdict:
+def _decide(comparisons: list[_Comparison], taken: LatencyMeasurement, figures: Figures, seen: Observation) -> Verdict:
     found = "median {median_ms:.4g} ms (95%: {median_low_ms:.4g} to {median_high_ms:.4g})".format_map(figures)
     if "p95_ms" in figures:
         found += ", p95 {p95_ms:.4g} ms, p99 {p99_ms:.4g} ms".format_map(figures)
@@ -132,12 +152,12 @@ def _decide(
     if len(taken.samples_ms) < MIN_VALUES:
         return Verdict("inconclusive", f"too few timings: {found}")
     if missed := [comparison for comparison in comparisons if comparison.missed]:
-        return Verdict("fail", "; ".join(comparison.text for comparison in missed), _causes(missed, placement))
+        return Verdict("fail", "; ".join(comparison.text for comparison in missed), _causes(missed, seen))
     if unsettled := [comparison.text for comparison in comparisons if not comparison.met]:
         return Verdict("inconclusive", f"too noisy to judge: {'; '.join(unsettled)}")
-    if not comparisons and _never_calm(taken):
+    if not comparisons and _always_shared(taken):
         return Verdict("inconclusive", f"too noisy: {found}; a sibling thread shared the core throughout")
-    middle = series_interval(_calmest(taken))
+    middle = series_interval(_unshared(taken))
     if not comparisons and (middle.value > middle.low * _WIDEST or is_disturbed(taken.contention)):
         return Verdict("inconclusive", f"too noisy: {found}; waiting for a core: {share(taken.contention)}")
     return Verdict("pass", found)
@@ -174,7 +194,7 @@ def _low_end(rank: float, timings: Sequence[float]) -> float:
 
 def _on_its_own_core(taken: LatencyMeasurement, statistic: Callable[[Sequence[float]], float]) -> float:
     """The least that a statistic might have been without a busy sibling thread."""
-    return min(statistic(taken.samples_ms), statistic(_calmest(taken))) / (CROWDING if _never_calm(taken) else 1.0)
+    return min(statistic(taken.samples_ms), statistic(_unshared(taken))) / (CROWDING if _always_shared(taken) else 1.0)
 
 
 def _at_most(what: str, time_ms: Interval, limit: float, contention: float | None) -> _Comparison:
@@ -197,7 +217,7 @@ def _ratio(over: float, under: float) -> float:
     return over / max(under, 1e-6)
 
 
-def _causes(missed: list[_Comparison], placement: Placement | None) -> tuple[Cause, ...]:
+def _causes(missed: list[_Comparison], seen: Observation) -> tuple[Cause, ...]:
     slow = Cause(
         "too-slow",
         f"The {' and the '.join(comparison.what for comparison in missed)} missed the limit by more than the noise.",
@@ -206,12 +226,13 @@ def _causes(missed: list[_Comparison], placement: Placement | None) -> tuple[Cau
         tuple(comparison.text for comparison in missed),
     )
     lost_to_cpu = any(comparison.what == _SPEEDUP for comparison in missed)
-    return (*(_fallback(placement) if placement and lost_to_cpu else ()), slow)
+    placement = seen.evidence.placement
+    return (*(_fallback(seen.job, placement) if placement and lost_to_cpu else ()), slow)
 
 
-def _fallback(placement: Placement) -> tuple[Cause, ...]:
+def _fallback(job: Job, placement: Placement) -> tuple[Cause, ...]:
     """Blame the CPU's part only where it is most of the graph: nearly every model leaves an op or two there."""
-    accelerators = [delegate for delegate in placement.delegates if "xnnpack" not in delegate.kernel.lower()]
+    accelerators = [delegate for delegate in placement.delegates if delegate.name not in cpu_delegates(job, placement)]
     left = placement.total_nodes - sum(len(delegate.node_indices) for delegate in accelerators)
     edges = sum(node.op in ("QUANTIZE", "DEQUANTIZE") for node in placement.undelegated)
     if not accelerators or 2 * (left - edges) <= placement.total_nodes:

@@ -1,0 +1,116 @@
+"""The `Check` protocol, and what the runner hands to a check at each step."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+
+from hil.checks.baseline import Change, Snapshot, compare_figures
+from hil.checks.verdict import Figure, Figures, Verdict
+from hil.config.fields import paths_in
+from hil.lab.session import Session
+from hil.model import Model
+from hil.protocol.evidence import Evidence
+from hil.protocol.files import Outputs
+from hil.protocol.job import Job
+
+E_contra = TypeVar("E_contra", contravariant=True)
+
+
+class Case(Protocol):
+    """A case as it stands for one board."""
+
+    settings: Any  # its keys, as in hil/suite/schema.py
+    model: Model  # the file that runs
+    source: Model  # what it was compiled from; otherwise the same object
+
+    @property
+    def base_job(self) -> Job:
+        """The model with the case's inputs and delegates."""
+
+    @property
+    def source_job(self) -> Job:
+        """The source model on plain kernels."""
+
+    def run_on_host(self, job: Job, xnnpack: bool = False) -> Evidence:
+        """Runs the job's model and inputs on this machine's CPU. The evidence is cached by content."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    job: Job
+    evidence: Evidence
+    model: Model
+    source: Model
+    reference: tuple[Outputs, ...] = ()  # one for each sample
+    prepared: Any = None  # what the check's `prepare` gave
+    measured: Any = None  # whatever else its `measure` found
+
+
+class HeldBoard(Protocol):
+    session: Session
+    case: Case
+    job: Job  # what the check's `job` gave for this board
+    prepared: Any
+
+    def run(self, job: Job) -> Observation:
+        """Ends the check with a failure unless the job ran, logged no fault and was delegated as the case expects."""
+
+    def accept(self, job: Job, evidence: Evidence) -> Observation:
+        """The same test, for evidence that the check got from a session by itself."""
+
+
+class Recorded(NamedTuple):
+    """A result as a run record has it. Tensors are there during the run, and afterwards only for a failure."""
+
+    verdict: Verdict
+    job: Job
+    evidence: Evidence
+    stamp: str  # the warning for a board that is not real, which every picture must carry
+
+
+class Picture(NamedTuple):
+    title: str
+    svg: str
+
+
+class Check(Protocol[E_contra]):
+    """Subclass it, and give at least `name`, `expectation` and `judge`. Any step may raise UsageError."""
+
+    name: ClassVar[str]  # its key under `expect`, its marker, and the end of its tests' names
+    expectation: ClassVar[Any]  # the type of that key's value: a `Strict` class, or any other that pydantic reads
+    figures: ClassVar[Mapping[str, Figure]] = {}
+    heading: ClassVar[str] = ""  # of its column in reports, when that is not its name
+    timed: ClassVar[bool] = False  # compared only on a machine of the same kind, and measured again if it regressed
+    compares_outputs: ClassVar[bool] = False  # generated inputs are then searched for some that the model responds to
+    keeps_placement: ClassVar[bool] = False  # its baseline lists the nodes that are off the accelerator
+
+    def job(self, expectation: E_contra, case: Case) -> Job:
+        """Called before a board is held. The base job runs only once, however many checks ask for it."""
+        return case.base_job
+
+    def prepare(self, expectation: E_contra, case: Case) -> Any:
+        """Slow work on the host. It is done once, and while no board is held."""
+        return None
+
+    def measure(self, expectation: E_contra, board: HeldBoard) -> Observation:
+        """After a lab fault it is called again, with another board and the same `prepared`."""
+        return board.run(board.job)
+
+    def judge(self, expectation: E_contra, seen: Observation) -> Verdict: ...
+
+    def compare(self, before: Snapshot, after: Snapshot) -> Change:
+        """May raise NotCompared."""
+        return compare_figures({**self.figures, **after.declared}, before.figures, after.figures)
+
+    def cell(self, figures: Figures) -> str:
+        """A few characters for the table of results."""
+        shown = (name for name, figure in self.figures.items() if figure.better and name in figures)
+        return next((self.figures[name].text(figures[name]) for name in shown), "")
+
+    def pictures(self, result: Recorded) -> Iterable[Picture]:
+        return ()
+
+    def files(self, expectation: E_contra) -> Iterable[Path]:
+        """The files, folders and globs that it reads. A result is stale once any of them has changed."""
+        return paths_in(expectation)

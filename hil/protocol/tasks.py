@@ -1,0 +1,30 @@
+"""Every task that a job may have, and everything that one may measure."""
+
+from dataclasses import dataclass
+from typing import Union
+
+from hil.protocol.stability import StabilityMeasurement, StabilityTask
+from hil.protocol.stream import StreamTask
+from hil.protocol.timing import LatencyMeasurement, LatencyTask, ThreadScalingMeasurement, ThreadScalingTask
+from hil.protocol.zero_copy import ZeroCopyMeasurement, ZeroCopyTask
+
+
+@dataclass(frozen=True)
+class InferTask:
+    """Run every sample in order through one interpreter and keep the outputs."""
+
+    timed_runs: int = 0  # further invokes, only for `Evidence.invoke_ms`
+    profile: bool = False  # fill `Evidence.op_timings` where the library has a profiler
+
+
+Task = Union[InferTask, ThreadScalingTask, LatencyTask, StabilityTask, ZeroCopyTask, StreamTask]
+Measurement = Union[ThreadScalingMeasurement, LatencyMeasurement, StabilityMeasurement, ZeroCopyMeasurement]
+# The module of hil.agent.tasks that does each.
+MODULES = {
+    InferTask: "infer",
+    ThreadScalingTask: "thread_scaling",
+    LatencyTask: "latency",
+    StabilityTask: "stability",
+    ZeroCopyTask: "zero_copy",
+    StreamTask: "stream",
+}

@@ -1,0 +1,110 @@
+"""The one place where a verdict is finished: judged, compared with the baseline, confirmed, and perhaps excused."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
+from typing import Protocol
+
+from hil.checks import Change, NotCompared, Snapshot, Verdict
+from hil.checks.placement import off_accelerator
+from hil.checks.registry import check_named
+from hil.diagnosis.cause import Cause
+from hil.errors import UsageError
+from hil.inputs.models import model_of
+from hil.runner.result import Entry, Result
+from hil.runner.snapshots import compared, has_baseline, setup_changes, snapshot
+from hil.suite.schema import KnownFailure
+
+# A missing file or a typo is not the failure that anybody meant to excuse.
+_ONLY_BY_NAME = ("bad-input", "bad-model")
+
+
+class Baseline(Protocol):
+    label: str
+
+    def approved(self, result: Result) -> Snapshot:
+        """Raises NotCompared when there is none."""
+
+
+def finish(item: str, judge: Callable[[], Result], baseline: Baseline, known: Sequence[KnownFailure] = ()) -> Entry:
+    entry = _against(baseline, item, judge())
+    found, timed = entry.change, check_named(entry.result.subject.check).timed
+    if timed and entry.met_expectation and found and found.trend == "regressed":
+        # Now and then a whole run is slow with nothing to show for it. A sibling board cannot speak for this one.
+        second = _against(baseline, item, judge())
+        if second.state == "pass" and second.change and second.board == entry.board:
+            verdict = second.result.verdict
+            details = (*verdict.details, f"This is a second run. The first looked like a regression: {found.text}")
+            entry = _with_verdict(second, replace(verdict, details=details))
+    return replace(entry, result=with_known_failures(entry.result, known, date.today()))
+
+
+def _against(baseline: Baseline, item: str, result: Result) -> Entry:
+    verdict, nodes = result.verdict, None
+    if result.job and result.evidence and result.evidence.placement:
+        with suppress(UsageError, IndexError):  # the model's file changed under the run
+            nodes = off_accelerator(result.job, result.evidence.placement, model_of(result.job.model))
+    entry = Entry(item, result, nodes, met_expectation=verdict.outcome == "pass")
+    if not has_baseline(result):
+        return entry
+    if verdict.outcome not in ("pass", "fail"):
+        return replace(entry, not_compared="it gave no answer")
+    try:
+        before, after = baseline.approved(result), snapshot(entry)
+        found = replace(compared(check_named(result.subject.check), before, after), since=baseline.label)
+    except NotCompared as reason:
+        return replace(entry, not_compared=str(reason))
+    except UsageError as error:
+        cause = Cause("bad-input", str(error), "Mend the baseline and run again.")
+        return _with_verdict(entry, replace(verdict, outcome="fail", summary=str(error), causes=(cause,)))
+    return _with_verdict(replace(entry, change=found), _amended(verdict, found, tuple(setup_changes(before, after))))
+
+
+def _with_verdict(entry: Entry, verdict: Verdict) -> Entry:
+    return replace(entry, result=replace(entry.result, verdict=verdict))
+
+
+def _amended(verdict: Verdict, found: Change, also_changed: tuple[str, ...]) -> Verdict:
+    message = f"{found.text}, against baseline '{found.since}'"
+    if found.trend == "inconclusive" and verdict.outcome == "pass":
+        return replace(verdict, outcome="inconclusive", summary=message)
+    if found.trend != "regressed":
+        return verdict
+    remedy = "Look at what else changed since the baseline. If the change is intended, accept it with `hil approve`."
+    cause = Cause("regression", message, remedy, also_changed)
+    if verdict.outcome == "pass":
+        return replace(verdict, outcome="fail", summary=message, causes=(cause, *verdict.causes))
+    return replace(verdict, causes=(*verdict.causes, cause))
+
+
+def with_known_failures(result: Result, known: Sequence[KnownFailure], today: date) -> Result:
+    """A known failure is excused until it expires, passes or fails for another reason."""
+    verdict = result.verdict
+    entries = [entry for entry in known if entry.check in (None, result.subject.check)]
+    if not entries or verdict.outcome not in ("pass", "fail"):
+        return result
+    if verdict.outcome == "pass":
+        problem = (
+            f"passes, but is listed as a known failure ({entries[0].reason}). Remove the entry, or name its check."
+        )
+        return replace(result, verdict=_failed(verdict, problem))
+    objections = [_objection(entry, verdict, today) for entry in entries]
+    if all(objections):
+        return replace(result, verdict=_failed(verdict, str(objections[0])))
+    entry = entries[objections.index(None)]
+    return replace(result, known_failure=entry.reason, known_until=str(entry.until) if entry.until else None)
+
+
+def _objection(entry: KnownFailure, verdict: Verdict, today: date) -> str | None:
+    codes = [cause.code for cause in verdict.causes] or ["unknown"]
+    if entry.until and today > entry.until:
+        return f"the known failure ({entry.reason}) expired on {entry.until}. Fix it, or set a later date."
+    if (entry.cause not in codes) if entry.cause else (codes[0] in _ONLY_BY_NAME):
+        expected = f", not {entry.cause}" if entry.cause else ""
+        return f"this is not the known failure ({entry.reason}): the cause is {codes[0]}{expected}."
+    return None
+
+
+def _failed(verdict: Verdict, problem: str) -> Verdict:
+    return replace(verdict, outcome="fail", summary=problem, details=(verdict.summary, *verdict.details))
