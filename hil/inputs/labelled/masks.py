@@ -1,0 +1,60 @@
+"""Pictures, each with a PNG of the same name that holds a class for every pixel."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from hil.errors import UsageError
+from hil.inputs.arrays import Array
+from hil.inputs.labelled.description import Description
+from hil.inputs.labelled.sets import PICTURE_SUFFIXES, Example, LabelledSet, files_under, read_text
+from hil.text import count
+
+_MASK_ENDING = re.compile(r"[_.-](mask|label|seg|gt)$", re.IGNORECASE)
+
+
+def read_masks(masks: Path, images: Path, names: dict[int, str] | None = None) -> LabelledSet:
+    """A picture without a mask cannot be scored, and is left out with a note. A mask without a picture is an error."""
+    found = files_under(masks, [".png"])
+    unpaired = set(files_under(images, PICTURE_SUFFIXES))
+    pictures = {_stem(file, images): file for file in sorted(unpaired - set(found))}
+    examples = []
+    for mask in found:
+        stem = _stem(mask, masks)
+        if (picture := pictures.get(stem) or pictures.get(_MASK_ENDING.sub("", stem))) is None:
+            raise UsageError(
+                f"{mask}: its picture, such as {images / stem}.jpg, is missing. Add it, or remove the mask."
+            )
+        examples.append(Example(picture, mask))
+        unpaired -= {picture, mask}
+    notes = [f"Left out {count(len(unpaired), 'picture')} with no mask, such as {min(unpaired)}."] if unpaired else []
+    names = names or _names_near(masks)
+    return LabelledSet(masks, "pixels", tuple(examples), "ordered" if names else "outputs", names, tuple(notes))
+
+
+def read_mask(path: Path) -> Array:
+    try:
+        with Image.open(path, formats=["PNG"]) as image:
+            ids = np.asarray(image)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UsageError(f"{path}: not a readable PNG ({error}). Replace it.") from None
+    if ids.ndim == 3:
+        if ids.shape[2] > 2 and (ids[..., :3] != ids[..., :1]).any():
+            raise UsageError(f"{path}: it holds colours, not class ids. Save the masks as grey or palette PNGs.")
+        ids = ids[..., 0]
+    return ids.astype(np.uint8) if ids.dtype == bool else ids
+
+
+def _stem(file: Path, folder: Path) -> str:
+    return str(file.relative_to(folder).with_suffix(""))
+
+
+def _names_near(masks: Path) -> dict[int, str]:
+    for folder in (masks, masks.parent):
+        if (file := folder / "classes.yaml").exists():
+            return Description(file).names
+        if (file := folder / "classes.txt").exists():
+            return dict(enumerate(line.strip() for line in read_text(file).split("\n") if line.strip()))
+    return {}

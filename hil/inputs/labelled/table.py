@@ -1,0 +1,100 @@
+"""A CSV of file and label, with or without a header."""
+
+import csv
+import io
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from hil.errors import UsageError
+from hil.inputs.labelled.sets import (
+    SAMPLE_SUFFIXES,
+    LabelledSet,
+    by_class,
+    locate,
+    read_text,
+    require_files,
+    whole_number,
+)
+
+_SEPARATORS = ",;\t| "
+_LABEL_HEADER = re.compile(r"(true|gt)?(label|class|category|target|y|groundtruth|truth)s?(id|idx|index|name)?")
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+    @property
+    def file_column(self) -> int | None:
+        return next((at for at, cell in enumerate(self.cells) if cell.lower().endswith(SAMPLE_SUFFIXES)), None)
+
+    @property
+    def is_example(self) -> bool:
+        return self.file_column is not None and sum(map(bool, self.cells)) > 1
+
+
+def read_table(path: Path, images: Path | None) -> LabelledSet:
+    text = read_text(path)
+    start = "\n".join(text.split("\n", 200)[:200])
+    separator = max(_SEPARATORS, key=lambda each: sum(row.is_example for row in _rows(path, start, each)))
+    rows = _rows(path, text, separator)
+    first = next((at for at, row in enumerate(rows) if row.file_column is not None), None)
+    if first is None:
+        raise UsageError(f"{path}: it names no sample. Write a file and its label on each line, as in `cat1.jpg,cat`.")
+    above, body = rows[first - 1] if first else _Row(0, []), rows[first:]
+    body = [row for row in body if row.cells != above.cells]  # Files that were joined repeat their header.
+    file_column = body[0].file_column or 0
+    label_column = _label_column(path, above, body, file_column)
+    if above.cell(label_column) in {row.cell(label_column) for row in body} - {""}:
+        body.insert(0, above)  # It is no header, but a sample whose name is mistyped.
+    folders = [images] if images else [path.parent, path.parent / "images"]
+    found: dict[Path, _Row] = {}
+    for row in body:
+        name, label = row.cell(file_column), row.cell(label_column)
+        if not (name and label):
+            raise UsageError(
+                f"{path}:{row.line}: the {'label' if name else 'file'} is missing. Add it, or remove the line."
+            )
+        earlier = found.setdefault(locate(name, *folders), row)
+        if earlier.cell(label_column) != label:
+            raise UsageError(f"{path}:{row.line}: {name} has another label on line {earlier.line}. Keep one of them.")
+    require_files(path, found, "Names are relative to `images`, or else to this file's folder.")
+    return by_class(path, [(file, row.cell(label_column)) for file, row in found.items()])
+
+
+def _rows(path: Path, text: str, separator: str) -> list[_Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [_Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error as error:
+        raise UsageError(f"{path}:{reader.line_num}: not a CSV ({error}). Check the quotes.") from None
+    return [row for row in rows if any(row.cells) and not row.cells[0].startswith("#")]
+
+
+def _label_column(path: Path, header: _Row, body: list[_Row], file_column: int) -> int:
+    width = max(len(row.cells) for row in body)
+    columns = {at: [row.cell(at) for row in body] for at in range(width) if at != file_column}
+    columns = {at: cells for at, cells in columns.items() if any(cells)}
+    if named := [at for at in columns if _LABEL_HEADER.fullmatch(re.sub(r"[\W_]", "", header.cell(at).lower()))]:
+        if beyond := next((row for row in body if any(row.cells[len(header.cells) :])), None):
+            raise UsageError(f"{path}:{beyond.line}: more values than the header has. Put quotes around the label.")
+        return named[0]
+    if len(columns) == 1:
+        return next(iter(columns))
+    if list(columns) == [1, 2] and _counts_classes(columns[1], columns[2]):
+        return 2
+    if not columns:
+        raise UsageError(f"{path}:{body[0].line}: the label is missing. Write it after the file, as in `cat1.jpg,cat`.")
+    fullest = max(body, key=lambda row: sum(map(bool, row.cells)))
+    raise UsageError(
+        f"{path}:{fullest.line}: {len(columns)} columns could hold the label. Add a header that calls one `label`."
+    )
+
+
+def _counts_classes(counts: list[str], labels: list[str]) -> bool:
+    """MLPerf Tiny writes the number of classes between the file and its class."""
+    return len(set(counts)) == 1 and all(whole_number(cell) is not None for cell in {counts[0], *labels})

@@ -1,0 +1,94 @@
+"""Ultralytics' data.yaml, with a text file of boxes or polygons for each picture."""
+
+import math
+from pathlib import Path
+
+from hil.errors import UsageError
+from hil.inputs.labelled.description import Description
+from hil.inputs.labelled.sets import (
+    PICTURE_SUFFIXES,
+    Annotation,
+    Annotations,
+    Example,
+    LabelledSet,
+    files_under,
+    locate,
+    read_text,
+    require_files,
+)
+from hil.text import count
+
+_LINE = "A line is `class x y width height`, or a class and a polygon's points, in fractions of the picture."
+_OVERHANG = 0.05
+
+
+def read_ultralytics(description: Description, images: Path | None) -> LabelledSet:
+    path, names, split = description.path, description.names, description.split
+    places = (
+        [images] if images else [description.find(each) for each in (split if isinstance(split, list) else [split])]
+    )
+    label_files = {picture: _label_file(picture) for place in places for picture in _pictures(place)}
+    unlabelled = [picture for picture, file in label_files.items() if not file.exists()]
+    if unlabelled and len(unlabelled) == len(label_files):
+        raise UsageError(f"{path}: no picture has a label file. The first should be {label_files[unlabelled[0]]}.")
+    has_keypoints = "kpt_shape" in description.keys
+    examples = tuple(
+        Example(picture, Annotations(_objects(file, names, has_keypoints) if file.exists() else (), (1, 1)))
+        for picture, file in sorted(label_files.items())
+    )
+    notes = []
+    if unlabelled:
+        missing = label_files[unlabelled[0]]
+        notes.append(f"{count(len(unlabelled), 'picture')} with no label file counted as empty: {missing} is missing.")
+    if all(place.is_dir() for place in places):
+        present = {file for folder in {file.parent for file in label_files.values()} for file in folder.glob("*.txt")}
+        if stray := sorted(file for file in present - set(label_files.values()) if file.name != "classes.txt"):
+            notes.append(f"{count(len(stray), 'label file')} had no picture, such as {stray[0]}.")
+    return LabelledSet(path, "objects", examples, "outputs", names, tuple(notes))
+
+
+def _pictures(place: Path) -> list[Path]:
+    if place.is_dir():
+        return files_under(place, PICTURE_SUFFIXES)
+    listed = [locate(line, place.parent) for line in read_text(place).splitlines() if line.strip()]
+    require_files(place, listed, "Names are relative to this file's folder.")
+    return listed
+
+
+def _label_file(picture: Path) -> Path:
+    beside = picture.with_suffix(".txt")
+    before, found, after = beside.as_posix().rpartition("/images/")
+    apart = Path(f"{before}/labels/{after}")
+    return apart if found and (apart.exists() or not beside.exists()) else beside
+
+
+def _objects(file: Path, names: dict[int, str], has_keypoints: bool) -> tuple[Annotation, ...]:
+    found = {}
+    for number, line in enumerate(read_text(file).split("\n"), 1):
+        if not (words := line.partition("#")[0].split()):
+            continue
+        try:
+            values = tuple(map(float, words[:5] if has_keypoints else words))
+            found[values] = _object(*values)  # Ultralytics drops a repeated line too.
+        except ValueError as error:
+            raise UsageError(f"{file}:{number}: {error}. {_LINE}") from None
+        if names and found[values].class_id not in names:
+            raise UsageError(
+                f"{file}:{number}: the class {words[0]} is not among the set's `names`, which go from {min(names)} to "
+                f"{max(names)}. Add it there, or correct the line."
+            )
+    return tuple(found.values())
+
+
+def _object(class_id: float, *numbers: float) -> Annotation:
+    if not (math.isfinite(class_id) and class_id.is_integer()):
+        raise ValueError(f"{class_id} is not a class")
+    if len(numbers) < 4 or len(numbers) % 2:
+        raise ValueError(f"{count(len(numbers), 'number')} after the class")
+    if outside := [number for number in numbers if not -_OVERHANG <= number <= 1 + _OVERHANG]:
+        raise ValueError(f"{outside[0]:g} is not between 0 and 1")
+    if len(numbers) == 4:
+        x, y, width, height = numbers
+        return Annotation(int(class_id), (x - width / 2, y - height / 2, width, height))
+    xs, ys = numbers[::2], numbers[1::2]
+    return Annotation(int(class_id), (min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)), outline=[numbers])
