@@ -26,6 +26,28 @@ class Geometry(NamedTuple):
     planar: bool
 
 
+class Region(NamedTuple):
+    """Where a picture lies in the model's input, in fractions of the input. A cropped picture reaches beyond it."""
+
+    left: float = 0.0
+    top: float = 0.0
+    width: float = 1.0
+    height: float = 1.0
+
+    def in_picture(self, boxes: Array) -> Array:
+        """Boxes of left, top, right and bottom, from fractions of the input to fractions of the picture."""
+        return np.asarray(np.clip((boxes - np.tile(self[:2], 2)) / np.tile(self[2:], 2), 0, 1))
+
+
+class Fitted(NamedTuple):
+    """A picture that has been made into an input."""
+
+    values: Array
+    image: Image.Image  # as the model gets it
+    size: tuple[int, int]  # the picture's own width and height
+    region: Region
+
+
 def geometry(shape: Sequence[int], layout: str | None = None) -> Geometry | None:
     """How a tensor of this shape holds one image, if it can."""
     if len(shape) == 4 and shape[0] == 1:
@@ -42,32 +64,52 @@ def geometry(shape: Sequence[int], layout: str | None = None) -> Geometry | None
 
 
 def image_to_array(data: bytes, where: str, spec: TensorSpec, config: InputsConfig) -> Array:
+    return fit_image(data, where, spec, config).values
+
+
+def fit_image(data: bytes, where: str, spec: TensorSpec, config: InputsConfig) -> Fitted:
     wanted = geometry(spec.shape, config.layout)
     if wanted is None or numpy_type(spec.dtype).kind not in "iuf":
         layout = f" as {config.layout}" if config.layout else ""
         raise UsageError(f"{where}: {spec} does not hold one image of 1, 3 or 4 channels{layout}. Use a .npy file.")
     if min(wanted.height, wanted.width) == 1 and -1 in spec.signature[1:]:
         raise UsageError(f"{where}: {spec} has no fixed size. Choose one with `shapes`.")
-    image = _resized(_decode(data, where, _CHANNEL_MODES[wanted.channels]), wanted, config.resize, where)
+    original = decode_image(data, where, _CHANNEL_MODES[wanted.channels])
+    image, region = _resized(original, wanted, config.resize, where)
     pixels = np.asarray(image).reshape(wanted.height, wanted.width, wanted.channels)
     if config.color == "bgr" and wanted.channels > 1:
         pixels = pixels[..., [2, 1, 0, 3][: wanted.channels]]
-    values = _normalised(pixels.astype(np.float64), spec, config)
-    return (values.transpose(2, 0, 1) if wanted.planar else values).reshape(spec.shape)
+    levels = np.arange(256.0)[:, None].repeat(wanted.channels, axis=1)
+    values = _looked_up(pixels, _normalised(levels, spec, config).astype(numpy_type(spec.dtype)))
+    values = (values.transpose(2, 0, 1) if wanted.planar else values).reshape(spec.shape)
+    return Fitted(values, image, original.size, region)
 
 
-def _decode(data: bytes, where: str, mode: str) -> Image.Image:
+def _looked_up(pixels: Array, table: Array) -> Array:
+    """`table` has the value of each level in each channel. This is several times quicker than arithmetic on pixels."""
+    if (table != table[:, :1]).any():
+        return np.stack([table[:, channel][pixels[..., channel]] for channel in range(table.shape[1])], axis=-1)
+    if table.itemsize == 1:
+        return np.frombuffer(pixels.tobytes().translate(table[:, 0].tobytes()), table.dtype).reshape(pixels.shape)
+    return np.asarray(table[:, 0][pixels])
+
+
+def decode_image(data: bytes, where: str, mode: str = "RGB") -> Image.Image:
     # Pillow hands EPS to Ghostscript, which would run it as a program.
     Image.init()
     formats = [name for name in Image.OPEN if name != "EPS"]
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            warnings.simplefilter("error", Image.DecompressionBombWarning)
-            image = _eight_bit(ImageOps.exif_transpose(Image.open(io.BytesIO(data), formats=formats)) or Image.Image())
+            image: Image.Image = Image.open(io.BytesIO(data), formats=formats)
+            if image.width * image.height > (Image.MAX_IMAGE_PIXELS or np.inf):
+                raise Image.DecompressionBombError
+            ImageOps.exif_transpose(image, in_place=True)
+            image = _eight_bit(image)
             if mode != "RGBA" and image.has_transparency_data:
                 image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-            return image.convert(mode)
+            image.load()
+            return image if image.mode == mode else image.convert(mode)
     except UnidentifiedImageError:
         raise UsageError(
             f"{where}: not an image, or in a format that Pillow cannot read. "
@@ -88,24 +130,27 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     return Image.fromarray(np.rint(np.clip(values / white, 0, 1) * 255).astype(np.uint8))
 
 
-def _resized(image: Image.Image, wanted: Geometry, how: str, where: str) -> Image.Image:
+def _resized(image: Image.Image, wanted: Geometry, how: str, where: str) -> tuple[Image.Image, Region]:
     size = (wanted.width, wanted.height)
     if image.size == size:
-        return image
+        return image, Region()
     if how == "none":
         raise UsageError(
             f"{where}: {image.width}x{image.height}, but the model takes {wanted.width}x{wanted.height}. "
             "Set `resize` to stretch, letterbox or crop."
         )
     if how == "stretch":
-        return image.resize(size, _RESAMPLING)
+        return image.resize(size, _RESAMPLING), Region()
     if how == "crop":
-        return ImageOps.fit(image, size, _RESAMPLING)
+        ratio = max(wanted.width / image.width, wanted.height / image.height)
+        width, height = ratio * image.width / wanted.width, ratio * image.height / wanted.height
+        return ImageOps.fit(image, size, _RESAMPLING), Region((1 - width) / 2, (1 - height) / 2, width, height)
     ratio = min(wanted.width / image.width, wanted.height / image.height)
     inner = image.resize((max(1, round(image.width * ratio)), max(1, round(image.height * ratio))), _RESAMPLING)
     boxed = Image.new("L", size, _LETTERBOX_GREY).convert(image.mode)
-    boxed.paste(inner, ((wanted.width - inner.width) // 2, (wanted.height - inner.height) // 2))
-    return boxed
+    corner = (wanted.width - inner.width) // 2, (wanted.height - inner.height) // 2
+    boxed.paste(inner, corner)
+    return boxed, Region(*(pixels / whole for pixels, whole in zip((*corner, *inner.size), size * 2, strict=True)))
 
 
 def _normalised(pixels: Array, spec: TensorSpec, config: InputsConfig) -> Array:
