@@ -14,6 +14,7 @@ from hil.model.archive import ModelArchive
 from hil.model.metadata import read_tensor_metadata
 
 _END_OF_ZIP, _END_OF_ZIP_REACH = b"PK\x05\x06", 66_000
+_HIGHEST_SAMPLE_RATE = 384_000
 _ULTRALYTICS_TASKS: dict[str, TaskName] = {
     "classify": "classify",
     "detect": "detect",
@@ -86,6 +87,7 @@ def _with_tflite_metadata(declared: Declared, model: Model, entry: Entry, archiv
     # A quantised input's scale and zero point already undo the normalisation.
     normalises = "float" in entry.inputs[0].dtype and all(0 < each < math.inf for each in first.std)
     mean, std = (first.mean, first.std) if normalises else ((), ())
+    sample_rate = first.sample_rate if first.sample_rate <= _HIGHEST_SAMPLE_RATE else 0
     by_tensor = dict(zip(model.subgraphs[0].outputs, outputs, strict=False))
     roles = {at: by_tensor[each.index].name.lower() for at, each in enumerate(entry.outputs) if each.index in by_tensor}
     files = [each.label_file for each in outputs if archive and each.label_file in archive]
@@ -93,7 +95,7 @@ def _with_tflite_metadata(declared: Declared, model: Model, entry: Entry, archiv
         declared,
         labels=tuple(archive.lines(files[0])) if archive and files else declared.labels,
         roles=roles,
-        preprocessing=Preprocessing(mean=mean, std=std, sample_rate=first.sample_rate),
+        preprocessing=Preprocessing(mean=mean, std=std, sample_rate=sample_rate),
     )
 
 

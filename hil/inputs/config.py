@@ -48,6 +48,7 @@ class InputsConfig(Strict):
     color: Literal["rgb", "bgr"] = "rgb"
     mean: tuple[float, ...] = ()
     std: tuple[Annotated[float, Field(gt=0)], ...] = ()
+    sample_rate: int = Field(default=16_000, ge=1000, le=384_000)
 
     @field_validator("resize", "layout", "color", mode="before")
     @classmethod

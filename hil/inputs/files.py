@@ -1,4 +1,4 @@
-"""Samples from files: images, .npy, .npz and raw buffers."""
+"""Samples from files: images, sounds, .npy, .npz and raw buffers."""
 
 import glob
 import io
@@ -6,7 +6,7 @@ import math
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from tokenize import TokenError
 
@@ -22,6 +22,7 @@ from hil.text import count
 
 MAX_BYTES = 1 << 30
 _RAW_SUFFIXES = (".bin", ".raw", ".dat")
+_SOUND_SUFFIXES = (".wav", ".wave", ".flac")
 _CLUTTER = ("thumbs.db", "desktop.ini")
 _ANNOTATIONS = (".txt", ".json", ".xml", ".csv", ".md", ".yaml", ".yml")  # data sets keep these beside their images
 _DAMAGED = (ValueError, EOFError, MemoryError, SyntaxError, TokenError, RuntimeError, zipfile.BadZipFile, zlib.error)
@@ -74,14 +75,26 @@ def _read(path: Path, specs: Sequence[TensorSpec], config: InputsConfig) -> Iter
     if holds_arrays(path):
         for spec, stack in read_arrays(path, specs):
             arrays = unstack(stack, spec)
-            for number, array in enumerate(arrays):
-                fitted = fit_type(fit_shape(array, spec, str(path)), spec, str(path))
-                yield spec, to_input(fitted, spec.dtype, f"{path.name}[{number}]" if len(arrays) > 1 else path.name)
+            fitted = (fit_type(fit_shape(array, spec, str(path)), spec, str(path)) for array in arrays)
+            yield from _numbered(fitted, len(arrays), spec, path)
+    elif path.suffix.lower() in _SOUND_SUFFIXES:
+        from hil.inputs.sounds import sound_to_arrays  # Its libraries are slow to import.
+
+        spec = _only(path, specs)
+        arrays = sound_to_arrays(_content(path), str(path), spec, config.sample_rate)
+        yield from _numbered(arrays, len(arrays), spec, path)
     else:
         from hil.inputs.images import image_to_array  # Pillow is slow to import
 
         spec = _only(path, specs)
         yield spec, to_input(image_to_array(_content(path), str(path), spec, config), spec.dtype, path.name)
+
+
+def _numbered(
+    arrays: Iterable[Array], total: int, spec: TensorSpec, path: Path
+) -> Iterator[tuple[TensorSpec, InputTensor]]:
+    for number, array in enumerate(arrays):
+        yield spec, to_input(array, spec.dtype, f"{path.name}[{number}]" if total > 1 else path.name)
 
 
 def holds_arrays(path: Path) -> bool:
