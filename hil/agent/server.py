@@ -3,8 +3,7 @@
 import gc
 import json
 import os
-import signal
-import time
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
@@ -16,7 +15,8 @@ from hil.agent.child import LIBC, Child, Sink, prepare_for_children
 from hil.agent.job import DISK_FULL, JobRun, rehearse, run_in_child
 from hil.agent.link import HostGone, Link, Refusal
 from hil.agent.lock import BoardLock
-from hil.agent.logs import BoundedLog, KernelLog
+from hil.agent.logs import KernelLog
+from hil.agent.shell import Shell, kill_started_by
 from hil.agent.spare import Spare
 from hil.agent.store import Store, free_bytes, write_checked
 from hil.agent.stream import SampleRing
@@ -31,7 +31,7 @@ from hil.protocol.wire import Message, pack
 from hil.runtime.engines.wheel import find_wheel
 from hil.runtime.errors import LibraryError
 
-_SHELL_OUTPUT_LIMIT = 16 << 20
+_CHUNK = 256 << 10
 _BIG_REPLY = 1 << 20
 
 
@@ -43,7 +43,8 @@ def serve(workdir: str) -> None:
         with link.beating(settings["beat_s"]):
             _preload(settings["preload_wheel"])
         prepare_for_children()
-        Server(link, workdir, settings).serve()
+        with closing(Server(link, workdir, settings)) as server:
+            server.serve()
     os._exit(0)  # the kernel drops the lock, and kills what hangs on a lifeline
 
 
@@ -71,13 +72,15 @@ class Server:
         self._store = Store(workdir, settings["cache_bytes"])
         self._lock = BoardLock(link)
         self._stuck_file = os.path.join(workdir, "stuck")
-        self._shells: list[Child] = []
+        self._shell = Shell(link, _own_stamp() or str(os.getpid()))
         self._spare: Optional[Spare] = None
         self._next_is_like: Optional[Job] = None
         processes.kill(settings["replaces"])  # frozen, or behind a dead link, it would keep the lock
+        kill_started_by(settings["replaces"])
 
     def serve(self) -> None:
-        handlers = {"job": self._job, "shell": self._shell, "put": self._put, "survey": self._survey}
+        handlers = {"job": self._job, "shell": self._shell.run, "survey": self._survey}
+        handlers |= {"put": self._put, "get": self._get, "cache": self._cache}
         while True:
             self._link.patience_s = self._settings["patience_s" if self._lock.held else "idle_s"]
             request = self._link.receive()
@@ -89,6 +92,9 @@ class Server:
                     size = self._answer(handlers[request.kind], request)
                 if size > _BIG_REPLY and hasattr(LIBC, "malloc_trim"):
                     LIBC.malloc_trim(0)
+
+    def close(self) -> None:
+        self._shell.end_background()
 
     def _answer(self, handler: Any, request: Message) -> int:
         try:
@@ -126,8 +132,7 @@ class Server:
         return Child(self._link, body, sinks, keep=[ring.child_end])
 
     def _release(self) -> None:
-        while self._shells:
-            self._shells.pop().kill()
+        self._shell.end_background()
         self._lock.release()
 
     def _job(self, request: Message) -> bytes:
@@ -174,7 +179,12 @@ class Server:
         for blob in blobs:
             object.__setattr__(blob, "source", self._store.path(blob))
         for library in blobs_in((job.library, job.delegates, job.custom_ops)):
-            object.__setattr__(library, "source", self._store.named_path(library))
+            object.__setattr__(library, "source", self._executable_path(library))
+
+    def _executable_path(self, blob: Blob) -> str:
+        if os.statvfs(self._workdir).f_flag & os.ST_NOEXEC:
+            raise Refusal("noexec", self._workdir)
+        return self._store.named_path(blob)
 
     def _remember_stuck(self, pid: Optional[int]) -> None:
         if pid:
@@ -190,25 +200,6 @@ class Server:
             **survey.firmware_hashes(self._settings["firmware"]),
         }
 
-    def _shell(self, request: Message) -> bytes:
-        def execute(pipes: Sequence[int]) -> None:
-            os.dup2(pipes[1], 2)
-            for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores, and exec would pass that on
-                signal.signal(number, signal.SIG_DFL)
-            os.execvp("sh", ["sh", "-c", request["command"]])
-
-        output, errors = BoundedLog(_SHELL_OUTPUT_LIMIT), BoundedLog(_SHELL_OUTPUT_LIMIT)
-        deadline = time.monotonic() + request["timeout_s"]
-        self._link.send("started")
-        child = Child(self._link, execute, [output.add, errors.add])
-        child.wait(lambda: deadline)
-        returncode = child.returncode
-        if returncode is not None and self._lock.held and child.left_others_running():
-            self._shells.append(child)  # a test's background processes last as long as its lease
-        else:
-            child.kill()
-        return pack("done", returncode=returncode, stdout=output.text(), stderr=errors.text())
-
     def _put(self, request: Message) -> bytes:
         blob = decode(Blob, request["blob"])
         path = os.path.abspath(os.path.expanduser(request["path"]))
@@ -223,6 +214,25 @@ class Server:
                 raise
             raise Refusal("unwritable", f"{path}: {error.strerror}") from None
         return pack("done")
+
+    def _get(self, request: Message) -> bytes:
+        path = os.path.expanduser(request["path"])
+        self._link.send("started")
+        try:
+            if not stat.S_ISREG(os.stat(path).st_mode):  # a pipe or a device may never end
+                raise Refusal("unreadable", f"{path}: it is not a regular file")
+            with open(path, "rb") as file:
+                while chunk := file.read(_CHUNK):
+                    self._link.write(pack("chunk", [chunk]))
+        except OSError as error:
+            raise Refusal("unreadable", f"{path}: {error.strerror}") from None
+        return pack("done")
+
+    def _cache(self, request: Message) -> bytes:
+        blob = decode(Blob, request["blob"])
+        with self._store.keeping([blob]) as missing:
+            self._fetch(missing)
+            return pack("done", path=self._executable_path(blob))
 
     def _survey(self, request: Message) -> bytes:
         matches = {pattern: survey.access(pattern) for pattern in request["patterns"]}

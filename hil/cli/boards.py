@@ -146,10 +146,11 @@ def _clock(moment: float) -> str:
 def _lock_if_it_answers(station: Station) -> None:
     """A job from another host must end first. But a board that is to be reflashed may well be dead."""
     try:
-        station.driver.shell("true", station.board.config.timeouts.link_s)
+        if station.driver.shell("true", station.board.config.timeouts.link_s).status is None:
+            raise LabFault("its shell does not answer")
     except BoardBusy as fault:
         raise BoardBusy(named(station.board, fault)) from None
-    except (LabFault, TimeoutError) as fault:
+    except LabFault as fault:
         typer.echo(named(station.board, f"held on this host only, without the board's own lock: {fault}"), err=True)
 
 

@@ -7,16 +7,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from hil.atomic import replacing
 from hil.config.secrets import redact
-from hil.errors import LabFault
-from hil.lab.drivers import Feed, ShellResult
+from hil.errors import LabFault, UsageError
+from hil.lab.drivers import Feed
 from hil.lab.faults import BoardBusy, BoardDown, LinkLost, NoAccess
 from hil.lab.health.recovery import Recovery
 from hil.lab.inventory.board import Board
+from hil.lab.session import ShellResult
 from hil.lab.station import Station
 from hil.lab.transports.console import kernel_events
 from hil.protocol.board import BoardInfo, BoardState
 from hil.protocol.evidence import Evidence
+from hil.protocol.files import BoardFile
 from hil.protocol.job import Job
 
 _CONSOLE_LAG_S = 0.2  # a UART is slower than the network
@@ -81,13 +84,25 @@ class LeasedSession:
         self._needs_reboot |= any(event.kind in _NEEDS_A_REBOOT for event in events)
         return _without_governor(evidence) if sent.tuning != job.tuning else evidence
 
-    def shell(self, command: str, timeout_s: float = 60) -> ShellResult:
+    def shell(self, command: str, timeout_s: float = 60, text: bool = True) -> ShellResult:
         with self._request():
-            return self.station.driver.shell(command, timeout_s)
+            status, stdout, stderr = self.station.driver.shell(_without_nul(command), timeout_s, text)
+        if status is None:
+            last_words = stdout[-500:].decode(errors="replace")
+            raise TimeoutError(f"the command did not end within {timeout_s:g} s: {last_words}")
+        return ShellResult(status, stdout.decode(errors="replace") if text else stdout, stderr)
 
     def put(self, local: Path | str, remote: str) -> None:
         with self._request():
-            self.station.driver.put(Path(local), str(remote))
+            self.station.driver.put(Path(local), _without_nul(str(remote)))
+
+    def get(self, remote: str, local: Path) -> None:
+        with self._request(), replacing(local) as partial, partial.open("wb") as file:
+            self.station.driver.get(_without_nul(remote), file)
+
+    def path_of(self, file: BoardFile) -> str:
+        with self._request():
+            return file if isinstance(file, str) else self.station.driver.cache(file)
 
     def note(self, error: BaseException) -> None:
         if isinstance(error, LabFault) and error is not self._diagnosed:
@@ -134,6 +149,12 @@ class LeasedSession:
             evidence = replace(evidence, status="crashed", error=f"the board went down: {sign}")
             return BoardDown(f"it went down in mid-job: {sign}", _completed(evidence, info, self._recovery.console))
         return LabFault(f"lost in mid-job: {fault}")
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise UsageError("a shell command or a path cannot hold a NUL character")
+    return text
 
 
 def _completed(evidence: Evidence, info: BoardInfo, console: str | None) -> Evidence:

@@ -17,9 +17,8 @@ from hil.errors import UsageError
 from hil.inputs import InputsConfig, samples_from_arrays
 from hil.inputs.arrays import to_array
 from hil.inputs.models import open_model
-from hil.lab.drivers import ShellResult
 from hil.lab.inventory.board import Board
-from hil.lab.session import Session
+from hil.lab.session import Session, ShellResult
 from hil.plugin.outcomes import CheckFailed, raise_unless_passed
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job

@@ -1,26 +1,34 @@
 """Jobs through the stand-in for benchmark_model, held to what the agent says of the same job."""
 
+import shlex
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from fixtures import standins
+from fixtures.benchmark_model.build import build
 from fixtures.models import model_path
 from fixtures.tools import c_library
 from hil.config import file_blob
+from hil.diagnosis.diagnose import fatal_warnings
 from hil.errors import LabFault, UsageError
 from hil.inputs import InputsConfig, make_samples
 from hil.lab.drivers import Claim
 from hil.lab.drivers.android import survey, tasks
 from hil.lab.drivers.android.driver import BenchmarkDriver
 from hil.lab.faults import BoardBusy
-from hil.lab.lab import host_session
+from hil.lab.health.known_good import known_good_job
+from hil.lab.inventory import load_inventory
+from hil.lab.lab import Lab, host_session
 from hil.lab.leasing.leases import holder_of
 from hil.model import Model
 from hil.protocol.board import BoardState
+from hil.protocol.files import Blob
 from hil.protocol.job import Job
 from hil.protocol.timing import LatencyTask, ThreadScalingTask, Tuning
+from tests.lab.helpers import eventually, is_running
 from tests.support.waiting import wait_until
 
 
@@ -211,10 +219,10 @@ def test_a_second_controller_waits_for_the_device(phone):
     with pytest.raises(BoardBusy, match=r"another controller still has it: .*a test"):
         other.shell("true", 60)
     other.begin(Claim(str(holder_of(session.board.identity)), 0, lent=True))
-    assert other.shell("true", 60).returncode == 0, "a hold lends its lock"
+    assert other.shell("true", 60).status == 0, "a hold lends its lock"
     session.station.driver.end()
     other.begin(Claim("the other", 60))
-    assert other.shell("true", 60).returncode == 0
+    assert other.shell("true", 60).status == 0
     other.close()
 
 
@@ -235,3 +243,26 @@ def test_a_missing_tool_is_a_lab_fault(phone):
     session = phone(program="/data/local/tmp/none")
     with pytest.raises(LabFault, match=r"cannot run benchmark_model \(.*not found"):
         session.run(job_for(session, "classifier_int8"))
+
+
+def test_files_come_back_and_daemons_end_with_the_lease(phone_inventory, tmp_path):
+    inventory = load_inventory(phone_inventory())
+    (tmp_path / "app").write_text("#!/bin/sh\nprintf '\\377\\000'\n")
+    with closing(Lab(inventory)) as lab, lab.lease([inventory.board("phone")], "a test") as session:
+        app = session.path_of(Blob.of_file(tmp_path / "app"))
+        assert (app[-4:], session.shell(shlex.quote(app), text=False).stdout) == ("/app", b"\xff\0")
+        session.get(app, tmp_path / "back")
+        with pytest.raises(UsageError, match="no such file"):
+            session.get(f"{app}.not", tmp_path / "back")
+        daemon = int(session.shell("setsid sleep 300 >/dev/null 2>&1 & echo $!").stdout)
+        assert is_running(daemon)
+    assert (tmp_path / "back").read_bytes() == (tmp_path / "app").read_bytes()
+    eventually(lambda: not is_running(daemon))
+
+
+def test_a_fatal_line_is_found_before_a_flood(phone, tmp_path):
+    flood = "echo 'Microcode version mismatch!' >&2; yes chatter | head -c 400000 >&2"
+    (program := tmp_path / "noisy").write_text(f'#!/bin/sh\n{flood}\nexec {build()} "$@"\n')
+    program.chmod(0o755)
+    session = phone(program=str(program))
+    assert fatal_warnings(session.run(known_good_job(session.board)))

@@ -1,18 +1,20 @@
 """Drivers run jobs on a board: through hil's agent, or through benchmark_model on Android."""
 
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import BinaryIO, NamedTuple, Protocol
 
 from hil.protocol.board import Fingerprint
 from hil.protocol.evidence import Evidence
-from hil.protocol.files import Sample
+from hil.protocol.files import Blob, Sample
 from hil.protocol.job import Job
 from hil.protocol.stream import Streamed
 
 
-class ShellResult(NamedTuple):
-    returncode: int
-    stdout: str
+class Finished(NamedTuple):
+    """A command on the board."""
+
+    status: int | None  # None at the deadline
+    stdout: bytes
     stderr: str
 
 
@@ -60,9 +62,15 @@ class Driver(Protocol):
     def run(self, job: Job, feed: Feed | None = None) -> Evidence:
         """The lab adds `console` and `board`; hashes in a `board` given here are kept. A `StreamTask` needs `feed`."""
 
-    def shell(self, command: str, timeout_s: float) -> ShellResult: ...
+    def shell(self, command: str, timeout_s: float, text: bool = True) -> Finished:
+        """Text that is too long may be cut. Other output comes whole, or raises UsageError."""
 
     def put(self, local: Path, remote: str) -> None: ...
+
+    def get(self, remote: str, local: BinaryIO) -> None: ...
+
+    def cache(self, blob: Blob) -> str:
+        """Puts the file in the board's cache under its own name, and gives its path there."""
 
     def restart(self) -> None:
         """Start afresh whatever runs on the board, over the same connection."""

@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from hil.config import file_blob
 from hil.errors import HilError, LabFault, UsageError
-from hil.lab.drivers import Claim, Feed, ShellResult
+from hil.lab.drivers import Claim, Feed, Finished
 from hil.lab.drivers.agent.connection import Connection
 from hil.lab.drivers.agent.launch import launch, start_timeout_s
 from hil.lab.drivers.agent.stream import Pump
@@ -33,6 +33,9 @@ _REFUSALS: dict[str, tuple[type[HilError], str]] = {
     "busy": (BoardBusy, "another controller still has it: {}. Wait longer, or stop that run."),
     "full": (Unfit, "the disk is full ({}). Free some space, or set 'workdir' to a larger disk."),
     "stuck": (LabFault, "process {} of an earlier job is stuck in the kernel. Reboot the board."),
+    "noexec": (Unfit, "{} is mounted noexec, so nothing pushed there can be loaded. Set 'workdir' to another folder."),
+    "too-much-output": (UsageError, "the command wrote more than the limit of {} MiB. Write a file, and `get` that."),
+    "unreadable": (UsageError, "cannot get {}. Name one file that the board's user may read."),
     "changed": (UsageError, "{} changed while it was being sent. Run again once it is written."),
     "unwritable": (UsageError, "cannot write to {}. Choose a place that the board's user may write to."),
 }
@@ -50,6 +53,8 @@ class Survey:
 @dataclass
 class _Reply:
     pump: Pump | None = None
+    download: BinaryIO | None = None
+    parts: tuple[bytes, ...] = ()
     begun: bool = False
     fields: dict[str, Any] = field(default_factory=dict)  # of the last message
     heard: dict[str, Any] = field(default_factory=dict)  # fields of the evidence, as far as the job got
@@ -118,17 +123,19 @@ class AgentDriver:
             raise BoardDown(f"the job's process {pid} survived SIGKILL: it is stuck in a driver", evidence)
         return evidence
 
-    def shell(self, command: str, timeout_s: float) -> ShellResult:
-        if "\0" in command:
-            raise UsageError("a shell command cannot hold a NUL character")
-        result = ShellResult(**self._request("shell", command=command, timeout_s=timeout_s).fields)
-        if result.returncode is None:
-            raise TimeoutError(f"the command did not end within {timeout_s:g} s: {result.stdout[-500:]}")
-        return result
+    def shell(self, command: str, timeout_s: float, text: bool = True) -> Finished:
+        reply = self._request("shell", command=command, timeout_s=timeout_s, text=text)
+        return Finished(reply.fields["returncode"], reply.parts[0], reply.fields["stderr"])
 
     def put(self, local: Path, remote: str) -> None:
         blob = file_blob(local.absolute())
         self._request("put", [blob], blob=encode(blob), path=remote, mode=stat.S_IMODE(local.stat().st_mode))
+
+    def get(self, remote: str, local: BinaryIO) -> None:
+        self._ask(partial(pack, "get", lease=self._lease, path=remote), (), download=local)
+
+    def cache(self, blob: Blob) -> str:
+        return str(self._request("cache", [blob], blob=encode(blob)).fields["path"])
 
     def survey(self, patterns: Sequence[str]) -> Survey:
         return Survey(**self._request("survey", patterns=patterns).fields)
@@ -182,7 +189,12 @@ class AgentDriver:
         return self._ask(partial(pack, kind, lease=self._lease, **fields), blobs)
 
     def _ask(
-        self, request: Callable[[], bytes], blobs: Iterable[Blob], is_sent: bool = False, pump: Pump | None = None
+        self,
+        request: Callable[[], bytes],
+        blobs: Iterable[Blob],
+        is_sent: bool = False,
+        pump: Pump | None = None,
+        download: BinaryIO | None = None,
     ) -> _Reply:
         by_hash = {blob.sha256: blob for blob in blobs}
         if self._sent_ahead and not is_sent:
@@ -190,14 +202,14 @@ class AgentDriver:
         self._sent_ahead = None
         if self._connection:
             # An idle agent may have left, or its board rebooted. Nothing has run, so a new one can be asked.
-            reply = _Reply(pump)
+            reply = _Reply(pump, download)
             try:
                 return self._exchange(None if is_sent else request(), by_hash, reply)
             except LinkLost:
                 if reply.begun:
                     raise
                 self._transport.close()
-        return self._exchange(request(), by_hash, _Reply(pump))
+        return self._exchange(request(), by_hash, _Reply(pump, download))
 
     def _exchange(self, request: bytes | None, blobs: dict[str, Blob], reply: _Reply) -> _Reply:
         connection = self._connect()
@@ -221,7 +233,7 @@ class AgentDriver:
         if message.kind == "refused":
             fault, text = _REFUSALS.get(message["reason"], (LabFault, "{}"))
             raise fault(text.format(message["detail"]))
-        reply.fields = message.fields
+        reply.fields, reply.parts = message.fields, message.parts
         return reply
 
 
@@ -229,6 +241,8 @@ def _take(message: Message, reply: _Reply, connection: Connection, blobs: dict[s
     try:
         if message.kind == "need":
             connection.upload([blobs[sha256] for sha256 in message["sha256"]])
+        elif message.kind == "chunk" and reply.download:
+            reply.download.write(message.parts[0])
         elif message.kind == "started":
             reply.begun = True
         elif message.kind == "progress":

@@ -6,8 +6,8 @@ import shlex
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import NamedTuple
 
+from hil.lab.drivers import Finished
 from hil.lab.faults import LinkLost
 from hil.lab.transports import Channel, Transport
 
@@ -15,12 +15,6 @@ from hil.lab.transports import Channel, Transport
 # which is killed once the input ends: when the deadline passes, the link drops or this process dies.
 _SCRIPT = "exec 3<&0; (read _ <&3; kill -9 0) >/dev/null 2>&1 & sh -c {command} </dev/null 3<&-; echo {end}$?; kill $!"
 _MAX_OUTPUT = 1 << 30
-
-
-class Finished(NamedTuple):
-    status: int | None  # None at the deadline
-    stdout: bytes
-    stderr: str
 
 
 class Device:

@@ -1,39 +1,42 @@
 """The lab's driver for an Android device."""
 
+import secrets
 import shlex
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import BinaryIO
 
+from hil.agent.shell import OWNER_VARIABLE
 from hil.config import file_blob
-from hil.errors import UsageError
-from hil.lab.drivers import Claim, Feed, ShellResult
+from hil.errors import LabFault, UsageError
+from hil.lab.drivers import Claim, Feed, Finished
 from hil.lab.drivers.android import survey
 from hil.lab.drivers.android.device import Device
 from hil.lab.drivers.android.lock import take_lock
+from hil.lab.drivers.android.store import Store
 from hil.lab.drivers.android.tasks import perform
 from hil.lab.drivers.android.tool import Tool
 from hil.lab.faults import LinkLost
 from hil.lab.inventory.android.refusals import job_refusal
+from hil.lab.inventory.board import Board
 from hil.lab.transports import Channel
 from hil.lab.transports.adb import AdbTransport
 from hil.model import Model
 from hil.protocol.board import BoardInfo, Fingerprint
 from hil.protocol.evidence import Engine, Evidence
+from hil.protocol.files import Blob
 from hil.protocol.job import Job
 from hil.protocol.tasks import InferTask
 
-if TYPE_CHECKING:
-    from hil.lab.inventory.board import Board
-
 _WORKDIR = "/data/local/tmp/tflite-hil"
+_GET_TIMEOUT_S = 600
 
 
 class BenchmarkDriver:
-    def __init__(self, board: "Board") -> None:
+    def __init__(self, board: Board) -> None:
         adb = board.config.adb
         assert adb
         self._board = board
@@ -42,13 +45,17 @@ class BenchmarkDriver:
         self._identity: tuple[Fingerprint, str | None] | None = None
         self._lease: Claim | None = None
         self._lock: Channel | None = None
+        self._shell_mark: str | None = None  # in the environment of whatever this lease's commands have started
 
     def begin(self, claim: Claim) -> None:
         self._lease = claim
         self._identity = None  # no connection stays open that would tell of a reboot in between
 
     def end(self) -> None:
-        self._lease = None
+        mark, self._shell_mark, self._lease = self._shell_mark, None, None
+        if mark:
+            with suppress(LabFault):
+                self._device.output(f"kill -9 $(grep -sl {mark} /proc/[0-9]*/environ | cut -d/ -f3)")
         self.restart()
 
     def fingerprint(self) -> Fingerprint:
@@ -74,16 +81,10 @@ class BenchmarkDriver:
                 state=conditions.state if isinstance(job.task, InferTask) else survey.state_after(device, conditions),
             )
 
-    def shell(self, command: str, timeout_s: float) -> ShellResult:
-        if "\0" in command:
-            raise UsageError("a shell command cannot hold a NUL character")
+    def shell(self, command: str, timeout_s: float, text: bool = True) -> Finished:
         with self._locked() as device:
-            status, stdout, stderr = device.run(command, timeout_s)
-        if status is None:
-            raise TimeoutError(
-                f"the command did not end within {timeout_s:g} s: {stdout[-500:].decode(errors='replace')}"
-            )
-        return ShellResult(status, stdout.decode(errors="replace"), stderr)
+            self._shell_mark = self._shell_mark or f"{OWNER_VARIABLE}={secrets.token_hex(8)}"
+            return device.run(f"export {self._shell_mark}; {command}", timeout_s)
 
     def put(self, local: Path, remote: str) -> None:
         data = file_blob(local.absolute()).read()
@@ -93,6 +94,19 @@ class BenchmarkDriver:
             device.output(f'mkdir -p "$(dirname {shlex.quote(remote)})"')
             if complaint := device.write(remote, data, stat.S_IMODE(local.stat().st_mode)):
                 raise UsageError(f"cannot write to {remote} ({complaint}). Choose a place under /data/local/tmp.")
+
+    def get(self, remote: str, local: BinaryIO) -> None:
+        path = shlex.quote(remote)
+        with self._locked() as device:
+            status, data, complaint = device.run(f"[ -f {path} ] && cat <{path}", _GET_TIMEOUT_S)
+        if status != 0:
+            reason = complaint.strip() or ("it is too large" if status is None else "there is no such file")
+            raise UsageError(f"cannot get {remote}: {reason}. Name one file that the device's user may read.")
+        local.write(data)
+
+    def cache(self, blob: Blob) -> str:
+        with self._locked() as device:
+            return Store(device, self._workdir, self._board.config.cache_mb << 20).provide_by_name(blob)
 
     def disk(self) -> tuple[str, int | None]:
         """The workdir, and the bytes that are free there."""

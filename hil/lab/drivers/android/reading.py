@@ -4,6 +4,7 @@ import signal
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from hil.agent.logs import bounded
 from hil.lab.drivers.android import messages
 from hil.lab.drivers.android.state_dump import Partition, SubgraphState, parse_state_dump, without_state_dump
 from hil.lab.inventory.android.delegates import EXTERNAL, PROVIDERS_BY_KERNEL, provider_of
@@ -15,7 +16,6 @@ from hil.protocol.placement import CpuNode, DelegatedNodes, Placement
 
 _KNOWN_CUSTOM_OPS = ("TFLite_Detection_PostProcess", "AudioSpectrogram", "Mfcc", "NumericVerify")
 _SIGNALS = {128 + each.value: each.name for each in signal.Signals}
-_LOG_KEPT = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class _NoEvidence(Exception):
 
 
 def read_run(run: Transcript, model: Model, entry: Entry, chain: Sequence[DelegateSpec]) -> Evidence:
-    log = (without_state_dump(run.stdout) + run.stderr)[-_LOG_KEPT:]
+    log = bounded(without_state_dump(run.stdout) + run.stderr)
     phase = _phase(run.stdout, log, chain)
     evidence = Evidence(phase=phase, log=log, delegates=_outcomes(run, log, chain))
     if run.status is None:

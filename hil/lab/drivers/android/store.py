@@ -11,7 +11,7 @@ from hil.protocol.files import Blob
 class Store:
     def __init__(self, device: Device, workdir: str, limit_bytes: int) -> None:
         self._device = device
-        self._folder = f"{workdir}/cache"
+        self._folder, self._named = f"{workdir}/cache", f"{workdir}/named"
         self._limit_bytes = limit_bytes
 
     def path(self, blob: Blob) -> str:
@@ -32,6 +32,15 @@ class Store:
         for blob in missing:
             if complaint := self._device.write(self.path(blob), blob.read(), 0o755):
                 raise Unfit(f"cannot store {blob.name or 'an input'} ({complaint}). Free some space on the device.")
+
+    def provide_by_name(self, blob: Blob) -> str:
+        """Gives a link with the file's own name, by which a library may be known."""
+        self.provide([blob])
+        link = f"{self._named}/{blob.sha256}/{blob.name}"
+        folder, linking = shlex.quote(link.rpartition("/")[0]), shlex.join(["ln", "-sf", self.path(blob), link])
+        if complaint := self._device.text(f"(mkdir -p {folder} && {linking}) 2>&1"):
+            raise Unfit(f"cannot store {blob.name} ({complaint.strip()}). Free some space on the device.")
+        return link
 
     def _sizes(self) -> dict[str, int]:
         """Oldest first."""

@@ -9,6 +9,7 @@ from hil.lab.drivers.android.survey import Conditions
 from hil.lab.drivers.android.tool import Tool
 from hil.model import Model
 from hil.protocol.evidence import DelegateOutcome, Evidence
+from hil.protocol.fatal_phrases import FATAL_PHRASES
 from hil.protocol.files import Sample
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.tasks import InferTask
@@ -112,6 +113,10 @@ def _combined(runs: Sequence[Evidence]) -> Evidence:
     for run in runs:
         if run.placement != first.placement:
             raise _Ended(replace(run, status="failed", error="the delegates took other nodes than in the first run"))
-    later = dict.fromkeys(line for run in runs[1:] for line in run.log.splitlines(True) if line.startswith(("W", "E")))
+    later = dict.fromkeys(line for run in runs[1:] for line in run.log.splitlines(True) if _is_a_warning(line))
     log = first.log + "".join(line for line in later if line not in first.log)
     return replace(first, invoke_ms=tuple(ms for run in runs for ms in run.invoke_ms), log=log)
+
+
+def _is_a_warning(line: str) -> bool:
+    return line.startswith(("W", "E")) or any(phrase in line.lower() for phrase in FATAL_PHRASES)

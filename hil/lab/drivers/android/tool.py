@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from hil.config import board_file, file_blob
 from hil.errors import UsageError
@@ -13,23 +12,24 @@ from hil.lab.drivers.android.reading import Transcript, read_run
 from hil.lab.drivers.android.store import Store
 from hil.lab.faults import LinkLost, NoAccess, Unfit
 from hil.lab.inventory.android.delegates import EXTERNAL, Flags, delegate_flags, provider_of
+from hil.lab.inventory.board import Board
 from hil.model import Model
 from hil.protocol.evidence import DelegateOutcome, Evidence
+from hil.protocol.fatal_phrases import FATAL_PHRASES
 from hil.protocol.files import Blob, BoardFile, Sample
 from hil.protocol.job import DelegateSpec, Job
-
-if TYPE_CHECKING:
-    from hil.lab.inventory.board import Board
 
 _CANNOT_EXECUTE = (126, 127)
 _SYSTEM_SKELS = "/vendor/lib/rfsa/adsp;/vendor/dsp/cdsp;/vendor/dsp;/system/lib/rfsa/adsp;/dsp"
 _STDERR_KEPT = 1 << 18
+_FIND_FATAL_LINES = shlex.join(["grep", "-aiE", "-m", "20", "|".join(FATAL_PHRASES), "stderr"])
+_READ_STDERR = f"{{ [ $(wc -c <stderr) -le {_STDERR_KEPT} ] || {_FIND_FATAL_LINES}; tail -c {_STDERR_KEPT} stderr; }}"
 
 
 class Tool:
     """Works in the folder `job`, where short links to the cache keep odd characters out of the tool's own lists."""
 
-    def __init__(self, board: "Board", device: Device, workdir: str, launcher: tuple[str, ...]) -> None:
+    def __init__(self, board: Board, device: Device, workdir: str, launcher: tuple[str, ...]) -> None:
         adb = board.config.adb
         assert adb
         assert adb.benchmark_model
@@ -118,9 +118,11 @@ class Tool:
             finished = self._device.run(script, job.timeout_s, deadlines.after)
         except LinkLost as lost:
             raise LinkLost(str(lost), Evidence("crashed", deadlines.phase)) from None
-        stderr = self._device.text(f"tail -c {_STDERR_KEPT} {folder}/stderr")
+        stderr = self._device.text(f"cd {folder} && {_READ_STDERR}")
         if finished.status in _CANNOT_EXECUTE or "CANNOT LINK EXECUTABLE" in stderr:
             said = (stderr or finished.stderr).strip()[-300:]
+            if "ermission denied" in said and isinstance(self._program, Blob):
+                raise Unfit(f"cannot run benchmark_model ({said}). If 'workdir' is mounted noexec, choose another.")
             raise NoAccess(
                 f"cannot run benchmark_model ({said}). Set 'adb.benchmark_model' to a build for this device."
             )
