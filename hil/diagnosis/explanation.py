@@ -1,22 +1,29 @@
 """All that can be told from a pasted log."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice, pairwise
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise, takewhile
 from typing import Literal
 
 from hil.diagnosis import remedies
 from hil.diagnosis.cause import Cause
-from hil.diagnosis.log import Log
+from hil.diagnosis.fallback import fallback_note
+from hil.diagnosis.log import Hit, Log
 from hil.diagnosis.log_causes import Finding, in_order, log_findings
-from hil.diagnosis.log_placement import LogPlacement
+from hil.diagnosis.log_placement import XNNPACK, LogPlacement
+from hil.diagnosis.refusals import GPU_BLOCK, Refusal, refusals
 from hil.diagnosis.signatures import HARMLESS, SIGNATURES, Role
-from hil.model.ops import BUILTIN_CODES, CUSTOM, builtin_name
 
-_XNNPACK = "TfLiteXNNPackDelegate"
-_ALARMING = r"(?:error|exception)(?::|\]| \d| code)|\b(?:failed|fatal|panic|traceback)\b|<e>|\b[ef][ /]tflite\b"
-_GPU_REFUSALS = r"not supported by gpu delegate:(?P<block>(?s:.{0,8000}?))operations will run on the gpu"
+_ALARMING = (
+    r"(?:error|exception)(?::|\]| \d| code)|\b(?:failed|failure|fatal|panic|traceback|assertion|abort(?:ed|ing)?)\b"
+    r"|\b(?:can ?not|can't|could ?not|couldn't|unable to|not found|not supported|unsupported|invalid|denied)\b"
+    r"|\bfail[.!]|timed out|mismatch|incompatible"
+    # The level, as QNN, logcat, TIM-VX and Abseil write it.
+    r"|<e>|\b[ef][ /](?:tflite|litert|qnn\w*)\b|\d [ef] \w|(?m:^e \[|^[ef]\d{4} )"
+)
+_OF_THE_BOARD = ("delegate-missing", "dsp-unavailable", "library-missing", "permission-denied", "version-mismatch")
+_CONSEQUENCES = ("crash", "delegate-failed", "delegate-rollback", "nothing-delegated")
 _BENCHMARK = (
     r"(?:num threads|threads used for cpu inference): \[(?P<threads>\d{1,4})\]"
     r"|inference \(avg\): (?P<us>\d+(?:\.\d+)?(?:e\+\d\d)?)"
@@ -26,7 +33,9 @@ _PRINTERS = r"f?printf|print(?:ln)?|puts|Log\.[a-z]|A?LOG\w{0,8}|logg(?:er|ing)\
 _STREAMS = r"cerr|cout|LOG\w{0,8}\(\w{1,9}\)"
 _PRINT_STATEMENT = re.compile(rf"\b(?:(?:{_PRINTERS})\((?:\w{{1,20}}, ?)?f?|(?:{_STREAMS}) ?<< ?)[\"'\u201c].*")
 # Where nodes went is no error, at whatever level it is logged.
-_COUNTS = r"nodes delegated out of|node\(s\) with delegate|fallback unsupported op|refused by nnapi"
+_COUNTS = (
+    r"nodes delegated out of|node\(s\) with delegate|fallback unsupported op|refused by nnapi|in qualcomm compiler"
+)
 _NO_GAIN = 0.05
 _SHOWN = 6
 
@@ -42,17 +51,40 @@ class Explanation:
 
 def explain(text: str) -> Explanation:
     log = Log(_PRINT_STATEMENT.sub("", text.replace("\r", "\n")))
-    placement = LogPlacement(log)
-    findings = [*log_findings(log, placement.rollbacks), *_idle(placement), *_fallbacks(log, placement)]
-    findings += _threads_without_gain(log, placement)
-    causes = in_order(each for each in findings if each.role is not Role.NOTE)
+    placement, refused = LogPlacement(log), refusals(log)
+    findings = [*log_findings(log, placement.rollbacks), *_idle(placement), *_threads_without_gain(log, placement)]
+    if note := fallback_note(placement, refused):
+        findings.append(Finding(Role.NOTE, 0, note))
+    faults = [each for each in findings if each.role is not Role.NOTE]
+    causes = _without_false_leads(in_order(faults))
     notes = in_order(each for each in findings if each.role is Role.NOTE)
     status: Literal["fault", "harmless", "unknown"] = "fault" if causes else "harmless"
     if not causes:
-        strange = tuple(islice(_unexplained_errors(log), _SHOWN))
+        strange = tuple(hit.line for hit in islice(_unexplained_errors(log, refused), _SHOWN))
         if strange or not (notes or placement.interpreters or any(map(log.has, HARMLESS))):
             status, causes = "unknown", (_unknown(strange),)
+    elif all(each.role is Role.SYMPTOM for each in faults):
+        causes = (_with_earlier_errors(causes[0], min(each.start for each in faults), log, refused), *causes[1:])
     return Explanation(status, causes, notes, placement.last.by_kernel(), placement.interpreters)
+
+
+def _without_false_leads(causes: tuple[Cause, ...]) -> tuple[Cause, ...]:
+    """When the board or its software is at fault, the delegate fails as a result, and no node is to blame."""
+    if not causes or causes[0].code not in _OF_THE_BOARD:
+        return causes
+    follows = f"This follows from {causes[0].code}, so start there."
+    return tuple(
+        replace(each, remedy=follows) if each.code in _CONSEQUENCES else each
+        for each in causes
+        if each.code not in _CONSEQUENCES or not set(each.evidence) <= set(causes[0].evidence)
+    )
+
+
+def _with_earlier_errors(symptom: Cause, start: int, log: Log, refused: Sequence[Refusal]) -> Cause:
+    """Only how the run ended is known, so the errors before that are the best lead."""
+    earlier = takewhile(lambda hit: hit.start < start, _unexplained_errors(log, refused))
+    lines = [hit.line for hit in islice(earlier, _SHOWN // 2)]
+    return replace(symptom, evidence=tuple(dict.fromkeys((*lines, *symptom.evidence))))
 
 
 def _idle(placement: LogPlacement) -> Iterator[Finding]:
@@ -65,33 +97,9 @@ def _idle(placement: LogPlacement) -> Iterator[Finding]:
             yield Finding(Role.SYMPTOM, hit.start, cause)
 
 
-def _fallbacks(log: Log, placement: LogPlacement) -> Iterator[Finding]:
-    tally = placement.last
-    accelerators = {kernel: nodes for kernel, nodes in tally.nodes.items() if nodes and kernel != _XNNPACK}
-    sentences, lines = [], [placement.counts[kernel].line for kernel in accelerators]
-    if accelerators and tally.total and (left := tally.total - sum(accelerators.values())) > 0:
-        sentences.append(f"{left} of {tally.total} nodes fell back from {' and '.join(accelerators)} to the CPU.")
-    if refused := sorted(set(_refused_ops(log))):
-        sentences.append(f"The delegate does not take: {', '.join(refused)}.")
-    if sentences:
-        remedy = "That is normal for pre- and post-processing. `hil run` lists the nodes, and `cpu_ops` pins them."
-        yield Finding(Role.NOTE, 0, Cause("cpu-fallback", " ".join(sentences), remedy, tuple(lines)))
-
-
-def _refused_ops(log: Log) -> Iterator[str]:
-    for hit in log.find(r"fallback unsupported op (?P<code>\d{1,4}) to tflite"):
-        code = int(hit.groups["code"])
-        yield "a custom op (such as TFLite_Detection_PostProcess)" if code == CUSTOM else builtin_name(code)
-    for hit in log.find(r"operator (?P<op>\w{1,60}) \(v\d+\) refused by nnapi delegate"):
-        yield hit.groups["op"]
-    for hit in islice(log.find(_GPU_REFUSALS), _SHOWN):
-        names = re.findall(r"\b(CUSTOM [\w-]+|[A-Z][A-Z_\d]{1,40}): ", hit.groups["block"])
-        yield from (name for name in names if name.startswith("CUSTOM ") or name in BUILTIN_CODES)
-
-
 def _threads_without_gain(log: Log, placement: LogPlacement) -> Iterator[Finding]:
     """Runs of benchmark_model on XNNPACK alone, one after another, where more threads changed nothing."""
-    if not log.has("xnnpack delegate") or set(placement.counts) - {_XNNPACK} or log.has("(?:gpu|external) delegate"):
+    if not log.has("xnnpack delegate") or set(placement.counts) - {XNNPACK} or log.has("(?:gpu|external) delegate"):
         return
     runs, threads = [], 0
     for hit in log.find(_BENCHMARK):
@@ -102,24 +110,28 @@ def _threads_without_gain(log: Log, placement: LogPlacement) -> Iterator[Finding
     for (few, before, first), (many, after, second) in pairwise(sorted(runs, key=lambda run: run[0])):
         if few == 1 < many and abs(after - before) <= _NO_GAIN * before:
             message = f"{many} threads take as long as one ({after:g} against {before:g} us): XNNPACK seems to use one."
-            cause = Cause("threads-ignored", message, remedies.THREADS, (first.line, second.line))
+            cause = Cause("threads-ignored", message, remedies.THREADS.format(threads=many), (first.line, second.line))
             yield Finding(Role.CAUSE, second.start, cause)
 
 
-def _unexplained_errors(log: Log) -> Iterator[str]:
-    known = re.compile("|".join((*HARMLESS, _COUNTS)))
-    notes = [signature.pattern for signature in SIGNATURES if signature.role is Role.NOTE]
-    refusals = [(hit.start, hit.start + len(hit.groups["block"]) + 60) for hit in islice(log.find(_GPU_REFUSALS), 99)]
+def _unexplained_errors(log: Log, refused: Sequence[Refusal]) -> Iterator[Hit]:
+    notes = (signature.pattern for signature in SIGNATURES if signature.role is Role.NOTE)
+    known = [re.compile(pattern) for pattern in ("|".join((*HARMLESS, _COUNTS)), *notes)]
+    blocks = [(hit.start, hit.start + len(hit.groups["block"]) + 60) for hit in islice(log.find(GPU_BLOCK), 99)]
     seen = set()
     for hit in log.find(_ALARMING):
-        if hit.line not in seen and not any(start <= hit.start < end for start, end in refusals):
+        if hit.line not in seen and not any(start <= hit.start < end for start, end in blocks):
             seen.add(hit.line)
-            line = hit.line.lower()
-            if not known.search(line) and not any(re.search(pattern, line) for pattern in notes):
-                yield hit.line
+            explained = any(pattern.search(hit.line.lower()) for pattern in known)
+            if not explained and not any(each.reason in hit.line for each in refused):
+                yield hit
 
 
 def _unknown(errors: tuple[str, ...]) -> Cause:
-    message = "The log has errors that hil does not know." if errors else "Nothing in the log is known to hil."
+    message = (
+        "The log has errors that hil does not know. These come first:"
+        if errors
+        else "Nothing in the log is known to hil."
+    )
     remedy = "Give the whole of stderr, from the start of the program, or reproduce the fault with `hil run`."
     return Cause("unknown", message, remedy, errors)

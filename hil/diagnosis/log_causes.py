@@ -1,5 +1,6 @@
 """From a log to its causes, root first."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -8,10 +9,11 @@ from hil.diagnosis import custom_ops, remedies
 from hil.diagnosis.cause import Cause, Code
 from hil.diagnosis.log import Hit, Log
 from hil.diagnosis.log_placement import UNRESOLVED, Rollback
-from hil.diagnosis.signatures import SIGNATURES, Role, Signature
+from hil.diagnosis.signatures import MISLEADING, SIGNATURES, Role, Signature
 
 _MOST_HITS = 200  # a line that repeats says nothing new
 _MOST_LINES = 6
+_MISLEADING = re.compile("|".join(MISLEADING))
 _FLEX_NODE = r"node number \d+ \((?P<op>flex\w+)\) failed to prepare"
 
 
@@ -24,11 +26,14 @@ class Finding:
 
 def signature_findings(log: Log, signatures: Iterable[Signature] = SIGNATURES) -> Iterator[Finding]:
     for signature in signatures:
-        hits = list(islice(log.find(signature.pattern), _MOST_HITS))
+        telling = (hit for hit in log.find(signature.pattern) if not _MISLEADING.search(hit.line.lower()))
+        hits = list(islice(telling, _MOST_HITS))
         if not hits or not log.has(signature.needs) or (signature.unless and log.has(signature.unless)):
             continue
         messages = _first_distinct(signature.message.format(**hit.groups) for hit in hits)
-        cause = Cause(signature.code, " ".join(messages), signature.remedy, _lines(hits))
+        cause = Cause(
+            signature.code, " ".join(messages).strip(), signature.remedy.format(**hits[0].groups), _lines(hits)
+        )
         yield Finding(signature.role, hits[0].start, cause)
 
 

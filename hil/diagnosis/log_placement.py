@@ -4,13 +4,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from hil.diagnosis.log import Hit, Log
+from hil.diagnosis.signatures.litert import DISPATCH_UNUSABLE
+from hil.diagnosis.signatures.signature import DELEGATE_KERNEL
 
+DISPATCH = "DispatchDelegate"
 GPU = "TfLiteGpuDelegateV2"
 HEXAGON = "TfLiteHexagonDelegate"
+XNNPACK = "TfLiteXNNPackDelegate"
+# All GPU delegates count their nodes in the same words, so other lines must tell which one it is.
+_LITERT_GPUS = {
+    "LITERT_WEBGPU": r"delegate_webgpu|litert_webgpu|webgpu-based",
+    "LITERT_CL": r"delegate_opencl|litert_cl\b",
+    "LITERT_METAL": r"delegate_metal|litert_metal",
+}
 _N = r"\d{1,9}"
 _NEXT_LINES = 1000  # characters; anything further on belongs to another run
 _RESTORED = r"restored original execution plan"
-FAILED_PREPARE = rf"node number {_N} \((?P<kernel>[^()\n]*delegate[^()\n]*)\) failed to prepare"
+FAILED_PREPARE = rf"node number {_N} \((?P<kernel>{DELEGATE_KERNEL})\) failed to prepare"
 UNRESOLVED = r"encountered unresolved custom op: (?P<op>[\w:/-]+(?:\.(?!see|node)\w+)*)"
 _EVENTS = (
     (
@@ -26,6 +36,13 @@ _EVENTS = (
     ("gpu", rf"\b(?P<nodes>{_N}) operations will run on the gpu, and the remaining (?P<rest>{_N})"),
     ("gpu", rf"no operations will run on the gpu, and all (?P<rest>{_N})"),
     ("hexagon", rf"delegated (?P<nodes>{_N})/(?P<plan>{_N}) nodes to hexagon"),
+    (
+        "compiled",
+        rf"partitioned subgraph<(?P<subgraph>{_N})>, selected (?P<nodes>{_N}) ops, from a total of (?P<plan>{_N}) ops"
+        rf"(?:\. resulted in (?P<parts>{_N}) partitions)?",
+    ),
+    ("unusable", rf"{DISPATCH_UNUSABLE}|plugin errs:|failed to initialize (?:dispatch api|qnn backend)"),
+    ("environment", r"creating litert environment"),
     ("dump", rf"-subgraph-(?P<subgraph>{_N}) has {_N} tensors and (?P<plan>{_N}) nodes"),
     ("dumped", rf"is a (?P<kernel>[^\n]{{1,60}}?) node \(\w+\), which has delegated (?P<nodes>{_N}) nodes"),
     ("started", r"initialized tensorflow lite runtime|starting!"),
@@ -53,6 +70,7 @@ class Tally:
     nodes: dict[str, int] = field(default_factory=dict)
     most_kernels: dict[str, int] = field(default_factory=dict)  # the plan has one node for each partition
     announced: str | None = None  # a delegate has given its own count; TFLite's, which is final, may follow
+    compiled: bool = False  # the counts are of the ops that LiteRT's compiler was given, not of the nodes that it made
     failure: Hit | None = None
     finished: bool = False
 
@@ -82,19 +100,28 @@ class LogPlacement:
         self.interpreters = 0
         self.rollbacks: list[Rollback] = []
         self.counts: dict[str, Hit] = {}  # the latest line that counts each kernel's nodes
-        self._dumping = False
+        self._dumping = self._dispatch_unusable = False
+        gpu = next((kernel for kernel, sign in _LITERT_GPUS.items() if log.has(sign)), GPU)
+        self._unnamed_kernels = {"gpu": gpu, "hexagon": HEXAGON, "compiled": DISPATCH}
         for kind, hit in sorted(_events(log), key=lambda event: event[1].start):
             self._replay(kind, hit)
+            if self._dispatch_unusable:  # LiteRT goes on to count the nodes that it cannot run
+                self.last.nodes.pop(DISPATCH, None)
 
     def _replay(self, kind: str, hit: Hit) -> None:
-        if kind in ("replaced", "announced", "gpu", "hexagon"):
+        if kind in ("replaced", "announced", "gpu", "hexagon", "compiled"):
             self._count(kind, hit)
         elif kind in ("dump", "dumped"):
             self._read_dump(kind, hit)
         elif kind in ("started", "finished"):
-            self.last.finished, self.last.failure = True, None
+            # LiteRT compiles first, and then starts the interpreter that runs the result.
+            awaited = kind == "started" and self.last.compiled and self.last.announced
+            self.last.finished, self.last.failure = not awaited, None
         elif kind == "failed":
             self.last.failure = hit
+            self.last.nodes.pop(hit.groups["kernel"], None)
+        elif kind in ("unusable", "environment"):
+            self._dispatch_unusable = kind == "unusable"
         elif kind == "restored" or (self.last.failure and hit.start - self.last.failure.start < _NEXT_LINES):
             # A rollback that orphans a custom op fails too, and so never logs that it restored the plan.
             self._roll_back(hit)
@@ -103,7 +130,10 @@ class LogPlacement:
         numbers = {name: int(value) for name, value in hit.groups.items() if name != "kernel"}
         if numbers.get("subgraph", 0):
             return
-        kernel = hit.groups.get("kernel", GPU if kind == "gpu" else HEXAGON)
+        kernel = hit.groups.get("kernel") or self._unnamed_kernels[kind]
+        if kind == "replaced" and kernel == DISPATCH and self.last.compiled and not self.last.finished:
+            self.last.announced = None
+            return
         nodes = numbers.get("nodes", 0)
         plan = nodes + numbers["rest"] if "rest" in numbers else numbers.get("plan")
         confirms = kind == "replaced" and self.last.announced == kernel and not self.last.finished
@@ -116,6 +146,7 @@ class LogPlacement:
         tally.nodes[kernel] = nodes
         tally.most_kernels[kernel] = min(nodes, numbers.get("parts", nodes))
         tally.announced = None if kind == "replaced" else kernel
+        tally.compiled |= kind == "compiled"
         self.counts[kernel] = hit
 
     def _read_dump(self, kind: str, hit: Hit) -> None:

@@ -1,6 +1,11 @@
 """Remedies for the faults that more than one kind of evidence can show."""
 
 BISECT = "Run `hil bisect` with the same model and delegates: it finds the node and tries an `exclude_nodes` line."
+COMPILE_FOR_DEVICE = "Compile the source model again for this SoC, with the SDK release that the device has."
+CONVERT_CUSTOM_OP = (
+    "Rewrite it with builtin ops, or convert with `converter.allow_custom_ops = True` and register its kernel under "
+    "`custom_ops`. It will run on the CPU: the Hexagon delegate never takes a custom op, and others seldom do."
+)
 CONVERT_FOR_BOARD = "Convert the source model again with the neutron-converter of the board's SDK, for its own target."
 CRASH = f"Read the last lines of the log. If a delegate is in use: {BISECT[0].lower()}{BISECT[1:]}"
 CUSTOM_OP = "Register its kernel under `custom_ops`, or add the delegate that owns it."
@@ -21,7 +26,10 @@ SKEL = (
     "Install the skel for this chip's Hexagon version, from the SDK release of the delegate, "
     "and name its folder in ADSP_LIBRARY_PATH (separated by semicolons) or `skel_library_dir`."
 )
-THREADS = "Give the count when the delegate is created: in XNNPACK's own options, or to the interpreter's builder."
+THREADS = (
+    "Give the count when the interpreter is built: `builder(&interpreter, {threads});` in C++, or "
+    "`Interpreter(..., num_threads={threads})` in Python. An XNNPACK delegate that you create takes it in its options."
+)
 WHY_NOT_TAKEN = (
     "`hil inspect MODEL --target SOC` may say why. Also check that all of the delegate's libraries are there."
 )

@@ -15,11 +15,17 @@ TROUBLE = {
     "[galcore]: Stop driver to keep scene.": "npu-hang",
     "neutron 4ab00004.imx95-neutron: failed: neutron is not ready, timeout": "npu-hang",
     "remoteproc remoteproc2: crash detected in cdsp: type fatal error": "npu-hang",
+    "remoteproc remoteproc2: crash detected in a300000.remoteproc: type fatal error": "npu-hang",
+    "remoteproc remoteproc1: crash detected in 32300000.remoteproc-cdsp: type watchdog": "npu-hang",
     "Out of memory: Killed process 412 (python3)": "out-of-memory",
     "U-Boot SPL 2024.04-lf_v2024.04 (Jun 01 2025)": "reboot",
     "[    0.000000] Booting Linux on physical CPU 0x0000000000 [0x412fd050]": "reboot",
 }
 NORMAL = [
+    "remoteproc remoteproc0: crash detected in adsp: type watchdog",
+    "remoteproc remoteproc0: crash detected in 17300000.remoteproc: type fatal error",
+    "remoteproc remoteproc1: crash detected in 4080000.remoteproc: type fatal error",
+    "remoteproc remoteproc3: crash detected in wpss: type fatal error",
     "Galcore version 6.4.11.p2.745085",
     "remoteproc remoteproc0: remote processor neutron-rproc is now up",
     "remoteproc remoteproc0: stopped remote processor neutron-rproc",

@@ -150,7 +150,7 @@ def test_ops_that_a_delegate_turns_down_are_named_and_are_no_fault():
         "WARNING: Fallback unsupported op 48 to TfLite",
     )
     assert (found.status, found.nodes_by_kernel) == ("harmless", {GPU: 60, "undelegated": 3})
-    assert re.search("CUSTOM TFLite_Detection_PostProcess, GATHER, TOPK_V2, a custom op", found.notes[0].message)
+    assert re.search(r"PostProcess \(.*GATHER \(Only support 1D.*a custom op.*TOPK_V2", found.notes[0].message)
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,7 @@ def test_every_unresolved_op_is_named():
     found = explained(*(f"Encountered unresolved custom op: {op}." for op in ("My.Op", "edgetpu-custom-op", "My.Op")))
     assert found.causes[0].message == "No kernel or delegate runs My.Op, edgetpu-custom-op."
     assert "Edge TPU" in found.causes[0].remedy
-    flex = explained(FAULTS["flex-op"][0], failed(7, "FlexRoll"))
+    flex = explained(FAULTS["flex-op"][-1], failed(7, "FlexRoll"))
     assert (codes(flex), "FlexRoll" in flex.causes[0].message) == (["flex-op"], True)
 
 

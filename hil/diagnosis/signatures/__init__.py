@@ -1,10 +1,12 @@
 """What log lines mean, as data. Of several signatures with one code, the earliest here words the cause."""
 
-from hil.diagnosis.signatures import core, harness, nxp, qualcomm, system
+from hil.diagnosis.signatures import core, harness, litert, nxp, qualcomm, system
 from hil.diagnosis.signatures.signature import Role, Signature
 
-SIGNATURES = harness.SIGNATURES + nxp.SIGNATURES + qualcomm.SIGNATURES + core.SIGNATURES + system.SIGNATURES
+SIGNATURES = tuple(each for source in (harness, nxp, qualcomm, litert, core, system) for each in source.SIGNATURES)
 # Lines of healthy runs. Some of them look like errors.
-HARMLESS = nxp.HARMLESS + qualcomm.HARMLESS + core.HARMLESS
+HARMLESS = nxp.HARMLESS + qualcomm.HARMLESS + litert.HARMLESS + core.HARMLESS
+# Harmless lines that a signature would match all the same.
+MISLEADING = qualcomm.MISLEADING + litert.MISLEADING + core.MISLEADING
 
-__all__ = ["HARMLESS", "SIGNATURES", "Role", "Signature"]
+__all__ = ["HARMLESS", "MISLEADING", "SIGNATURES", "Role", "Signature"]

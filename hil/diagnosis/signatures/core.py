@@ -1,11 +1,11 @@
 """TFLite itself, benchmark_model, and the XNNPACK, GPU and NNAPI delegates."""
 
 from hil.diagnosis import remedies
-from hil.diagnosis.signatures.signature import Role, Signature
+from hil.diagnosis.signatures.signature import DELEGATE_KERNEL, Role, Signature
 
-_DELEGATE = r"[^()\n]*delegate[^()\n]*"
-_CPU_NODE = rf"node number (?P<node>\d+) \((?!{_DELEGATE}\))(?P<op>[^()\n]+)\) failed to (?P<step>prepare|invoke)"
+_CPU_NODE = rf"node number (?P<node>\d+) \((?!{DELEGATE_KERNEL}\))(?P<op>[^()\n]+)\) failed to (?P<step>prepare|invoke)"
 _NO_KERNEL = r"unresolved custom op|not supported by this interpreter"
+_WRONG_THREAD = r"gpudelegate must run on the same thread"
 _CHECK_THE_NODE = "Check the node's types and shapes, and the inputs' values. A newer TFLite may take more types."
 
 SIGNATURES = (
@@ -58,6 +58,30 @@ SIGNATURES = (
         remedies.FLEX,
     ),
     Signature(
+        "flex-op",
+        r"'(?P<op>tf\.\w{1,60})' op is neither a custom op nor a flex op",
+        "The converter has no builtin op for {op}.",
+        "Rewrite it with ops that TFLite has. SELECT_TF_OPS converts it too, but it then needs the Flex delegate.",
+    ),
+    Signature(
+        "unresolved-custom-op",
+        r"custom op(?:erator)? '?(?P<op>[\w.:-]{1,80})'? (?:isn't|is not) supported",
+        "TFLite has no kernel for the custom op {op}.",
+        remedies.CONVERT_CUSTOM_OP,
+    ),
+    Signature(
+        "unresolved-custom-op",
+        r"some ops in the model are custom ops|for which you will need custom implementations",
+        "The converter met ops that TFLite has no kernel for.",
+        remedies.CONVERT_CUSTOM_OP,
+    ),
+    Signature(
+        "unresolved-custom-op",
+        r"didn't find custom op for name '(?P<op>[^'\n]{1,80})'",
+        "No kernel or delegate runs {op}.",
+        remedies.CUSTOM_OP,
+    ),
+    Signature(
         "unresolved-custom-op",
         r"encountered an unresolved custom op",
         "A custom op has no kernel and no delegate took it. `hil inspect` names it.",
@@ -95,10 +119,32 @@ SIGNATURES = (
     ),
     Signature(
         "delegate-missing",
-        r"can not open opencl library|gpu acceleration is unsupported on this platform",
+        r"can ?not open opencl library|gpu acceleration is unsupported on this platform",
         "The GPU delegate finds no OpenCL here.",
-        "Install the vendor's OpenCL driver, so that libOpenCL.so can be loaded.",
-        unless=r"initialized opengl-based api",
+        "Install the vendor's OpenCL driver, so that libOpenCL.so can be loaded. An app for Android 12 or later must "
+        'also declare it in its manifest: <uses-native-library android:name="libOpenCL.so" android:required="false"/>.',
+        unless=r"initial\w+ opengl-based api",
+    ),
+    Signature(
+        "wrong-thread",
+        _WRONG_THREAD,
+        "The GPU delegate was invoked on another thread than the one that created it. No node is at fault.",
+        "Create the delegate, build the interpreter and invoke it on one thread (in Dart, in one isolate).",
+    ),
+    Signature(
+        "delegate-missing",
+        r"couldn't open kernel device",
+        "Mesa's Teflon delegate finds no NPU.",
+        "Load the NPU's kernel driver (etnaviv or rocket), and check that this user may open its node under /dev/dri "
+        "or /dev/accel.",
+    ),
+    Signature(
+        "delegate-missing",
+        r"no supported opencl platform|no gpu on current platform|opencl is not supported|egl_?(?:bad|not)_?\w+"
+        r"|(?:clgetplatformids|clgetdeviceids) returned",
+        "The GPU delegate cannot reach a GPU through OpenCL or EGL.",
+        "Install the GPU's driver, and check with `clinfo` that this user can reach it.",
+        unless=r"initial\w+ open[cg]l-based api",
     ),
     Signature(
         "delegate-missing",
@@ -114,8 +160,22 @@ SIGNATURES = (
     ),
     Signature(
         "delegate-failed",
-        r"tflitegpudelegate (?:init|prepare|invoke): (?P<why>.{0,200})",
+        r"tflitegpudelegate (?:init|invoke|prepare): (?!delegate is not initialized)(?P<why>.{0,200})",
         "The GPU delegate failed: {why}",
+        remedies.BISECT,
+        unless=_WRONG_THREAD,
+    ),
+    Signature(
+        "delegate-failed",
+        r"failed to delegate (?P<op>\w{1,60}) node #(?P<node>\d+)",
+        "XNNPACK accepted node {node} ({op}), and then could not build it.",
+        "Keep XNNPACK off it with `exclude_nodes: [{node}]`.",
+    ),
+    Signature(
+        "delegate-failed",
+        r"failed to (?:build program executable|compile (?:fragment |compute )?shader)"
+        r"|clbuildprogram.{0,40}(?:fail|error)",
+        "The GPU's driver rejects a kernel that the delegate generated.",
         remedies.BISECT,
     ),
     Signature(
@@ -126,14 +186,16 @@ SIGNATURES = (
     ),
     Signature(
         "delegate-failed",
-        rf"node number \d+ \((?P<kernel>{_DELEGATE})\) failed to (?P<step>prepare|invoke)",
+        rf"node number \d+ \((?P<kernel>{DELEGATE_KERNEL})\) failed to (?P<step>prepare|invoke)",
         "{kernel} failed to {step}.",
         remedies.BISECT,
         Role.SYMPTOM,
+        unless=_WRONG_THREAD,
     ),
     Signature(
         "delegate-failed",
-        r"fail(?:ed)? to (?:apply|load|create) [\w ]{0,30}(?:delegate|xnnpack)",
+        r"fail(?:ed)? to (?:apply|load|create|modify graph with) [\w ]{0,30}(?:delegate|xnnpack)"
+        r"|error applying delegate|delegate (?:kernel was|is) not initialized",
         "A delegate could not be created or applied.",
         "Look for the delegate's own message above that line; raise its log level if there is none.",
         Role.SYMPTOM,
@@ -169,7 +231,7 @@ SIGNATURES = (
     ),
     Signature(
         "threads-ignored",
-        r"interpreter\w{0,20}(?:->|\.)setnumthreads\((?![01]\))",
+        r"interpreter\w{0,20}(?:->|\.)setnumthreads\((?![01]\))(?P<threads>[\w.]{1,40})",
         "The thread count is set on a built interpreter. XNNPACK sized its pool before that, and keeps it.",
         remedies.THREADS,
         needs="xnnpack",
@@ -183,7 +245,12 @@ SIGNATURES = (
     ),
 )
 
+# The GPU delegate has several ways to load OpenCL, and says so if all of them fail.
+MISLEADING = (r"trying icd loader",)
+
 HARMLESS = (
+    *MISLEADING,
+    r"access denied finding property|didn't load native library",
     r"initialized tensorflow lite runtime",
     r"created tensorflow lite (?:xnnpack )?delegate for",
     r"created interpreter",

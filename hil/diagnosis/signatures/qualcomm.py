@@ -2,10 +2,72 @@
 
 from hil.diagnosis import remedies
 from hil.diagnosis.signatures.signature import Role, Signature
+from hil.remoteproc import CDSP, CDSP_CRASH
 
 _ONE_RELEASE = "Take the delegate, its interface or stub library and the skel from one SDK release."
 
 SIGNATURES = (
+    Signature(
+        "version-mismatch",
+        r"qnn (?:\w+ )?library version (?P<found>[\d.]{1,20}) is (?:mismatched|not supported)\. "
+        r"the minimum supported version is (?P<needed>\d[\d.]{0,20}\d)",
+        "A QNN library has the API version {found}, and this LiteRT needs {needed}.",
+        "Install the QAIRT release that this LiteRT was built with, and take every libQnn*.so and skel from it.",
+        Role.SETUP,
+    ),
+    Signature(
+        "version-mismatch",
+        r"qairt sdk v[\d.]{1,20} is not supported|unable to find a valid (?:system )?interface"
+        r"|qnn.{0,60}(?:api|interface) version.{0,60}(?:mismatch|incompatible|not (?:match|supported|compatible))",
+        "The QNN libraries are of another release than the program that loads them.",
+        _ONE_RELEASE,
+        Role.SETUP,
+    ),
+    Signature(
+        "version-mismatch",
+        r"unsupported context binary version|using newer context binary on old sdk"
+        r"|can't read future blob|context binary.{0,60}(?:newer|older|incompatible|mismatch)",
+        "The compiled context in the model is not one that the device's QNN reads.",
+        remedies.COMPILE_FOR_DEVICE,
+        Role.SETUP,
+    ),
+    Signature(
+        "wrong-target",
+        r"request feature (?:arch|vtcm size) with value \d+ unsupported|(?:arch|soc ?model).{0,40}doesn't match",
+        "The compiled context was made for another Hexagon version than this chip's.",
+        remedies.COMPILE_FOR_DEVICE,
+    ),
+    Signature(
+        "float-on-integer-npu",
+        r"socmodel doesn't support fp16",
+        "The HTP of this chip has no float16, so it runs only quantised models.",
+        remedies.QUANTISE,
+    ),
+    Signature(
+        "dsp-unavailable",
+        r"unsupported snapdragonmodel|no snapdragon soc detected",
+        "This release of QNN does not know the chip.",
+        "Use a QAIRT release that lists this SoC, with the backend that suits it: `htp`, or `dsp` before Hexagon V68.",
+    ),
+    Signature(
+        "dsp-unavailable",
+        r"untrusted app trying to offload to signed remote process",
+        "The DSP refuses a signed protection domain to this process.",
+        "Use an unsigned one: `htp_pd_session: unsigned` or `dsp_pd_session: unsigned`.",
+    ),
+    Signature(
+        "dsp-unavailable",
+        rf"can't start rproc {CDSP}",
+        "The compute DSP's firmware did not boot.",
+        "Check that the firmware under /lib/firmware/qcom is that of this board and kernel, and reboot.",
+        Role.SETUP,
+    ),
+    Signature(
+        "out-of-memory",
+        r"failed to find available pd|fastrpc memory (?:failed to )?map.{0,80}(?:fail|error)|failed to map weights",
+        "The DSP could not map the graph's memory.",
+        "Load fewer models on the DSP at once, or use a smaller model or input.",
+    ),
     Signature(
         "version-mismatch",
         r"incompatible versions between interface library and libhexagon_skel (?P<versions>-?\d+ vs -?\d+)",
@@ -35,7 +97,13 @@ SIGNATURES = (
     ),
     Signature(
         "dsp-unavailable",
-        r"failed to load (?:lib)?(?:hexagon_nn_)?skel",
+        r"(?:0x80000406|remote_handle\w{0,20} failed for).{0,80}?file:/+(?P<skel>[\w.+-]+)",
+        "The DSP could not load {skel}: it is missing, unsigned or made for another chip.",
+        remedies.SKEL,
+    ),
+    Signature(
+        "dsp-unavailable",
+        r"failed to load (?:lib)?(?:hexagon_nn_)?skel|failed to create transport (?:instance|for device)",
         "The DSP's skel library was not found, or is of another SDK release.",
         remedies.SKEL,
     ),
@@ -71,8 +139,8 @@ SIGNATURES = (
     ),
     Signature(
         "npu-fault",
-        r"crash detected in [ac]dsp",
-        "The DSP crashed and the kernel restarted it.",
+        CDSP_CRASH,
+        "The compute DSP crashed and the kernel restarted it.",
         "Check that delegate, skel and firmware are of one release, then run `hil bisect`.",
         Role.CAUSE,
         fatal=True,
@@ -89,9 +157,38 @@ SIGNATURES = (
         "The Hexagon delegate accepted nodes that the DSP then could not prepare.",
         remedies.BISECT,
     ),
+    Signature(
+        "delegate-failed",
+        r"failed to finalize (?:qnn )?graph|graph prepare failed|could not create op: ",
+        "QNN accepted nodes that it then could not compile.",
+        remedies.BISECT,
+    ),
+    Signature(
+        "npu-fault",
+        r"ssr detected|(?:qnn|dsp).{0,60}(?:failed to execute graph|graph .{0,40}failed in execution)",
+        "QNN compiled its graph, but the DSP could not run it.",
+        "Read the kernel log for a crash of the DSP. Check that libraries, skel and firmware are of one release.",
+    ),
+    Signature(
+        "delegate-failed",
+        r"failed to (?:set up qnn manager|initialize qnn backend|create (?:qnn context|context from|device.handle))",
+        "QNN could not be set up.",
+        "Read QNN's own lines above that one, and run `hil doctor` to check its device and libraries.",
+        Role.SYMPTOM,
+    ),
+)
+
+# FastRPC tries several files and folders in turn, and logs each miss as an error.
+MISLEADING = (
+    r"open_shell failed|fopen(?:_\w+)? failed|falling back to fastrpc ioctl|log_config\.c|fastrpc_wait_for_secure",
+    r"(?:fastrpc_enable_kernel_optimizations|remote_handle_control(?:_domain)?|fastrpc_get_cap) failed",
 )
 
 HARMLESS = (
+    *MISLEADING,
+    r"failed to validate op |qnn op validation failed|validateopconfig failed",  # the op stays on the CPU
+    r"this meta does not have alloc2 support",
+    r"qnn (?:\w+ )?library version [\d.]+ is used",
     r"failed to set rpc polling time",
     r"failed to set powerconfig with error 0x32ce",
     r"caching in (?:restore|save) mode",

@@ -5,6 +5,9 @@ from enum import IntEnum
 
 from hil.diagnosis.cause import Code
 
+# The name of a delegate's kernel, as in "Node number 9 (TfLiteXNNPackDelegate) failed to prepare".
+DELEGATE_KERNEL = r"(?:[^()\n]*delegate[^()\n]*|litert_\w+|ml_drift\w*)"
+
 
 class Role(IntEnum):
     """Causes are listed by role, and within a role in the order of the log."""
@@ -20,7 +23,7 @@ class Signature:
     code: Code
     pattern: str  # sought anywhere in the lower-cased log, so prefixes and timestamps do not matter
     message: str  # {name} is the pattern's group of that name, in the log's own case
-    remedy: str
+    remedy: str  # may name groups too
     role: Role = Role.CAUSE
     fatal: bool = False  # fails a run that otherwise looks good
     needs: str = ""  # a pattern that must also occur, anywhere in the log

@@ -60,7 +60,7 @@ SIGNATURES = (
     ),
     Signature(
         "version-mismatch",
-        r"undefined symbol: (?P<symbol>\w+)",
+        r"(?:undefined symbol: |cannot locate symbol \x22)(?P<symbol>\w+)",
         "A library needs {symbol}, which those on the board lack.",
         _REBUILD,
         Role.SETUP,
@@ -110,6 +110,13 @@ SIGNATURES = (
         r"critical temperature reached|temperature too high|cpu clock throttled",
         "The board overheated.",
         "Fit a heat sink or a fan, or lower the load.",
+    ),
+    Signature(
+        "crash",
+        r"(?P<place>[\w.]{1,60}:\d+): [^\n]{0,300}assertion .(?P<condition>[^\n]{1,120}?). failed",
+        "The process aborted on the assertion `{condition}` at {place}.",
+        remedies.CRASH,
+        Role.SYMPTOM,
     ),
     Signature(
         "crash",

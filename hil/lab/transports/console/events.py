@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from hil.remoteproc import CDSP_CRASH
+
 Kind = Literal["panic", "oops", "lockup", "npu-hang", "out-of-memory", "reboot"]
 
 _PATTERNS: dict[Kind, re.Pattern[str]] = {
@@ -15,7 +17,7 @@ _PATTERNS: dict[Kind, re.Pattern[str]] = {
     "lockup": re.compile(r"BUG: soft lockup|hard LOCKUP|rcu_\w+ (self-)?detected stall|blocked for more than \d+ sec"),
     "npu-hang": re.compile(
         r"\b(GPU|NP)\[\d+\]( core\d+)? hang|\[galcore\]: Stop driver to keep scene|AXI BUS ERROR"
-        r"|MMU exception is detected|remoteproc\d+: crash detected in"
+        rf"|MMU exception is detected|{CDSP_CRASH}"
         r"|neutron is not ready, timeout|failed to reset neutron state"
     ),
     "out-of-memory": re.compile(r"Out of memory: Kill(ed)? process"),

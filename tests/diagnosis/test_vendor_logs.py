@@ -1,0 +1,114 @@
+"""Whole logs of LiteRT and the vendors' stacks, and the reasons that delegates give for leaving an op to the CPU."""
+
+import pytest
+
+from hil.diagnosis.diagnose import fatal_warnings
+from hil.diagnosis.explanation import explain
+from hil.diagnosis.log import Log
+from hil.diagnosis.refusals import reason_for, refusals
+from hil.protocol.evidence import Evidence
+from tests.diagnosis.test_explain import GPU, PREFIXES, XNNPACK, announcing, codes, explained, failed, replacing
+
+PUBLIC = {
+    "vx-map-axis": ("delegate-failed", "VX delegate's layout inference", {}),
+    "litert-dispatch-runtime-unusable": ("delegate-missing", "never started", {"undelegated": 1}),
+    "qnn-context-binary-version": ("version-mismatch", "compiled context", {}),
+    "litert-qnn-too-old": ("version-mismatch", "1.15.0", {}),
+    "gpu-opencl-hidden": ("delegate-missing", "uses-native-library", {}),
+    "gpu-wrong-thread": ("wrong-thread", "another thread", {}),
+    "litert-gpu-partial": ("cpu-fallback", "1 of 12", {"LITERT_WEBGPU": 11, "undelegated": 1}),
+    "litert-gpu-no-adapter": ("delegate-missing", "Vulkan", {}),
+}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_public_logs(public_logs, name):
+    code, words, nodes = PUBLIC[name]
+    found = explain((public_logs / f"{name}.log").read_text())
+    root = (found.causes + found.notes)[0]
+    assert (root.code, found.nodes_by_kernel, found.status == "harmless") == (code, nodes, code == "cpu-fallback")
+    assert words in root.message + root.remedy
+    assert any("bisect" in cause.remedy for cause in found.causes) == (name == "vx-map-axis")
+
+
+def test_litert_counts_the_ops_that_its_compiler_took():
+    compiled = "Partitioned subgraph<0>, selected 11 ops, from a total of 12 ops. resulted in 1 partitions."
+    lines = (compiled, "INFO: Initialized TensorFlow Lite runtime.", replacing(1, 2, "DispatchDelegate"))
+    found = explained(*lines, replacing(1, 2, XNNPACK))
+    assert (found.nodes_by_kernel, found.interpreters) == ({"DispatchDelegate": 11, XNNPACK: 1, "undelegated": 0}, 1)
+    assert explained(*lines, "ERROR: No usable Dispatch runtime found").nodes_by_kernel == {"undelegated": 12}
+    assert explained("ERROR: Failed to initialize QNN backend", lines[-1]).nodes_by_kernel == {"undelegated": 2}
+
+
+def test_a_delegate_that_failed_to_prepare_keeps_no_node():
+    assert explained(replacing(9, 9, GPU), failed(9, GPU)).nodes_by_kernel == {"undelegated": 9}
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        (replacing(29, 65, GPU), "max_delegated_partitions"),
+        (replacing(29, 65, "Vx Delegate"), "a large part"),
+        (replacing(63, 65, GPU), "pre- and post-processing"),
+        (announcing("NeutronDelegate", 1, 36), "counts as one node"),
+    ],
+)
+def test_advice_on_a_fallback_depends_on_its_size(line, advice):
+    assert advice in explain(line).notes[0].remedy
+
+
+def test_the_remedy_for_ignored_threads_is_the_line_to_write():
+    (cause,) = explained("XNNPACK is slow", "interpreter->SetNumThreads(6);").causes
+    assert "builder(&interpreter, 6);" in cause.remedy
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "E [vip.c:run:9]the moon is in the way",
+        "E0000 00:00:1.5 77 moon.cc:9] it is in the way",
+        "01-02 03:04:05.678 77 78 E moon : it is in the way",
+        "Unable to move the moon",
+    ],
+)
+def test_the_first_errors_are_quoted_when_nothing_or_only_the_ending_is_known(line):
+    later = [f"ERROR: consequence {number}" for number in range(20)]
+    assert explained("INFO: starting", line, *later).causes[0].evidence[0] == line
+    ended = explained(line, "Segmentation fault")
+    assert (codes(ended), ended.causes[0].evidence) == (["crash"], (line, "Segmentation fault"))
+
+
+@pytest.mark.parametrize(
+    ("name", "fatal"),
+    [("cdsp", True), ("a300000.remoteproc", True), ("adsp", False), ("3700000.remoteproc", False), ("modem", False)],
+)
+def test_only_a_crash_of_the_compute_dsp_fails_a_run(name, fatal):
+    evidence = Evidence(kernel_log=f"remoteproc remoteproc1: crash detected in {name}: type fatal error")
+    assert bool(fatal_warnings(evidence)) == fatal
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
+def test_each_reason_goes_with_its_own_op(prefix):
+    lines = (
+        "ERROR: Following operations are not supported by GPU delegate:",
+        "CAST: Not supported Cast case.",
+        "CUSTOM Mine: Mine",
+        "5 operations will run on the GPU, and the remaining 2 operations will run on the CPU.",
+        "ERROR: hybrid data type is not supported in DepthwiseConv2d.",
+        "ERROR: Int64 input is not supported",
+        "WARNING: Fallback unsupported op 48 to TfLite",
+        "WARNING: Operator GATHER (v2) refused by NNAPI delegate: Input rank should be > 0",
+        "ERROR: 'tfl.cumsum' (code=128) is not supported in Qualcomm Compiler.",
+    )
+    refused = refusals(Log("\n".join(prefix + line for line in lines)))
+    ops = ("CAST", "Mine", "DEPTHWISE_CONV_2D", "CONV_2D", "TOPK_V2", "GATHER", "CUMSUM")
+    assert [reason_for(op, refused) for op in ops] == [
+        "Not supported Cast case",
+        "the GPU has no kernel for this custom op",
+        "hybrid data type is not supported in DepthwiseConv2d",
+        "",
+        "VX does not have this op",
+        "Input rank should be > 0",
+        "it is not supported in Qualcomm Compiler",
+    ]
+    assert [each.reason for each in refused if not each.ops] == ["Int64 input is not supported"]
