@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from hil.answers.kinds import TaskName
+from hil.answers.labels import parse_labels
 from hil.inputs.config import InputsConfig
 from hil.model import Entry, Model, ModelError, Tensor
 from hil.model.archive import ModelArchive
@@ -67,7 +68,7 @@ def read_declared(model: Model, entry: Entry) -> Declared:
     if _END_OF_ZIP in model.data[-_END_OF_ZIP_REACH:]:  # Opening the archive copies the file.
         with suppress(ModelError):
             archive = ModelArchive(content=model.data)
-            declared = Declared(labels=tuple(archive.labels()))
+            declared = Declared(labels=parse_labels(archive.labels()))
     with suppress(*_UNUSABLE):
         declared = _with_tflite_metadata(declared, model, entry, archive)
     with suppress(*_UNUSABLE):
@@ -93,7 +94,7 @@ def _with_tflite_metadata(declared: Declared, model: Model, entry: Entry, archiv
     files = [each.label_file for each in outputs if archive and each.label_file in archive]
     return replace(
         declared,
-        labels=tuple(archive.lines(files[0])) if archive and files else declared.labels,
+        labels=parse_labels(archive.lines(files[0])) if archive and files else declared.labels,
         roles=roles,
         preprocessing=Preprocessing(mean=mean, std=std, sample_rate=sample_rate),
     )

@@ -1,9 +1,48 @@
 """The names of a model's classes."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
 
+from hil.answers.kinds import IMPOSSIBLE_CLASS
+from hil.errors import UsageError
+from hil.inputs.labelled.description import Description
+from hil.inputs.labelled.sets import read_text
+
+_PADDING = ' \t\xa0,;"'  # Spreadsheets add quotes and empty columns.
+_NUMBERED = re.compile(r"(\d{1,5})[\s:,;\"]+(.+)")
 _BACKGROUND = ("background", "???", "__background__", "_background_", "bg", "unlabeled", "dummy")
 _COUNTS_WITH_BACKGROUND = (21, 91, 1001)  # Pascal VOC, COCO and ImageNet. Elsewhere a name may simply be missing.
+
+
+def read_labels(path: Path) -> tuple[str, ...]:
+    """From a list of names, or from the `names` of a YAML or JSON file such as Ultralytics' data.yaml."""
+    if path.suffix.lower() in (".yaml", ".yml", ".json"):
+        names = _by_id(Description(path).names)
+    else:
+        names = parse_labels(read_text(path).splitlines())
+    if not names:
+        raise UsageError(
+            f"{path}: it names no class. Write one name on each line, in the order of the model's classes."
+        )
+    return names
+
+
+def parse_labels(lines: Sequence[str]) -> tuple[str, ...]:
+    """Each line is a name. Either all of them or none have the class's number in front."""
+    names = [name for line in lines if (name := line.strip(_PADDING)) and not name.startswith("# ")]
+    numbered = [(int(match[1]), match[2]) for name in names if (match := _NUMBERED.fullmatch(name))]
+    is_rising = all(first[0] < second[0] for first, second in pairwise(numbered))
+    # Names such as "20 km/h" begin with a number too, but not with 0 or 1.
+    if numbered and len(numbered) == len(names) and is_rising and numbered[0][0] <= 1:
+        return _by_id(dict(numbered))
+    return tuple(names)
+
+
+def _by_id(names: Mapping[int, str]) -> tuple[str, ...]:
+    ids = range(min(max(names, default=-1) + 1, IMPOSSIBLE_CLASS))
+    return tuple(names.get(index, f"class {index}" if index else "background") for index in ids)
 
 
 def fit_labels(labels: Sequence[str], class_count: int | None) -> tuple[str, ...]:

@@ -53,12 +53,13 @@ def recognise(
     names = fit_labels(labels or declared.labels, layout.class_count if layout else None)
     if labels and layout and layout.class_count and not names:
         raise UsageError(
-            f"labels: it has {count(len(labels), 'name')}, but {model.name} has {layout.class_count} classes. "
+            f"`labels` has {count(len(labels), 'name')}, but {model.name} has {layout.class_count} classes. "
             "Give one name on each line, in the order of the model's classes."
         )
     # The post-process op sizes its outputs when it runs.
     shapes = tuple(each.shape if each in clues.outputs else () for each in clues.all_outputs)
-    return Task(layout.task if layout else "tensor", recognised_by, names, declared.preprocessing, layout, shapes)
+    name = layout.task if layout else "tensor"
+    return Task(name, recognised_by, names, declared.preprocessing, layout, shapes, model.entry(signature).output_names)
 
 
 def _find(request: Request, task: TaskName | None, model_name: str) -> tuple[Layout | None, str]:

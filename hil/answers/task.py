@@ -9,6 +9,7 @@ import numpy as np
 from hil.answers.declared import Preprocessing
 from hil.answers.kinds import IMPOSSIBLE_CLASS, Answer, TaskName
 from hil.inputs.arrays import Array, to_array
+from hil.inputs.tensor_specs import pair_by_name
 from hil.protocol.files import OutputTensor
 
 
@@ -39,6 +40,7 @@ class Task:
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     layout: Layout | None = None  # None for `tensor`
     shapes: tuple[tuple[int, ...], ...] = ()  # of all outputs; empty for one whose shape the file leaves open
+    output_names: tuple[str, ...] = ()
 
     @property
     def outputs(self) -> tuple[int, ...]:
@@ -53,6 +55,11 @@ class Task:
         if index == IMPOSSIBLE_CLASS:
             return "an impossible class"
         return self.labels[index] if 0 <= index < len(self.labels) else f"class {index}"
+
+    def arranged(self, outputs: Sequence[OutputTensor]) -> list[OutputTensor]:
+        """The outputs of a file that was compiled from the model, in the model's own order."""
+        partners = pair_by_name(self.output_names, [tensor.name for tensor in outputs])
+        return [outputs[position] for position in partners if position is not None]
 
     def fits(self, real: Sequence[Array]) -> bool:
         """Whether the outputs have the shapes that the file states. A batch of several pictures has not."""

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
+from hil.answers import Task
 from hil.checks.baseline import Change, Snapshot, compare_figures
 from hil.checks.verdict import Figure, Figures, Verdict
 from hil.config.fields import paths_in
+from hil.inputs import InputsConfig
 from hil.lab.session import Session
 from hil.model import Model
 from hil.protocol.evidence import Evidence
@@ -23,6 +25,14 @@ class Case(Protocol):
     settings: Any  # its keys, as in hil/suite/schema.py
     model: Model  # the file that runs
     source: Model  # what it was compiled from; otherwise the same object
+
+    @property
+    def task(self) -> Task:
+        """What the source model's outputs mean."""
+
+    @property
+    def inputs(self) -> InputsConfig:
+        """How files are made into inputs, with the model's own pre-processing filled in."""
 
     @property
     def base_job(self) -> Job:

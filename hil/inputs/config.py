@@ -34,8 +34,6 @@ Globs = Annotated[tuple[HostPath, ...], BeforeValidator(_listed), Field(min_leng
 Shape = Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_listed)]
 Span = Annotated[tuple[float, float], AfterValidator(_rising)]
 
-_IMAGE_KEYS = ("resize", "layout", "color", "mean", "std")
-
 
 class InputsConfig(Strict):
     random: int = Field(default=4, ge=1, le=MAX_SAMPLES)
@@ -57,10 +55,6 @@ class InputsConfig(Strict):
 
     @model_validator(mode="after")
     def _one_source(self) -> "InputsConfig":
-        given = self.model_fields_set
-        if self.files and "random" in given:
+        if self.files and "random" in self.model_fields_set:
             raise problem_at("random", "'random' and 'files' exclude each other. Keep one of them.")
-        for key in _IMAGE_KEYS:
-            if key in given and not self.files:
-                raise problem_at(key, f"'{key}' applies to image files. Add 'files', or remove it.")
         return self

@@ -58,7 +58,7 @@ def read_inputs(config: InputsConfig, specs: Sequence[TensorSpec]) -> list[dict[
     size = 0
     for targets, globs in sources:
         for path in (path for pattern in globs for path in find_files(pattern)):
-            for spec, tensor in _read(path, targets, config):
+            for spec, tensor in read_file(path, targets, config):
                 column = columns.setdefault(spec.position, [])
                 column.append(tensor)
                 size += tensor.data.size
@@ -71,7 +71,9 @@ def read_inputs(config: InputsConfig, specs: Sequence[TensorSpec]) -> list[dict[
     return [{at: column[number % len(column)] for at, column in columns.items()} for number in range(longest)]
 
 
-def _read(path: Path, specs: Sequence[TensorSpec], config: InputsConfig) -> Iterator[tuple[TensorSpec, InputTensor]]:
+def read_file(
+    path: Path, specs: Sequence[TensorSpec], config: InputsConfig
+) -> Iterator[tuple[TensorSpec, InputTensor]]:
     if holds_arrays(path):
         for spec, stack in read_arrays(path, specs):
             arrays = unstack(stack, spec)
@@ -81,13 +83,13 @@ def _read(path: Path, specs: Sequence[TensorSpec], config: InputsConfig) -> Iter
         from hil.inputs.sounds import sound_to_arrays  # Its libraries are slow to import.
 
         spec = _only(path, specs)
-        arrays = sound_to_arrays(_content(path), str(path), spec, config.sample_rate)
+        arrays = sound_to_arrays(file_content(path), str(path), spec, config.sample_rate)
         yield from _numbered(arrays, len(arrays), spec, path)
     else:
         from hil.inputs.images import image_to_array  # Pillow is slow to import
 
         spec = _only(path, specs)
-        yield spec, to_input(image_to_array(_content(path), str(path), spec, config), spec.dtype, path.name)
+        yield spec, to_input(image_to_array(file_content(path), str(path), spec, config), spec.dtype, path.name)
 
 
 def _numbered(
@@ -103,7 +105,7 @@ def holds_arrays(path: Path) -> bool:
 
 def read_arrays(path: Path, specs: Sequence[TensorSpec]) -> list[tuple[TensorSpec, Array]]:
     """One array for each tensor. It may be a stack of several samples."""
-    data = _content(path)
+    data = file_content(path)
     if path.suffix.lower() in _RAW_SUFFIXES and not data.startswith(b"\x93NUMPY"):
         spec = _only(path, specs)
         return [(spec, _raw(data, path, spec))]
@@ -139,7 +141,7 @@ def _only(path: Path, specs: Sequence[TensorSpec]) -> TensorSpec:
     return specs[0]
 
 
-def _content(path: Path) -> bytes:
+def file_content(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{path}: larger than {MAX_BYTES >> 20} MiB. Use a smaller file.")

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from cachetools import LRUCache, cached
 
+from hil.answers import Task, recognise
+from hil.answers.labels import read_labels
 from hil.checks.registry import CHECKS
 from hil.config import board_file
 from hil.config.document import Location
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.inspection import Target, compiled_for_another_npu
 from hil.errors import UsageError
-from hil.inputs import adapt_samples, make_samples
+from hil.inputs import InputsConfig, adapt_samples, make_samples
 from hil.inputs.models import open_model
 from hil.lab.inventory.board import Board
 from hil.model import Model, ModelError
@@ -60,6 +62,20 @@ class Prepared:
             with self.errors_at("expect", check):
                 self._jobs[check] = CHECKS[check].job(self.settings.expect.of(check), self)
         return self._jobs[check]
+
+    @cached_property
+    def task(self) -> Task:
+        """Of the source model, since compiling hides ops and may drop metadata."""
+        settings = self.settings
+        with self.errors_at("labels"):
+            labels = read_labels(settings.labels) if settings.labels else None
+        with self.errors_at("task" if settings.task else "labels"):
+            return recognise(self.source, settings.signature, task=settings.task, labels=labels)
+
+    @cached_property
+    def inputs(self) -> InputsConfig:
+        """The case's `inputs`, with the model's own pre-processing for what they leave out."""
+        return self.task.preprocessing.fill(self.settings.inputs)
 
     @cached_property
     def blockers(self) -> tuple[Cause, ...]:
@@ -118,7 +134,7 @@ class Prepared:
 
         # Inputs that make the model respond are worth a search only when outputs will be compared.
         compared = any(CHECKS[check].compares_outputs for check in expect.asked())
-        inputs, search = self.settings.inputs, run_reference if compared else None
+        inputs, search = self.inputs, run_reference if compared else None
         make = partial(make_samples, inputs, self.source, job.signature, run_reference=search)
         recipe = (job.model, job.signature, on_host.custom_ops, inputs.model_dump_json(), compared, xnnpack)
         with self.errors_at("inputs"):

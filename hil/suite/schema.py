@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from hil.answers.kinds import TaskName
 from hil.checks.delegation import ByDelegate
 from hil.checks.delegation import Expectation as Delegation
 from hil.checks.parity import Expectation as Parity
@@ -42,6 +43,10 @@ def _iso_date(value: Any) -> Any:
     if isinstance(value, str) and not re.match(r"\d{4}-\d\d-\d\d", value):
         raise ValueError(f"write the date as YYYY-MM-DD, not '{value:.40}'.")
     return value
+
+
+def _lower_case(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
 
 
 def _sha256(text: str) -> str:
@@ -113,6 +118,8 @@ class Shared(Strict):
     model: HostPath
     sha256: Sha256 | None = None
     signature: str | None = None
+    task: Annotated[TaskName, BeforeValidator(_lower_case)] | None = None  # None: recognised from the model
+    labels: HostPath | None = None
     inputs: InputsConfig = Field(default_factory=InputsConfig)
     delegates: tuple[DelegateUse, ...] | None = None  # None: the chain that the board's profile suggests
     threads: Annotated[int, Field(ge=1, le=256)] = 1
