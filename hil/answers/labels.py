@@ -10,6 +10,7 @@ from hil.errors import UsageError
 from hil.inputs.labelled.description import Description
 from hil.inputs.labelled.sets import read_text
 
+_MAX_BYTES = 4 << 20
 _PADDING = ' \t\xa0,;"'  # Spreadsheets add quotes and empty columns.
 _NUMBERED = re.compile(r"(\d{1,5})[\s:,;\"]+(.+)")
 _BACKGROUND = ("background", "???", "__background__", "_background_", "bg", "unlabeled", "dummy")
@@ -18,6 +19,8 @@ _COUNTS_WITH_BACKGROUND = (21, 91, 1001)  # Pascal VOC, COCO and ImageNet. Elsew
 
 def read_labels(path: Path) -> tuple[str, ...]:
     """From a list of names, or from the `names` of a YAML or JSON file such as Ultralytics' data.yaml."""
+    if not path.is_file() or path.stat().st_size > _MAX_BYTES:
+        raise UsageError(f"{path}: missing, or not a list of names of at most {_MAX_BYTES >> 20} MiB. Check the path.")
     if path.suffix.lower() in (".yaml", ".yml", ".json"):
         names = _by_id(Description(path).names)
     else:
