@@ -17,8 +17,9 @@ MODEL = Path(__file__).parents[1] / "fixtures/models/classifier_int8.tflite"
         pytest.param("qnn", marks=pytest.mark.snapdragon),
     ],
 )
-def test_scores_add_up_to_one(board, delegate):
-    image = np.random.default_rng(0).integers(-128, 128, (1, 32, 32, 3), dtype=np.int8)
+def test_scores_add_up_to_one(board, delegate, camera_frame):  # conftest.py has `camera_frame`
+    pixels = np.asarray(camera_frame.resize((32, 32)), np.int16)
+    image = (pixels - 128).astype(np.int8)[np.newaxis]
 
     run = board.run(MODEL, delegates=[delegate], inputs=[image])
 

@@ -36,10 +36,6 @@ class Operator:
     calls: tuple[int, ...] = ()  # the subgraphs that it runs
     custom_options: bytes = field(default=b"", repr=False)
 
-    @property
-    def is_flex(self) -> bool:
-        return self.custom and self.name.startswith("Flex")
-
 
 @dataclass(frozen=True)
 class Subgraph:

@@ -106,10 +106,6 @@ class Model:
         start, size = self._buffers[tensor.buffer]
         return self.data[start : start + size] if size else None
 
-    @property
-    def metadata_names(self) -> tuple[str, ...]:
-        return tuple(self._metadata)
-
     def metadata_entry(self, name: str) -> Optional[bytes]:
         if name not in self._metadata:
             return None

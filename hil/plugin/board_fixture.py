@@ -2,29 +2,28 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pytest
 
 from hil.checks.verdict import Verdict
 from hil.errors import LabFault, UsageError
+from hil.lab.inventory.board import Board
+from hil.lab.session import Session
 from hil.plugin import NEED_FIXTURE
 from hil.plugin.board_needs import BOARD_NEED, BoardNeed
-from hil.plugin.leased_board import LeasedBoard
+from hil.plugin.leased_board import Conclude, LeasedBoard
 from hil.plugin.selection import Selection
 from hil.runner.case import lab_fault
 from hil.runner.result import Result
 from hil.suite import Subject
 
-if TYPE_CHECKING:
-    from hil.plugin.harness import Harness
-
 __all__ = ["LeasedBoard", "assign_needs", "for_other_socs", "lease", "note_phase", "parametrize"]
 
+Lease = Callable[[Sequence[Board]], AbstractContextManager[Session]]
 _ENDED_WITH = pytest.StashKey[BaseException | None]()
 
 
@@ -71,25 +70,25 @@ def note_phase(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
         item.stash[_ENDED_WITH] = call.excinfo and call.excinfo.value
 
 
-def lease(item: pytest.Item, harness: "Harness") -> Iterator[LeasedBoard]:
+def lease(item: pytest.Item, selection: Selection, lease_one: Lease, conclude: Conclude) -> Iterator[LeasedBoard]:
     if BOARD_NEED not in item.stash:
-        socs = ", ".join(harness.selection.inventory.socs)
+        socs = ", ".join(selection.inventory.socs)
         raise UsageError(f"{item.name} takes `board`, so it needs a marker such as @pytest.mark.imx95. SoCs: {socs}.")
     subject, started = _subject(item), time.time()
     with ExitStack() as stack:
         try:
-            session = stack.enter_context(harness.lab.lease(harness.in_order(item.stash[BOARD_NEED].boards), item.name))
+            session = stack.enter_context(lease_one(item.stash[BOARD_NEED].boards))
         except LabFault as fault:
             verdict = lab_fault((str(fault),))
-            harness.conclude(item, partial(Result, subject, verdict, started, time.time() - started))
+            conclude(partial(Result, subject, verdict, started, time.time() - started))
             raise
-        board = LeasedBoard(session, subject, partial(harness.conclude, item), item.config)
+        board = LeasedBoard(session, subject, conclude, item.config)
         yield board
         if _ENDED_WITH not in item.stash:  # it never ran, as under --setup-only, or it was interrupted
             return
         error = item.stash[_ENDED_WITH]
         if own := _own_verdict(error, board.checked):
-            harness.conclude(item, partial(board.result, own, started))
+            conclude(partial(board.result, own, started))
         if isinstance(error, LabFault):
             # pytest does not pass a test's exception to its fixtures, and the lab needs it to start recovery.
             stack.pop_all().__exit__(type(error), error, None)

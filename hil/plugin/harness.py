@@ -2,8 +2,8 @@
 
 import signal
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from hil.plugin.outcomes import EXPLANATION, shorten_repeats
 from hil.plugin.selection import Selection
 from hil.runner.finish import finish
 from hil.runner.result import Result
+from hil.suite import Subject
 from hil.suite.schema import KnownFailure
 from hil.text import printable
 
@@ -55,16 +56,19 @@ class Harness:
         self._config.pluginmanager.register(distribution.Controller(self._config, self.lab), "hil-distribution")
 
     def suite_file(self, path: Path, parent: pytest.Collector) -> SuiteFile | None:
-        return (
-            None if self._refusal else SuiteFile.from_parent(parent, path=path, harness=self, selection=self.selection)
-        )
+        return None if self._refusal else SuiteFile.from_parent(parent, path=path, runner=self)
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
         if not self._refusal:
             board_fixture.parametrize(metafunc, self.selection)
 
     def leased_board(self, item: pytest.Item) -> Iterator[board_fixture.LeasedBoard]:
-        return board_fixture.lease(item, self)
+        return board_fixture.lease(
+            item,
+            self.selection,
+            lambda boards: self.lab.lease(self.in_order(boards), item.name),
+            partial(self.conclude, item),
+        )
 
     @cached_property
     def lab(self) -> Lab:
@@ -77,6 +81,12 @@ class Harness:
             self._cases = Cases(item.session, self.lab, self.in_order)
             self._config.pluginmanager.register(self._cases, "hil-cases")
         return self._cases.check(item)
+
+    def plan(self, subjects: Iterable[Subject]) -> None:
+        self.reporting.plan(subjects)
+
+    def run(self, item: CheckItem) -> Result:
+        return self.conclude(item, self.check(item), item.target.known_failures)
 
     def conclude(self, item: pytest.Item, judge: Callable[[], Result], known: Sequence[KnownFailure] = ()) -> Result:
         entry = finish(item.nodeid, judge, self.reporting.baselines, known)

@@ -1,9 +1,9 @@
 """A suite file as pytest items: one for each case, target and check."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import pytest
 
@@ -14,18 +14,24 @@ from hil.plugin.board_needs import BOARD_NEED, BoardNeed
 from hil.plugin.outcomes import CheckFailed, raise_unless_passed
 from hil.plugin.selection import Selection
 from hil.runner.message import explain_result
-from hil.suite import Target, load_suite
+from hil.runner.result import Result
+from hil.suite import Subject, Target, load_suite
 from hil.text import did_you_mean, printable
 
-if TYPE_CHECKING:
-    from hil.plugin.harness import Harness
+
+class Runner(Protocol):
+    selection: Selection
+
+    def plan(self, subjects: Iterable[Subject]) -> None: ...
+
+    def run(self, item: "CheckItem") -> Result: ...
 
 
 class SuiteFile(pytest.File):
-    def __init__(self, *, harness: "Harness", selection: Selection, **kwargs: Any) -> None:
+    def __init__(self, *, runner: Runner, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.harness = harness
-        self.selection = selection
+        self.runner = runner
+        self.selection = runner.selection
         self.suite_name = ""
 
     def collect(self) -> Iterator[pytest.Item]:
@@ -36,7 +42,7 @@ class SuiteFile(pytest.File):
         except UsageError as error:
             raise self.CollectError(printable(str(error))) from None
         self.suite_name = suite.name(self.config.rootpath)
-        self.harness.reporting.plan(suite.subjects(self.config.rootpath))
+        self.runner.plan(suite.subjects(self.config.rootpath))
         for target in suite.targets:
             boards = self.selection.serving(target.soc, target.tags)
             if self.config.option.hil_each_board and boards:
@@ -77,13 +83,13 @@ def _able_to(features: list[str], need: BoardNeed) -> BoardNeed:
 class CheckItem(pytest.Item):
     def __init__(self, *, suite: SuiteFile, target: Target, check: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._harness = suite.harness
+        self._runner = suite.runner
         self.target = target
         self.subject = target.subject(suite.suite_name, check)
         self.explanation = ""  # of a failure, without the name of the check
 
     def runtest(self) -> None:
-        result = self._harness.conclude(self, self._harness.check(self), self.target.known_failures)
+        result = self._runner.run(self)
         if result.verdict.outcome != "pass":
             self.explanation = explain_result(replace(result, subject=replace(result.subject, check="")))
         raise_unless_passed(result, self.config.option.hil_strict)

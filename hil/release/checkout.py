@@ -19,13 +19,13 @@ _PYTESTS_OWN_MARKS = {"parametrize", "skip", "skipif", "xfail", "usefixtures", "
 
 
 @dataclass
-class Asked:
+class Required:
     subjects: list[Subject] = field(default_factory=list)
     waived: list[tuple[Subject, str]] = field(default_factory=list)  # checks that a suite skips, and why
     unknown: dict[str, str] = field(default_factory=dict)  # files of which nobody can say what they ask, and why
 
 
-def asked_on_disk(release: Release, given: Sequence[Path]) -> Asked:
+def required_by_checkout(release: Release, given: Sequence[Path]) -> Required:
     root, newest = release.root, release.runs[-1].header
     for path in given:
         if not find_suites([path]) and not any(_board_test_files(path, newest)):
@@ -34,7 +34,7 @@ def asked_on_disk(release: Release, given: Sequence[Path]) -> Asked:
     patterns = {pattern for run in release.runs for pattern in run.header.suite_paths}
     usual = [root / found for pattern in patterns for found in glob.glob(pattern, root_dir=root, recursive=True)]
     paths = [path.absolute() for path in given] or usual
-    asked = Asked()
+    asked = Required()
     for path in find_suites(paths):
         _read_suite(path, root, asked)
     collected = {pair for run in release.runs for pair in run.header.collected.items()}
@@ -48,7 +48,7 @@ def asked_on_disk(release: Release, given: Sequence[Path]) -> Asked:
     return asked
 
 
-def _read_suite(path: Path, root: Path, asked: Asked) -> None:
+def _read_suite(path: Path, root: Path, asked: Required) -> None:
     try:
         suite = load_suite(path)
     except UsageError as error:

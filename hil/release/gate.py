@@ -7,7 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import Literal
 
-from hil.release.checkout import asked_on_disk
+from hil.release.checkout import required_by_checkout
 from hil.release.entry import board_title, hardware
 from hil.release.merge import Release
 from hil.release.staleness import stale
@@ -60,7 +60,7 @@ class Gate:
 
 def judge(release: Release, suites: Sequence[Path] = (), today: date | None = None) -> Gate:
     """The suites are read again, so that one that no job collected is missed too."""
-    asked = asked_on_disk(release, suites)
+    asked = required_by_checkout(release, suites)
     missing = release.unanswered([*release.plan, *asked.subjects])
     blockers = [found for entry in release.entries if (found := _blocker(entry, today or date.today()))]
     blockers += [Blocker("missing", subject.name, "", f"{subject.suite} asks for it") for subject in missing]

@@ -38,7 +38,7 @@ NORMAL = [
 @pytest.mark.parametrize(("line", "kind"), TROUBLE.items())
 def test_trouble_is_recognised(line, kind):
     (event,) = kernel_events(f"before\r\n{line}\r\nafter")
-    assert (event.kind, event.line, event.takes_board_down) == (kind, line, kind in ("panic", "reboot"))
+    assert (event.kind, event.line) == (kind, line)
 
 
 @given(st.lists(st.sampled_from([*TROUBLE, *NORMAL])))

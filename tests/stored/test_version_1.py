@@ -14,6 +14,7 @@ from hil.release.baselines import BaselineFile
 from hil.release.entry import Header
 from hil.runner.result import Entry
 from tests.report.project import hil
+from tests.stored.keys import keys
 
 FROZEN = Path(__file__).parent / "version1"
 (RUN,) = (FROZEN / "reports").iterdir()
@@ -61,6 +62,12 @@ def test_every_stored_value_is_still_read():
         assert_kept(stored, encode(decode(kind, stored)), kind.__name__)
         tasks |= {stored["task"]["@"]} if kind is Job else set()
     assert tasks == {"InferTask", "LatencyTask", "ThreadScalingTask", "StabilityTask", "ZeroCopyTask"}
+
+
+def test_no_stored_key_is_renamed_or_lost():
+    """When you rename a field or a class, keep its old name in `stored_as`."""
+    now = {*keys(Header, "header"), *keys(BaselineFile, "baseline"), *keys(Entry, "entry")}
+    assert set((FROZEN / "keys.list").read_text().split()) - now == set()
 
 
 def test_the_record_gates_as_it_did(checkout):

@@ -34,10 +34,6 @@ class KernelEvent:
     kind: Kind
     line: str
 
-    @property
-    def takes_board_down(self) -> bool:
-        return self.kind in ("panic", "reboot")
-
 
 def kernel_events(text: str) -> tuple[KernelEvent, ...]:
     """The first line of each kind, in the order seen."""
