@@ -38,7 +38,8 @@ class Spare:
 
     def start(self, job: Job, request: bytes, sinks: Sequence[Sink]) -> Optional[Child]:
         """Gives the child, now running `body`, or None if it does not suit the job. Either way the spare is spent."""
-        alike = (job.library, job.env, job.tuning) == (self._like.library, self._like.env, Tuning())
+        like = self._like
+        alike = (job.engine, job.library, job.env, job.tuning) == (like.engine, like.library, like.env, Tuning())
         if alike and time.monotonic() - self._forked < _FRESH_S and self._hand_over(request):
             os.close(self._write)
             self._sinks = sinks

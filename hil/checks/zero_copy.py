@@ -35,7 +35,7 @@ _REMEDIES = {
 
 
 class Expectation(Strict):
-    path: Literal["vx", "hal", "qnn", "cpu"]
+    path: Literal["vx", "hal", "qnn", "cpu", "litert"]
     buffers: Annotated[int, Field(ge=1, le=16)] = 1
     camera_format: str | None = None
     allocator: str | None = None

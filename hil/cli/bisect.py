@@ -8,7 +8,7 @@ import typer
 
 from hil.checks import Observation
 from hil.checks.parity import CHECK as PARITY
-from hil.cli.common import BoardName, Boards, Exit, Json, finish
+from hil.cli.common import BoardName, Boards, Engine, Exit, Json, finish
 from hil.diagnosis.bisection import Chain, Trial, bisect
 from hil.diagnosis.bisection_report import bisection_json, bisection_lines
 from hil.diagnosis.diagnose import diagnose
@@ -38,12 +38,14 @@ def command(
     boards: Boards = None,
     board: BoardName = None,
     as_json: Json = False,
+    engine: Engine = "tflite",
 ) -> None:
     """Find the first node whose delegation gives wrong outputs, or fails, crashes or hangs."""
     inventory, chosen = choose_board(boards, board)
     limits = {key: value for key, value in (("max_steps", max_steps), ("max_abs", max_abs)) if value is not None}
     keys: dict[str, Any] = {
         "delegates": delegate or None,
+        "engine": engine,
         "threads": threads,
         "signature": signature,
         "timeout_s": timeout,

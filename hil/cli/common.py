@@ -26,6 +26,9 @@ class Exit(IntEnum):
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 Boards = Annotated[Path | None, typer.Option("--boards", help="Inventory file or folder. Default: this machine.")]
 BoardName = Annotated[str | None, typer.Option("--board", help="The board to use, by its name in the inventory.")]
+Engine = Annotated[
+    str, typer.Option("--engine", metavar="tflite|litert", help="TFLite's interpreter, or LiteRT's CompiledModel.")
+]
 
 
 def finish(status: Exit, *, as_json: bool, data: dict[str, Any], lines: Sequence[str]) -> NoReturn:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hil.cli.common import BoardName, Boards, Exit, Json, finish
+from hil.cli.common import BoardName, Boards, Engine, Exit, Json, finish
 from hil.diagnosis.cause import cause_lines
 from hil.diagnosis.layer_errors import LayerError, losses_db, pair_layers, with_outputs
 from hil.errors import UsageError
@@ -38,13 +38,15 @@ def command(
     boards: Boards = None,
     board: BoardName = None,
     as_json: Json = False,
+    engine: Engine = "tflite",
 ) -> None:
     """Show the time that each op takes or, with --float, the quantisation error of each layer."""
-    if twin and delegate:
-        raise UsageError("--float compares two models on plain kernels. Leave out --delegate, or use `hil bisect`.")
+    if twin and (delegate or engine != "tflite"):
+        extra = "--delegate" if delegate else "--engine"
+        raise UsageError(f"--float compares two models on plain kernels. Leave out {extra}, or use `hil bisect`.")
     inventory, chosen = choose_board(boards, board)
     fed = {"files": inputs} if inputs else {}
-    prepared = prepare(chosen, model=model, delegates=delegate or [], threads=threads, inputs=fed)
+    prepared = prepare(chosen, model=model, delegates=delegate or [], engine=engine, threads=threads, inputs=fed)
     exact = Model.open(twin).verified() if twin else None
     status = Exit.GOOD
     with hold(inventory, chosen, f"hil layers {model.name}") as bench:

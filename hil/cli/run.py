@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from hil.cli.common import BoardName, Boards, Exit, Json, finish
+from hil.cli.common import BoardName, Boards, Engine, Exit, Json, finish
 from hil.config.secrets import redact
 from hil.diagnosis.cause import Cause, cause_lines
 from hil.diagnosis.diagnose import diagnose
@@ -34,11 +34,13 @@ def command(
     boards: Boards = None,
     board: BoardName = None,
     as_json: Json = False,
+    engine: Engine = "tflite",
 ) -> None:
     """Run a model, and show where its nodes ran and how long it took."""
     inventory, chosen = choose_board(boards, board)
     keys: dict[str, Any] = {
         "delegates": delegate or [],
+        "engine": engine,
         "threads": threads,
         "signature": signature,
         "timeout_s": timeout,

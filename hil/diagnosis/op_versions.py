@@ -71,5 +71,6 @@ def is_before(minor: int, runtime_version: str | None) -> bool:
 
 
 def tensorflow_version(engine: Engine | None) -> str | None:
-    """LiteRT counts from 1.0 again, so its numbers say nothing here."""
-    return engine.version if engine and "litert" not in engine.library.lower() else None
+    """LiteRT counts from 1.0 again, or states the version that it forked from, so its numbers say nothing here."""
+    is_litert = engine and (engine.kind == "litert" or engine.newer_than_version or "litert" in engine.library.lower())
+    return engine.version if engine and not is_litert else None

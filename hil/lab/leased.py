@@ -118,7 +118,7 @@ class LeasedSession:
 
     def _for_this_board(self, job: Job) -> Job:
         tuning = replace(job.tuning, governor=None) if self.board.config.privilege == "none" else job.tuning
-        return replace(job, library=job.library or self.board.library, tuning=tuning)
+        return replace(job, library=job.library or self.board.library_for(job.engine), tuning=tuning)
 
     @contextmanager
     def _request(self) -> Iterator[None]:

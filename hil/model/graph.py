@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Optional
 
+DISPATCH_OP = "DISPATCH_OP"  # the custom op that holds what one of LiteRT's compiler plugins made for an NPU
 _UNPACKING_OPS = ("DEQUANTIZE", "DENSIFY")
 
 

@@ -14,9 +14,10 @@ Status = Literal["ok", "failed", "crashed", "timeout"]
 
 @dataclass(frozen=True)
 class Engine:
-    kind: str  # c, wheel or benchmark_model
+    kind: str  # c, wheel, litert or benchmark_model
     version: str
     library: str
+    newer_than_version: bool = False  # LiteRT, built as a TFLite library, states an old version
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Optional
+from typing import Literal, Optional
 
 from hil.protocol.files import Blob, BoardFile, Sample
 from hil.protocol.tasks import InferTask, Task
 from hil.protocol.timing import Tuning
 
+EngineName = Literal["tflite", "litert"]  # TFLite's interpreter, from a C library or a wheel; or LiteRT's CompiledModel
+
 
 @dataclass(frozen=True)
 class DelegateSpec:
     name: str
-    kind: str = "external"  # or xnnpack, neutron, vx, qnn, hexagon, gpu, nnapi
+    kind: str = "external"  # or xnnpack, neutron, vx, qnn, hexagon, gpu, nnapi, npu
     library: Optional[BoardFile] = None  # None when the TFLite library itself has the delegate
     options: Mapping[str, str] = field(default_factory=dict)
     exclude_nodes: tuple[int, ...] = ()
@@ -39,4 +41,5 @@ class Job:
     first_invoke_timeout_s: float = 300.0
     env: Mapping[str, str] = field(default_factory=dict)  # set in the child, before any library is loaded
     library: Optional[BoardFile] = None  # the board's session fills this in from the inventory
+    engine: EngineName = "tflite"
     tuning: Tuning = field(default_factory=Tuning)

@@ -18,6 +18,7 @@ from hil.diagnosis.inspection import Target, compiled_for_another_npu
 from hil.errors import UsageError
 from hil.inputs import InputsConfig, adapt_samples, make_samples
 from hil.inputs.models import open_model
+from hil.lab.inventory import litert
 from hil.lab.inventory.board import Board
 from hil.model import Model, ModelError
 from hil.protocol.evidence import Evidence
@@ -52,6 +53,8 @@ class Prepared:
                 self.source_file, self.source = file, model
         with self.errors_at("signature"):
             self._entry = self.model.entry(settings.signature)
+        with self.errors_at("engine"):
+            self._library = board.library_for(settings.engine)
         self.delegates = self._delegates(board)
         with self.errors_at("custom_ops"):
             self._custom_ops = tuple(CustomOp(op.name, board_file(op.library), op.symbol) for op in settings.custom_ops)
@@ -95,6 +98,8 @@ class Prepared:
             samples=samples,
             delegates=self.delegates,
             threads=self.settings.threads,
+            engine=self.settings.engine,
+            library=self._library,
             env={**self._board.profile.env, **self.settings.env},
         )
 
@@ -151,10 +156,14 @@ class Prepared:
     def _delegates(self, board: Board) -> tuple[DelegateSpec, ...]:
         chain = self.settings.delegates
         if chain is None:
-            chain = tuple(DelegateUse(name=name) for name in board.profile.chain)
+            chain = tuple(DelegateUse(name=name) for name in board.chain_for(self.settings.engine))
         if problem := self.settings.stray_delegation([use.name for use in chain]):
             raise self._locate(["expect", "delegation"], problem)
-        return tuple(self._delegate(board, index, use) for index, use in enumerate(chain))
+        specs = tuple(self._delegate(board, index, use) for index, use in enumerate(chain))
+        if self.settings.engine == "litert":
+            with self.errors_at("delegates"):
+                litert.check_order(specs)
+        return specs
 
     def _delegate(self, board: Board, index: int, use: DelegateUse) -> DelegateSpec:
         nodes = len(self.model.subgraphs[self._entry.subgraph].operators)
@@ -164,7 +173,12 @@ class Prepared:
                     f"exclude_nodes has {beyond[0]}, but {self.model_file.name} has nodes 0 to {nodes - 1}."
                 )
             return board.delegate(
-                use.name, options=use.options, exclude_nodes=use.exclude_nodes, optional=use.optional, path=use.path
+                use.name,
+                options=use.options,
+                exclude_nodes=use.exclude_nodes,
+                optional=use.optional,
+                path=use.path,
+                engine=self.settings.engine,
             )
 
     @contextmanager

@@ -51,6 +51,14 @@ class Tensor:
         return int(self.struct.bytes)
 
     @property
+    def scale(self) -> float:
+        return float(self.struct.scale)
+
+    @property
+    def zero_point(self) -> int:
+        return int(self.struct.zero_point)
+
+    @property
     def is_dynamic(self) -> bool:
         return bool(self.struct.allocation_type == abi.ALLOCATION_DYNAMIC)
 

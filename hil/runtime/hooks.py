@@ -1,6 +1,7 @@
 """Delegates written in Python: the probe, which shows the execution plan, and the fence, which hides part of it."""
 
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from ctypes import addressof, c_void_p, cast
 from typing import Any, Optional
 
@@ -49,26 +50,37 @@ class Fence(_Hook):
         super().__init__(self._prepare, self._inner.flags)
         self._graph = graph
         self.hidden = frozenset(hidden)
-        self._shown = abi.int_array(())
-        self._get_plan = abi.GetExecutionPlan(self._filtered_plan)
+        self._filter = PlanFilter(graph, hidden)
 
     def _prepare(self, context: int) -> int:
-        if context != self._graph.address:
+        with self._filter if context == self._graph.address else nullcontext():
             return int(self._inner.Prepare(context, addressof(self._inner)))
-        struct = self._graph.context
-        original = struct.GetExecutionPlan
-        struct.GetExecutionPlan = cast(self._get_plan, c_void_p)
-        try:
-            return int(self._inner.Prepare(context, addressof(self._inner)))
-        finally:
-            struct.GetExecutionPlan = original
+
+
+class PlanFilter:
+    """Inside its `with` block, a delegate that asks the subgraph for its plan is not shown the hidden nodes."""
+
+    def __init__(self, graph: Graph, hidden: Collection[int]) -> None:
+        self._graph, self._hidden = graph, frozenset(hidden)
+        self._shown = abi.int_array(())
+        self._failure: Optional[BaseException] = None
+        self._get_plan = abi.GetExecutionPlan(self._filtered_plan)
+
+    def __enter__(self) -> None:
+        self._original = self._graph.context.GetExecutionPlan
+        self._graph.context.GetExecutionPlan = cast(self._get_plan, c_void_p)
+
+    def __exit__(self, *_: object) -> None:
+        self._graph.context.GetExecutionPlan = self._original
+        if self._failure:
+            raise self._failure
 
     def _filtered_plan(self, _context: int, plan: Any) -> int:
         """As with TFLite's own, the array is valid until the next call."""
         try:
-            self._shown = abi.int_array([node for node in self._graph.node_order() if node not in self.hidden])
+            self._shown = abi.int_array([node for node in self._graph.node_order() if node not in self._hidden])
             plan[0] = addressof(self._shown)
         except BaseException as error:
-            self.failure = error
+            self._failure = error
             return abi.ERROR
         return abi.OK

@@ -21,7 +21,7 @@ ErrorReporter = CFUNCTYPE(None, c_void_p, c_void_p, c_void_p)
 
 _NAME = re.compile(r"libtensorflow(?:-lite|lite_c)\.so(?:\.\d+)*")
 _NUMBER = re.compile(r"\d+")
-_FOLDERS = ("/usr/local/lib", "/usr/lib", "/usr/lib64")
+SYSTEM_FOLDERS = ("/usr/local/lib", "/usr/lib", "/usr/lib64")
 _LOADER_CACHE = "/etc/ld.so.cache"
 
 # Without the prefix "TfLite": result, then arguments.
@@ -75,6 +75,10 @@ class Library:
         return function
 
     @property
+    def can_profile(self) -> bool:
+        return self.has("InterpreterOptionsSetTelemetryProfiler")
+
+    @property
     def release(self) -> tuple[int, ...]:
         """Major and minor version."""
         return tuple(int(number) for number in _NUMBER.findall(self.version)[:2])
@@ -112,7 +116,7 @@ def _open(path: str) -> Library:
 @cache
 def _search(search_path: str) -> tuple[Optional[Library], tuple[str, ...]]:
     own = [path for folder in search_path.split(":") if folder for path in _newest_first(_listed(folder))]
-    system = _newest_first([path for folder in _FOLDERS for path in _listed(folder)] + _known_to_loader())
+    system = _newest_first([path for folder in SYSTEM_FOLDERS for path in _listed(folder)] + _known_to_loader())
     rejected = []
     for path in dict.fromkeys(own + system):
         try:

@@ -57,6 +57,9 @@ class Profiler:
         self._events.clear()
         self._pending.clear()
 
+    def _record(self, name: bytes, microseconds: int, node: int, subgraph: int) -> None:
+        self._events.append((name, node, subgraph, microseconds * 1000))
+
     def event_count(self) -> int:
         return len(self._events)
 
@@ -76,7 +79,7 @@ class Profiler:
             self._events.append((*begun[:3], now - begun[3]))
 
     def _whole(self, _profiler: int, name: bytes, microseconds: int, node: int, subgraph: int) -> None:
-        self._events.append((name, node, subgraph, microseconds * 1000))
+        self._record(name, microseconds, node, subgraph)
 
 
 def _ignore(*_arguments: object) -> None:

@@ -24,6 +24,7 @@ from hil.config import BoardPath, HostPath, Name, Push, Strict, soc_name
 from hil.config.fields import Environment, Seconds, problem_at
 from hil.diagnosis.cause import Code
 from hil.inputs import InputsConfig
+from hil.protocol.job import EngineName
 from hil.text import did_you_mean
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -36,6 +37,10 @@ def _as_text(options: Any) -> Any:
         return options
     spelt = {key: str(value).lower() for key, value in options.items() if isinstance(value, bool | int | float)}
     return {**options, **spelt}
+
+
+def _lower_case(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
 
 
 def _iso_date(value: Any) -> Any:
@@ -121,6 +126,7 @@ class Shared(Strict):
     task: Annotated[TaskName, BeforeValidator(_lower_case)] | None = None  # None: recognised from the model
     labels: HostPath | None = None
     inputs: InputsConfig = Field(default_factory=InputsConfig)
+    engine: Annotated[EngineName, BeforeValidator(_lower_case)] = "tflite"
     delegates: tuple[DelegateUse, ...] | None = None  # None: the chain that the board's profile suggests
     threads: Annotated[int, Field(ge=1, le=256)] = 1
     custom_ops: tuple[CustomOpUse, ...] = ()
@@ -141,6 +147,8 @@ class Settings(Shared):
         names = [use.name for use in self.delegates or ()]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise problem_at("delegates", f"'{repeated[0]}' is in the chain twice. Keep one.")
+        if self.engine == "litert" and self.custom_ops:
+            raise problem_at("custom_ops", "the litert engine cannot load these, which are kernels for TFLite.")
         if self.delegates is not None and (problem := self.stray_delegation(names)):
             raise problem_at("expect", problem)
         return self

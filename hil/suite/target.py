@@ -79,6 +79,7 @@ class Target:
         chain = self._merged.get("delegates")
         uses = [use for use in chain if isinstance(use, Mapping)] if isinstance(chain, list) else []
         features = {
+            "engine": str(self._merged.get("engine")).lower() == "litert",
             "custom_ops": self._merged.get("custom_ops"),
             "exclude_nodes": any(use.get("exclude_nodes") for use in uses),
         }

@@ -59,9 +59,9 @@ def test_quantisation_and_timed_runs_are_reported(each_engine):
     assert min(evidence.invoke_ms) > 0
 
 
-@pytest.mark.parametrize("chain", ["none", "xnnpack", "qnn"])
+@pytest.mark.parametrize("chain", ["none", "xnnpack", "qnn", "vx"])
 def test_samples_may_change_shape(any_tflite, chain):
-    delegates = {"none": [], "xnnpack": [XNNPACK], "qnn": [stand_in("qnn")]}[chain]
+    delegates = {"none": [], "xnnpack": [XNNPACK], "qnn": [stand_in("qnn")], "vx": [stand_in("vx")]}[chain]
     arrays = [random_array("float32", (batch, 4), batch) for batch in (3, 1, 500)]
     evidence = any_tflite.ok(make_job(models.add_one(), *delegates, samples=[[each] for each in arrays]))
     assert first_outputs(evidence) == [(each + 1).tolist() for each in arrays]

@@ -8,13 +8,14 @@ from dataclasses import replace
 import pytest
 
 from fixtures import standins
+from hil.diagnosis.op_versions import tensorflow_version
+from hil.protocol.evidence import Engine
 from hil.protocol.job import DelegateSpec
-from hil.runtime import InvalidArgumentError
 from hil.runtime.delegates import create_delegate
 from hil.runtime.delegates.gpu import GpuOptions
 from hil.runtime.delegates.hexagon import HexagonOptions
 from hil.runtime.delegates.qnn import show_skels
-from hil.runtime.delegates.xnnpack import create_xnnpack
+from hil.runtime.delegates.xnnpack import create_xnnpack, is_newer_than_its_version
 from tests.runtime import models
 from tests.runtime.jobs import XNNPACK, make_job, nodes, random_array, stand_in, states
 
@@ -173,6 +174,7 @@ def test_xnnpack_across_its_struct_layouts(compiled, minor):
     for options, flags in (({}, 0x41), ({"force_fp16": "true"}, 0x45), ({"quantized": "false"}, 0x40)):
         create_xnnpack(library, (2, minor), 3, options)
         assert (library.threads_seen(), library.TfLiteXNNPackDelegateGetFlags(None)) == (3, flags)
+        assert library.runtime_flags_seen() == 0
 
 
 @pytest.mark.parametrize("layout", [11, 13])
@@ -182,10 +184,16 @@ def test_xnnpack_of_2_12_works_with_the_layout_of_either_neighbour(compiled, lay
     assert library.threads_seen() == 5
 
 
-def test_a_flag_that_lands_in_another_field_is_noticed(compiled):
-    library = ctypes.CDLL(compiled("xnnpack_layout", "-DMINOR=20"))
-    with pytest.raises(InvalidArgumentError, match="ignores quantized"):
-        create_xnnpack(library, (2, 19), 1, {"quantized": "false"})
+@pytest.mark.parametrize("defaults", [0x41, 0])
+@pytest.mark.parametrize("layout", [19, 20])
+def test_the_layout_is_asked_of_a_library_that_says_2_19(compiled, layout, defaults):
+    """LiteRT, built as a TFLite library, says so and has the layout of 2.20."""
+    library = ctypes.CDLL(compiled("xnnpack_layout", f"-DMINOR={layout}", f"-DDEFAULT_FLAGS={defaults}"))
+    for options, flags in (({"quantized": "true"}, 3), ({"force_fp16": "true"}, 4)):
+        create_xnnpack(library, (2, 19), 1, options)
+        assert (library.TfLiteXNNPackDelegateGetFlags(None), library.runtime_flags_seen()) == (defaults | flags, 0)
+    engine = Engine("c", "2.19.0", "libtensorflow-lite.so", is_newer_than_its_version(library, (2, 19)))
+    assert tensorflow_version(engine) == (None if layout == 20 else "2.19.0")
 
 
 def test_quantized_decides_whether_real_xnnpack_takes_int8_nodes(c_library):

@@ -9,7 +9,7 @@ from typing import Optional
 from hil.agent.tasks.graph_cache import VxCache, graph_key, has_one_graph
 from hil.model import Subgraph
 from hil.protocol.evidence import DelegateOutcome
-from hil.protocol.files import local_path
+from hil.protocol.files import Sample, local_path
 from hil.protocol.job import DelegateSpec, Job
 from hil.runtime import abi
 from hil.runtime.delegates import NativeDelegate, create_delegate, xnnpack
@@ -18,6 +18,7 @@ from hil.runtime.errors import InvalidArgumentError, TfLiteError
 from hil.runtime.executor import Executor
 from hil.runtime.library import Library
 from hil.runtime.order import mentions_rollback
+from hil.runtime.placement import Ledger
 
 # The option that turns on a delegate's cache, for those that tell cached graphs apart by `model_token`.
 _TOKEN_CACHES = {"qnn": "cache_dir", "gpu": "serialization_dir"}
@@ -48,9 +49,12 @@ class Chain:
 
     def check(self, graph: Subgraph) -> None:
         """Refuse a request that cannot be met. That is no delegate's failure, so `optional` does not excuse it."""
+        for spec in filter(self._is_wheel_xnnpack, self.specs):
+            self._check_wheel_xnnpack(spec)
+        self._check_exclusions(graph)
+
+    def _check_exclusions(self, graph: Subgraph) -> None:
         for spec in self.specs:
-            if self._is_wheel_xnnpack(spec):
-                self._check_wheel_xnnpack(spec)
             if outside := [node for node in spec.exclude_nodes if not 0 <= node < len(graph.operators)]:
                 raise InvalidArgumentError(
                     f"exclude_nodes of {spec.name} has node {outside[0]}, but the nodes of this model run from 0 to "
@@ -82,9 +86,9 @@ class Chain:
             self._may_cache = False
             raise Rebuild
 
-    def blame(self, executor: Executor, error: TfLiteError) -> None:
+    def blame(self, ledger: Ledger, error: TfLiteError) -> None:
         """A kernel can also fail later, when it is prepared or invoked."""
-        name = executor.ledger.blame(str(error))
+        name = ledger.blame(str(error))
         for spec in self.specs:
             if spec.name == name:
                 self._fail(spec, DelegateOutcome(spec.name, "failed", abi.OK, str(error)))
@@ -100,7 +104,9 @@ class Chain:
         while self._caches:
             self._caches.popitem()[1].discard()
 
-    def restart(self) -> None:
+    def restart(self, sample: Optional[Sample]) -> None:
+        """For a new interpreter. Cached graphs go by the shapes of `sample`."""
+        self._job = replace(self._job, samples=(sample,) if sample else ())
         self._outcomes = {name: each for name, each in self._outcomes.items() if each.state == "dropped"}
 
     def _fail(self, spec: DelegateSpec, outcome: DelegateOutcome) -> None:

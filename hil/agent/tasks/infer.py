@@ -25,7 +25,7 @@ def run(job: Job, progress: Progress) -> None:
         finally:
             progress.report(outputs=tuple(outputs), invoke_ms=tuple(invoke_ms))
     library = engine_for(job)
-    if task.profile and library and library.has("InterpreterOptionsSetTelemetryProfiler"):
+    if task.profile and library and library.can_profile:
         progress.report(op_timings=time_ops(job, progress))
 
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from time import perf_counter
-from typing import Optional
+from typing import Optional, Union, cast
 
 from hil.agent.tasks import Progress
+from hil.agent.tasks.accelerators import AcceleratorChain
 from hil.agent.tasks.chain import Chain, Rebuild
 from hil.model import Model
 from hil.model.source import read_file
@@ -16,18 +17,25 @@ from hil.protocol.files import Blob, Outputs, OutputTensor, Sample, local_path
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.placement import Placement
 from hil.runtime.custom_ops import load_kernel
-from hil.runtime.delegates import NativeDelegate
+from hil.runtime.delegates import NativeDelegate, xnnpack
 from hil.runtime.engines.wheel import find_wheel
 from hil.runtime.errors import InvalidArgumentError, TfLiteError
 from hil.runtime.executor import Executor
 from hil.runtime.library import Library, find_library
+from hil.runtime.litert.executor import CompiledExecutor
+from hil.runtime.litert.library import LiteRt, find_litert
 from hil.runtime.order import mentions_unresolved_op
 from hil.runtime.profiler import Profiler
 
+AnyExecutor = Union[Executor, CompiledExecutor]
 
-def engine_for(job: Job) -> Optional[Library]:
-    """Load TFLite itself, once for the process: the C library, or else a wheel, which gives None."""
-    library = find_library(None if job.library is None else local_path(job.library))
+
+def engine_for(job: Job) -> Union[Library, LiteRt, None]:
+    """Load the runtime itself, once for the process: LiteRT, TFLite's C library, or else a wheel, which gives None."""
+    named = None if job.library is None else local_path(job.library)
+    if job.engine == "litert":
+        return find_litert(named)
+    library = find_library(named)
     if library is None:
         # The wheels import numpy, whose idle BLAS threads would spin and count as the model's CPU time.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -54,7 +62,8 @@ def load(
 class Loaded:
     """Leaving the `with` block destroys the interpreter and its delegates."""
 
-    interpreter: Executor  # a new one whenever an optional delegate is dropped, which `first_invoke` can still do
+    # A new one whenever the inputs change shape, or an optional delegate is dropped, which `first_invoke` can still do.
+    interpreter: AnyExecutor
 
     def __init__(self, job: Job, progress: Progress, report: bool, profiler: Optional[Profiler]) -> None:
         progress.phase("load")
@@ -66,7 +75,10 @@ class Loaded:
         self._file = source if isinstance(source, str) else None
         self.model = Model(read_file(source) if isinstance(source, str) else source, name)
         self.entry = self.model.entry(job.signature)
-        self._chain = Chain(job, self._library, lambda: progress.cache_dir)
+        if isinstance(self._library, LiteRt):
+            self._chain: Chain = AcceleratorChain(job, None, lambda: progress.cache_dir)
+        else:
+            self._chain = Chain(job, self._library, lambda: progress.cache_dir)
         self._chain.check(self.model.subgraphs[self.entry.subgraph])
         self._sample: Sample = ()
         self._data: list[bytes] = []
@@ -92,13 +104,13 @@ class Loaded:
         return self._chain.delegates
 
     def write(self, sample: Sample) -> bool:
-        """Set the inputs. Returns whether that changed their shapes, after which delegates compile again."""
+        """Set the inputs. Returns whether that changed their shapes, which takes a new interpreter."""
         resized = False
         if sample is not self._sample:
-            resized = self._resize(sample)
-            if resized:
-                self._progress.phase("allocate")
-                self.interpreter.allocate(self.entry.subgraph)
+            resized = bool(self._new_shapes(sample))
+            if resized:  # VX compiles once, and would go on with the old shapes after a resize
+                self._progress.phase("load")
+                self._build(sample)
             self._sample, self._data = sample, [tensor.data.read() for tensor in sample]
         self.write_data(self._data)
         return resized
@@ -141,7 +153,7 @@ class Loaded:
     def read(self) -> Outputs:
         tensors = (self.interpreter.tensor(each.index, self.entry.subgraph) for each in self.entry.outputs)
         return tuple(
-            OutputTensor(name, each.dtype, each.shape, each.read(), each.struct.scale, each.struct.zero_point)
+            OutputTensor(name, each.dtype, each.shape, each.read(), each.scale, each.zero_point)
             for name, each in zip(self.entry.output_names, tensors)
         )
 
@@ -152,10 +164,12 @@ class Loaded:
     def _build(self, sample: Optional[Sample]) -> None:
         while True:
             self._destroy()
-            self._chain.restart()
+            self._chain.restart(sample)
             try:
-                self._create(sample)
-                self._delegate()
+                if isinstance(self._library, LiteRt):
+                    self._compile(self._library, sample)
+                else:
+                    self._interpret(self._library, sample)
                 self._progress.phase("allocate")
                 self._report(unresolved_ops=self.interpreter.ledger.unresolved_ops(self.entry.subgraph))
                 with self._blaming_delegates():
@@ -167,10 +181,10 @@ class Loaded:
             self._invoke = self.interpreter.engine.invoker(self.entry.subgraph)
             return
 
-    def _create(self, sample: Optional[Sample]) -> None:
-        self.interpreter = Executor(
+    def _interpret(self, library: Optional[Library], sample: Optional[Sample]) -> None:
+        executor = self.interpreter = Executor(
             self.model,
-            self._library,
+            library,
             file=self._file,
             threads=self._job.threads,
             wheel_xnnpack=self._chain.has_wheel_xnnpack,
@@ -178,21 +192,30 @@ class Loaded:
         )
         self._open = True
         for op in self._job.custom_ops:
-            self.interpreter.add_custom_op(op.name, load_kernel(op.name, local_path(op.library), op.symbol))
-        if sample is not None:
-            self._resize(sample)  # before the delegates, so that they compile once
-
-    def _delegate(self) -> None:
+            executor.add_custom_op(op.name, load_kernel(op.name, local_path(op.library), op.symbol))
+        self._resize(sample)  # before the delegates, so that they compile once
         for spec in tuple(self._chain.specs):
-            self._progress.phase(f"delegate:{spec.name}")
+            self._begin_delegate(spec.name)
             try:
-                self._chain.apply(spec, self.interpreter, self.entry.subgraph)
+                self._chain.apply(spec, executor, self.entry.subgraph)
             except TfLiteError as error:
                 if mentions_unresolved_op(str(error)):
-                    self._report(unresolved_ops=self.interpreter.ledger.unresolved_ops(self.entry.subgraph))
+                    self._report(unresolved_ops=executor.ledger.unresolved_ops(self.entry.subgraph))
                 raise
             finally:
                 self._report(delegates=self._chain.outcomes)
+
+    def _compile(self, library: LiteRt, sample: Optional[Sample]) -> None:
+        executor = self.interpreter = CompiledExecutor(self.model, self.entry, library, self._profiler)
+        self._open = True
+        try:
+            cast(AcceleratorChain, self._chain).compile(executor, self._file, self._begin_delegate)
+        finally:
+            self._report(delegates=self._chain.outcomes)
+        self._resize(sample)  # LiteRT offers no way to do that before its accelerators
+
+    def _begin_delegate(self, name: str) -> None:
+        self._progress.phase(f"delegate:{name}", self._job.first_invoke_timeout_s)
 
     @contextmanager
     def _blaming_delegates(self) -> Iterator[None]:
@@ -201,23 +224,27 @@ class Loaded:
             yield
         except TfLiteError as error:
             try:
-                self._chain.blame(self.interpreter, error)
+                self._chain.blame(self.interpreter.ledger, error)
             finally:
                 self._report(delegates=self._chain.outcomes)
             raise
 
-    def _resize(self, sample: Sample) -> bool:
+    def _resize(self, sample: Optional[Sample]) -> None:
+        for index, shape in () if sample is None else self._new_shapes(sample):
+            self.interpreter.resize(index, shape, self.entry.subgraph)
+
+    def _new_shapes(self, sample: Sample) -> list[tuple[int, Sequence[int]]]:
+        """Each input that has another shape than the sample's, with the sample's."""
         if len(sample) != len(self.entry.inputs):
             raise InvalidArgumentError(f"The model takes {len(self.entry.inputs)} inputs, not {len(sample)}.")
-        resized = False
+        shapes: list[tuple[int, Sequence[int]]] = []
         for wanted, given in zip(self.entry.inputs, sample):
             tensor = self.interpreter.tensor(wanted.index, self.entry.subgraph)
             if tensor.dtype != given.dtype:
                 raise InvalidArgumentError(f"The input {tensor.name!r} takes {tensor.dtype}, not {given.dtype}.")
             if tensor.shape != tuple(given.shape):
-                self.interpreter.resize(wanted.index, given.shape, self.entry.subgraph)
-                resized = True
-        return resized
+                shapes.append((wanted.index, given.shape))
+        return shapes
 
     def _destroy(self) -> None:
         self._invoke = _closed
@@ -231,8 +258,11 @@ def _closed() -> int:
     raise TfLiteError("The interpreter is closed.")
 
 
-def _describe(library: Optional[Library]) -> Engine:
+def _describe(library: Union[Library, LiteRt, None]) -> Engine:
+    if isinstance(library, LiteRt):
+        return Engine("litert", library.version, library.path)
     if library:
-        return Engine("c", library.version, library.path)
+        newer = xnnpack.is_newer_than_its_version(library.cdll, library.release)
+        return Engine("c", library.version, library.path, newer)
     wheel = find_wheel()
     return Engine("wheel", str(wheel.__version__), wheel.interpreter._interpreter_wrapper.__file__)

@@ -3,10 +3,9 @@
 from collections import Counter
 
 from hil.agent.tasks import Progress
-from hil.agent.tasks.loaded import load
+from hil.agent.tasks.loaded import AnyExecutor, load
 from hil.protocol.evidence import OpTiming
 from hil.protocol.job import Job
-from hil.runtime.executor import Executor
 from hil.runtime.profiler import Profiler
 
 _RUNS = 5
@@ -31,7 +30,7 @@ def time_ops(job: Job, progress: Progress) -> tuple[OpTiming, ...]:
     return tuple(OpTiming(*key, total / _RUNS / 1000) for key, total in microseconds.items())
 
 
-def _model_nodes(executor: Executor) -> dict[tuple[int, int, str], int]:
+def _model_nodes(executor: AnyExecutor) -> dict[tuple[int, int, str], int]:
     """By subgraph, node and name as the profiler gives them. A partition goes by the first node that it replaces."""
     nodes = {}
     for subgraph in executor.graphs:

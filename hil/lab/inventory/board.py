@@ -9,12 +9,13 @@ from types import MappingProxyType
 
 from hil.config import BoardPath, board_file
 from hil.errors import UsageError
+from hil.lab.inventory import litert
 from hil.lab.inventory.android.refusals import delegate_refusal, refusal
 from hil.lab.inventory.delegate_options import KINDS, check_options
 from hil.lab.inventory.profiles import HOST, Profile
 from hil.lab.inventory.schema import BoardConfig, DelegateConfig
 from hil.protocol.files import BoardFile
-from hil.protocol.job import DelegateSpec
+from hil.protocol.job import DelegateSpec, EngineName
 from hil.text import did_you_mean
 
 
@@ -55,6 +56,21 @@ class Board:
     def library(self) -> BoardFile | None:
         return board_file(self.profile.library) if self.profile.library else None
 
+    def library_for(self, engine: EngineName) -> BoardFile | None:
+        """None leaves it to the board to find one."""
+        if engine == "tflite":
+            return self.library
+        if reason := self.refusal("engine"):
+            raise UsageError(f"board '{self.name}': {reason}")
+        return board_file(self.profile.litert) if self.profile.litert else None
+
+    def chain_for(self, engine: EngineName) -> tuple[str, ...]:
+        """The delegates of a case that names none."""
+        if engine == "tflite":
+            return self.profile.chain
+        wanted = {litert.accelerator_for(self.delegate_kind(name)) for name in self.profile.chain}
+        return tuple(name for name in litert.ACCELERATORS if name in wanted)
+
     @property
     def has_agent(self) -> bool:
         return not (self.config.adb and self.config.adb.benchmark_model)
@@ -76,25 +92,47 @@ class Board:
         exclude_nodes: Iterable[int] = (),
         optional: bool = False,
         path: BoardPath | None = None,
+        engine: EngineName = "tflite",
     ) -> DelegateSpec:
+        if engine == "litert":
+            return self._accelerator(name, options, tuple(exclude_nodes), optional, path)
+        kind = self.delegate_kind(name, path)
+        if kind == "npu":
+            raise UsageError(f"{name} is an accelerator of LiteRT. Add 'engine: litert', or --engine litert.")
         known = self.profile.delegates
         if name not in known and path is None:
             raise UsageError(
                 f"board '{self.name}' ({self.soc}) has no delegate '{name}'. {did_you_mean(name, known)} "
                 "To add one, give its path under the board's 'delegates'."
             )
-        checked = self.delegate_options(name, options, own_path=path is not None)
+        checked = self.delegate_options(name, options, path)
         path = path or known[name].path
         library = board_file(path) if path else None
-        spec = DelegateSpec(name, self.delegate_kind(name), library, checked, tuple(exclude_nodes), optional)
+        spec = DelegateSpec(name, kind, library, checked, tuple(exclude_nodes), optional)
         if not self.has_agent and (reason := delegate_refusal(spec)):
             raise UsageError(f"board '{self.name}': {reason}")
         return spec
 
-    def delegate_kind(self, name: str) -> str:
-        return self.profile.delegates.get(name, DelegateConfig()).kind or (name if name in KINDS else "external")
+    def _accelerator(
+        self, name: str, options: Mapping[str, str], excluded: tuple[int, ...], optional: bool, path: BoardPath | None
+    ) -> DelegateSpec:
+        litert.check_accelerator(name, excluded)
+        # The inventory's `gpu`, like a plugin that it calls npu, is TFLite's: another library with other options.
+        is_shared = name != "gpu" and self.delegate_kind(name) == name
+        known = self.profile.delegates.get(name, DelegateConfig()) if is_shared else DelegateConfig()
+        checked = check_options(name, {**known.options, **options}, stock=True, engine="litert")
+        path = path or known.path
+        return DelegateSpec(name, name, board_file(path) if path else None, checked, excluded, optional)
 
-    def delegate_options(self, name: str, options: Mapping[str, str], *, own_path: bool = False) -> dict[str, str]:
+    def delegate_kind(self, name: str, own_path: BoardPath | None = None) -> str:
+        known = self.profile.delegates.get(name, DelegateConfig())
+        path = own_path or known.path
+        is_plugin = name == "npu" and path and "libLiteRtDispatch" not in str(path)
+        return known.kind or (name if name in KINDS and not is_plugin else "external")
+
+    def delegate_options(
+        self, name: str, options: Mapping[str, str], own_path: BoardPath | None = None
+    ) -> dict[str, str]:
         inherited = self.profile.delegates.get(name, DelegateConfig()).options
         stock = not own_path and name not in self.profile.own_paths
-        return check_options(self.delegate_kind(name), {**inherited, **options}, stock=stock)
+        return check_options(self.delegate_kind(name, own_path), {**inherited, **options}, stock=stock)

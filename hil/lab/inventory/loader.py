@@ -15,7 +15,7 @@ from hil.text import did_you_mean
 
 Config = TypeVar("Config", BoardConfig, ProfileConfig)
 _MAX_LINEAGE = 32
-_NEED_NO_PATH = ("xnnpack", "gpu", "nnapi")
+_NEED_NO_PATH = ("xnnpack", "gpu", "nnapi", "npu")
 
 
 @dataclass(frozen=True)
@@ -141,6 +141,7 @@ def _on_this_machine(config: BoardConfig, folder: Path) -> BoardConfig:
         update={
             "python": located(config.python),
             "library": located(config.library),
+            "litert": located(config.litert),
             "workdir": config.workdir and located(f"{config.workdir}/"),
             "delegates": {**config.delegates, **delegates},
         }

@@ -24,6 +24,7 @@ class Profile:
     chain: tuple[str, ...] = ("xnnpack",)
     npu: Npu | None = None  # None when nothing is known of one
     library: BoardPath | None = None
+    litert: BoardPath | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     vars: Mapping[str, str] = field(default_factory=dict)
     delegates: Mapping[str, DelegateConfig] = field(default_factory=lambda: {"xnnpack": DelegateConfig()})
@@ -52,6 +53,7 @@ class Profile:
         return replace(
             self,
             library=given.library or self.library,
+            litert=given.litert or self.litert,
             env={**self.env, **given.env},
             vars={**self.vars, **given.vars},
             delegates={**self.delegates, **changed},

@@ -36,6 +36,7 @@ class Software(Strict):
     """What a profile sets for all of its boards, and each of them may override."""
 
     library: BoardPath | None = None
+    litert: BoardPath | None = None
     env: Environment = Field(default_factory=dict)
     vars: dict[str, str] = Field(default_factory=dict)
     delegates: dict[Name, DelegateConfig] = Field(default_factory=dict)

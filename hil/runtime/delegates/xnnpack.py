@@ -9,6 +9,7 @@ from hil.runtime.errors import InvalidArgumentError, TfLiteError
 from hil.runtime.native import bind
 
 FLAGS = {"quantized": 1 | 2, "force_fp16": 4}
+_AFTER_THREADS, _AFTER_RUNTIME_FLAGS = 1, 2  # the word of the options that holds `flags`
 
 
 class WheelXnnpack(NamedTuple):
@@ -29,22 +30,47 @@ def thread_count(options: Options, default: Optional[int]) -> int:
     return number("num_threads", options["num_threads"]) if "num_threads" in options else default or 0
 
 
+def switches_in(options: Options) -> dict[str, int]:
+    return {key: number(key, options[key]) for key in FLAGS if key in options}
+
+
+def with_switches(flags: int, switches: Mapping[str, int]) -> int:
+    for key, on in switches.items():
+        flags = flags & ~FLAGS[key] | (FLAGS[key] if on else 0)
+    return flags
+
+
+def is_newer_than_its_version(library: CDLL, release: tuple[int, ...]) -> bool:
+    """LiteRT 2.1 and later, built as a TFLite library, still say 2.19. Their options are those of 2.20."""
+    return (
+        release == (2, 19)
+        and hasattr(library, "TfLiteXNNPackDelegateCreate")
+        and _flags_position(library, release) == _AFTER_RUNTIME_FLAGS
+    )
+
+
 def create_xnnpack(library: CDLL, release: tuple[int, ...], threads: int, options: Options) -> NativeDelegate:
     """`release` is TFLite's major and minor version. The thread pool is sized here, once and for all."""
     if not hasattr(library, "TfLiteXNNPackDelegateCreate"):
         raise InvalidArgumentError(f"{library._name} was built without XNNPACK, or does not export it.")
     struct = _defaults(library, release)
     struct.words[0] = threads
-    switches = {key: number(key, options[key]) for key in FLAGS if key in options}
-    flags_at = 2 if release >= (2, 20) else 1
+    if switches := switches_in(options):
+        position = _flags_position(library, release)
+        struct.words[position] = with_switches(struct.words[position], switches)
+    delegate = _create(library, struct)
+    flags = _flags_of(delegate)
     for key, on in switches.items():
-        struct.words[flags_at] = struct.words[flags_at] & ~FLAGS[key] | (FLAGS[key] if on else 0)
+        if flags is not None and bool(flags & FLAGS[key]) != bool(on):
+            raise InvalidArgumentError(f"The XNNPACK of {library._name} ignores {key}. Leave the option out.")
+    return delegate
+
+
+def _create(library: CDLL, struct: _InMemory) -> NativeDelegate:
     pointer = bind(library, "TfLiteXNNPackDelegateCreate", c_void_p, c_void_p)(addressof(struct))
     if not pointer:
         raise TfLiteError("XNNPACK cannot start on this processor.")
-    delegate = NativeDelegate(pointer, library, bind(library, "TfLiteXNNPackDelegateDelete", None, c_void_p), struct)
-    _confirm(delegate, switches)
-    return delegate
+    return NativeDelegate(pointer, library, bind(library, "TfLiteXNNPackDelegateDelete", None, c_void_p), struct)
 
 
 def _defaults(library: CDLL, release: tuple[int, ...]) -> _InMemory:
@@ -61,11 +87,21 @@ def _defaults(library: CDLL, release: tuple[int, ...]) -> _InMemory:
     return struct
 
 
-def _confirm(delegate: NativeDelegate, switches: Mapping[str, int]) -> None:
-    """Development builds can have another layout than their version says."""
-    if not switches or not hasattr(delegate.library, "TfLiteXNNPackDelegateGetFlags"):
-        return
-    flags = bind(delegate.library, "TfLiteXNNPackDelegateGetFlags", c_int, c_void_p)(delegate.pointer)
-    for key, on in switches.items():
-        if bool(flags & FLAGS[key]) != bool(on):
-            raise InvalidArgumentError(f"The XNNPACK of {delegate.library._name} ignores {key}. Leave the option out.")
+def _flags_position(library: CDLL, release: tuple[int, ...]) -> int:
+    """The version is no sure guide. Of the two words, only `flags` is ever set in the library's own defaults."""
+    if release <= (2, 12):  # the struct may end after `flags`
+        return _AFTER_THREADS
+    struct = _defaults(library, release)
+    for position in (_AFTER_THREADS, _AFTER_RUNTIME_FLAGS):
+        if struct.words[position]:
+            return position
+    struct.words[_AFTER_THREADS] = FLAGS["force_fp16"]  # in either layout, harmless to a delegate that is never applied
+    flags = _flags_of(_create(library, struct))
+    is_old = release < (2, 20) if flags is None else flags & FLAGS["force_fp16"]
+    return _AFTER_THREADS if is_old else _AFTER_RUNTIME_FLAGS
+
+
+def _flags_of(delegate: NativeDelegate) -> Optional[int]:
+    if not hasattr(delegate.library, "TfLiteXNNPackDelegateGetFlags"):
+        return None
+    return int(bind(delegate.library, "TfLiteXNNPackDelegateGetFlags", c_int, c_void_p)(delegate.pointer))

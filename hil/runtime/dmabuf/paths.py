@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Optional, Union
+from typing import TYPE_CHECKING, Optional, Union, cast
 
 from hil.runtime.delegates import NativeDelegate
 from hil.runtime.dmabuf import qnn
@@ -18,6 +18,7 @@ from hil.runtime.dmabuf.heaps import allocate
 from hil.runtime.dmabuf.vendor import DmaBuf
 from hil.runtime.errors import DelegateError, InvalidArgumentError
 from hil.runtime.executor import Executor
+from hil.runtime.litert.executor import CompiledExecutor
 
 if TYPE_CHECKING:
     from hil.runtime.interpreter import Interpreter
@@ -54,7 +55,7 @@ def bind_tensor(
 
 @dataclass(frozen=True)
 class Request:
-    executor: Executor
+    executor: Union[Executor, CompiledExecutor]
     delegates: Mapping[str, NativeDelegate]
     tensor: int  # graph-wide
     buffers: Buffers
@@ -115,7 +116,7 @@ def conflict(path: str, count: int, imported: bool, allocator: Optional[str], fo
         return f"On the path {path} the delegate allocates the buffers. Use vx or cpu for a camera's or your own."
     if path == "hal" and count > 1:
         return "On the path hal the delegate has one buffer for each tensor. Ask for one, or use the path vx."
-    if path in ("cpu", "qnn") and format:
+    if path in ("cpu", "qnn", "litert") and format:
         return f"Nothing converts a camera format on the path {path}. Use vx or hal."
     if allocator and (imported or (allocator == BY_DELEGATE and path != "vx")):
         return f"The allocator {allocator} cannot be used {'for imported buffers' if imported else 'on this path'}."
@@ -170,10 +171,41 @@ def _bind_hal(request: Request) -> Binding:
 
 
 def _bind_cpu(request: Request) -> Binding:
+    if isinstance(request.executor, CompiledExecutor):
+        return _tensor_buffers(request, request.executor, as_dmabuf=False)
     regions = request.regions(request.own_buffers())
     if not all(region.buffer.writable for region in regions):
         raise InvalidArgumentError("TFLite may write to any tensor, so a read-only dma-buf cannot be its memory.")
     return _custom_allocation(request, regions, [region.buffer.pin() for region in regions], None)
+
+
+def _bind_litert(request: Request) -> Binding:
+    executor = request.executor
+    if not isinstance(executor, CompiledExecutor):
+        raise DmaBufError("The path litert needs the engine of that name. Add 'engine: litert' to the case.")
+    if not executor.library.has_dmabuf:
+        raise DmaBufError(
+            f"{executor.library.path} was built without DMA-BUF tensor buffers, as LiteRT's wheels for Linux are. "
+            "Use a build with LITERT_HAS_DMABUF_SUPPORT, or the path cpu."
+        )
+    return _tensor_buffers(request, executor, as_dmabuf=True)
+
+
+def _tensor_buffers(request: Request, executor: CompiledExecutor, *, as_dmabuf: bool) -> Binding:
+    regions = request.regions(request.own_buffers())
+    pins = [region.buffer.pin() for region in regions]
+    buffers = [
+        executor.wrap_input(request.tensor, pin.address, region.buffer.fileno() if as_dmabuf else None, pin)
+        for region, pin in zip(regions, pins)
+    ]
+
+    @contextmanager
+    def use(index: int) -> Iterator[None]:
+        executor.use_input(request.tensor, buffers[index])
+        with regions[index].buffer.synced(READ | WRITE):
+            yield
+
+    return Binding(regions, request.size, use, executor.dmabuf_importer(request.tensor) if as_dmabuf else None)
 
 
 def _bind_qnn(request: Request) -> Binding:
@@ -185,7 +217,7 @@ def _bind_qnn(request: Request) -> Binding:
 def _custom_allocation(
     request: Request, regions: list[Region], memory: Sequence[Union[Pin, qnn.SharedMemory]], delegate: Optional[str]
 ) -> Binding:
-    executor, size = request.executor, request.size
+    executor, size = cast(Executor, request.executor), request.size
 
     def point_at(index: int, owner: object = None) -> None:
         executor.set_custom_allocation(request.tensor, memory[index].address, size, owner)
@@ -223,4 +255,4 @@ def _set_format(request: Request, name: str, delegate: NativeDelegate) -> None:
     adaptor.set_format(request.tensor, format)
 
 
-_PATHS = {"vx": _bind_vx, "hal": _bind_hal, "qnn": _bind_qnn, "cpu": _bind_cpu}
+_PATHS = {"vx": _bind_vx, "hal": _bind_hal, "qnn": _bind_qnn, "cpu": _bind_cpu, "litert": _bind_litert}

@@ -2,6 +2,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#ifndef DEFAULT_FLAGS
+#define DEFAULT_FLAGS 0x41
+#endif
+
 typedef struct {
   int32_t num_threads;
 #if MINOR >= 20
@@ -25,7 +29,7 @@ typedef struct {
 static Options seen;
 
 Options TfLiteXNNPackDelegateOptionsDefault(void) {
-  Options options = {.flags = 0x41};
+  Options options = {.flags = DEFAULT_FLAGS};
 #if MINOR >= 20
   options.weight_cache_file_descriptor = -1;
 #endif
@@ -35,11 +39,16 @@ Options TfLiteXNNPackDelegateOptionsDefault(void) {
 void* TfLiteXNNPackDelegateCreate(const Options* options) {
   seen = *options;
 #if MINOR >= 20
-  if (seen.runtime_flags || seen.weight_cache_file_descriptor != -1) return 0;
+  if (seen.weight_cache_file_descriptor != -1) return 0;
 #endif
   return seen.weights_cache ? 0 : &seen;
 }
 
 void TfLiteXNNPackDelegateDelete(void* delegate) {}
 int TfLiteXNNPackDelegateGetFlags(void* delegate) { return seen.flags; }
+#if MINOR >= 20
+int runtime_flags_seen(void) { return seen.runtime_flags; }
+#else
+int runtime_flags_seen(void) { return 0; }
+#endif
 int threads_seen(void) { return seen.num_threads; }

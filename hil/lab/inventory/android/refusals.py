@@ -11,6 +11,7 @@ _CANNOT = {
     "stability": "repeats one input and shows only the last output. Run stability on a Linux board",
     "zero_copy": "always copies its inputs. Run zero_copy on a Linux board",
     "accuracy": "loads the model again for each input, so it cannot stream a set. Run accuracy on a Linux board",
+    "engine": "is TFLite's and has no litert engine. Run that on a Linux board",
     "custom_ops": "cannot load a custom op. Build the op into benchmark_model, and leave custom_ops out of this target",
     "exclude_nodes": "cannot fence a delegate off from nodes. Remove exclude_nodes",
     "latency.max_p95_ms": _NO_TAIL,

@@ -4,7 +4,9 @@ import difflib
 from collections.abc import Mapping
 
 from hil.errors import UsageError
-from hil.lab.inventory.delegate_options.kinds import OPTIONS
+from hil.lab.inventory.delegate_options.kinds import LITERT_OPTIONS, OPTIONS
+from hil.lab.inventory.delegate_options.values import Check
+from hil.protocol.job import EngineName
 from hil.text import did_you_mean
 
 __all__ = ["KINDS", "check_options"]
@@ -13,11 +15,14 @@ KINDS = tuple(OPTIONS)
 _NEAR_MISS = 0.88
 
 
-def check_options(kind: str, options: Mapping[str, str], *, stock: bool) -> dict[str, str]:
+def check_options(
+    kind: str, options: Mapping[str, str], *, stock: bool, engine: EngineName = "tflite"
+) -> dict[str, str]:
     """The options as the delegate wants them spelt. A build that is not `stock` may have keys of its own."""
     if kind not in OPTIONS:
         raise UsageError(f"Unknown kind of delegate {kind!r}. {did_you_mean(kind, KINDS)}")
-    checked = {key: _checked(kind, key, value, stock) for key, value in options.items()}
+    known = (LITERT_OPTIONS if engine == "litert" else OPTIONS)[kind]
+    checked = {key: _checked(kind, known, key, value, stock) for key, value in options.items()}
     if kind == "qnn" and stock and "backend_type" not in checked:
         raise UsageError("qnn needs the option backend_type: htp, or dsp on a Hexagon v66 such as the RB5's, or gpu.")
     if kind == "vx" and "cache_file_path" in checked and checked.get("allowed_cache_mode") != "true":
@@ -27,8 +32,7 @@ def check_options(kind: str, options: Mapping[str, str], *, stock: bool) -> dict
     return checked
 
 
-def _checked(kind: str, key: str, value: str, stock: bool) -> str:
-    known = OPTIONS[kind]
+def _checked(kind: str, known: Mapping[str, Check], key: str, value: str, stock: bool) -> str:
     if not key or "\0" in key + value:
         raise UsageError(f"The option {key!r} of {kind} has an empty name or holds a NUL character.")
     if key in known:

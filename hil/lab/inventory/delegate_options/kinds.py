@@ -69,6 +69,7 @@ OPTIONS: dict[str, dict[str, Check]] = {
         "serialization_dir": text,
         "model_token": text,
     },
+    "npu": {"dispatch_dir": text, "plugin_dir": text, "cache_dir": text},
     "nnapi": {
         "accelerator_name": text,
         "allow_fp16": boolean,
@@ -77,3 +78,5 @@ OPTIONS: dict[str, dict[str, Check]] = {
         "max_delegated_partitions": whole(0),
     },
 }
+# LiteRT's GPU accelerator is not the delegate of the same name.
+LITERT_OPTIONS = {**OPTIONS, "gpu": {"precision": one_of("fp16", "fp32"), "cache_dir": text, "library_dir": text}}

@@ -1,0 +1,1 @@
+"""LiteRT's CompiledModel, bound through ctypes. It keeps a TFLite interpreter inside, whose plan gives placement."""
