@@ -4,10 +4,9 @@ import atexit
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from hil.errors import LabFault
 from hil.lab.drivers import Claim
@@ -25,18 +24,9 @@ from hil.lab.session import Session
 from hil.lab.station import Station
 from hil.lab.transports.local import LocalTransport
 from hil.places import cache_dir
-from hil.protocol.job import Job
 
 QUEUE_TIMEOUT_S = 1800.0
 _NO_ACCESS_S = 60  # before a refused login is tried again: servers ban those who insist
-
-
-class _Ahead(NamedTuple):
-    """A lease that was taken early, for a job that is now on its board."""
-
-    purpose: str
-    session: Session
-    held: ExitStack
 
 
 class Lab:
@@ -47,7 +37,6 @@ class Lab:
         self._stations: dict[Board, Station] = {}
         self._no_access: dict[Board, tuple[float, str]] = {}
         self._opened = time.time()
-        self._ahead: _Ahead | None = None
 
     def usable(self, board: Board) -> bool:
         """Not quarantined, or else due another health check."""
@@ -60,12 +49,6 @@ class Lab:
     @contextmanager
     def lease(self, candidates: Sequence[Board], purpose: str) -> Iterator[Session]:
         """A session on the first candidate that is free and answers."""
-        if (ahead := self._ahead) and ahead.purpose == purpose and ahead.session.board in candidates:
-            self._ahead = None
-            with ahead.held:
-                yield ahead.session
-            return
-        self.withdraw()
         queued_at = time.monotonic()
         faults: dict[Board, str] = {}
         while boards := self._worth_trying([board for board in candidates if board not in faults]):
@@ -82,26 +65,6 @@ class Lab:
                 return
         reasons = [faults.get(board) or self._why_not(board) for board in candidates]
         raise LabFault("\n".join(reasons) or f"there is no board for {purpose}")
-
-    def send_ahead(self, board: Board, purpose: str, job: Job) -> None:
-        """Start the job now if the board is connected, well and free. The next `lease` for this purpose finds it."""
-        self.withdraw()
-        if not (board in self._stations and self._stations[board].ready_agent):
-            return
-        now = time.monotonic()
-        if lease := leases.acquire([holds.lease_key(board)], purpose, deadline=now, queued_at=now):
-            with suppress(LabFault), ExitStack() as stack:  # `lease` will meet the fault again, and report it
-                stack.callback(lease.release)
-                if not quarantine.of(board):
-                    session = stack.enter_context(self._session(board, purpose, now, []))
-                    session.send_ahead(job)
-                    self._ahead = _Ahead(purpose, session, stack.pop_all())
-
-    def withdraw(self) -> None:
-        """Kill a job that was sent ahead and never asked for, and free its board."""
-        ahead, self._ahead = self._ahead, None
-        if ahead:
-            ahead.held.close()
 
     @contextmanager
     def reserve(self, boards: Sequence[Board], purpose: str, queued_at: float | None = None) -> Iterator[Board]:
@@ -131,7 +94,6 @@ class Lab:
             station.end()
 
     def close(self) -> None:
-        self.withdraw()
         while self._stations:
             self._stations.popitem()[1].close()
 
@@ -166,7 +128,7 @@ class Lab:
             session.identify()
 
     def _recover_or_exclude(self, session: LeasedSession) -> str | None:
-        """Gives what is still wrong with the board."""
+        """Returns what is still wrong with the board afterwards, if anything."""
         fault, recovery = session.fault, session.recover()
         if isinstance(fault, NoAccess | BoardBusy):
             return self._exclude(session.board, fault)

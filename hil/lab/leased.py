@@ -41,7 +41,7 @@ class LeasedSession:
         self._info: BoardInfo | None = None
         self._needs_reboot = False
         self._mark = station.mark()
-        self._is_ahead = False
+        self._is_announced = False
         self._lock = threading.RLock()
 
     @property
@@ -58,17 +58,16 @@ class LeasedSession:
             self._info = self.station.info()
             return self._info
 
-    def send_ahead(self, job: Job) -> None:
-        """Start the job that `run` will be asked for."""
-        if agent := self.station.ready_agent:
-            self._mark, self._is_ahead = self.station.mark(), True
-            agent.send_ahead(self._for_this_board(job))
+    def announce(self, job: Job) -> Job:
+        """Returns the job as `run` will send it. The console's text from now on counts as this job's."""
+        self._mark, self._is_announced = self.station.mark(), True
+        return self._for_this_board(job)
 
     def run(self, job: Job, feed: Feed | None = None) -> Evidence:
         station, sent = self.station, self._for_this_board(job)
         with self._request():
             info = self.identify()
-            self._mark, self._is_ahead = self._mark if self._is_ahead else station.mark(), False
+            self._mark, self._is_announced = self._mark if self._is_announced else station.mark(), False
             station.last_boot_id = station.driver.boot_id()
             try:
                 evidence = station.driver.run(sent, feed)
@@ -131,7 +130,7 @@ class LeasedSession:
                 raise
 
     def _panic_on_console(self, fault: LabFault) -> str | None:
-        """A link that ends says nothing of why. What a recovery has already seen to is old news."""
+        """A link that ends says nothing of why. A panic that an earlier recovery dealt with does not count."""
         if self._recovery or not self.station.console or isinstance(fault, BoardBusy | NoAccess):
             return None
         time.sleep(_CONSOLE_LAG_S)

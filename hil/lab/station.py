@@ -37,12 +37,6 @@ class Station:
         assert self._driver, "a brokered board has no driver before its first lease"
         return self._driver
 
-    @property
-    def ready_agent(self) -> AgentDriver | None:
-        """The driver, if it can be given a job without a wait for a connection or a broker."""
-        driver = self._driver
-        return driver if isinstance(driver, AgentDriver) and driver.is_connected and not self._broker else None
-
     def begin(self, claim: Claim) -> None:
         """`end` must follow, even if this fails."""
         config = self.board.config

@@ -8,13 +8,13 @@ import pytest
 
 from hil.check_sources import check_sources
 from hil.plugin import reporting
-from hil.suite_files import has_suite_name, looks_like_inventory, looks_like_suite, suites_under
+from hil.plugin.detection import NEED_FIXTURE, has_inventory, uses_hil
+from hil.suite_files import has_suite_name, looks_like_suite
 
 if TYPE_CHECKING:
     from hil.plugin.board_fixture import LeasedBoard
     from hil.plugin.harness import Harness
 
-NEED_FIXTURE = "_hil_board_need"
 _HARNESS = "hil-harness"
 _PATH_OPTIONS = ("--hil-boards", "--hil-reports", "--hil-baselines")
 _SOCS = ("host", "imx95", "imx8mp", "snapdragon")
@@ -63,13 +63,13 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", f"{check.name}: hil: this check of a suite's case")
     distributing = config.getoption("dist", "no") != "no" and not hasattr(config, "workerinput")
     # The controller collects nothing, so it has to look for itself.
-    if distributing and _in_use(config):
+    if distributing and uses_hil(config):
         _harness(config).distribute()
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
-    if not _in_use(config):
+    if not uses_hil(config):
         return None
     from hil.plugin.selection import Selection
 
@@ -80,7 +80,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     if file_path.suffix not in (".yaml", ".yml"):
         return None
     if has_suite_name(file_path):
-        wanted = looks_like_suite(file_path) or _configured(parent.config)
+        wanted = looks_like_suite(file_path) or has_inventory(parent.config)
     else:
         wanted = parent.session.isinitpath(file_path) and looks_like_suite(file_path)
     return _harness(parent.config).suite_file(file_path, parent) if wanted else None
@@ -109,20 +109,3 @@ def _harness(config: pytest.Config) -> "Harness":
 
         config.pluginmanager.register(Harness(config), _HARNESS)
     return cast("Harness", config.pluginmanager.get_plugin(_HARNESS))
-
-
-def default_inventory(config: pytest.Config) -> Path | None:
-    folders = (config.invocation_params.dir / "boards", config.rootpath / "boards")
-    return next((folder for folder in folders if folder.is_dir()), None)
-
-
-def _configured(config: pytest.Config) -> bool:
-    if config.option.hil_boards or config.option.hil_board or config.option.hil_tag:
-        return True
-    folder = default_inventory(config)
-    return folder is not None and looks_like_inventory(folder)
-
-
-def _in_use(config: pytest.Config) -> bool:
-    paths = (config.invocation_params.dir / argument.partition("::")[0] for argument in config.args)
-    return _configured(config) or any(next(suites_under(path), None) for path in paths)

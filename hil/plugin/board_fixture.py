@@ -13,8 +13,8 @@ from hil.checks.verdict import Verdict
 from hil.errors import LabFault, UsageError
 from hil.lab.inventory.board import Board
 from hil.lab.session import Session
-from hil.plugin import NEED_FIXTURE
 from hil.plugin.board_needs import BOARD_NEED, BoardNeed
+from hil.plugin.detection import NEED_FIXTURE
 from hil.plugin.leased_board import Conclude, LeasedBoard
 from hil.plugin.selection import Selection
 from hil.runner.case import lab_fault

@@ -13,7 +13,7 @@ from hil.config.secrets import redact
 from hil.errors import HilError, LabFault
 from hil.lab.inventory.board import Board
 from hil.lab.inventory.profiles import built_in
-from hil.lab.lab import Lab
+from hil.lab.lookahead import LookaheadLab
 from hil.lab.station import import_transports
 from hil.plugin import board_fixture, distribution, reporting
 from hil.plugin.board_needs import BOARD_NEED, leave_out_unserved
@@ -71,8 +71,8 @@ class Harness:
         )
 
     @cached_property
-    def lab(self) -> Lab:
-        lab = Lab(self.selection.inventory, queue_timeout_s=self._config.option.hil_queue_timeout)
+    def lab(self) -> LookaheadLab:
+        lab = LookaheadLab(self.selection.inventory, queue_timeout_s=self._config.option.hil_queue_timeout)
         self._config.add_cleanup(lab.close)
         return lab
 

@@ -14,7 +14,7 @@ from hil.errors import UsageError
 from hil.lab.inventory import Inventory, load_inventory
 from hil.lab.inventory.board import Board
 from hil.lab.lab import Lab
-from hil.plugin import default_inventory
+from hil.plugin.detection import default_inventory
 from hil.text import did_you_mean, printable
 
 

@@ -55,15 +55,14 @@ class CaseRun:
             result = Result(subject, lab_fault((str(fault),)))
         return replace(result, started=started, duration_s=time.monotonic() - clock)
 
-    def has_evidence_for(self, check: str) -> bool:
-        return check in ALWAYS and self._shared is not None
-
-    def settle(self, checks: Collection[str]) -> None:
-        """Do now what could make judging these checks take long, since a board may be held while they are judged."""
-        measured = self._shared and self._shared.value
+    def ready_to_judge(self, checks: Collection[str]) -> bool:
+        """Whether these checks need no board any more. If so, their slow work on the host is done now."""
+        if self._shared is None or not set(checks) <= set(ALWAYS):
+            return False
         for check in checks:
-            if measured and not measured.failure and not self.target.skip_reason(check):
+            if (measured := self._shared.value) and not measured.failure and not self.target.skip_reason(check):
                 self._prepared(check, measured.case)
+        return True
 
     def untimed_job(self, check: str, boards: Sequence[Board]) -> Job | None:
         """What `result` would send to the first of the boards, if it can run while the host is busy."""

@@ -13,7 +13,7 @@ from fixtures import standins
 from fixtures.tools import c_library
 from hil.lab.health.known_good import known_good_job
 from hil.lab.inventory import load_inventory
-from hil.lab.lab import Lab
+from hil.lab.lookahead import LookaheadLab
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,7 +34,7 @@ def write_inventory(folder, name="lab.yaml", **boards):
 @contextmanager
 def open_lab(folder, queue_timeout_s=60, **boards):
     inventory = load_inventory(write_inventory(folder, **boards))
-    with closing(Lab(inventory, queue_timeout_s)) as lab:
+    with closing(LookaheadLab(inventory, queue_timeout_s)) as lab:
         yield lab, *inventory.boards.values()
 
 

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import time
 from contextlib import closing
@@ -7,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from hil.errors import LabFault
+from hil.lab.drivers.agent.connection import Connection
 from hil.lab.health import quarantine
 from hil.lab.health.known_good import known_good_job, problem_with
 from hil.lab.leasing import holds, leases, queue
@@ -26,17 +28,29 @@ def is_held(board):
     return leases.holder_of(holds.lease_key(board)) is not None
 
 
-def test_the_job_runs_before_it_is_asked_for_and_only_once(tmp_path, sshd):
+@pytest.fixture
+def sent(monkeypatch):
+    """The kind of each message that the host sends to an agent."""
+    kinds, write = [], Connection.write
+
+    def noting(connection, data):
+        kinds.append(re.search(rb'\["(\w+)"', data)[1].decode())
+        write(connection, data)
+
+    monkeypatch.setattr(Connection, "write", noting)
+    return kinds
+
+
+def test_the_job_runs_before_it_is_asked_for_and_only_once(tmp_path, sshd, sent):
     with open_lab(tmp_path, a=sshd.board("a")) as (lab, board):
-        job = faulty_job(board, "sleep=1500")
-        agent = connect(lab, board, job)
+        job = faulty_job(board, "")
+        connect(lab, board, job)
+        sent.clear()
         lab.send_ahead(board, "next", job)
-        (child,) = eventually(lambda: children_of(agent))
-        eventually(lambda: not is_running(child))
-        began = time.monotonic()
+        assert sent.count("job") == 1
         with lab.lease([board], "next") as session:
             assert problem_with(job, session.run(job)) is None
-        assert time.monotonic() - began < 1.5
+        assert sent.count("job") == 1
         assert not is_held(board)
 
 
@@ -98,11 +112,12 @@ def test_an_agent_that_had_left_is_replaced(tmp_path, sshd, over_ssh):
 
 
 @pytest.mark.slow
-def test_a_large_reply_waits_for_a_busy_host(tmp_path, sshd):
+def test_a_large_reply_waits_for_a_busy_host(tmp_path, sshd, sent):
     with open_lab(tmp_path, a={**sshd.board("a"), "timeouts": {"link_s": 2}}) as (lab, board):
         zeros = InputTensor("int8", (1, 2048, 1024, 4), Blob.of_bytes(bytes(8 << 20)))  # more than SSH's window
         connect(lab, board, job := replace(known_good_job(board), samples=((zeros, zeros),)))
+        sent.clear()
         lab.send_ahead(board, "next", job)
-        time.sleep(6)
+        eventually(lambda: sent.count("ping") > 10, timeout_s=90)  # the agent's patience lasts for eight
         with lab.lease([board], "next") as session:
             assert len(session.run(job).outputs[0][0].data) == 8 << 20

@@ -7,7 +7,7 @@ import pytest
 from fixtures.models import model_path
 from tests.support.project import on_neutron, simulated
 
-# Outside the project, whose own hooks would turn looking ahead off.
+# It patches the items, since a hook would turn looking ahead off.
 WATCHER = """
 import json, os, pathlib, pytest
 from hil.lab.leasing import leases
@@ -15,11 +15,11 @@ from hil.lab.leasing.shared import shared_dir
 
 def pytest_collection_modifyitems(items):
     for item in items:
+        item.setup = lambda item=item, setup=item.setup: (watch(item), setup())
         if item.name.startswith("marked"):
             item.add_marker(pytest.mark.skipif("True", reason="it takes the board down"))
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_setup(item):
+def watch(item):
     holders = [leases.holder_of(key.name) for key in shared_dir("leases").iterdir()]
     with open("held.jsonl", "a") as file:
         print(json.dumps([item.name, [one.purpose for one in holders if one]]), file=file)
@@ -76,10 +76,13 @@ def test_a_run_that_may_stop_leaves_the_board_as_the_failure_did(run, option):
         "class Reset:\n  def pytest_runtest_setup(self): pass\n"
         "def pytest_configure(config): config.pluginmanager.register(Reset())",
         "pytest_plugins = ['lab_hooks']",
+        "pytest_plugins = ['installed_hooks']",
+        "def pytest_report_teststatus(): pass",
     ],
 )
-def test_a_projects_own_hooks_find_the_board_free(run, project, conftest):
+def test_hooks_find_the_board_free(run, project, conftest):
     project.write("conftest.py", conftest)
+    project.write("../plugins/installed_hooks.py", "def pytest_runtest_setup(): pass")
     project.write("lab_hooks.py", "def pytest_runtest_teardown(): pass")
     finished, held = run(a=on_neutron(), b=on_neutron())
     assert (finished.status, held) == (0, {}), finished

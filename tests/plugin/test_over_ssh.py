@@ -2,12 +2,12 @@
 
 import os
 import signal
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from fixtures import standins
 from hil.release.runs import load_runs
 from tests.support.project import on_host, on_neutron, simulated
 from tests.support.sshd import Sshd, make_key
@@ -32,6 +32,11 @@ def processes_of(project):
         with suppress(OSError):
             found += [environ.parent.name] if f"OWNER={project.folder}".encode() in environ.read_bytes() else []
     return found
+
+
+def has_loaded_the_delegate(pid):
+    with suppress(OSError):
+        return f"/{standins.build('neutron').name}" in Path(f"/proc/{pid}/maps").read_text()
 
 
 def test_auto_starts_a_worker_for_each_board_and_keeps_a_cases_checks_together(project, sshd):
@@ -67,7 +72,7 @@ def test_a_stopped_run_keeps_its_results_and_leaves_nothing_behind(project, sshd
     project.suite(done=on_neutron(expect={"latency": None}), stuck=on_neutron("hang"))
     process = project.start(*options, env=owner)
     wait_until(lambda: sum(file.read_text().count('"entry"') for file in project.folder.glob("reports/*/*.jsonl")) >= 4)
-    time.sleep(2)  # for the next job to get as far as hanging
+    wait_until(lambda: any(map(has_loaded_the_delegate, processes_of(project))))
     # A terminal signals the whole group, while a CI runner may signal only the process that it started.
     (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
     run = project.finish(process, timeout=40)

@@ -70,7 +70,7 @@ class AgentDriver:
         self._fingerprint = Fingerprint()
         self._lease: Claim | None = None
         self._locked = False
-        self._sent_ahead: Job | None = None  # whose reply has yet to be read
+        self._started: Job | None = None  # whose reply has yet to be read
 
     @property
     def is_connected(self) -> bool:
@@ -80,7 +80,7 @@ class AgentDriver:
         self._lease = claim
 
     def end(self) -> None:
-        if self._sent_ahead:
+        if self._started:
             self.restart()
         if self._connection and self._locked:
             self._connection.in_use = False
@@ -96,11 +96,11 @@ class AgentDriver:
         self._connect()
         return str(self._hello["boot_id"] or "") or None
 
-    def send_ahead(self, job: Job) -> None:
+    def start(self, job: Job) -> None:
         """Start the job without waiting. `run` collects it; anything else kills it."""
         request, connection = self._job_request(job, more_follow=True), self._connect()
         connection.in_use = self._locked = True
-        self._sent_ahead = job
+        self._started = job
         try:
             connection.write(request)
         except LinkLost:
@@ -109,7 +109,7 @@ class AgentDriver:
     def run(self, job: Job, feed: Feed | None = None) -> Evidence:
         pump = Pump(job.task, feed, self._write) if feed and isinstance(job.task, StreamTask) else None
         try:
-            reply = self._ask(partial(self._job_request, job), blobs_in(job), self._sent_ahead == job, pump)
+            reply = self._ask(partial(self._job_request, job), blobs_in(job), self._started == job, pump)
         finally:
             if feed:
                 feed.stopped()
@@ -141,7 +141,7 @@ class AgentDriver:
         return Survey(**self._request("survey", patterns=patterns).fields)
 
     def restart(self) -> None:
-        connection, self._connection, self._sent_ahead = self._connection, None, None
+        connection, self._connection, self._started = self._connection, None, None
         if connection:
             connection.close()
 
@@ -197,9 +197,9 @@ class AgentDriver:
         download: BinaryIO | None = None,
     ) -> _Reply:
         by_hash = {blob.sha256: blob for blob in blobs}
-        if self._sent_ahead and not is_sent:
+        if self._started and not is_sent:
             self.restart()
-        self._sent_ahead = None
+        self._started = None
         if self._connection:
             # An idle agent may have left, or its board rebooted. Nothing has run, so a new one can be asked.
             reply = _Reply(pump, download)
