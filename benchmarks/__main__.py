@@ -19,6 +19,7 @@ NAMES = (
     "latency_accuracy",
     "runtime_overhead",
     "many_boards",
+    "chaos",
     "collection",
     "large_model",
     "plugin_startup",
