@@ -42,8 +42,15 @@ class Case(Protocol):
     def source_job(self) -> Job:
         """The source model on plain kernels."""
 
-    def run_on_host(self, job: Job, xnnpack: bool = False) -> Evidence:
-        """Runs the job's model and inputs on this machine's CPU. The evidence is cached by content."""
+    @property
+    def needs_xnnpack(self) -> bool:
+        """Whether the source model has ops that only XNNPACK runs. The host then uses it without being asked."""
+
+    def run_on_host(self, job: Job, xnnpack: bool = False, keep: bool = True) -> Evidence:
+        """Runs the job's model and inputs on this machine's CPU. With `keep`, the evidence is cached by content."""
+
+    def host_key(self, job: Job, xnnpack: bool = False) -> str:
+        """Stands for all that those outputs depend on, as a key for `hil.cache`."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from hil import progress
 from hil.config.secrets import redact
 from hil.errors import HilError, LabFault
 from hil.lab.inventory.board import Board
@@ -49,6 +50,8 @@ class Harness:
         for soc in set(self.selection.inventory.socs) - set(built_in()):
             config.addinivalue_line("markers", f"{soc}: hil: runs on a board with this profile")
         _stop_on_sigterm(config)
+        if capture := config.pluginmanager.get_plugin("capturemanager"):
+            progress.uncaptured = capture.global_and_fixture_disabled
 
     def distribute(self) -> None:
         if self._refusal:

@@ -14,6 +14,7 @@ from hil.checks.registry import CHECKS
 from hil.config import board_file
 from hil.config.document import Location
 from hil.diagnosis.cause import Cause
+from hil.diagnosis.custom_ops import IN_XNNPACK
 from hil.diagnosis.inspection import Target, compiled_for_another_npu
 from hil.errors import UsageError
 from hil.inputs import InputsConfig, adapt_samples, make_samples
@@ -24,7 +25,7 @@ from hil.model import Model, ModelError
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, Sample
 from hil.protocol.job import CustomOp, DelegateSpec, Job
-from hil.runner.reference import host_reference
+from hil.runner.reference import host_reference, reference_key
 from hil.suite.schema import DelegateUse, Settings
 
 Locate = Callable[[Location, str], UsageError]
@@ -120,8 +121,17 @@ class Prepared:
         )
         return replace(job, samples=self._given_samples or self._samples(job))
 
-    def run_on_host(self, job: Job, xnnpack: bool = False) -> Evidence:
-        return host_reference(self.for_host(job), xnnpack)
+    @cached_property
+    def needs_xnnpack(self) -> bool:
+        supplied = {op.name for op in self.settings.custom_ops if op.on_host()}
+        ops = (op for graph in self.source.subgraphs for op in graph.operators)
+        return any(op.custom and op.name in IN_XNNPACK and op.name not in supplied for op in ops)
+
+    def run_on_host(self, job: Job, xnnpack: bool = False, keep: bool = True) -> Evidence:
+        return host_reference(self.for_host(job), xnnpack or self.needs_xnnpack, keep)
+
+    def host_key(self, job: Job, xnnpack: bool = False) -> str:
+        return reference_key(self.for_host(job), xnnpack or self.needs_xnnpack)
 
     def for_host(self, job: Job) -> Job:
         """With the host's builds of the case's custom ops."""
@@ -135,7 +145,7 @@ class Prepared:
         xnnpack = expect.parity.reference == "host-xnnpack"
 
         def run_reference(samples: tuple[Sample, ...]) -> Evidence:
-            return host_reference(replace(on_host, samples=samples), xnnpack)
+            return self.run_on_host(replace(job, samples=samples), xnnpack)
 
         # Inputs that make the model respond are worth a search only when outputs will be compared.
         compared = any(CHECKS[check].compares_outputs for check in expect.asked())

@@ -1,0 +1,46 @@
+"""Results that the host can make again, kept in files. A file that is missing or damaged only costs time."""
+
+import os
+import zlib
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from hil.atomic import write_atomically
+from hil.errors import UsageError
+from hil.places import cache_dir
+
+MAX_FOLDER_BYTES = 2**30
+_CHECKSUM_BYTES = 4
+
+
+def recall(folder: str, key: str) -> bytes | None:
+    file = cache_dir() / folder / key
+    try:
+        stored = file.read_bytes()
+    except OSError:
+        return None
+    with suppress(OSError):
+        os.utime(file)
+    data = stored[_CHECKSUM_BYTES:]
+    return data if stored[:_CHECKSUM_BYTES] == _checksum(key, data) else None
+
+
+def remember(folder: str, key: str, data: bytes) -> None:
+    with suppress(OSError, UsageError):
+        write_atomically(cache_dir() / folder / key, _checksum(key, data) + data)
+        _make_room(cache_dir() / folder)
+
+
+def _checksum(key: str, data: bytes) -> bytes:
+    return zlib.crc32(data, zlib.crc32(key.encode())).to_bytes(_CHECKSUM_BYTES, "little")
+
+
+@cache
+def _make_room(folder: Path) -> None:
+    """Once in a process, this drops the files that were used longest ago."""
+    total = 0
+    for entry in sorted(os.scandir(folder), key=lambda entry: -entry.stat().st_mtime):
+        total += entry.stat().st_size
+        if total > MAX_FOLDER_BYTES:
+            os.unlink(entry)
