@@ -16,6 +16,7 @@ from hil.agent.link import Link
 LIBC = ctypes.CDLL(None)
 TIME_TO_DIE_S = 5.0
 _UNBUFFERED = 2
+_LOG_PERROR = 0x20
 _RLIMIT_CORE = 4
 _DESCRIPTORS_IN_USE = 256
 
@@ -106,6 +107,8 @@ def prepare_for_children() -> None:
     # Delegates log with printf, and what C has buffered is lost in a crash.
     with suppress(ValueError):
         LIBC.setvbuf(ctypes.c_void_p.in_dll(LIBC, "stdout"), None, _UNBUFFERED, ctypes.c_size_t(0))
+    # Qualcomm's FastRPC says only in syslog why it cannot reach the DSP. This copies such lines to the job's log.
+    LIBC.openlog(None, _LOG_PERROR, 0)
     # A core dump would take longer than the job, and fill the disk.
     LIBC.setrlimit(_RLIMIT_CORE, (ctypes.c_uint64 * 2)())
 

@@ -5,13 +5,13 @@ REQUIRED = {
     "collections": "python3-core",
     "contextlib": "python3-core",
     "ctypes": "python3-ctypes",
-    "dataclasses": "python3-core",
+    "dataclasses": "python3-profile",  # in python3-core after nanbield
     "enum": "python3-core",
     "errno": "python3-core",
     "fcntl": "python3-fcntl",
     "functools": "python3-core",
     "gc": "python3-core",
-    "glob": "python3-core",
+    "glob": "python3-shell",  # in python3-core after styhead
     "hashlib": "python3-crypt",
     "importlib": "python3-core",
     "io": "python3-core",

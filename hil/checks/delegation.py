@@ -1,14 +1,14 @@
 """Each delegate took the nodes that it should, and only allowed ops stayed on the CPU."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
 from hil.checks import Change, Check, Figure, NotCompared, Observation, Picture, Recorded, Snapshot
-from hil.checks.placement import Node, cpu_delegates, cpu_nodes, placement_picture
+from hil.checks.placement import Node, by_op, cpu_delegates, cpu_nodes, placement_picture, refusal_lines
 from hil.checks.verdict import Figures, Verdict
 from hil.config import Strict
 from hil.config.fields import problem_at
@@ -19,7 +19,6 @@ from hil.protocol.placement import Placement
 from hil.text import count, percent
 
 _MOST_NAMED = 12
-_NODES_SHOWN = 6
 
 
 class Limits(Strict):
@@ -91,7 +90,8 @@ class Delegation(Check[Expectation]):
             for out in seen.evidence.delegates
             if out.state == "dropped"
         ]
-        details.append(f"on the CPU: {_by_op(on_cpu) or 'nothing'}")
+        details.append(f"on the CPU: {by_op(on_cpu) or 'nothing'}")
+        details += refusal_lines(on_cpu, seen.evidence.log)
         first = next(iter(taken.values()), _Taken(0, 0, 0.0, ""))
         figures = {"share": first.share, "nodes": first.nodes, "partitions": first.partitions}
         if causes:
@@ -197,19 +197,7 @@ def _forbidden_ops(on_cpu: Sequence[Node], allowed: tuple[str, ...] | None) -> I
     if forbidden := [node for node in on_cpu if node.op.casefold() not in names]:
         needed = ", ".join(sorted({node.op for node in on_cpu}))
         remedy = f"Change the model so that the accelerator takes them, or allow them: cpu_ops: [{needed}]"
-        yield Cause("cpu-fallback", f"ops that cpu_ops does not allow ran on the CPU: {_by_op(forbidden)}", remedy)
-
-
-def _by_op(nodes: Iterable[Node]) -> str:
-    places = defaultdict(list)
-    for node in nodes:
-        places[node.op].append(f"{node.node} of subgraph {node.subgraph}" if node.subgraph else str(node.node))
-    return ", ".join(f"{op} ({_some(indices)})" for op, indices in places.items())
-
-
-def _some(places: list[str]) -> str:
-    more = f" and {len(places) - _NODES_SHOWN} more" if len(places) > _NODES_SHOWN else ""
-    return f"node{'s' if len(places) > 1 else ''} {', '.join(places[:_NODES_SHOWN])}{more}"
+        yield Cause("cpu-fallback", f"ops that cpu_ops does not allow ran on the CPU: {by_op(forbidden)}", remedy)
 
 
 def _not_in(known: Sequence[Node], nodes: Sequence[Node], same_file: bool) -> list[Node]:

@@ -1,13 +1,18 @@
 """Which nodes ran on the CPU."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from hil.diagnosis.log import Log
+from hil.diagnosis.refusals import reason_for, refusals
 from hil.drawing.graph import graph
 from hil.inputs.models import model_of
 from hil.model import Model
 from hil.protocol.job import Job
 from hil.protocol.placement import Placement
+
+_NODES_SHOWN = 6
 
 
 @dataclass(frozen=True, order=True)
@@ -35,6 +40,26 @@ def cpu_nodes(placement: Placement, model: Model, on_cpu: Collection[str]) -> tu
 
 def off_accelerator(job: Job, placement: Placement, model: Model) -> tuple[Node, ...]:
     return cpu_nodes(placement, model, _fallbacks(job, placement))
+
+
+def refusal_lines(on_cpu: Sequence[Node], log: str) -> list[str]:
+    """The nodes on the CPU that a delegate gave a reason for, each op with that reason."""
+    refused = refusals(Log(log)) if on_cpu else ()
+    reasons = {op: reason_for(op, refused) for op in dict.fromkeys(node.op for node in on_cpu)}
+    lines = [f"refused {by_op(node for node in on_cpu if node.op == op)}: {why}" for op, why in reasons.items() if why]
+    return lines + [f"refused, without naming the op: {each.reason}" for each in refused if not each.ops][:_NODES_SHOWN]
+
+
+def by_op(nodes: Iterable[Node]) -> str:
+    places = defaultdict(list)
+    for node in nodes:
+        places[node.op].append(f"{node.node} of subgraph {node.subgraph}" if node.subgraph else str(node.node))
+    return ", ".join(f"{op} ({_some(indices)})" for op, indices in places.items())
+
+
+def _some(places: list[str]) -> str:
+    more = f" and {len(places) - _NODES_SHOWN} more" if len(places) > _NODES_SHOWN else ""
+    return f"node{'s' if len(places) > 1 else ''} {', '.join(places[:_NODES_SHOWN])}{more}"
 
 
 def placement_picture(job: Job, placement: Placement, stamp: str) -> str:

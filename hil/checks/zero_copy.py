@@ -26,6 +26,7 @@ from hil.text import count, did_you_mean
 
 Same = Callable[[Outputs, Outputs], bool]
 _HIDDEN_COPY = tuple(signature for signature in SIGNATURES if signature.code == "hidden-copy")
+_NEUTRON_ZERO_COPY = "NEUTRON_ENABLE_ZERO_COPY"
 _REMEDIES = {
     "unsupported": "Give the board what is missing, or remove `zero_copy` from this target.",
     "not-dma-buf": "Check that the delegate may open a heap in /dev/dma_heap, and that the kernel has its patches.",
@@ -81,7 +82,8 @@ class ZeroCopy(Check[Expectation]):
 
         details = tuple(_details(expectation, taken))
         figures = {"frames": float(len(taken.frames)), "buffers": float(expectation.buffers)}
-        causes = (*_copies(taken, seen), *(_wrong(expectation, taken.frames, same) or _unproven(taken.frames, same)))
+        wrong = [_for_neutron(cause, expectation, seen.job) for cause in _wrong(expectation, taken.frames, same)]
+        causes = (*_copies(taken, seen), *(wrong or _unproven(taken.frames, same)))
         if causes:
             return Verdict("fail", causes[0].message, causes, details, figures)
         through = (
@@ -149,6 +151,17 @@ def _wrong(expectation: Expectation, frames: Sequence[Frame], same: Same) -> tup
         remedy = "Check in the log that the delegate took the buffer, and that it runs the model's first op."
         return (Cause("stale-buffer", "Every frame gave the same answer: the dma-buf is not read.", remedy, evidence),)
     return (_mismatch(expectation, frames, where, evidence),)
+
+
+def _for_neutron(cause: Cause, expectation: Expectation, job: Job) -> Cause:
+    binds_once = any(spec.kind == "neutron" for spec in job.delegates) and job.env.get(_NEUTRON_ZERO_COPY) != "0"
+    if cause.code != "stale-buffer" or expectation.path != "cpu" or not binds_once:
+        return cause
+    remedy = (
+        "Neutron binds its input once, to memory of its own, and never reads another buffer. "
+        f"Set {_NEUTRON_ZERO_COPY}=0 in the target's `env`, and it copies from yours at each invoke."
+    )
+    return replace(cause, remedy=remedy)
 
 
 def _mismatch(expectation: Expectation, frames: Sequence[Frame], where: str, evidence: tuple[str, ...]) -> Cause:

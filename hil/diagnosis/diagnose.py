@@ -40,7 +40,7 @@ def diagnose(job: Job, evidence: Evidence, model: Model, *, check_failed: bool =
     logged = [each for each in log_findings(log, LogPlacement(log).rollbacks) if each.role is not Role.NOTE]
     told = [*suspects, *chain.causes(job, evidence)]
     if idle:
-        told += [*inspection.why_not_taken(model, idle), chain.took_nothing(idle)]
+        told += [*inspection.why_not_taken(model, idle), *inspection.unconverted(model, idle), chain.took_nothing(idle)]
     if evidence.status != "ok":
         told += [*_unresolved(evidence, told, logged), *_ending(job, evidence)]
     causes = _merged(told, [each for each in logged if not _is_the_delegate_itself(each.cause, job)])

@@ -13,6 +13,7 @@ from hil.protocol.job import DelegateSpec
 
 _NEED_FIXED_SHAPES = ("qnn", "hexagon", "gpu", "nnapi")
 _HEAVY_OPS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
+_TFLITE_OF_CONVERTING_NEUTRON = (["2", "15"], ["2", "16"])
 _SHOWN = 6
 
 
@@ -51,6 +52,8 @@ def inspect(model: Model, target: Target | None = None) -> Inspection:
     doubts = list(_open_ops([name for name in custom if name not in foreign + flex]))
     for spec in target.delegates:
         (problems if _is_integer_only(spec) else doubts).extend(why_not_taken(model, spec))
+        converts = (target.runtime_version or "").split(".")[:2] in _TFLITE_OF_CONVERTING_NEUTRON
+        (doubts if converts else problems).extend(unconverted(model, spec))
     (problems if kinds.intersection(_NEED_FIXED_SHAPES) and shapes.runtime_shapes(model) else doubts).extend(
         computed_shapes(model)
     )
@@ -66,11 +69,22 @@ def why_not_taken(model: Model, spec: DelegateSpec) -> Iterator[Cause]:
     floats = Counter(_heavy_float_ops(model))
     if floats and (_is_integer_only(spec) or spec.options.get("backend_type") == "htp"):
         listed = ", ".join(f"{number} {op}" for op, number in floats.most_common())
-        fate = "is made for 8-bit integers" if _is_integer_only(spec) else "runs float only on newer chips, as float16"
+        fate = (
+            "is made for 8-bit integers"
+            if _is_integer_only(spec)
+            else "runs float as float16, and not at all on the QCS6490"
+        )
         message = f"The accelerator behind {spec.name} {fate}, and the model has float ops: {listed}."
         yield Cause("float-on-integer-npu", message, remedies.QUANTISE)
+
+
+def unconverted(model: Model, spec: DelegateSpec) -> Iterator[Cause]:
+    """No fault in itself: it explains a Neutron delegate that has taken nothing, or is known to be a current one."""
     if spec.kind == "neutron" and not set(custom_op_names(model)).intersection(custom_ops.NEUTRON_OPS):
-        message = "The model has no NeutronGraph, so a current Neutron delegate takes nothing and all runs on the CPU."
+        message = (
+            "The model has no NeutronGraph, so Neutron takes nothing and all runs on the CPU. "
+            "Only BSPs 6.6.23 to 6.6.52 convert a model on the board."
+        )
         yield Cause("nothing-delegated", message, "Convert the int8 model with neutron-converter for this target.")
 
 

@@ -266,3 +266,13 @@ def test_a_fatal_line_is_found_before_a_flood(phone, tmp_path):
     program.chmod(0o755)
     session = phone(program=str(program))
     assert fatal_warnings(session.run(known_good_job(session.board)))
+
+
+def test_logcat_is_read_after_a_failure_on_the_dsp(phone, tmp_path):
+    session = phone(env={"STANDIN_FAULT": "missing-skel"})
+    # Each reading has one line more than the one before, as if FastRPC had written it in between.
+    logcat, lines = tmp_path / "bin/logcat", shlex.quote(str(tmp_path / "lines"))
+    logcat.write_text(f'#!/bin/sh\necho "E adsprpc: error $(cat {lines} | wc -l)" >> {lines}; cat {lines}; echo E wifi')
+    logcat.chmod(0o755)
+    log = session.run(job_for(session, "classifier_int8", "qnn")).log
+    assert [text in log for text in ("error 0", "error 1", "wifi", "Failed to load skel")] == [False, True, False, True]

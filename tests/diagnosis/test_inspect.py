@@ -53,6 +53,11 @@ def test_what_will_not_work_on_a_target(hil, model, target, expected):
     assert (said.status, said.codes) == (1 if expected else 0, expected)
 
 
+def test_the_neutron_of_some_bsps_needs_no_converted_model(hil):
+    said = hil("inspect", model_path("classifier_int8"), "--target", "imx95", "--runtime", "2.16.2", "--json")
+    assert (said.status, [note["code"] for note in said.data["notes"]]) == (0, ["nothing-delegated"])
+
+
 def test_another_npus_microcode_is_certain_to_fail(hil, tmp_path):
     file = written(tmp_path, models.converted_for("imx943"))
     assert "compiled for imx943, not for imx95" in hil("inspect", file, "--target", "imx95").text

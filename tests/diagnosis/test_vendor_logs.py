@@ -1,13 +1,17 @@
 """Whole logs of LiteRT and the vendors' stacks, and the reasons that delegates give for leaving an op to the CPU."""
 
+import re
+
 import pytest
 
+from fixtures.models import model_path
 from hil.diagnosis.diagnose import fatal_warnings
 from hil.diagnosis.explanation import explain
 from hil.diagnosis.log import Log
 from hil.diagnosis.refusals import reason_for, refusals
 from hil.protocol.evidence import Evidence
 from tests.diagnosis.test_explain import GPU, PREFIXES, XNNPACK, announcing, codes, explained, failed, replacing
+from tests.support.project import simulated
 
 PUBLIC = {
     "vx-map-axis": ("delegate-failed", "VX delegate's layout inference", {}),
@@ -112,3 +116,16 @@ def test_each_reason_goes_with_its_own_op(prefix):
         "it is not supported in Qualcomm Compiler",
     ]
     assert [each.reason for each in refused if not each.ops] == ["Int64 input is not supported"]
+
+
+def test_a_suite_names_reasons_beside_nodes_and_does_not_blame_a_neutron_that_converts(project):
+    project.boards(a=simulated("imx8mp", "vx"), b=simulated("imx95", "neutron"))
+    converted_there = {"delegates": ["neutron"], "env": {"STANDIN_FAULT": "converts,wrong"}}
+    project.suite(
+        detector={"model": model_path("detector"), "targets": {"imx8mp": {"expect": {"cpu_ops": []}}}},
+        classifier={"model": model_path("classifier_int8"), "targets": {"imx95": converted_there}},
+    )
+    messages = project.pytest().messages
+    refused = r"refused TFLite_Detection_PostProcess \(node \d+\): VX does not have this op"
+    assert re.search(refused, messages["detector-imx8mp-delegation"])
+    assert re.findall(r"hil explain (\S+)", messages["classifier-imx95-parity"]) == ["output-mismatch"]

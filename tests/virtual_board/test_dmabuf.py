@@ -37,6 +37,7 @@ def case(delegate, fault=None, model="classifier_int8", **zero_copy):
     }
 
 
+ON_STOCK_NEUTRON = case("stock", model="classifier_neutron", path="cpu")
 # Each case, then what its verdict says: the exporter after a pass, else the cause.
 PASSING = {
     "camera": (case("xnnpack", path="cpu", buffers=2, camera="/dev/video0"), "videobuf2_vmalloc"),
@@ -46,12 +47,14 @@ PASSING = {
     "vx_export": (case("vx", "cycling", path="vx", buffers=2, allocator="delegate"), "udmabuf"),
     "vx_hal": (case("vx", path="hal", camera_format="bgra"), "udmabuf"),
     "neutron": (case("neutron", model="classifier_neutron", path="hal"), "udmabuf"),
+    "neutron_copies": (ON_STOCK_NEUTRON | {"env": {"NEUTRON_ENABLE_ZERO_COPY": "0"}}, "udmabuf"),
     "qnn": (case("qnn", path="qnn", buffers=2), "udmabuf"),
 }
 FAILING = {
     "vx_cycles": (case("vx", path="vx", buffers=2), "stale-buffer"),
     "sync_ignored": (case("vx", "stale-buffer", path="vx"), "stale-buffer"),
     "buffer_unread": (case("neutron", "stale-buffer", "classifier_neutron", path="hal"), "stale-buffer"),
+    "neutron_binds_once": (ON_STOCK_NEUTRON, "stale-buffer"),
     "swap_ignored": (case("vx", path="vx", camera_format="bgr"), "format-not-applied"),
     "alpha_first": (case("vx", path="vx", camera_format="argb"), "format-not-applied"),
     "old_pitch": (case("vx", "wrong-pitch", path="vx"), "output-mismatch"),
@@ -71,6 +74,7 @@ def finished(_booted, tmp_path_factory):
         for name, standin, settings in (
             ("vx", "vx_dmabuf", {}),
             ("neutron", "neutron_dmabuf", {}),
+            ("stock", "neutron", {}),
             ("qnn", "qnn", {"backend_type": "htp"}),
         )
     }

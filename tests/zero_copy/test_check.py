@@ -125,3 +125,8 @@ def test_through_pytest_a_stock_image_and_ordinary_memory_both_fail(project):
     assert set(run.outcomes.values()) == {"failed"}, run
     assert "Stock NXP images have neither" in run.messages["classifier-imx95-zero_copy@stock"]
     assert "not-dma-buf" in run.messages["classifier-imx95-zero_copy@fork"]
+
+
+def test_a_neutron_that_binds_its_input_once_gets_its_own_remedy():
+    found = verdict([0, 0, 0, 0], GOOD, path="cpu", spec=DelegateSpec("neutron", "neutron")).causes[0]
+    assert (found.code, "NEUTRON_ENABLE_ZERO_COPY=0" in found.remedy) == ("stale-buffer", True)

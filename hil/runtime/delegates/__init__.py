@@ -6,7 +6,7 @@ from hil.runtime.delegates.base import NativeDelegate, Options
 from hil.runtime.delegates.gpu import create_gpu
 from hil.runtime.delegates.hexagon import create_hexagon
 from hil.runtime.delegates.plugin import create_plugin
-from hil.runtime.delegates.qnn import show_skels
+from hil.runtime.delegates.qnn import logging_errors, show_skels
 from hil.runtime.delegates.xnnpack import WheelXnnpack, create_xnnpack, thread_count
 from hil.runtime.engines.wheel import needs_c_library
 from hil.runtime.errors import InvalidArgumentError
@@ -33,6 +33,7 @@ def create_delegate(
         return _built_in(kind, options, tflite, threads)
     if kind == "qnn":
         show_skels(options)
+        options = logging_errors(options)
     library = open_library(path, "the delegate")
     expected = _INTERFACES.get(kind, _INTERFACES["external"])
     offered = (interface for interface in (expected, *_INTERFACES.values()) if hasattr(library, interface[0]))

@@ -5,6 +5,11 @@ import os
 from hil.runtime.delegates.base import Options
 
 
+def logging_errors(options: Options) -> Options:
+    """QNN logs nothing unless it is asked to, not even why it failed."""
+    return {"log_level": "1", **options}
+
+
 def show_skels(options: Options) -> None:
     """Before the delegate is loaded. FastRPC reads either variable, and splits them at semicolons."""
     if skels := options.get("skel_library_dir"):

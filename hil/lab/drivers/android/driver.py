@@ -31,6 +31,7 @@ from hil.protocol.files import Blob
 from hil.protocol.job import Job
 from hil.protocol.tasks import InferTask
 
+_ON_THE_DSP = ("qnn", "hexagon", "nnapi")
 _WORKDIR = "/data/local/tmp/tflite-hil"
 _GET_TIMEOUT_S = 600
 
@@ -70,8 +71,11 @@ class BenchmarkDriver:
             raise UsageError(f"board '{self._board.name}': {refused}")
         with self._locked() as device:
             kernel_log, conditions = survey.kernel_log(device), survey.prepare(device, job.tuning)
+            dsp_log = survey.dsp_log(device) if any(spec.kind in _ON_THE_DSP for spec in job.delegates) else None
             tool = Tool(self._board, device, self._workdir, conditions.launcher)
             evidence = perform(tool, job, model, conditions)
+            if dsp_log is not None and not _ran_on_its_delegates(evidence):
+                evidence = replace(evidence, log=survey.dsp_log_since(device, dsp_log) + evidence.log)
             fingerprint = Fingerprint(hashes=tool.hashes(job))
             return replace(
                 evidence,
@@ -137,3 +141,9 @@ class BenchmarkDriver:
         except LinkLost:
             self.close()
             raise
+
+
+def _ran_on_its_delegates(evidence: Evidence) -> bool:
+    placed = evidence.placement.delegates if evidence.placement else ()
+    applied = all(outcome.state == "applied" for outcome in evidence.delegates)
+    return evidence.status == "ok" and applied and all(delegate.node_indices for delegate in placed)

@@ -23,6 +23,7 @@ _SENSORS = (
     f"{_CPUS}/cpu[0-9]*/cpufreq/cpuinfo_max_freq /sys/class/thermal/thermal_zone*/temp "
     "/sys/class/thermal/thermal_zone*/type /dev/null; grep Cpus_allowed_list /proc/self/status"
 )
+_DSP_LINES = "[ac]dsprpc|fastrpc|qnn|hexagon"
 _COOLING_POLL_S = 2
 
 
@@ -115,3 +116,13 @@ def kernel_log_since(device: Device, before: list[str] | None) -> str | None:
         return None
     old = set(before)
     return "".join(f"{line}\n" for line in now if line not in old)
+
+
+def dsp_log(device: Device) -> list[str]:
+    """FastRPC and QNN say why they failed in logcat alone."""
+    return device.text(f"logcat -d -t 5000 '*:W' | grep -iE '{_DSP_LINES}' | tail -n 200").splitlines()
+
+
+def dsp_log_since(device: Device, before: list[str]) -> str:
+    old = set(before)
+    return "".join(f"{line}\n" for line in dsp_log(device) if line not in old)

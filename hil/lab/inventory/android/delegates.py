@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from hil.protocol.job import DelegateSpec
+from hil.runtime.delegates.qnn import logging_errors
 
 EXTERNAL = "EXTERNAL"
 Flags = dict[str, str]
@@ -83,5 +84,6 @@ def _external_flags(spec: DelegateSpec, library: str) -> Flags:
     for key, value in spec.options.items():
         if not value or {":", ";"} & set(key + value):
             raise ValueError(f"drops {spec.name}'s option {key} if it is empty or holds : or ;. Change it")
-    options = ";".join(f"{key}:{value}" for key, value in spec.options.items())
+    given = logging_errors(spec.options) if spec.kind == "qnn" else spec.options
+    options = ";".join(f"{key}:{value}" for key, value in given.items())
     return {"external_delegate_path": library} | ({"external_delegate_options": options} if options else {})
