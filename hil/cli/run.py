@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from hil.checks.placement import off_accelerator, refusal_lines
 from hil.cli.common import BoardName, Boards, Engine, Exit, Json, finish
 from hil.config.secrets import redact
 from hil.diagnosis.cause import Cause, cause_lines
@@ -59,9 +60,11 @@ def command(
     status = "failed" if failure and evidence.status == "ok" else evidence.status
     data = _as_json(status, evidence, causes) | {"board": chosen.name, "simulated": chosen.simulated}
     where = board_label(evidence.board) if evidence.board else chosen.name
+    on_cpu = off_accelerator(job, evidence.placement, prepared.model) if evidence.placement else ()
     lines = [
         f"{model.name} on {where}: {failure.summary if failure else 'ok'}",
         *_facts(evidence),
+        *(f"  {line}" for line in refusal_lines(on_cpu, evidence.log)),
         *cause_lines(causes),
     ]
     lines += log_lines("log", evidence.log) if failure else []

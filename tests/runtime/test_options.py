@@ -17,6 +17,7 @@ from hil.runtime.delegates.hexagon import HexagonOptions
     [
         ("qnn", {"backend_type": "HTP", "htp_performance_mode": "burst"}, ["htp", "2"]),
         ("qnn", {"backend_type": "dsp", "log_level": "3", "htp_use_conv_hmx": "0"}, ["dsp", "3", "0"]),
+        ("qnn", {"backend_type": "gpu", "gpu_kernel_repo_dir": "/k", "dsp_encoding_mode": "1"}, ["gpu", "/k", "1"]),
         ("vx", {"allowed_cache_mode": "True", "device_id": "01"}, ["true", "1"]),
         ("gpu", {"inference_priority1": "min_latency", "is_precision_loss_allowed": "1"}, ["2", "true"]),
         ("external", {"Anything": "goes; $(here)"}, ["goes; $(here)"]),

@@ -40,6 +40,8 @@ def _checked(kind: str, known: Mapping[str, Check], key: str, value: str, stock:
             return known[key](value)
         except ValueError as expected:
             raise UsageError(f"The option {key} of {kind} must be {expected}, not {value!r}.") from None
+    if kind == "qnn" and key.startswith("dsp_encoding_"):  # a family of keys, which is passed on as it is
+        return value
     if kind == "external" or not (stock or difflib.get_close_matches(key.lower(), known, cutoff=_NEAR_MISS)):
         return value
     if not known:

@@ -37,6 +37,7 @@ OPTIONS: dict[str, dict[str, Check]] = {
         "model_token": text,
         "gpu_precision": numbered("model", "fp32", "fp16", "hybrid"),
         "gpu_performance_mode": numbered("default", "high", "normal", "low"),
+        "gpu_kernel_repo_dir": text,
         "dsp_performance_mode": numbered(*_DSP_MODES),
         "dsp_pd_session": one_of("unsigned", "signed", "adaptive"),
         "dsp_perf_ctrl_strategy": numbered("manual", "auto"),
