@@ -7,6 +7,8 @@ from unittest.mock import patch
 import pytest
 from hypothesis import HealthCheck, settings
 
+from fixtures import litert
+from fixtures.tools import ToolError
 from hil.config import secrets
 from tests.support.project import Project
 
@@ -72,6 +74,17 @@ def public_data(public_models):
 @pytest.fixture(scope="session")
 def public_logs(public_models):
     return _beside(public_models, "logs")
+
+
+@pytest.fixture(scope="session")
+def software_gpu():
+    """The environment for LiteRT's real GPU accelerator. In CI, its absence is a failure."""
+    try:
+        return litert.software_gpu()
+    except ToolError as error:
+        if os.environ.get("HIL_TESTS_NEED_GPU"):
+            raise
+        pytest.skip(str(error))
 
 
 @pytest.fixture

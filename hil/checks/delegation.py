@@ -182,7 +182,7 @@ def _broken_limits(name: str, taken: _Taken, expectation: Expectation, seen: Obs
         yield Cause("nothing-delegated", f"{name} took no node; {wanted}", remedy)
     else:
         remedy = "Compare the ops on the CPU with those that the delegate supports, or update the expectation."
-        if limits.min_share and seen.source is seen.model and seen.model.converter:
+        if limits.min_share and seen.source is seen.model and seen.model.is_compiled:
             remedy = (
                 "With no source model, a compiled node counts as one op. Make the case's `model` the file from before "
                 "compilation, with the compiled one under its target."

@@ -9,6 +9,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from hil.config.secrets import redact
+from hil.protocol.job import EngineName
 from hil.text import printable
 
 # Programs compare these, and a password such as "fail" must not change them.
@@ -27,7 +28,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instea
 Boards = Annotated[Path | None, typer.Option("--boards", help="Inventory file or folder. Default: this machine.")]
 BoardName = Annotated[str | None, typer.Option("--board", help="The board to use, by its name in the inventory.")]
 Engine = Annotated[
-    str, typer.Option("--engine", metavar="tflite|litert", help="TFLite's interpreter, or LiteRT's CompiledModel.")
+    EngineName, typer.Option("--engine", case_sensitive=False, help="TFLite's interpreter, or LiteRT's CompiledModel.")
 ]
 
 

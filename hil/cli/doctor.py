@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from hil.cli.boards import Boards, Wait
-from hil.cli.common import BoardName, Exit, Json, finish
+from hil.cli.common import BoardName, Engine, Exit, Json, finish
 from hil.config.secrets import redact
 from hil.errors import LabFault, UsageError
 from hil.lab.faults import BoardBusy
@@ -18,13 +18,19 @@ from hil.lab.identify import detected_inventory
 from hil.lab.inventory import Inventory, project_inventory
 from hil.lab.inventory.board import Board
 from hil.lab.lab import Lab
+from hil.protocol.job import EngineName
 from hil.text import table
 
 Ssh = Annotated[str | None, typer.Option(metavar="USER@HOST[:PORT]", help="A board that is in no inventory yet.")]
 
 
 def command(
-    boards: Boards = None, board: BoardName = None, ssh: Ssh = None, wait: Wait = 60, as_json: Json = False
+    boards: Boards = None,
+    board: BoardName = None,
+    ssh: Ssh = None,
+    wait: Wait = 60,
+    as_json: Json = False,
+    engine: Engine = "tflite",
 ) -> None:
     """Check each board, and say how to mend what is wrong."""
     if ssh and (boards or board):
@@ -33,7 +39,7 @@ def command(
     chosen = [inventory.board(board)] if board else list(inventory.boards.values())
     # Its threads are daemons, so Ctrl-C does not wait for them.
     with ThreadPool(min(len(chosen), 16)) as pool:
-        reports = dict(zip(chosen, pool.map(lambda one: _visit(inventory, one, wait), chosen), strict=True))
+        reports = dict(zip(chosen, pool.map(lambda one: _visit(inventory, one, wait, engine), chosen), strict=True))
     problems = {finding.check for findings in reports.values() for finding in findings if finding.status == "problem"}
     status = Exit.LAB_FAULT if problems & {"connection", "lease"} else Exit.FINDING if problems else Exit.GOOD
     data = [
@@ -50,11 +56,11 @@ def command(
     finish(status, as_json=as_json, data={"boards": data}, lines=lines)
 
 
-def _visit(inventory: Inventory, board: Board, wait_s: float) -> list[Finding]:
+def _visit(inventory: Inventory, board: Board, wait_s: float, engine: EngineName) -> list[Finding]:
     try:
         with closing(Lab(inventory, wait_s)) as lab, lab.reserve([board], "hil doctor"):
             with lab.open_station(board, "hil doctor") as station:
-                findings = list(examine(station))
+                findings = list(examine(station, engine))
             return findings + _review_quarantine(board, findings)
     except LabFault as fault:
         return [Finding("lease" if isinstance(fault, BoardBusy) else "connection", "problem", redact(str(fault)))]

@@ -13,6 +13,7 @@ from hil.diagnosis.op_versions import tensorflow_version
 from hil.diagnosis.summary import summary_json, summary_lines
 from hil.errors import UsageError
 from hil.model import Model
+from hil.protocol.job import EngineName
 
 if TYPE_CHECKING:
     from hil.lab.inventory import Inventory
@@ -73,7 +74,9 @@ def _target(
         # The board is asked for its TFLite only when that could change the answer.
         if not runtime and any(too_new(model, "2.6")):
             runtime = _runtime_of(inventory, board)
-    return Target(board.soc, board.profile.npu, [*map(board.delegate, chain or board.profile.chain)], runtime)
+    engine: EngineName = "litert" if model.stamp and (not chain or "npu" in chain) else "tflite"
+    delegates = [board.delegate(each, engine=engine) for each in chain or board.chain_for(engine)]
+    return Target(board.soc, board.profile.npu, delegates, runtime)
 
 
 def _board_of(inventory: "Inventory", soc: str) -> "Board":

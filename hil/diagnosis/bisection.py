@@ -109,7 +109,7 @@ class _Search:
         free = [node for node in self._movable if node not in taken and node not in spec.exclude_nodes]
         took = _nodes(whole, [spec]) if whole.evidence.placement else None
         suspects = [node for node in free if took is None or node in took]
-        if spec.kind == "neutron" and self._pinned:
+        if spec.kind == "npu" or (spec.kind == "neutron" and self._pinned):
             suspects = []  # it takes nothing but compiled graphs
 
         def given(allowed: Iterable[int]) -> Chain:

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 
 from hil.diagnosis import remedies
 from hil.diagnosis.cause import Cause
+from hil.model import DISPATCH_OP
 
 NEUTRON_OPS = ("NeutronGraph", "NeutronOp")
 # Compiled graphs, and the kind of delegate that runs them.
-OWNERS = {"NeutronGraph": "neutron", "NeutronOp": "neutron", "vsi-npu": "vx"}
+OWNERS = {"NeutronGraph": "neutron", "NeutronOp": "neutron", "vsi-npu": "vx", DISPATCH_OP: "npu"}
 # Compiled for hardware that none of the stock delegates drives.
 FOREIGN = {
     "edgetpu-custom-op": "a Coral Edge TPU",
     "ethos-u": "an Arm Ethos-U NPU",
-    "DISPATCH_OP": "LiteRT's own NPU runtime",
 }
 IN_TFLITE = ("TFLite_Detection_PostProcess", "AudioSpectrogram", "Mfcc", "NumericVerify")
 IN_XNNPACK = ("Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D")
@@ -26,6 +26,8 @@ def may_own(kind: str, op: str) -> bool:
 def remedy_for(op: str) -> str:
     if op in NEUTRON_OPS:
         return remedies.NEUTRON_FIRST
+    if op == DISPATCH_OP:
+        return "LiteRT compiled this file for an NPU. Run it with `engine: litert` and the delegate `npu`."
     if op in OWNERS:
         return f"Put `{OWNERS[op]}` first among the delegates."
     if op in FOREIGN:

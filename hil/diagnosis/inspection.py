@@ -8,6 +8,7 @@ from hil.diagnosis import custom_ops, op_versions, remedies, shapes
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.quantisation import degenerate_scales, invalid_axes
 from hil.model import Model, Operator, dtypes
+from hil.model.graph import Stamp
 from hil.protocol.board import Npu
 from hil.protocol.job import DelegateSpec
 
@@ -15,6 +16,8 @@ _NEED_FIXED_SHAPES = ("qnn", "hexagon", "gpu", "nnapi")
 _HEAVY_OPS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
 _TFLITE_OF_CONVERTING_NEUTRON = (["2", "15"], ["2", "16"])
 _SHOWN = 6
+# By the name with which each of LiteRT's compiler plugins stamps a file.
+_NPU_OF_MAKER = {"qualcomm": "hexagon", "nxp": "neutron", "mediatek": "apu", "google": "tpu", "intelopenvino": "intel"}
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def inspect(model: Model, target: Target | None = None) -> Inspection:
     certain = blockers(model, target)
     kinds = {spec.kind for spec in target.delegates}
     if any(cause.code == "wrong-target" for cause in certain):
-        kinds.add("neutron")  # its ops have been accounted for
+        kinds |= {"neutron", "npu"}  # its ops have been accounted for
     custom = [name for name in custom if custom_ops.OWNERS.get(name) not in kinds]
     foreign = [name for name in custom if name in custom_ops.FOREIGN or name in custom_ops.OWNERS]
     flex = [name for name in custom if name.startswith("Flex")]
@@ -111,6 +114,12 @@ def _heavy_float_ops(model: Model) -> Iterator[str]:
 
 
 def compiled_for_another_npu(model: Model, target: Target) -> Iterator[Cause]:
+    if target.npu and model.stamp and _is_for_another(model.stamp, target.npu):
+        made = f"The model was compiled ahead of time for {model.stamp.maker} {model.stamp.soc}"
+        remedy = (
+            "Compile the source model for this SoC. If the profile is wrong about it, set its `npu: {target: ...}`."
+        )
+        yield Cause("wrong-target", f"{made}, not for {target.npu.target or target.soc}.", remedy)
     if not target.npu or not set(custom_op_names(model)).intersection(custom_ops.NEUTRON_OPS):
         return
     made_for = model.converter.target if model.converter else None
@@ -122,6 +131,14 @@ def compiled_for_another_npu(model: Model, target: Target) -> Iterator[Cause]:
         message = f"The model was compiled for {made_for}, not for {target.npu.target}."
         remedy = f"{remedies.CONVERT_FOR_BOARD} If the profile is wrong about the SoC, set its `npu: {{target: ...}}`."
         yield Cause("wrong-target", message, remedy)
+
+
+def _is_for_another(stamp: Stamp, npu: Npu) -> bool:
+    """A maker that is not listed, and an NPU that is known only by its kind, get the benefit of the doubt."""
+    kind = _NPU_OF_MAKER.get(_folded(stamp.maker))
+    if kind and kind != npu.kind and npu.kind in ("vx", *_NPU_OF_MAKER.values()):
+        return True
+    return bool(stamp.soc) and _folded(npu.target or "") not in _folded(stamp.soc)
 
 
 def _folded(soc: str) -> str:

@@ -54,6 +54,7 @@ def summary_json(model: Model) -> dict[str, Any]:
         "control_flow": shapes.control_flow(model),
         "runtime_shapes": shapes.runtime_shapes(model),
         "converter": asdict(model.converter) if model.converter else None,
+        "ahead_of_time": asdict(model.stamp) if model.stamp else None,
         "metadata": _metadata(model),
     }
 
@@ -92,6 +93,8 @@ def _facts(model: Model, data: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "signature", f"{key}: {_some(names['inputs'])} -> {_some(names['outputs'])}"
     if converter := model.converter:
         yield "converter", f"neutron-converter {converter.version or '?'}, for {converter.target or '?'}"
+    if stamp := model.stamp:
+        yield "compiled", f"ahead of time by LiteRT, for {stamp.maker or '?'} {stamp.soc or '?'}"
     if data["stateful"]:
         yield "state", "kept from one invoke to the next"
     for key in ("control_flow", "runtime_shapes"):

@@ -14,6 +14,7 @@ from hil.lab.drivers import Feed
 from hil.lab.faults import BoardBusy, BoardDown, LinkLost, NoAccess
 from hil.lab.health.recovery import Recovery
 from hil.lab.inventory.board import Board
+from hil.lab.inventory.litert import software_gpu_in
 from hil.lab.session import ShellResult
 from hil.lab.station import Station
 from hil.lab.transports.console import kernel_events
@@ -39,6 +40,7 @@ class LeasedSession:
         self._diagnosed: LabFault | None = None
         self._recovery: Recovery | None = None
         self._info: BoardInfo | None = None
+        self._software_gpu: str | None = None
         self._needs_reboot = False
         self._mark = station.mark()
         self._is_announced = False
@@ -51,7 +53,8 @@ class LeasedSession:
     @property
     def info(self) -> BoardInfo:
         """As last heard, so that a result can name a board that has since died."""
-        return self._info or self.identify()
+        info = self._info or self.identify()
+        return replace(info, simulated=True, software_gpu=self._software_gpu) if self._software_gpu else info
 
     def identify(self) -> BoardInfo:
         with self._request():
@@ -79,6 +82,8 @@ class LeasedSession:
             if station.driver.boot_id() != station.last_boot_id:
                 self.faults_met.append(named(self.board, "it rebooted while it was idle"))
             evidence = _completed(evidence, station.info(evidence.board), station.console_since(self._mark))
+        if evidence.board and evidence.board.software_gpu:
+            self._software_gpu = evidence.board.software_gpu
         events = kernel_events(f"{evidence.kernel_log or ''}\n{evidence.console or ''}")
         self._needs_reboot |= any(event.kind in _NEEDS_A_REBOOT for event in events)
         return _without_governor(evidence) if sent.tuning != job.tuning else evidence
@@ -157,6 +162,8 @@ def _without_nul(text: str) -> str:
 
 
 def _completed(evidence: Evidence, info: BoardInfo, console: str | None) -> Evidence:
+    if renderer := software_gpu_in(evidence.log):
+        info = replace(info, simulated=True, software_gpu=renderer)
     return replace(
         evidence,
         board=info,

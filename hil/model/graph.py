@@ -90,3 +90,11 @@ class Converter:
 
     version: Optional[str]
     target: Optional[str]
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """What LiteRT recorded in a file that one of its plugins compiled ahead of time."""
+
+    maker: str
+    soc: str

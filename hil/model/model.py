@@ -7,8 +7,10 @@ from typing import Optional, Union
 
 from hil.model import schema
 from hil.model.flat import Data, Flat, ModelError
-from hil.model.graph import Converter, Entry, Signature, Subgraph, Tensor
+from hil.model.graph import Converter, Entry, Signature, Stamp, Subgraph, Tensor
 from hil.model.source import check_identifier, read_file
+
+_STAMP_FIELD = 125
 
 
 class Model:
@@ -65,6 +67,20 @@ class Model:
         version = re.search(r"(?:neutron-converter|Version:)[ \t]*(\d\S*)", text)
         target = re.search(r"Target:[ \t]*(\S+)", text) or re.search(r" for (.+?) target", text)
         return Converter(version[1] if version else None, target[1] if target else None)
+
+    @property
+    def stamp(self) -> Optional[Stamp]:
+        """LiteRT's build_stamp.cc writes two strings, each padded with NULs."""
+        data = self.metadata_entry("LiteRtStamp")
+        if data is None or len(data) != 2 * _STAMP_FIELD:
+            return None
+        fields = (data[:_STAMP_FIELD], data[_STAMP_FIELD:])
+        return Stamp(*(each.partition(b"\0")[0].decode(errors="replace") for each in fields))
+
+    @property
+    def is_compiled(self) -> bool:
+        """For an NPU, so that no CPU can run it."""
+        return bool(self.converter or self.stamp)
 
     @cached_property
     def is_stateful(self) -> bool:

@@ -40,6 +40,7 @@ class BoardInfo:
     identified: bool = False  # the board itself confirms the declared SoC
     fingerprint: Fingerprint = field(default_factory=Fingerprint)
     npu: Optional[Npu] = field(default=None, compare=False, metadata=LOCAL)  # as the profile declares it
+    software_gpu: Optional[str] = None  # the renderer that stood in for a GPU, which makes a result simulated
 
     @property
     def real(self) -> bool:

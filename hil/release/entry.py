@@ -54,4 +54,6 @@ def board_title(board: BoardInfo | None) -> str:
     """The name to show. It always says when a board is not known to be real."""
     if board is None:
         return "no board"
+    if board.software_gpu:
+        return f"{board.name} (simulated: the software GPU {board.software_gpu})"
     return board.name if board.real else f"{board.name} ({hardware(board)})"

@@ -11,6 +11,8 @@ _LINE_WIDTH = 300
 
 
 def board_label(board: BoardInfo) -> str:
+    if board.software_gpu:
+        return f"{board.name} (SIMULATED: the software GPU {board.software_gpu})"
     if board.simulated:
         return f"{board.name} (SIMULATED)"
     return board.name if board.identified else f"{board.name} (not identified as {board.soc})"

@@ -50,10 +50,6 @@ def _iso_date(value: Any) -> Any:
     return value
 
 
-def _lower_case(value: Any) -> Any:
-    return value.lower() if isinstance(value, str) else value
-
-
 def _sha256(text: str) -> str:
     if not re.fullmatch(r"[0-9a-fA-F]{64}", text):
         raise ValueError(f"expected the 64 digits that sha256sum prints, found '{text:.80}'.")

@@ -13,7 +13,7 @@ EVERYWHERE = {
     "ds_cnn_s_neutron_mcxn": ("unresolved-custom-op", "NeutronGraph"),
     "mobilenet_v1_025_128_neutron_mcxn": ("unresolved-custom-op", "NeutronGraph"),
     "mobilenet_v1_025_128_edgetpu": ("unresolved-custom-op", "Edge TPU"),
-    "qnn_precompiled_sm8650": ("unresolved-custom-op", "LiteRT's own NPU runtime"),
+    "qnn_precompiled_sm8650": ("unresolved-custom-op", "engine: litert"),
     "flex_multi_add": ("flex-op", "FlexAddV2"),
     "person_detect_int8": ("bad-model", "tensor 33"),
 }

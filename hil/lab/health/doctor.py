@@ -11,9 +11,12 @@ from hil.lab.drivers.agent.driver import AgentDriver, Survey
 from hil.lab.drivers.android.driver import BenchmarkDriver
 from hil.lab.faults import BoardBusy
 from hil.lab.health.known_good import known_good_job, problem_with
+from hil.lab.inventory import litert
 from hil.lab.inventory.board import Board
 from hil.lab.inventory.profiles import soc_of
 from hil.lab.station import Station
+from hil.protocol.job import EngineName
+from hil.runtime.litert.executor import NOTHING_TO_DISPATCH
 
 Status = Literal["ok", "warning", "problem"]
 _HEAPS = "/dev/dma_heap/*"
@@ -29,10 +32,10 @@ class Finding:
     remedy: str = ""
 
 
-def examine(station: Station) -> Iterator[Finding]:
+def examine(station: Station, engine: EngineName = "tflite") -> Iterator[Finding]:
     """Raises BoardBusy if another controller has the board. It reboots nothing."""
     try:
-        yield from _over_the_link(station)
+        yield from _over_the_link(station, engine)
     except BoardBusy:
         raise
     except LabFault as fault:
@@ -42,7 +45,7 @@ def examine(station: Station) -> Iterator[Finding]:
     yield from _console(station)
 
 
-def _over_the_link(station: Station) -> Iterator[Finding]:
+def _over_the_link(station: Station, engine: EngineName) -> Iterator[Finding]:
     board, driver, fingerprint = station.board, station.driver, station.driver.fingerprint()
     yield Finding("connection", "ok", f"{board.config.route_name}; {fingerprint.bsp}; kernel {fingerprint.kernel}")
     yield _soc(board, fingerprint.compatible)
@@ -55,15 +58,18 @@ def _over_the_link(station: Station) -> Iterator[Finding]:
         yield from _system(board, survey)
     elif isinstance(driver, BenchmarkDriver):
         yield _disk(*driver.disk())
-    findings = list(_known_good(station))
+    findings = list(_known_good(station, engine))
     yield from findings
+    runs = findings[-1].status == "ok"
     for name in board.profile.delegates:
         # A delegate that the profile merely offers may well be absent.
         bad: Status = "problem" if name in board.profile.chain or name in board.config.delegates else "warning"
         if survey and not board.simulated:
             yield from _files(board, name, survey, bad)
-        if findings[-1].status == "ok":
-            yield _delegate(station, name, bad)
+        if runs and engine == "tflite" and board.delegate_kind(name) != "npu":
+            yield _delegate(station, name, bad, engine)
+    for name in litert.ACCELERATORS if runs and engine == "litert" else ():
+        yield _delegate(station, name, "problem" if name in board.chain_for(engine) else "warning", engine)
 
 
 def _soc(board: Board, compatible: tuple[str, ...]) -> Finding:
@@ -146,14 +152,15 @@ def _files(board: Board, name: str, survey: Survey, bad: Status) -> Iterator[Fin
             yield Finding(f"{kind}:{name}", bad, f"nothing at {', '.join(globs)}", _MISSING[kind])
 
 
-def _known_good(station: Station) -> Iterator[Finding]:
-    job = known_good_job(station.board)
+def _known_good(station: Station, engine: EngineName) -> Iterator[Finding]:
+    job = known_good_job(station.board, engine=engine)
     evidence = station.driver.run(job)
     problem = problem_with(job, evidence)
-    if engine := evidence.engine:
-        yield Finding("library", "ok", f"{engine.library}, version {engine.version} ({engine.kind} engine)")
+    if found := evidence.engine:
+        yield Finding("library", "ok", f"{found.library}, version {found.version} ({found.kind} engine)")
     elif problem:
-        remedy = "Install the BSP's TFLite, or name it with 'library' ({push: FILE} sends one)."
+        runtime, key = ("LiteRT", "litert") if engine == "litert" else ("TFLite", "library")
+        remedy = f"Install the BSP's {runtime}, or name it with '{key}' ({{push: FILE}} sends one)."
         yield Finding("library", "problem", redact(problem), remedy)
         problem = "not run, for want of a library"
     if problem:
@@ -162,15 +169,21 @@ def _known_good(station: Station) -> Iterator[Finding]:
         yield Finding("model", "ok", "a known-good model gives the right answer on the CPU")
 
 
-def _delegate(station: Station, name: str, bad: Status) -> Finding:
+def _delegate(station: Station, name: str, bad: Status, engine: EngineName) -> Finding:
     remedy = f"Install it, or correct 'delegates.{name}' in the inventory."
     try:
-        job = known_good_job(station.board, (station.board.delegate(name),))
+        job = known_good_job(station.board, (station.board.delegate(name, engine=engine),), engine)
     except HilError as error:
         return Finding(f"delegate:{name}", bad, redact(str(error)), remedy)
     evidence = station.driver.run(job)
+    if evidence.error.startswith(NOTHING_TO_DISPATCH):
+        return Finding(f"delegate:{name}", "ok", "has a dispatch library; only a model compiled for the NPU can try it")
     if problem := problem_with(job, evidence):
         return Finding(f"delegate:{name}", bad, redact(problem), remedy)
+    if renderer := litert.software_gpu_in(evidence.log):
+        return Finding(
+            f"delegate:{name}", "warning", f"runs on the software GPU {renderer}; its results are never real"
+        )
     took = evidence.placement and any(nodes.node_indices for nodes in evidence.placement.delegates)
     return Finding(
         f"delegate:{name}", "ok", "loads, and " + ("runs" if took else "takes no node of") + " the known-good model"

@@ -2,6 +2,7 @@
 
 import random
 from array import array
+from dataclasses import replace
 from pathlib import Path
 
 from hil.config import file_blob
@@ -11,7 +12,7 @@ from hil.lab.faults import Unfit
 from hil.lab.inventory.board import Board
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, InputTensor
-from hil.protocol.job import DelegateSpec, Job
+from hil.protocol.job import DelegateSpec, EngineName, Job
 
 # One ADD of two int8 tensors, all with a scale of 1.
 MODEL = Path(__file__).with_name("known_good.tflite")
@@ -19,11 +20,14 @@ SHAPE = (1, 8, 8, 4)
 _VALUES = 8 * 8 * 4
 
 
-def known_good_job(board: Board, delegates: tuple[DelegateSpec, ...] = ()) -> Job:
+def known_good_job(board: Board, delegates: tuple[DelegateSpec, ...] = (), engine: EngineName | None = None) -> Job:
     dice = random.Random()  # not the module's own, which a test may have seeded
     terms = [array("b", dice.choices(range(-60, 61), k=_VALUES)).tobytes() for _ in range(2)]
     sample = tuple(InputTensor("int8", SHAPE, Blob.of_bytes(term)) for term in terms)
-    return Job(file_blob(MODEL), (sample,), delegates, library=board.library, first_invoke_timeout_s=60)
+    # A board that names LiteRT alone may have no TFLite.
+    engine = engine or ("litert" if board.profile.litert and not board.library and board.has_agent else "tflite")
+    job = Job(file_blob(MODEL), (sample,), delegates, first_invoke_timeout_s=60)
+    return replace(job, engine=engine, library=board.library_for(engine))
 
 
 def problem_with(job: Job, evidence: Evidence) -> str | None:

@@ -1,5 +1,6 @@
 """What a chain of delegates means under the litert engine, whose accelerators are not TFLite's delegates."""
 
+import re
 from collections.abc import Sequence
 
 from hil.errors import UsageError
@@ -7,6 +8,12 @@ from hil.protocol.job import DelegateSpec
 from hil.runtime.litert.abi import HARDWARE
 
 ACCELERATORS = tuple(HARDWARE)
+_SOFTWARE_GPU = re.compile(r"Selected adapter: ([^\s,]+).*adapterType=CPU")
+
+
+def software_gpu_in(log: str) -> str | None:
+    """The renderer, such as llvmpipe. LiteRT says only in its log which adapter its GPU accelerator chose."""
+    return match[1] if (match := _SOFTWARE_GPU.search(log)) else None
 
 
 def accelerator_for(delegate: str) -> str:

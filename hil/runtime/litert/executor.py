@@ -18,6 +18,8 @@ from hil.runtime.litert.library import LiteRt
 from hil.runtime.litert.options import add_options
 from hil.runtime.profiler import Profiler
 
+NOTHING_TO_DISPATCH = "LiteRT's NPU accelerator has nothing to run, since the model has no DISPATCH_OP."
+
 
 class CompiledExecutor:
     """It runs one entry of the model, so the `subgraph` that its methods take is always that entry's."""
@@ -151,9 +153,9 @@ class CompiledExecutor:
         if watcher.failure:
             raise watcher.failure
         if status and watcher.current:
-            step = "apply" if watcher.has_delegate else "start"
-            message = f"LiteRT could not {step} its accelerator {watcher.current.name}: {abi.status_name(status)}."
-            raise AcceleratorError(f"{message} See the log.", watcher.current.name, loaded=watcher.has_delegate)
+            name, loaded = watcher.current.name, watcher.has_delegate
+            step = f"apply {name}" if loaded else f"start {name}, for which it may have found no device or driver"
+            raise AcceleratorError(f"LiteRT could not {step}: {abi.status_name(status)}.", name, loaded=loaded)
         if status:
             raise TfLiteError(f"LiteRtCreateCompiledModel failed with {abi.status_name(status)}; see the log.")
         return handle
@@ -201,7 +203,4 @@ def _not_loaded(library: LiteRt, hardware: int) -> str:
 def _nothing_compiled(npu: Accelerator) -> str:
     if "plugin_dir" in npu.options:
         return "LiteRT's compiler plugin compiled nothing for the NPU, and an application would go on without it."
-    return (
-        "LiteRT's NPU accelerator has nothing to run, since the model has no DISPATCH_OP. Compile it ahead of time, or "
-        "name a compiler plugin's folder with the option plugin_dir."
-    )
+    return f"{NOTHING_TO_DISPATCH} Compile it ahead of time, or name a compiler plugin's folder with plugin_dir."
