@@ -79,15 +79,16 @@ class StreamingProgress(ChildProgress):
 
 def run_in_child(job: Job, cache_dir: str, pipes: Sequence[int], ring: Optional[SampleRing] = None) -> None:
     progress = StreamingProgress(pipes[1], job, cache_dir, ring) if ring else ChildProgress(pipes[1], job, cache_dir)
-    message, number = "", None
+    message, kind, number = "", "", None
     try:
         os.environ.update(job.env)
         execute(job, progress)
     except BaseException as error:
-        message, number = str(error) or type(error).__name__, getattr(error, "errno", None)
+        kind = type(error).__name__
+        message, number = str(error) or kind, getattr(error, "errno", None)
         if not isinstance(error, (HilError, RuntimeError, OSError, ValueError)):  # a bug, not a finding
             sys.__excepthook__(type(error), error, error.__traceback__)
-    progress.write(pack("end", at=time.monotonic(), error=message, errno=number))
+    progress.write(pack("end", at=time.monotonic(), error=message, error_type=kind, errno=number))
 
 
 class JobRun:
@@ -127,7 +128,8 @@ class JobRun:
             return {"status": "crashed", "error": f"the job wrote over its own report in the phase '{self._phase}'"}
         if self._end is None:
             return {"status": "crashed", "error": f"exited with status {returncode} in the phase '{self._phase}'"}
-        return {"status": "failed", "error": self._end["error"]} if self._end["error"] else {}
+        failure = {"status": "failed", "error": self._end["error"], "error_type": self._end["error_type"]}
+        return failure if self._end["error"] else {}
 
     def _hear(self, data: bytes) -> None:
         if self._garbled:

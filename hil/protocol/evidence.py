@@ -43,6 +43,7 @@ class Evidence:
     phase: str = "start"  # the last one begun: load, delegate:NAME, allocate, first-invoke, invoke, close...
     phase_ms: Mapping[str, float] = field(default_factory=dict)
     error: str = ""  # TFLite's own message where it gave one
+    error_type: str = ""  # the class of the exception, when the job ended in one
     signal: Optional[str] = None
     engine: Optional[Engine] = None
     delegates: tuple[DelegateOutcome, ...] = ()

@@ -21,6 +21,10 @@ class DelegateError(TfLiteError):
     """A delegate failed."""
 
 
+class FenceError(DelegateError):
+    """The delegate cannot be kept from the nodes of `exclude_nodes`."""
+
+
 class InvalidArgumentError(TfLiteError):
     """An index, file, size or mode is wrong, or asks for something that this TFLite cannot do."""
 

@@ -13,7 +13,7 @@ from hil.runtime.delegates import AnyDelegate, NativeDelegate, WheelXnnpack
 from hil.runtime.engines import Engine
 from hil.runtime.engines.c import CEngine
 from hil.runtime.engines.wheel import WheelEngine, needs_c_library
-from hil.runtime.errors import DelegateError, InvalidArgumentError, TfLiteError
+from hil.runtime.errors import FenceError, InvalidArgumentError, TfLiteError
 from hil.runtime.graph import Graph, Tensor
 from hil.runtime.hooks import Fence, Probe
 from hil.runtime.library import Library
@@ -124,7 +124,7 @@ class Executor:
         with explaining, self.ledger.applying(name, delegate.pointer):
             self._modify_graph((fence or delegate).pointer, fence)
         if fence and (taken := sorted(fence.hidden.intersection(self.ledger.nodes_of(name, subgraph)))):
-            raise DelegateError(f"exclude_nodes cannot work on {name}: it ignores the fence, and took nodes {taken}.")
+            raise FenceError(f"exclude_nodes cannot work on {name}: it ignores the fence, and took nodes {taken}.")
 
     def _modify_graph(self, pointer: int, hook: Union[Probe, Fence, None]) -> None:
         try:

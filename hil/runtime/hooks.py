@@ -6,7 +6,7 @@ from ctypes import addressof, c_void_p, cast
 from typing import Any, Optional
 
 from hil.runtime import abi
-from hil.runtime.errors import DelegateError
+from hil.runtime.errors import FenceError
 from hil.runtime.graph import Graph
 
 
@@ -46,7 +46,7 @@ class Fence(_Hook):
     def __init__(self, name: str, inner: int, graph: Graph, hidden: Collection[int]) -> None:
         self._inner = abi.TfLiteDelegate.from_address(inner)
         if not self._inner.Prepare:
-            raise DelegateError(f"exclude_nodes cannot work on {name}: it is an opaque delegate, which has no Prepare.")
+            raise FenceError(f"exclude_nodes cannot work on {name}: it is an opaque delegate, which has no Prepare.")
         super().__init__(self._prepare, self._inner.flags)
         self._graph = graph
         self.hidden = frozenset(hidden)

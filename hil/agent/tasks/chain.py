@@ -14,7 +14,7 @@ from hil.protocol.job import DelegateSpec, Job
 from hil.runtime import abi
 from hil.runtime.delegates import NativeDelegate, create_delegate, xnnpack
 from hil.runtime.engines.wheel import needs_c_library
-from hil.runtime.errors import InvalidArgumentError, TfLiteError
+from hil.runtime.errors import FenceError, InvalidArgumentError, TfLiteError
 from hil.runtime.executor import Executor
 from hil.runtime.library import Library
 from hil.runtime.order import mentions_rollback
@@ -122,7 +122,7 @@ class Chain:
         if spec is not self.specs[-1]:
             raise needs_c_library("apply a delegate after XNNPACK")
         if spec.exclude_nodes:
-            raise needs_c_library("fence XNNPACK off with exclude_nodes")
+            raise FenceError(str(needs_c_library("fence XNNPACK off with exclude_nodes")))
         if flags := [key for key in xnnpack.FLAGS if key in spec.options]:
             raise needs_c_library(f"set XNNPACK's option {flags[0]}")
 

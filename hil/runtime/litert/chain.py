@@ -8,7 +8,7 @@ from typing import Optional
 
 from hil.model import Model
 from hil.runtime import abi
-from hil.runtime.errors import DelegateError
+from hil.runtime.errors import DelegateError, FenceError
 from hil.runtime.hooks import PlanFilter
 from hil.runtime.litert.graphs import CompiledGraph, read_graphs
 from hil.runtime.placement import Ledger
@@ -70,7 +70,7 @@ class ChainWatcher:
         self._turn.close()
         for each in self._chain.values():
             if taken := sorted(set(each.exclude_nodes).intersection(self.ledger.nodes_of(each.name, self._entry))):
-                raise DelegateError(f"exclude_nodes cannot work on {each.name}: it took nodes {taken} regardless.")
+                raise FenceError(f"exclude_nodes cannot work on {each.name}: it took nodes {taken} regardless.")
 
     def _prepare(self, accelerator: Optional[Accelerator], original: Callable[..., int], given: tuple[int, ...]) -> int:
         try:
