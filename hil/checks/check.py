@@ -1,6 +1,7 @@
 """The `Check` protocol, and what the runner hands to a check at each step."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
@@ -10,6 +11,7 @@ from hil.checks.baseline import Change, Snapshot, compare_figures
 from hil.checks.verdict import Figure, Figures, Verdict
 from hil.config.fields import paths_in
 from hil.inputs import InputsConfig
+from hil.lab.drivers import Feed
 from hil.lab.session import Session
 from hil.model import Model
 from hil.protocol.evidence import Evidence
@@ -49,6 +51,9 @@ class Case(Protocol):
     def run_on_host(self, job: Job, xnnpack: bool = False, keep: bool = True) -> Evidence:
         """Runs the job's model and inputs on this machine's CPU. With `keep`, the evidence is cached by content."""
 
+    def stream_on_host(self, job: Job, feed: Feed, xnnpack: bool = False) -> Evidence:
+        """The same for a job with a `StreamTask`. Nothing is cached."""
+
     def host_key(self, job: Job, xnnpack: bool = False) -> str:
         """Stands for all that those outputs depend on, as a key for `hil.cache`."""
 
@@ -75,6 +80,13 @@ class HeldBoard(Protocol):
 
     def accept(self, job: Job, evidence: Evidence) -> Observation:
         """The same test, for evidence that the check got from a session by itself."""
+
+    def siblings(self, work: "SiblingWork", is_wanted: Callable[[], bool]) -> AbstractContextManager[None]:
+        """Under xdist, idle boards of the same kind do `work` on threads of their own while the block lasts."""
+
+
+# It is given the board, and a function that turns true once the board must be given back.
+SiblingWork = Callable[[HeldBoard, Callable[[], bool]], None]
 
 
 class Recorded(NamedTuple):

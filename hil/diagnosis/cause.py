@@ -5,10 +5,13 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 Code = Literal[
+    "accuracy-drop",
+    "accuracy-low",
     "bad-input",
     "bad-model",
     "board-down",
     "cache-mismatch",
+    "class-lost",
     "cpu-fallback",
     "crash",
     "degenerate-scale",

@@ -38,6 +38,9 @@ class Region(NamedTuple):
         """Boxes of left, top, right and bottom, from fractions of the input to fractions of the picture."""
         return np.asarray(np.clip((boxes - np.tile(self[:2], 2)) / np.tile(self[2:], 2), 0, 1))
 
+    def in_input(self, boxes: Array) -> Array:
+        return np.asarray(boxes * np.tile(self[2:], 2) + np.tile(self[:2], 2))
+
 
 class Fitted(NamedTuple):
     """A picture that has been made into an input."""

@@ -15,6 +15,7 @@ from hil.plugin.items import CheckItem
 from hil.runner.attempts import attempt
 from hil.runner.case import CaseRun
 from hil.runner.result import Result
+from hil.runner.siblings import Siblings
 
 _MAY_NOT_RUN = ("skip", "skipif", "xfail")
 _LOCKSTEP_OPTIONS = ("hil_lockstep", "maxfail", "usepdb", "trace", "stepwise")
@@ -56,7 +57,9 @@ class Cases:
 
     def _run_of(self, item: CheckItem) -> CaseRun:
         group = item.stash[BOARD_NEED].group
-        return self._runs.setdefault(group, CaseRun(item.target, partial(attempt, self._lab)))
+        # Whoever runs without xdist has asked for one board at a time.
+        siblings = Siblings(self._lab.inventory, f"a share of {group}") if hasattr(item.config, "workerinput") else None
+        return self._runs.setdefault(group, CaseRun(item.target, partial(attempt, self._lab), siblings=siblings))
 
     def _send_ahead(self, item: CheckItem, coming: pytest.Item | None) -> None:
         group, checks_left = item.stash[BOARD_NEED].group, [item.subject.check]

@@ -1,7 +1,8 @@
 """A job whose samples arrive while it runs, and whose outputs leave at once.
 
-The host sends a `sample` message for each sample and an empty one at the end. The agent answers each with an `outputs`
-message, in order. The host never has more samples unanswered than the task has slots, so nothing grows on the board.
+An empty `outputs` message says that the model is loaded. The host then sends a `sample` message for each sample, and an
+empty one at the end. The agent answers each with `outputs`, in order. The host never has more samples unanswered than
+the task has slots, so nothing grows on the board.
 """
 
 from dataclasses import dataclass

@@ -18,6 +18,7 @@ from hil.runner.attempts import Attempts
 from hil.runner.judge import Held, JobFailed, bad_input, judge
 from hil.runner.prepared import Prepared
 from hil.runner.result import Result
+from hil.runner.siblings import Siblings
 from hil.suite import Subject, Target
 
 
@@ -36,9 +37,15 @@ Attempt = Callable[[Sequence[Board], str, Callable[[Session], Measured]], Attemp
 class CaseRun:
     """Remembers the job that checks share. `attempt` finds a board among those given and does the work on it."""
 
-    def __init__(self, target: Target, attempt: Attempt, prepare: Callable[[Board], Prepared] | None = None) -> None:
+    def __init__(
+        self,
+        target: Target,
+        attempt: Attempt,
+        prepare: Callable[[Board], Prepared] | None = None,
+        siblings: Siblings | None = None,
+    ) -> None:
         self.target = target
-        self._attempt = attempt
+        self._attempt, self._siblings = attempt, siblings
         self._case_for = prepare or (lambda board: Prepared(target.settings(board), board, target.error))
         self._cases: dict[str, Prepared] = {}  # by board
         self._host_work: dict[str, Any] = {}  # by check
@@ -104,21 +111,22 @@ class CaseRun:
         if shared and (check in ALWAYS or shared.took_down or (shared.value and shared.value.failure)):
             return shared
         if check in ALWAYS:
-            self._shared = self._attempt(boards, subject.name, partial(self._measure, ALWAYS))
+            self._shared = self._attempt(boards, subject.name, partial(self._measure, ALWAYS, boards))
             return self._shared
         case = self._cases[boards[0].name]
         self._prepared(check, case)
-        return self._attempt(boards, subject.name, partial(self._measure, [check]))
+        return self._attempt(boards, subject.name, partial(self._measure, [check], boards))
 
-    def _measure(self, checks: Sequence[str], session: Session) -> Measured:
+    def _measure(self, checks: Sequence[str], boards: Sequence[Board], session: Session) -> Measured:
         case = self._cases[session.board.name]
         measured, base = Measured(case), []
         shared = self._shared and self._shared.value
         if shared and shared.case is case and not CHECKS[checks[0]].timed:
             base.append(shared.by_check[ALWAYS[0]])
+        others = {board: self._cases[board.name] for board in boards if board.name != session.board.name}
         try:
             for check in checks:
-                board = Held(session, case, case.job(check), self._host_work.get(check), base)
+                board = Held(session, case, case.job(check), self._host_work.get(check), base, others, self._siblings)
                 measured.by_check[check] = CHECKS[check].measure(case.settings.expect.of(check), board)
         except JobFailed as failure:
             measured.failure = failure

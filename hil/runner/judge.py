@@ -1,17 +1,22 @@
 """What holds for every check, and a check's own verdict with the causes that diagnosis adds."""
 
 import math
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 from hil.checks import Case, Check, Observation, Verdict
+from hil.checks.check import SiblingWork
 from hil.diagnosis.cause import Cause, Code
 from hil.diagnosis.diagnose import describe_failure, diagnose, fatal_warnings
 from hil.errors import UsageError
+from hil.lab.inventory.board import Board
 from hil.lab.session import Session
 from hil.model import Model, ModelError
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job
+from hil.runner.siblings import Siblings
 
 
 @dataclass
@@ -29,6 +34,8 @@ class Held:
     job: Job
     prepared: Any = None
     base: list[Observation] = field(default_factory=list)  # of the base job, once any check has run it
+    others: Mapping[Board, Case] = field(default_factory=dict)  # the boards that may help, each with its case
+    helpers: Siblings | None = None
 
     def run(self, job: Job) -> Observation:
         if job is not self.case.base_job:
@@ -42,6 +49,15 @@ class Held:
         if failure := job_failure(job, evidence, seen.model):
             raise JobFailed(failure, seen)
         return seen
+
+    def siblings(self, work: SiblingWork, is_wanted: Callable[[], bool]) -> AbstractContextManager[None]:
+        def on_sibling(session: Session, must_leave: Callable[[], bool]) -> None:
+            case = self.others[session.board]
+            job = replace(case.base_job, samples=self.job.samples, task=self.job.task)
+            work(Held(session, case, job, self.prepared), must_leave)
+
+        alike = [board for board, case in self.others.items() if case.base_job.model.sha256 == self.job.model.sha256]
+        return self.helpers.helping(self.session, alike, on_sibling, is_wanted) if self.helpers else nullcontext()
 
 
 def job_failure(job: Job, evidence: Evidence, model: Model) -> Verdict | None:

@@ -19,13 +19,14 @@ from hil.diagnosis.inspection import Target, compiled_for_another_npu
 from hil.errors import UsageError
 from hil.inputs import InputsConfig, adapt_samples, make_samples
 from hil.inputs.models import open_model
+from hil.lab.drivers import Feed
 from hil.lab.inventory import litert
 from hil.lab.inventory.board import Board
 from hil.model import Model, ModelError
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, Sample
 from hil.protocol.job import CustomOp, DelegateSpec, Job
-from hil.runner.reference import host_reference, reference_key
+from hil.runner.reference import host_reference, reference_key, stream_on_host
 from hil.suite.schema import DelegateUse, Settings
 
 Locate = Callable[[Location, str], UsageError]
@@ -129,6 +130,9 @@ class Prepared:
 
     def run_on_host(self, job: Job, xnnpack: bool = False, keep: bool = True) -> Evidence:
         return host_reference(self.for_host(job), xnnpack or self.needs_xnnpack, keep)
+
+    def stream_on_host(self, job: Job, feed: Feed, xnnpack: bool = False) -> Evidence:
+        return stream_on_host(self.for_host(job), feed, xnnpack or self.needs_xnnpack)
 
     def host_key(self, job: Job, xnnpack: bool = False) -> str:
         return reference_key(self.for_host(job), xnnpack or self.needs_xnnpack)

@@ -10,6 +10,7 @@ from importlib import metadata
 
 from hil import __version__
 from hil.cache import recall, remember
+from hil.lab.drivers import Feed
 from hil.lab.lab import host_session
 from hil.protocol import codec, wire
 from hil.protocol.evidence import Evidence
@@ -38,6 +39,10 @@ def host_reference(job: Job, xnnpack: bool = False, keep: bool = True) -> Eviden
         encoded = codec.encode(evidence, parts.put)
         remember("references", key, wire.pack("reference", parts, evidence=encoded))
     return evidence
+
+
+def stream_on_host(job: Job, feed: Feed, xnnpack: bool = False) -> Evidence:
+    return host_session().run(replace(on_the_cpu(job, xnnpack), library=WHEEL, task=job.task), feed)
 
 
 def reference_key(job: Job, xnnpack: bool = False) -> str:

@@ -33,6 +33,7 @@ class ClassMatch:
     by_name: bool
     namesakes: Mapping[int, int] = field(default_factory=dict)  # ImageNet has two classes called `crane`.
     unlabelled: frozenset[int] = frozenset()  # The ids of pixels that nobody labelled.
+    left_out: frozenset[int] = frozenset()  # The ids of the classes that `only` does not name.
 
 
 def match_classes(found: LabelledSet, model: ModelClasses, only: Collection[str] = (), offset: int = 0) -> ClassMatch:
@@ -62,9 +63,9 @@ def match_classes(found: LabelledSet, model: ModelClasses, only: Collection[str]
             f"{found.path}: nothing in the set is labelled, so there is nothing to score. Check its labels."
         )
     namesakes = {other + offset: indices[0] + offset for indices in choices.values() for other in indices[1:]}
-    return ClassMatch(
-        index_of, {index: shown[class_id] for class_id, index in index_of.items()}, by_name, namesakes, unlabelled
-    )
+    scored = {index: shown[class_id] for class_id, index in index_of.items()}
+    left_out = frozenset(used.keys() - index_of.keys() - unlabelled)
+    return ClassMatch(index_of, scored, by_name, namesakes, unlabelled, left_out)
 
 
 def _names_to_match(found: LabelledSet, used: Sequence[int], model: ModelClasses) -> Mapping[int, str]:

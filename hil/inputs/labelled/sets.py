@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -50,6 +50,7 @@ class LabelledSet:
     numbering: Numbering
     names: Mapping[int, str] = field(default_factory=dict)  # by class id; empty when the set has only numbers
     notes: tuple[str, ...] = ()  # What was passed over while reading.
+    label_files: tuple[Path, ...] = ()  # Those that were read besides `path`.
 
     def sampled(self, limit: int | None, seed: int) -> "LabelledSet":
         """The choice depends only on the files' names, and a larger limit keeps all that a smaller one chose."""
@@ -62,6 +63,13 @@ class LabelledSet:
 
         chosen = {example.file for example in sorted(self.examples, key=lot)[:limit]}
         return replace(self, examples=tuple(example for example in self.examples if example.file in chosen))
+
+    def files(self) -> Iterator[Path]:
+        for example in self.examples:
+            yield example.file
+            if isinstance(example.label, Path):
+                yield example.label
+        yield from self.label_files
 
     def first_uses(self) -> dict[int, Path]:
         """A file for each class that has examples. Masks are read only when scored, so all their classes count."""

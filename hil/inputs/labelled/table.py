@@ -17,7 +17,7 @@ from hil.inputs.labelled.sets import (
     whole_number,
 )
 
-_SEPARATORS = ",;\t| "
+_SEPARATORS = "\t;|, "  # Of two that both fit, the later one is more likely to be part of a value.
 _LABEL_HEADER = re.compile(r"(true|gt)?(label|class|category|target|y|groundtruth|truth)s?(id|idx|index|name)?")
 
 

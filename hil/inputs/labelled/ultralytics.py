@@ -44,7 +44,7 @@ def read_ultralytics(description: Description, images: Path | None) -> LabelledS
         present = {file for folder in {file.parent for file in label_files.values()} for file in folder.glob("*.txt")}
         if stray := sorted(file for file in present - set(label_files.values()) if file.name != "classes.txt"):
             notes.append(f"{count(len(stray), 'label file')} had no picture, such as {stray[0]}.")
-    return LabelledSet(path, "objects", examples, "outputs", names, tuple(notes))
+    return LabelledSet(path, "objects", examples, "outputs", names, tuple(notes), tuple(label_files.values()))
 
 
 def _pictures(place: Path) -> list[Path]:

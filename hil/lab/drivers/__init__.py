@@ -33,7 +33,7 @@ class Feed(Protocol):
         """None means none for now. If every sample has been answered by then, it ends the job."""
 
     def loaded(self, evidence: Evidence) -> None:
-        """The evidence so far, just before the first reply."""
+        """The model is ready for samples, and this is the evidence so far."""
 
     def answered(self, streamed: Streamed) -> None: ...
 

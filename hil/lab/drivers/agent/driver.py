@@ -107,7 +107,7 @@ class AgentDriver:
             self.close()  # `run` will connect again
 
     def run(self, job: Job, feed: Feed | None = None) -> Evidence:
-        pump = Pump(job.task, feed, self._write) if feed and isinstance(job.task, StreamTask) else None
+        pump = Pump(job.task, feed, self._write) if isinstance(job.task, StreamTask) else None
         try:
             reply = self._ask(partial(self._job_request, job), blobs_in(job), self._started == job, pump)
         finally:
@@ -219,9 +219,7 @@ class AgentDriver:
                 connection.write(request)
             while (message := connection.receive()).kind not in ("done", "refused"):
                 _take(message, reply, connection, blobs)
-                if reply.pump and message.kind == "started":
-                    reply.pump.start()
-                elif reply.pump and message.kind == "outputs":
+                if reply.pump and message.kind == "outputs":
                     reply.pump.take(message, lambda: Evidence(**reply.heard))
         except BaseException as error:
             self.restart()  # the agent sees its input end, kills the job and restores the board

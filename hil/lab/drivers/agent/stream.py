@@ -16,14 +16,12 @@ _FEWEST_AHEAD = 3
 
 
 class Pump:
-    def __init__(self, task: StreamTask, feed: Feed, write: Callable[[bytes], None]) -> None:
+    """Without a feed, as when a recorded job is run again, the job ends once it has run its own sample."""
+
+    def __init__(self, task: StreamTask, feed: Feed | None, write: Callable[[bytes], None]) -> None:
         self._task, self._feed, self._write = task, feed, write
         self._unanswered = 0
-        self._has_answered = False
-
-    def start(self) -> None:
-        """One sample will do while the model loads, which can take minutes."""
-        self._fill(1)
+        self._is_loaded = False
 
     def take(self, message: Message, so_far: Callable[[], Evidence]) -> None:
         try:
@@ -33,15 +31,16 @@ class Pump:
             streamed = decode(Streamed, message["streamed"], parts.__getitem__)
         except (DecodeError, zlib.error, LookupError) as error:
             raise LabFault(f"the agent's reply makes no sense: {error}") from None
-        if not self._has_answered:
-            self._has_answered = True
+        if self._feed and self._is_loaded:
+            self._unanswered -= 1
+            self._feed.answered(streamed)
+        elif self._feed:
+            self._is_loaded = True
             self._feed.loaded(so_far())
-        self._unanswered -= 1
-        self._feed.answered(streamed)
         self._fill(min(self._task.slots, _FEWEST_AHEAD + int(_AHEAD_MS / max(streamed.invoke_ms, 1))))
 
     def _fill(self, wanted: int) -> None:
-        while self._unanswered < wanted and (sample := self._feed.next_sample()):
+        while self._feed and self._unanswered < wanted and (sample := self._feed.next_sample()):
             self._write(pack("sample", [tensor.data.read() for tensor in sample]))
             self._unanswered += 1
         if not self._unanswered:

@@ -1,0 +1,5 @@
+"""Accuracy on a labelled set."""
+
+from hil.checks.accuracy.check import Accuracy
+
+CHECK = Accuracy()

@@ -1,0 +1,94 @@
+"""Accuracy as a check. The modules that do the work are slow to load, so they are imported when a case needs them."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from hil.checks import Case, Change, Check, Figure, HeldBoard, NotCompared, Observation, Picture, Recorded, Snapshot
+from hil.checks.accuracy.expectation import TITLES, USUAL_MAX_DROP, Expectation
+from hil.checks.baseline import Trend
+from hil.checks.verdict import Verdict
+from hil.config.fields import paths_in
+from hil.errors import UsageError
+from hil.protocol.job import Job
+from hil.protocol.stream import StreamTask
+
+if TYPE_CHECKING:
+    from hil.checks.accuracy.run import SetRun
+
+_OF_THE_REFERENCE = {
+    "reference": "of the reference",
+    "drop": "drop",
+    "drop_low": "least drop",
+    "drop_high": "most drop",
+}
+_FEW_SAMPLES = 3  # A baseline keeps no marks to pair with, and two healthy runs may differ on this many samples.
+
+
+class Accuracy(Check[Expectation]):
+    name, expectation = "accuracy", Expectation
+    figures: ClassVar[Mapping[str, Figure]] = {
+        **{metric: Figure(title, better="higher") for metric, title in TITLES.items()},
+        **{
+            f"{metric}_{end}": Figure(f"{TITLES[metric]} {what}")
+            for metric in TITLES
+            for end, what in _OF_THE_REFERENCE.items()
+        },
+        "samples": Figure(),
+        "boards": Figure(),
+        "samples_per_s": Figure("samples a second"),
+        "invoke_share": Figure("share of the boards' time inside invoke"),
+    }
+
+    def job(self, expectation: Expectation, case: Case) -> Job:
+        sample = case.base_job.samples[0]
+        return replace(case.base_job, samples=(sample,), task=StreamTask.like(sample))
+
+    def prepare(self, expectation: Expectation, case: Case) -> "SetRun":
+        from hil.checks.accuracy.run import SetRun
+
+        return SetRun(expectation, case)
+
+    def measure(self, expectation: Expectation, board: HeldBoard) -> Observation:
+        run: SetRun = board.prepared
+        return run.on(board)
+
+    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+        from hil.checks.accuracy.verdict import judge
+
+        return judge(expectation, seen.measured)
+
+    def compare(self, before: Snapshot, after: Snapshot) -> Change:
+        if not (shared := [metric for metric in TITLES if metric in before.figures and metric in after.figures]):
+            raise NotCompared("the two results have no score in common")
+        moved: dict[Trend, list[str]] = {"regressed": [], "inconclusive": [], "improved": []}
+        for metric in shared:
+            old, new = before.figures[metric], after.figures[metric]
+            text, is_clear = (
+                f"{TITLES[metric]} {old:.4f} -> {new:.4f}",
+                abs(old - new) > _FEW_SAMPLES / after.figures["samples"],
+            )
+            if old - new > USUAL_MAX_DROP + 1e-7:
+                moved["regressed" if is_clear else "inconclusive"].append(
+                    text if is_clear else f"{text} on too few samples to tell"
+                )
+            elif new - old > USUAL_MAX_DROP and is_clear:
+                moved["improved"].append(text)
+        return next((Change(trend, ", ".join(texts)) for trend, texts in moved.items() if texts), Change("same"))
+
+    def cell(self, figures: Mapping[str, float]) -> str:
+        return next((f"{title} {figures[metric]:.3f}" for metric, title in TITLES.items() if metric in figures), "")
+
+    def pictures(self, result: Recorded) -> Iterable[Picture]:
+        from hil.checks.accuracy.pictures import pictures
+
+        return pictures(result.verdict.kept, result.stamp) if result.verdict.kept else ()
+
+    def files(self, expectation: Expectation) -> Iterable[Path]:
+        from hil.inputs.labelled import read_set
+
+        yield from paths_in(expectation)
+        with suppress(UsageError):  # The check itself reports it.
+            yield from read_set(expectation.data, expectation.images).files()

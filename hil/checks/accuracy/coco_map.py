@@ -1,0 +1,170 @@
+"""COCO's mAP for boxes and masks. pycocotools matches each picture as it arrives, and adds them up at the end."""
+
+import io
+from collections import defaultdict
+from contextlib import redirect_stdout
+from typing import Any
+
+import numpy as np
+from pycocotools import mask as coco_mask
+from pycocotools.cocoeval import COCOeval
+
+from hil.answers.kinds import Objects
+from hil.checks.accuracy.expectation import Metric
+from hil.checks.accuracy.marks import CONFIDENT, Mark, Scores, View, mean_of_classes
+from hil.checks.accuracy.outlines import found_runs, grid_for, labelled_runs
+from hil.errors import UsageError
+from hil.inputs.arrays import Array
+from hil.inputs.labelled.classes import ClassMatch
+from hil.inputs.labelled.sets import Annotation, Annotations, Example
+
+_ANY_AREA = [0, 1e10]
+_MOST_OF_A_CLASS = 100  # in one picture, as in COCO's own evaluation
+_BITS = 1 << np.arange(10)[:, None]  # One for each IoU from 0.5 to 0.95.
+_BOXES, _MASKS = 0, 1
+_SAME_SHAPE = 0.05
+
+
+class CocoMap:
+    # A row is either a detection or, when `examples` is set, the number of a class's objects in one picture.
+    row = np.dtype([("class", "u2"), ("examples", "u2"), ("score", "f4"), ("matched", "u2", 2), ("ignored", "u2", 2)])
+
+    def __init__(self, match: ClassMatch, with_masks: bool) -> None:
+        self._match, self._with_masks = match, with_masks
+        self.metrics: tuple[Metric, ...] = ("map", "map50", "mask_map") if with_masks else ("map", "map50")
+
+    def mark(self, answer: Objects, example: Example, view: View) -> Mark:
+        labels, units = self._labels(example, view)
+        truths = [
+            {"id": number, "category_id": self._match.index_of[each.class_id], "bbox": _box(each, units), "area": 1}
+            | {"iscrowd": each.is_crowd, "ignore": each.is_crowd}
+            for number, each in enumerate(labels.objects, 1)
+        ]
+        boxes = view.region.in_picture(answer.boxes.astype(np.float64))
+        boxes[:, 2:] = np.maximum(boxes[:, 2:] - boxes[:, :2], 0)
+        found = np.zeros(len(answer), self.row)
+        found["class"] = [self._match.namesakes.get(each, each) for each in answer.classes.tolist()]
+        found["score"] = answer.scores
+        places = np.tril(found["class"] == found["class"][:, None]).sum(axis=1)
+        is_counted = (places <= _MOST_OF_A_CLASS) & np.isin(found["class"], list(self._match.names))
+        # A detection of a class that the picture lacks is wrong wherever it lies, and needs no matching.
+        contested = np.flatnonzero(is_counted & np.isin(found["class"], [each["category_id"] for each in truths]))
+        _match_up(found, _BOXES, truths, {number: boxes[number].tolist() for number in contested})
+        if self._with_masks and answer.masks is not None:
+            grid = grid_for(labels, view.size)
+            for truth, each in zip(truths, labels.objects, strict=True):
+                truth["segmentation"] = _outline(each, units, grid, example)
+            masks = {number: found_runs(answer.masks[number], view.region, grid) for number in contested}
+            _match_up(found, _MASKS, truths, masks)
+        single = [each for each in truths if not each["iscrowd"]]
+        classes, counts = np.unique([each["category_id"] for each in single], return_counts=True)
+        counted = np.zeros(len(classes), self.row)
+        counted["class"], counted["examples"] = classes, counts
+        is_confident = answer.scores >= CONFIDENT
+        offsets = _offsets(boxes[is_confident], found["class"][is_confident], single)
+        quality = _quality(found[is_counted & is_confident], len(single), 1 + self._with_masks)
+        return Mark(counted.tobytes() + found[is_counted].tobytes(), quality, offsets)
+
+    def scores(self, rows: Array) -> Scores:
+        totals = np.bincount(rows["class"], rows["examples"])
+        examples = {int(index): int(totals[index]) for index in np.flatnonzero(totals)}
+        found = rows[rows["examples"] == 0]
+        boxes = _precision(found, _BOXES, examples)
+        precisions: dict[Metric, Array] = {"map": boxes, "map50": boxes[:1]}
+        if self._with_masks:
+            precisions["mask_map"] = _precision(found, _MASKS, examples)
+        by_class = {
+            metric: dict(zip(examples, precision.mean(axis=(0, 1)).tolist(), strict=True))
+            for metric, precision in precisions.items()
+        }
+        return Scores(mean_of_classes(by_class), by_class, examples)
+
+    def truth(self, example: Example, view: View) -> Objects:
+        labels, units = self._labels(example, view)
+        single = [each for each in labels.objects if not each.is_crowd]
+        boxes = np.array([_box(each, units) for each in single]).reshape(-1, 4)
+        boxes[:, 2:] += boxes[:, :2]
+        classes = np.array([self._match.index_of[each.class_id] for each in single], int)
+        return Objects(view.region.in_input(boxes), classes, np.ones(len(single)))
+
+    def _labels(self, example: Example, view: View) -> tuple[Annotations, tuple[float, float]]:
+        """The objects of the classes that are scored, and the picture's size in their units."""
+        assert isinstance(example.label, Annotations)
+        width, height = units = example.label.size or view.size
+        if units != (1, 1) and abs(np.log(width / height * view.size[1] / view.size[0])) > _SAME_SHAPE:
+            raise UsageError(
+                f"{example.file}: it is {view.size[0]}x{view.size[1]} once upright, but was labelled at "
+                f"{width:g}x{height:g}. Remove its EXIF rotation, or use the picture that was labelled."
+            )
+        scored = tuple(each for each in example.label.objects if each.class_id in self._match.index_of)
+        return Annotations(scored, units), units
+
+
+def _box(labelled: Annotation, units: tuple[float, float]) -> list[float]:
+    """In fractions of the picture, which leaves every IoU as it is in pixels."""
+    return [value / whole for value, whole in zip(labelled.box, units * 2, strict=True)]
+
+
+def _outline(labelled: Annotation, units: tuple[float, float], grid: tuple[int, int], example: Example) -> Any:
+    try:
+        return labelled_runs(labelled.outline, units, grid)
+    except (ValueError, TypeError) as error:
+        raise UsageError(
+            f"{example.file}: one of its outlines is damaged ({error}). Export the labels again."
+        ) from None
+
+
+def _match_up(found: Array, kind: int, truths: list[dict[str, Any]], shapes: dict[Any, Any]) -> None:
+    """Fills in `matched` and `ignored` for the detections that `shapes` has."""
+    coco = COCOeval(iouType="segm" if kind == _MASKS else "bbox")
+    coco._gts, coco._dts = defaultdict(list), defaultdict(list)
+    for truth in truths:
+        coco._gts[0, truth["category_id"]].append(truth)
+    for number, shape in shapes.items():
+        detection = {"id": number + 1, "score": found["score"][number], "bbox": shape, "segmentation": shape, "area": 1}
+        coco._dts[0, int(found["class"][number])].append(detection)
+    for key in list(coco._dts):
+        coco.ious[key] = coco.computeIoU(*key)
+        result = coco.evaluateImg(*key, _ANY_AREA, _MOST_OF_A_CLASS)
+        numbers = np.array(result["dtIds"]) - 1
+        found["matched"][numbers, kind] = ((result["dtMatches"] > 0) * _BITS).sum(axis=0)
+        found["ignored"][numbers, kind] = (result["dtIgnore"] * _BITS).sum(axis=0)
+
+
+def _precision(found: Array, kind: int, examples: dict[int, int]) -> Array:
+    """By IoU, recall and class. The matches of all pictures are handed over as those of one."""
+    coco = COCOeval(iouType="bbox")
+    params = coco._paramsEval = coco.params
+    params.imgIds, params.catIds, params.areaRng, params.maxDets = [0], list(examples), [_ANY_AREA], [len(found)]
+    coco.evalImgs = [
+        {
+            "dtScores": rows["score"],
+            "dtMatches": rows["matched"][:, kind] & _BITS > 0,
+            "dtIgnore": rows["ignored"][:, kind] & _BITS > 0,
+            "gtIgnore": np.zeros(number),
+        }
+        for index, number in examples.items()
+        for rows in [found[found["class"] == index]]
+    ]
+    with redirect_stdout(io.StringIO()):
+        coco.accumulate()
+    return np.asarray(coco.eval["precision"][..., 0, 0])
+
+
+def _quality(confident: Array, labelled: int, kinds: int) -> float:
+    """The F1 score of the confident detections, as a mean over the IoUs."""
+    counted = confident["ignored"][:, :kinds].ravel() & _BITS == 0
+    right = counted & (confident["matched"][:, :kinds].ravel() & _BITS > 0)
+    total = counted.sum() + labelled * kinds * len(_BITS)
+    return float(2 * right.sum() / total) if total else 1.0
+
+
+def _offsets(boxes: Array, classes: Array, truths: list[dict[str, Any]]) -> tuple[int, ...]:
+    if not (len(boxes) and truths):
+        return ()
+    overlaps = coco_mask.iou(boxes, [each["bbox"] for each in truths], [0] * len(truths))
+    return tuple(
+        int(classes[column.argmax()]) - each["category_id"]
+        for each, column in zip(truths, overlaps.T, strict=True)
+        if column.max() >= 0.5
+    )

@@ -1,0 +1,164 @@
+"""Deals a set's samples out to whichever boards are running it, and marks their outputs, on a few host threads."""
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+from hil.checks.accuracy.marks import Mark, View
+from hil.progress import Progress
+from hil.protocol.evidence import Evidence
+from hil.protocol.files import Outputs, Sample
+from hil.protocol.stream import Streamed
+
+_THREADS = min(8, os.cpu_count() or 1)
+_LOADED_AHEAD = _THREADS + 2
+
+
+class Work(Protocol):
+    size: int
+
+    def load(self, number: int) -> tuple[Sample, View]: ...
+
+    def mark(self, number: int, view: View, outputs: Outputs) -> Mark: ...
+
+
+@dataclass
+class Share:
+    """What one job did of the set."""
+
+    board: str
+    samples: int = 0
+    invoke_s: float = 0.0
+    began: float = 0.0
+    ended: float = 0.0
+
+
+class Dispatch:
+    """It outlives a lost board, whose unanswered samples go back into the queue."""
+
+    def __init__(self, work: Work, title: str) -> None:
+        self._work, self._title = work, title
+        self._marks: list[Mark | None] = [None] * work.size
+        self._waiting = deque(range(work.size))
+        self._loading: deque[tuple[int, Future[tuple[Sample, View]]]] = deque()
+        self._on_boards = 0
+        self._changed = threading.Condition()
+        self._error: BaseException | None = None
+        self._progress: Progress | None = None
+        self.shares: list[Share] = []
+
+    @property
+    def marks(self) -> tuple[Mark, ...]:
+        """In the set's order, whichever board gave them."""
+        marks = tuple(filter(None, self._marks))
+        assert len(marks) == self._work.size, "a sample was lost"
+        return marks
+
+    @property
+    def samples_left(self) -> int:
+        return 0 if self._error else len(self._waiting) + len(self._loading)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Leaving the block waits for the last marks, and raises the first error in making them."""
+        # Loading and marking share one queue, so outputs cannot pile up: the boards would get no more samples.
+        with ThreadPoolExecutor(_THREADS, "hil-accuracy") as self._pool:
+            with self._changed:
+                self._load_ahead()
+            yield
+        if self._error:
+            raise self._error
+
+    def feed(self, board: str, accept: Callable[[Evidence], object], must_leave: Callable[[], bool] | None) -> "_Feed":
+        """Without `must_leave`, the job stays to the very end, in case another board is lost."""
+        return _Feed(self, Share(board), accept, must_leave)
+
+    def abandon(self, error: BaseException) -> None:
+        with self._changed:
+            self._error = self._error or error
+            self._changed.notify_all()
+
+    def take(self, wait: bool) -> tuple[int, Sample, View] | None:
+        with self._changed:
+            if wait:
+                self._changed.wait_for(lambda: self.samples_left or not self._on_boards or self._error)
+            if not self.samples_left:
+                return None
+            self._load_ahead()
+            number, loading = self._loading.popleft()
+            self._on_boards += 1
+        if error := loading.exception():
+            self.abandon(error)
+            return None
+        return number, *loading.result()
+
+    def finish(self, number: int, view: View, outputs: Outputs) -> None:
+        self._pool.submit(self._mark, number, view, outputs)
+        with self._changed:
+            self._on_boards -= 1
+            # It starts here, since the time that a model takes to load says nothing of the time left.
+            self._progress = self._progress or Progress(self._title, self._work.size)
+            self._progress.advance()
+            self._changed.notify_all()
+
+    def put_back(self, numbers: list[int]) -> None:
+        with self._changed:
+            self._waiting.extendleft(numbers)
+            self._on_boards -= len(numbers)
+            self._changed.notify_all()
+
+    def _load_ahead(self) -> None:
+        while self._waiting and len(self._loading) < _LOADED_AHEAD:
+            number = self._waiting.popleft()
+            self._loading.append((number, self._pool.submit(self._work.load, number)))
+
+    def _mark(self, number: int, view: View, outputs: Outputs) -> None:
+        try:
+            self._marks[number] = self._work.mark(number, view, outputs)
+        except Exception as error:
+            self.abandon(error)
+
+
+class _Feed:
+    def __init__(
+        self,
+        dispatch: Dispatch,
+        share: Share,
+        accept: Callable[[Evidence], object],
+        must_leave: Callable[[], bool] | None,
+    ) -> None:
+        self._dispatch, self._share, self._accept, self._must_leave = dispatch, share, accept, must_leave
+        self._unanswered: deque[tuple[int, View]] = deque()
+        self.stopped_at: int | None = None  # The sample that the job was on when it failed.
+
+    def loaded(self, evidence: Evidence) -> None:
+        self._accept(evidence)
+        self._share.began = self._share.ended = time.monotonic()
+        self._dispatch.shares.append(self._share)
+
+    def next_sample(self) -> Sample | None:
+        if self._must_leave and self._must_leave():
+            return None
+        if taken := self._dispatch.take(wait=not (self._unanswered or self._must_leave)):
+            number, sample, view = taken
+            self._unanswered.append((number, view))
+            return sample
+        return None
+
+    def answered(self, streamed: Streamed) -> None:
+        share = self._share
+        share.samples += 1
+        share.invoke_s += streamed.invoke_ms / 1000
+        share.ended = time.monotonic()
+        self._dispatch.finish(*self._unanswered.popleft(), streamed.outputs)
+
+    def stopped(self) -> None:
+        self.stopped_at = self._unanswered[0][0] if self._unanswered else None
+        self._dispatch.put_back([number for number, _ in self._unanswered])
+        self._unanswered.clear()

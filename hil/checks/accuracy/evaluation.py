@@ -1,0 +1,189 @@
+"""A labelled set as it applies to one case: how each sample becomes an input, and each output a mark."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from PIL import Image
+
+from hil.answers import Task, real_outputs, recognise
+from hil.answers.kinds import TaskName
+from hil.checks import Case
+from hil.checks.accuracy.coco_map import CocoMap
+from hil.checks.accuracy.expectation import USUAL_MAX_DROP, Expectation, Metric
+from hil.checks.accuracy.marks import Mark, Scorer, View
+from hil.checks.accuracy.pixel_iou import PixelIou
+from hil.checks.accuracy.sketch import sketch
+from hil.checks.accuracy.top_k import TopK
+from hil.errors import UsageError
+from hil.inputs import adapt_samples
+from hil.inputs.arrays import to_input
+from hil.inputs.files import file_content, read_file
+from hil.inputs.images import fit_image
+from hil.inputs.labelled import read_set
+from hil.inputs.labelled.classes import ModelClasses, match_classes
+from hil.inputs.labelled.sets import PICTURE_SUFFIXES, Annotations, Example, Kind, LabelledSet
+from hil.inputs.tensor_specs import input_specs, output_specs, pair_by_name
+from hil.model import Model
+from hil.protocol.files import Outputs, Sample
+
+# Faint detections add to mAP. Below this score, an 8-bit head has only one step left, and thousands of anchors on it.
+_MIN_SCORE = 0.005
+_NMS_IOU = 0.7  # as in Ultralytics' validation
+_NEEDS: dict[Kind, tuple[str, tuple[TaskName, ...]]] = {
+    "classes": ("one class for each sample", ("classify",)),
+    "objects": ("boxes", ("detect", "instances", "pose")),
+    "pixels": ("a class for each pixel", ("segment",)),
+}
+_NOT_IN_THE_KEY = {"files", "random", "seed", "range"}
+
+
+class Evaluation:
+    """Raises UsageError for whatever can be seen to be wrong before a model has run."""
+
+    def __init__(self, expectation: Expectation, case: Case) -> None:
+        self.source, self.signature, self._inputs = case.source, case.settings.signature, case.inputs
+        self._specs = input_specs(self.source, self.signature, self._inputs.shapes)
+        found = read_set(expectation.data, expectation.images)
+        self.task = _suitable(case.task, found, self.source, self.signature)
+        classes = ModelClasses(self.task.labels, self.task.class_count)
+        self.match = match_classes(found, classes, expectation.classes, expectation.class_offset)
+        if found.kind == "classes":
+            found = replace(found, examples=tuple(each for each in found.examples if each.label in self.match.index_of))
+        self.set = found.sampled(expectation.limit, expectation.seed)
+        self.scorer = self._scorer({*expectation.min, *expectation.max_drop})
+        usual = {} if expectation.min else {self.scorer.metrics[0]: USUAL_MAX_DROP}
+        self.max_drop: dict[Metric, float] = expectation.max_drop or usual
+        self.load(self.set.examples[0])  # A set that does not fit the model should cost no board.
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the samples' content and their labels."""
+        digest = hashlib.sha256(repr(sorted(self.match.index_of.items())).encode())
+        for example in self.set.examples:
+            label = example.label
+            for part in (
+                file_content(example.file),
+                file_content(label) if isinstance(label, Path) else repr(label).encode(),
+            ):
+                digest.update(b"%d:" % len(part))
+                digest.update(part)
+        return digest.hexdigest()
+
+    @property
+    def recipe(self) -> str:
+        """All that a model's marks depend on, besides the model."""
+        inputs = self._inputs.model_dump_json(exclude=_NOT_IN_THE_KEY)
+        specs = [(str(spec), spec.quantisation) for spec in self._specs]
+        scoring = (self.match, self.scorer.metrics, self.task.name, self.task.recognised_by, _MIN_SCORE, _NMS_IOU)
+        return repr((self.digest, inputs, specs, scoring))
+
+    @property
+    def named_task(self) -> Task:
+        """With the set's names for the classes, if the model has none."""
+        names = self.match.names
+        labels = self.task.labels or tuple(names.get(index, str(index)) for index in range(max(names) + 1))
+        return replace(self.task, labels=labels)
+
+    def load(self, example: Example) -> tuple[Sample, View, Image.Image | None]:
+        """The source model's input. A picture also comes as the model gets it."""
+        file, first = example.file, self._specs[0]
+        if len(self._specs) == 1 and (self.set.kind != "classes" or file.suffix.lower() in PICTURE_SUFFIXES):
+            fitted = fit_image(file_content(file), str(file), first, self._inputs)
+            return (to_input(fitted.values, first.dtype, file.name),), View(fitted.size, fitted.region), fitted.image
+        sample = tuple(tensor for _, tensor in read_file(file, self._specs, self._inputs))
+        if len(sample) > len(self._specs):
+            raise UsageError(
+                f"{file}: it holds {len(sample) // len(self._specs)} samples, and has one label. Split it."
+            )
+        if [tensor.shape for tensor in sample] != [spec.shape for spec in self._specs]:
+            raise UsageError(
+                f"{file}: its shape is {list(sample[0].shape)}, not {list(first.shape)}. All samples of a set need the "
+                "same shape, which `inputs.shapes` chooses."
+            )
+        return sample, View(), None
+
+    def _scorer(self, asked: set[Metric]) -> Scorer:
+        scorer: Scorer = TopK(self.match)
+        if self.set.kind == "pixels":
+            scorer = PixelIou(self.match, self.task.class_count)
+        elif self.set.kind == "objects":
+            scorer = CocoMap(self.match, with_masks="mask_map" in asked)
+            self._check_objects("mask_map" in asked)
+        if stray := sorted(asked.difference(scorer.metrics)):
+            what = _NEEDS[self.set.kind][0]
+            raise UsageError(f"{stray[0]} does not apply to a set of {what}. Use {' or '.join(scorer.metrics)}.")
+        if "top5" in asked and (self.task.class_count or 0) <= 5:
+            raise UsageError(f"top5 cannot fail, since the model has {self.task.class_count} classes. Use top1.")
+        return scorer
+
+    def _check_objects(self, with_masks: bool) -> None:
+        scored = [
+            (example.file, each)
+            for example in self.set.examples
+            if isinstance(example.label, Annotations)
+            for each in example.label.objects
+            if each.class_id in self.match.index_of
+        ]
+        if all(each.is_crowd for _, each in scored):
+            raise UsageError(f"{self.set.path}: the chosen pictures hold no object to find. Raise `limit`.")
+        if with_masks and self.task.name != "instances":
+            raise UsageError(f"mask_map needs a model that gives masks, and {self.source.name} gives none. Use map.")
+        if with_masks and (bare := next((file for file, each in scored if not each.outline), None)):
+            raise UsageError(f"mask_map needs outlines, and an object in {bare} has only a box. Add them, or use map.")
+
+
+class Examinee:
+    """One model that runs the set: the source, a file compiled from it, or its float twin."""
+
+    def __init__(self, evaluation: Evaluation, model: Model) -> None:
+        self._evaluation, self._model = evaluation, model
+        self.size = len(evaluation.set.examples)
+        self._task, self._order = evaluation.task, _output_order(evaluation.source, model, evaluation.signature)
+        if self._order is None:
+            self._task = recognise(model, evaluation.signature, task=self._task.name, labels=self._task.labels)
+
+    def load(self, number: int) -> tuple[Sample, View]:
+        evaluation = self._evaluation
+        sample, view, _ = evaluation.load(evaluation.set.examples[number])
+        if self._model is not evaluation.source:
+            (sample,) = adapt_samples([sample], evaluation.source, self._model, evaluation.signature)
+        return sample, view
+
+    def mark(self, number: int, view: View, outputs: Outputs) -> Mark:
+        scorer, example = self._evaluation.scorer, self._evaluation.set.examples[number]
+        real = real_outputs([outputs[position] for position in self._order] if self._order else outputs)
+        if not self._task.fits(real):
+            shapes = ", ".join(str(list(each.shape)) for each in real)
+            raise UsageError(
+                f"{self._model.name} gave outputs of {shapes}, which its file does not state. Fix its shapes."
+            )
+        answer = self._task.decode(real, _MIN_SCORE, iou=_NMS_IOU, masks="mask_map" in scorer.metrics)
+        return replace(scorer.mark(answer, example, view), sketch=sketch(answer))
+
+
+def _suitable(task: Task, found: LabelledSet, model: Model, signature: str | None) -> Task:
+    what, tasks = _NEEDS[found.kind]
+    if task.name == "tensor":  # The labels tell what the outputs alone did not.
+        return recognise(model, signature, task=tasks[0], labels=task.labels)
+    if task.name not in tasks:
+        raise UsageError(
+            f"{found.path} holds {what}, but the task of {model.name} is {task.name}, recognised by "
+            f"{task.recognised_by}. Give a set for that task, or correct it with `task: {tasks[0]}`."
+        )
+    return task
+
+
+def _output_order(source: Model, other: Model, signature: str | None) -> Sequence[int] | None:
+    """Where a compiler has put each of the source's outputs. None if the other model's are of another kind."""
+    wanted, offered = output_specs(source, signature), output_specs(other, signature)
+    shapes = [spec.shape for spec in offered]
+    by_name = pair_by_name([spec.name for spec in wanted], [spec.name for spec in offered])
+    by_shape = [shapes.index(spec.shape) if shapes.count(spec.shape) == 1 else None for spec in wanted]
+    for order in (by_name, by_shape):
+        fitting = [at for spec, at in zip(wanted, order, strict=True) if at is not None and shapes[at] == spec.shape]
+        if len(fitting) == len(wanted) == len(offered):
+            return fitting
+    return None

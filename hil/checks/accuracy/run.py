@@ -1,0 +1,134 @@
+"""One case's set on the reference and then on the boards."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from hil.cache import recall, remember
+from hil.checks import Case, HeldBoard, Observation
+from hil.checks.accuracy.dispatch import Dispatch, Share
+from hil.checks.accuracy.evaluation import Evaluation, Examinee
+from hil.checks.accuracy.expectation import Expectation
+from hil.checks.accuracy.marks import Mark
+from hil.config.secrets import redact
+from hil.diagnosis.diagnose import describe_failure
+from hil.errors import LabFault, UsageError
+from hil.inputs.models import open_model
+from hil.lab.drivers import Feed
+from hil.protocol import codec, wire
+from hil.protocol.evidence import Evidence
+from hil.protocol.job import Job
+from hil.protocol.stream import StreamTask
+from hil.protocol.tasks import InferTask
+
+_WORTH_A_SIBLING = 8  # With fewer samples left, another board would still be loading the model at the end.
+
+
+@dataclass(frozen=True)
+class Marked:
+    evaluation: Evaluation
+    board: tuple[Mark, ...]
+    shares: tuple[Share, ...]
+    reference: tuple[Mark, ...]  # empty without `max_drop`
+    reference_name: str
+
+
+@dataclass(frozen=True)
+class _Stored:
+    marks: tuple[Mark, ...]
+
+
+class SetRun:
+    """Making one runs the host's reference. It keeps what is done, so a lost board costs only its last samples."""
+
+    def __init__(self, expectation: Expectation, case: Case) -> None:
+        self._evaluation = evaluation = Evaluation(expectation, case)
+        _ = evaluation.digest  # It reads every file, which should not keep a board waiting.
+        self._examinee = Examinee(evaluation, case.model)
+        self._title = f"accuracy of {case.base_job.model.name} on {expectation.data.name}"
+        self._dispatch, self._model = Dispatch(self._examinee, self._title), case.base_job.model.sha256
+        chosen = expectation.reference or case.settings.expect.parity.reference
+        self._where = chosen if isinstance(chosen, str) else "host"  # Golden files hold no answers to this set.
+        job, model = case.source_job, case.source
+        if expectation.reference_model:
+            file, model = open_model(expectation.reference_model)
+            job = replace(job, model=file)
+        reference = Examinee(evaluation, model)
+        sample, _ = reference.load(0)
+        self._reference_job = replace(job, samples=(sample,), task=StreamTask.like(sample))
+        self._reference_dispatch = Dispatch(reference, f"reference on {expectation.data.name}")
+        self._reference: tuple[Mark, ...] = ()
+        if evaluation.max_drop and self._where != "board-cpu":
+            self._reference = self._host_reference(case)
+
+    def on(self, board: HeldBoard) -> Observation:
+        if board.job.model.sha256 != self._model:
+            # Each board may have a compiled file of its own, and one score must not mix two files.
+            self._examinee, self._model = Examinee(self._evaluation, board.case.model), board.job.model.sha256
+            self._dispatch = Dispatch(self._examinee, self._title)
+        if self._evaluation.max_drop and not self._reference:
+            self._reference = self._run_reference(board.session.run)
+        with self._dispatch.running(), board.siblings(self._help, self._wants_help):
+            seen = self._stream(board, None)
+        marks, shares = self._dispatch.marks, tuple(self._dispatch.shares)
+        return replace(seen, measured=Marked(self._evaluation, marks, shares, self._reference, self._reference_name))
+
+    @property
+    def _reference_name(self) -> str:
+        return f"{self._reference_job.model.name} on {self._where}"
+
+    def _wants_help(self) -> bool:
+        return self._dispatch.samples_left >= _WORTH_A_SIBLING
+
+    def _help(self, sibling: HeldBoard, must_leave: Callable[[], bool]) -> None:
+        try:
+            self._stream(sibling, must_leave)
+        except LabFault:
+            raise
+        except Exception as error:
+            self._dispatch.abandon(error)
+
+    def _stream(self, board: HeldBoard, must_leave: Callable[[], bool] | None) -> Observation:
+        def accept_early(so_far: Evidence) -> None:
+            """A board that is lost later gives no other evidence, and yet its marks count."""
+            board.accept(board.job, replace(so_far, board=board.session.info, log=redact(so_far.log)))
+
+        feed = self._dispatch.feed(board.session.board.name, accept_early, must_leave)
+        evidence = board.session.run(board.job, feed)
+        if evidence.status == "ok" or feed.stopped_at is None:
+            return board.accept(board.job, evidence)
+        # Recorded as a job on that one sample, the failure can be bundled and run again.
+        sample, _ = self._examinee.load(feed.stopped_at)
+        log = f"{evidence.log}hil: the sample was {self._evaluation.set.examples[feed.stopped_at].file}\n"
+        return board.accept(replace(board.job, samples=(sample,), task=InferTask()), replace(evidence, log=log))
+
+    def _host_reference(self, case: Case) -> tuple[Mark, ...]:
+        xnnpack = self._where == "host-xnnpack"
+        recipe = case.host_key(self._reference_job, xnnpack) + self._evaluation.recipe
+        key = hashlib.sha256(recipe.encode(errors="backslashreplace")).hexdigest()
+        if marks := _decoded(recall("accuracy", key) or b""):
+            return marks
+        marks = self._run_reference(partial(case.stream_on_host, xnnpack=xnnpack))
+        parts = wire.Parts()
+        encoded = codec.encode(_Stored(marks), parts.put)
+        remember("accuracy", key, wire.pack("marks", parts, stored=encoded))
+        return marks
+
+    def _run_reference(self, run: Callable[[Job, Feed], Evidence]) -> tuple[Mark, ...]:
+        dispatch = self._reference_dispatch
+        with dispatch.running():
+            evidence = run(self._reference_job, dispatch.feed(self._where, lambda _: None, None))
+        if evidence.status != "ok":
+            raise UsageError(
+                f"the reference ({self._reference_name}) {describe_failure(evidence)}. Name a model that runs on a CPU "
+                "as `reference_model`, choose another `reference`, or give only `min`."
+            )
+        return dispatch.marks
+
+
+def _decoded(stored: bytes) -> tuple[Mark, ...]:
+    reader = wire.Reader()
+    reader.feed(stored)
+    message = reader.next()
+    return codec.decode(_Stored, message["stored"], message.parts.__getitem__).marks if message else ()

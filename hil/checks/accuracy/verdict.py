@@ -1,0 +1,169 @@
+"""From the marks of a set to its verdict."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from hil.checks import Verdict
+from hil.checks.accuracy.drop import drops, lost_classes
+from hil.checks.accuracy.expectation import TITLES, Expectation, Metric
+from hil.checks.accuracy.marks import add_up, likely_offset
+from hil.checks.accuracy.pictures import ClassRow, worst_samples
+from hil.checks.accuracy.run import Marked
+from hil.checks.statistics import Interval
+from hil.diagnosis.cause import Cause
+from hil.text import count, table
+
+_ROUNDING = 1e-9
+_FAR_BETTER = 0.1  # No accelerator gains this much on a reference that is fed as it was trained.
+_CLASSES_NAMED = 5
+_ROWS_IN_TEXT = 10
+_FIND_THE_LAYER = "`hil bisect` and `hil layers` find the node where the delegate's answers part from the CPU's."
+_CHECK_THE_INPUTS = "Check that `inputs` (resize, color, mean and std) prepares samples as in training."
+
+
+def judge(expectation: Expectation, marked: Marked) -> Verdict:
+    result = _Result(expectation, marked)
+    if cause := result.off_by_one():
+        return Verdict("fail", cause.message, (cause,))
+    causes, doubts = (*result.lost(), *result.dropped(), *result.too_low()), list(result.doubts())
+    rows, summary = result.class_rows(), result.summary()
+    problems = [cause.message for cause in causes] or doubts
+    details = [summary, *doubts[0 if causes else 1 :]] if problems else []
+    details += [*marked.evaluation.set.notes, *result.context(), *(_as_text(rows, result.metric) if problems else ())]
+    return Verdict(
+        "fail" if causes else "inconclusive" if doubts else "pass",
+        problems[0] if problems else summary,
+        causes,
+        tuple(details),
+        result.figures(),
+        basis={"labelled set": marked.evaluation.digest},
+        kept={"metric": TITLES[result.metric], "classes": rows, "samples": worst_samples(marked)},
+    )
+
+
+class _Result:
+    def __init__(self, expectation: Expectation, marked: Marked) -> None:
+        self._expectation, self._marked = expectation, marked
+        evaluation = marked.evaluation
+        self._max_drop, self._names, self._scorer = evaluation.max_drop, evaluation.match.names, evaluation.scorer
+        self._board = add_up(self._scorer, marked.board)
+        self._reference = add_up(self._scorer, marked.reference) if marked.reference else None
+        self._asked = list({**self._max_drop, **expectation.min})
+        self.metric = self._asked[0]
+
+    @cached_property
+    def _drops(self) -> Mapping[Metric, Interval]:
+        return drops(self._scorer, self._marked.reference, self._marked.board) if self._reference else {}
+
+    def off_by_one(self) -> Cause | None:
+        """The reference is asked when there is one, so that a board's fault is not taken for the labels'."""
+        if not (found := likely_offset(self._marked.reference or self._marked.board)):
+            return None
+        shift, shifted, total = found
+        message = (
+            f"the classes seem to be off by one: for {shifted} of {total} labels the model answers the class "
+            f"{'after' if shift > 0 else 'before'} it. Probably only the {'model' if shift > 0 else 'set'} counts a "
+            "background class."
+        )
+        remedy = f"Write `class_offset: {self._expectation.class_offset + shift}` under `accuracy`."
+        if self._marked.evaluation.match.by_name and not self._expectation.class_offset:
+            remedy = f"{'Add a' if shift > 0 else 'Remove the'} first line for the background in the case's `labels`."
+        return Cause("bad-input", message, remedy)
+
+    def too_low(self) -> Iterator[Cause]:
+        for metric, floor in self._expectation.min.items():
+            if (score := self._board.overall[metric]) < floor - _ROUNDING:
+                remedy = f"{_CHECK_THE_INPUTS} Add `max_drop` to see whether the CPU does any better."
+                if self._reference and (reference := self._reference.overall[metric]) < floor:
+                    remedy = f"The reference gets only {reference:.4f} too. {_CHECK_THE_INPUTS}"
+                elif self._reference:
+                    remedy = f"The reference gets {reference:.4f}. {_FIND_THE_LAYER}"
+                yield Cause("accuracy-low", f"{TITLES[metric]} is {score:.4f}, under the floor of {floor:g}", remedy)
+
+    def dropped(self) -> Iterator[Cause]:
+        for metric, limit in self._max_drop.items():
+            if self._drops[metric].low > limit + _ROUNDING:
+                yield Cause("accuracy-drop", f"{self._fall(metric)}, and the limit is {limit:g}", _FIND_THE_LAYER)
+
+    def lost(self) -> Iterator[Cause]:
+        for metric in self._max_drop:
+            assert self._reference
+            if lost := lost_classes(self._reference, self._board, metric):
+                before, after = self._reference.by_class[metric], self._board.by_class[metric]
+                each = [
+                    f"'{self._names[index]}' from {before[index]:.2f} to {after[index]:.2f} "
+                    f"({count(self._board.examples[index], 'example')})"
+                    for index in lost[:_CLASSES_NAMED]
+                ]
+                more = f", and for {len(lost) - len(each)} more" if len(lost) > len(each) else ""
+                message = f"most of {TITLES[metric]} was lost for {', '.join(each)}{more}"
+                yield Cause("class-lost", message, _FIND_THE_LAYER)
+                return
+
+    def doubts(self) -> Iterator[str]:
+        for metric, limit in self._max_drop.items():
+            assert self._reference
+            drop, reference, title = self._drops[metric], self._reference.overall[metric], TITLES[metric]
+            if drop.low <= limit + _ROUNDING < drop.value:
+                yield (
+                    f"{self._fall(metric)}. With {count(len(self._marked.board), 'sample')}, the true drop may lie on "
+                    f"either side of the limit of {limit:g}. Use more samples."
+                )
+            elif reference <= limit:
+                yield f"the reference's {title} is only {reference:.4f}, so no drop could fail. {_CHECK_THE_INPUTS}"
+            elif drop.high < -_FAR_BETTER:
+                yield f"the reference's {title} is only {reference:.4f}, far below the board's. {_CHECK_THE_INPUTS}"
+
+    def summary(self) -> str:
+        scores = []
+        for metric in self._asked:
+            drop = self._drops.get(metric)
+            against = f" (drop {drop.value:.4f}, 95% interval {drop.low:.4f} to {drop.high:.4f})" if drop else ""
+            scores.append(f"{TITLES[metric]} {self._board.overall[metric]:.4f}{against}")
+        return f"{', '.join(scores)} on {count(len(self._marked.board), 'sample')}"
+
+    def context(self) -> Iterator[str]:
+        if self._reference:
+            yield f"The reference is {self._marked.reference_name}."
+        if len(by_board := self._by_board()) > 1:
+            shares = (f"{name} ran {done}" for name, done in sorted(by_board.items()))
+            yield f"Boards shared the set: {', '.join(shares)}."
+
+    def figures(self) -> dict[str, float]:
+        figures: dict[str, float] = {str(metric): score for metric, score in self._board.overall.items()}
+        for metric, drop in self._drops.items():
+            assert self._reference
+            figures[f"{metric}_reference"] = self._reference.overall[metric]
+            figures |= {f"{metric}_drop": drop.value, f"{metric}_drop_low": drop.low, f"{metric}_drop_high": drop.high}
+        shares, samples = [share for share in self._marked.shares if share.samples], len(self._marked.board)
+        seconds = max(share.ended for share in shares) - min(share.began for share in shares)
+        busy = sum(share.invoke_s for share in shares) / sum(share.ended - share.began for share in shares)
+        speed = {"samples_per_s": samples / seconds, "invoke_share": busy}
+        return figures | {"samples": samples, "boards": len(self._by_board())} | speed
+
+    def class_rows(self) -> list[ClassRow]:
+        """Those that lost the most examples' worth come first. Without a reference, those that miss the most do."""
+        before = self._reference.by_class[self.metric] if self._reference else {}
+        rows = [
+            ClassRow(self._names[index], self._board.examples[index], before.get(index), float(score))
+            for index, score in self._board.by_class[self.metric].items()
+        ]
+        return sorted(
+            rows, key=lambda row: (row.score - (1 if row.reference is None else row.reference)) * row.examples
+        )
+
+    def _by_board(self) -> Counter[str]:
+        return sum((Counter({share.board: share.samples}) for share in self._marked.shares), Counter())
+
+    def _fall(self, metric: Metric) -> str:
+        drop, score = self._drops[metric], self._board.overall[metric]
+        return (
+            f"{TITLES[metric]} fell from the reference's {score + drop.value:.4f} to {score:.4f}: by {drop.value:.4f} "
+            f"(95% interval {drop.low:.4f} to {drop.high:.4f})"
+        )
+
+
+def _as_text(rows: list[ClassRow], metric: Metric) -> list[str]:
+    lines = table([ClassRow.headings(TITLES[metric], rows[0]), *(row.cells() for row in rows[:_ROWS_IN_TEXT])])
+    return lines + ([f"The report's table has all {len(rows)} classes."] if len(rows) > _ROWS_IN_TEXT else [])
