@@ -75,5 +75,5 @@ class Siblings:
                 main.faults_met.append(str(fault))
 
 
-def _kind(session: Session) -> tuple[str, bool]:
+def _kind(session: Session) -> tuple[str | None, bool]:
     return session.info.fingerprint.bsp, session.info.simulated

@@ -35,7 +35,7 @@ class CocoMap:
 
     def mark(self, answer: Objects, example: Example, view: View) -> Mark:
         labels, units = self._labels(example, view)
-        truths = [
+        truths: list[dict[str, Any]] = [
             {"id": number, "category_id": self._match.index_of[each.class_id], "bbox": _box(each, units), "area": 1}
             | {"iscrowd": each.is_crowd, "ignore": each.is_crowd}
             for number, each in enumerate(labels.objects, 1)
