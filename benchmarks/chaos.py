@@ -26,12 +26,12 @@ from tests.support.project import Project, on_neutron, simulated
 from tests.support.sshd import Sshd
 
 CHECKS = ("ops_resolved", "delegation", "parity")
-MISHAPS = ["agent"] * 8 + ["link"] * 8 + ["worker"] * 4  # in each round
+MISHAPS = ["agent"] * 40 + ["link"] * 40 + ["worker"] * 4  # in each round
 # The stand-in's fault, and the checks that must fail because of it.
 _FAULTS = {"": (), "zeros": ("parity",), "segfault": CHECKS}
 _RUNS = ("first", "second")
 _HEALTHY_BOARDS = 6
-_ROUND_TIMEOUT_S = 1500
+_ROUND_TIMEOUT_S = 3600
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Night:
 
 def measure(small: bool = False) -> list[Row]:
     with tempfile.TemporaryDirectory(prefix="hil-benchmark-", ignore_cleanup_errors=True) as folder:
-        night = survive(Path(folder), rounds=1 if small else 10, cases_per_run=50 if small else 500, invoke_ms=10)
+        night = survive(Path(folder), 1 if small else 4, 50 if small else 1250, invoke_ms=10, mishaps=MISHAPS)
     for problem in (*night.lost, *night.wrong):
         print(problem, file=sys.stderr)
     return [
@@ -60,7 +60,7 @@ def measure(small: bool = False) -> list[Row]:
     ]
 
 
-def survive(folder: Path, rounds: int, cases_per_run: int, invoke_ms: int) -> Night:
+def survive(folder: Path, rounds: int, cases_per_run: int, invoke_ms: int, mishaps: Sequence[str]) -> Night:
     """Rounds keep the suites short, since each worker that replaces a killed one collects its whole suite again."""
     project, chance, night = Project(folder), random.Random(95), Night()
     env = {"HIL_STATE_DIR": f"{folder}/.state", "HIL_CACHE_DIR": f"{folder}/.cache", "CHAOS": str(folder)}
@@ -75,7 +75,7 @@ def survive(folder: Path, rounds: int, cases_per_run: int, invoke_ms: int) -> Ni
             for name in names:
                 process = project.start(f"test_{name}.yaml", "-n4", "--hil-reports", name, env=env, junit=f"{name}.xml")
                 runs.append(pool.submit(project.finish, process, _ROUND_TIMEOUT_S, f"{name}.xml"))
-            night.mishaps += _wreak_havoc(folder, servers, runs, 2 * cases_per_run, chance)
+            night.mishaps += _wreak_havoc(folder, servers, runs, 2 * cases_per_run, mishaps, chance)
             for name, deserved, run in zip(names, expected, runs, strict=True):
                 _tally(night, deserved, run.result(), folder / name)
     night.jobs_begun, night.double_booked = _witnessed(folder).count("."), _witnessed(folder).count("X")
@@ -117,14 +117,19 @@ def _write_suite(project: Project, name: str, size: int, invoke_ms: int, chance:
 
 
 def _wreak_havoc(
-    folder: Path, servers: Sequence[Sshd], runs: Sequence[Future[Any]], jobs: int, chance: random.Random
+    folder: Path,
+    servers: Sequence[Sshd],
+    runs: Sequence[Future[Any]],
+    jobs: int,
+    mishaps: Sequence[str],
+    chance: random.Random,
 ) -> Counter[str]:
     """The mishaps are paced by the jobs and not by the clock, so that a slow machine gets the same night."""
     done: Counter[str] = Counter()
     before = len(_witnessed(folder))
-    for number, mishap in enumerate(chance.sample(MISHAPS, len(MISHAPS)), 1):
+    for number, mishap in enumerate(chance.sample(mishaps, len(mishaps)), 1):
         while not all(run.done() for run in runs):
-            is_due = len(_witnessed(folder)) - before >= 0.8 * jobs * number / len(MISHAPS)
+            is_due = len(_witnessed(folder)) - before >= 0.8 * jobs * number / len(mishaps)
             if is_due and _cause(mishap, folder, servers, chance):
                 done[mishap] += 1
                 break
