@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, Union, get_args, get_origin
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationInfo, model_validator
 from pydantic_core import PydanticCustomError
 
-from hil.config.secrets import register
+from hil.config.secrets import register, register_by_key
 from hil.errors import UsageError
 from hil.protocol.files import Blob, BoardFile
 from hil.text import did_you_mean
@@ -91,7 +91,10 @@ def _check_argument(text: str) -> str:
 
 
 Argument = Annotated[str, AfterValidator(_check_argument)]
-Environment = dict[Annotated[str, AfterValidator(_check_variable)], Argument]
+Environment = Annotated[
+    dict[Annotated[str, AfterValidator(_check_variable)], Argument], AfterValidator(register_by_key)
+]
+Variables = Annotated[dict[str, str], AfterValidator(register_by_key)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 
 

@@ -1,14 +1,23 @@
-"""Values that must never reach a log or a report."""
+"""Values that must never reach a log or a report, whether whole, escaped or cut short."""
 
+import json
+import os
 import re
+import shlex
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from urllib.parse import quote
 
+MASK = "***"
 SECRET_NAME = re.compile(
     r"pass(word|wd|phrase)|(^|_)(pass|pw|pwd)($|_)|secret|token|credential|api_?key", re.IGNORECASE
 )
-_MASK = "***"
+# Stricter, since `max_tokens: 1024` must not hide that number in every log. A `model_token` names a delegate's cache.
+_SECRET_KEY = re.compile(r"(^|[_-])(pass(word|wd|phrase)?|pw|secret|(?<!model_)token|api_?key)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)[^/\s]{1,200}@")
 # Masking a shorter value would garble ordinary text and give the value away by doing so.
 _SHORTEST = 4
+_SHORTEST_PIECE = 10  # so many characters in a row are taken for part of a secret wherever they stand
 _known: set[str] = set()
 
 
@@ -17,7 +26,46 @@ def register(value: str) -> None:
         _known.add(value)
 
 
+def register_by_key(values: Mapping[str, str]) -> Mapping[str, str]:
+    """For a table of the user's own names, such as a board's `vars`."""
+    for key in filter(_SECRET_KEY.search, values):
+        register(values[key])
+    return values
+
+
 def redact(text: str) -> str:
-    for secret in sorted(_known, key=len, reverse=True):
-        text = text.replace(secret, _MASK)
-    return _URL_PASSWORD.sub(rf"\1{_MASK}@", text) if "://" in text else text
+    spans = []
+    for piece in _pieces(frozenset(_known)):
+        start = -1
+        while (start := text.find(piece, start + 1)) >= 0:
+            spans.append((start, start + len(piece)))
+    parts, done = [], 0
+    for start, end in sorted(spans):
+        if start > done or not parts:
+            parts += [text[done:start], MASK]
+        done = max(done, end)
+    text = "".join(parts) + text[done:]
+    return _URL_PASSWORD.sub(rf"\1{MASK}@", text) if "://" in text else text
+
+
+@lru_cache(maxsize=1)
+def _pieces(secrets: frozenset[str]) -> frozenset[str]:
+    pieces = set()
+    for secret in secrets:
+        # The name of a file of credentials shares its folders with many a harmless path.
+        is_a_path = os.path.isabs(secret) and os.path.exists(secret)
+        for text in {twice for once in _spellings(secret) for twice in _spellings(once)}:
+            size = len(text) if is_a_path else min(len(text), _SHORTEST_PIECE)
+            pieces |= {text[start : start + size] for start in range(len(text) - size + 1)}
+            # pytest shortens a long value to its start, three dots and its end.
+            for kept in range(_SHORTEST, 0 if is_a_path else size + 1):
+                pieces |= {f"{text[:kept]}...", f"...{text[-kept:]}"}
+    return frozenset(pieces)
+
+
+def _spellings(text: str) -> Iterator[str]:
+    """As it is, and as Python, JSON, a shell and a URL write it."""
+    data = text.encode(errors="surrogateescape")
+    yield from (text, json.dumps(text)[1:-1], shlex.quote(f" {text}")[2:-1], quote(data, safe=""))
+    for shown in (repr(f'"{text}')[2:-1], ascii(f'"{text}')[2:-1], repr(b'"' + data)[3:-1]):
+        yield from (shown, shown.replace("\\'", "'"))  # Python escapes ' only in a string that holds " too

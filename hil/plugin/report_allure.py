@@ -45,6 +45,8 @@ class AllureBridge:
     def report_result(self, result: TestResult) -> None:
         """Runs before the result is written."""
         _mask(result)
+        for label in result.labels:  # among them are the markers, with their reasons
+            label.value = label.value and redact(str(label.value))
         entries, self._entries = self._entries, []
         if entries:
             self._describer.describe(result, entries)

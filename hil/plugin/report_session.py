@@ -14,6 +14,7 @@ from hil.checks.verdict import Outcome, Verdict
 from hil.config.secrets import redact
 from hil.errors import LabFault, UsageError
 from hil.plugin.board_needs import BOARD_NEED
+from hil.plugin.masking import Masking
 from hil.plugin.report_allure import AllureBridge
 from hil.plugin.report_header import Collection
 from hil.plugin.report_terminal import Terminal, carry
@@ -46,7 +47,7 @@ class Reporting:
         self._outputs: tuple[Recorder, AllureBridge] | None = None
         self._entries: list[Entry] = []  # of the item that is running
         config.pluginmanager.register(self._collection, "hil-collection")
-        config.pluginmanager.register(_Masking(), "hil-masking")
+        config.pluginmanager.register(Masking(), "hil-masking")
         if not self._is_worker:
             config.pluginmanager.register(Terminal(config, self.folder), "hil-terminal")
 
@@ -57,7 +58,11 @@ class Reporting:
     def publish(self, item: pytest.Item, entry: Entry) -> None:
         """It is recorded when its item ends."""
         models = model_files(entry.result, self._config.rootpath)
-        self._entries.append(replace(entry, result=redacted(entry.result), models=models))
+        self._entries.append(
+            replace(
+                entry, result=redacted(entry.result), models={redact(path): sha256 for path, sha256 in models.items()}
+            )
+        )
         item.user_properties += _junit_properties(self._entries[-1], self._label)
 
     @pytest.hookimpl(optionalhook=True)
@@ -132,20 +137,6 @@ class Reporting:
     def _place(self, option: str, default: str) -> Path:
         given: Path | None = self._config.getoption(option)
         return self._config.invocation_params.dir / given if given else self._config.rootpath / default
-
-
-class _Masking:
-    """Takes secrets out of what a test printed or raised, before the terminal, JUnit or Allure is shown it."""
-
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        report.sections = [(title, redact(text)) for title, text in report.sections]
-        if isinstance(report.longrepr, tuple):
-            report.longrepr = (*report.longrepr[:2], redact(report.longrepr[2]))
-        elif report.longrepr and (masked := redact(text := report.longreprtext)) != text:
-            report.longrepr = masked
-        return report
 
 
 @contextmanager

@@ -5,21 +5,24 @@ Names, hashes and states are left alone: a password such as "pass" would otherwi
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import TypeVar, cast
 
 from hil.checks.verdict import Verdict
-from hil.config.secrets import SECRET_NAME, redact
+from hil.config.secrets import MASK, SECRET_NAME, redact
 from hil.diagnosis.cause import Cause
 from hil.protocol.evidence import Evidence
+from hil.protocol.files import BoardFile
 from hil.protocol.job import Job
 from hil.runner.result import Result
 
-MASK = "***"
+File = TypeVar("File", bound=BoardFile | None)
 
 
 def redacted(result: Result) -> Result:
     return replace(
         result,
         verdict=_verdict(result.verdict),
+        source_model=_file(result.source_model),
         job=result.job and _job(result.job),
         evidence=result.evidence and _evidence(result.evidence),
         known_failure=result.known_failure and redact(result.known_failure),
@@ -33,14 +36,23 @@ def _verdict(verdict: Verdict) -> Verdict:
 
 
 def _job(job: Job) -> Job:
-    delegates = tuple(replace(delegate, options=_settings(delegate.options)) for delegate in job.delegates)
-    return replace(job, delegates=delegates, env=_settings(job.env))
+    delegates = (replace(each, options=_settings(each.options), library=_file(each.library)) for each in job.delegates)
+    custom_ops = (replace(op, library=_file(op.library)) for op in job.custom_ops)
+    job = replace(job, delegates=tuple(delegates), custom_ops=tuple(custom_ops), env=_settings(job.env))
+    return replace(job, library=_file(job.library), model=_file(job.model))
+
+
+def _file(file: File) -> File:
+    if file is None or isinstance(file, str):
+        return cast(File, file and redact(file))
+    return cast(File, replace(file, name=redact(file.name)))
 
 
 def _evidence(evidence: Evidence) -> Evidence:
     return replace(
         evidence,
         error=redact(evidence.error),
+        engine=evidence.engine and replace(evidence.engine, library=redact(evidence.engine.library)),
         delegates=tuple(replace(outcome, error=redact(outcome.error)) for outcome in evidence.delegates),
         log=redact(evidence.log),
         kernel_log=evidence.kernel_log and redact(evidence.kernel_log),

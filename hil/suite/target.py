@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from hil.checks.registry import ALWAYS, CHECKS, ON_REQUEST
 from hil.config import Document
 from hil.config.document import Location, explain
+from hil.config.secrets import redact
 from hil.errors import UsageError
 from hil.lab.inventory.board import Board
 from hil.suite.schema import KnownFailure, Settings, Shared
@@ -70,7 +71,8 @@ class Target:
 
     def skip_reason(self, check: str) -> str | None:
         expectation = self._merged["expect"].get(check)
-        return expectation.get("skip") if isinstance(expectation, Mapping) else None
+        reason = expectation.get("skip") if isinstance(expectation, Mapping) else None
+        return reason and redact(str(reason))
 
     def needs(self, check: str) -> list[str]:
         """The features that a check uses, by the names under which a board may refuse them."""

@@ -1,0 +1,51 @@
+"""Takes secrets out of what a test printed or raised, before the terminal, JUnit or Allure is shown it."""
+
+import warnings
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from hil.config.secrets import redact
+
+
+class Masking:
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        _mask(report)
+        report.user_properties = [(name, _masked(name, value)) for name, value in report.user_properties]
+        return report
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_make_collect_report(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        _mask(report)
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if hasattr(report, "wasxfail"):  # which pytest adds after the report has been masked
+            report.wasxfail = redact(report.wasxfail)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
+        if (masked := redact(text := str(warning_message.message))) != text:
+            warning_message.message = masked
+
+
+def _mask(report: pytest.TestReport | pytest.CollectReport) -> None:
+    report.sections = [(title, redact(text)) for title, text in report.sections]
+    if isinstance(report.longrepr, tuple):
+        report.longrepr = (*report.longrepr[:2], redact(report.longrepr[2]))
+    elif report.longrepr:
+        # The summary and JUnit quote this message, even where --tb leaves it out of the traceback.
+        if crash := getattr(report.longrepr, "reprcrash", None):
+            crash.message = redact(crash.message)
+        if (masked := redact(text := report.longreprtext)) != text:
+            report.longrepr = masked
+
+
+def _masked(name: str, value: Any) -> Any:
+    """hil's own properties are states and hashes, which a password such as "pass" must not garble."""
+    return value if str(name).startswith("hil.") or redact(str(value)) == str(value) else redact(str(value))

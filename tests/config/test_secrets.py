@@ -1,0 +1,103 @@
+import json
+import re
+import shlex
+from unittest.mock import patch
+from urllib.parse import quote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hil.config import secrets
+from hil.config.fields import Strict, Variables
+from hil.config.variables import expand
+from tests.support.project import on_host
+
+# Letters that no wrapping below has of its own, so that any which remain have leaked.
+LETTERS = "GHJKLMNPQ"
+SECRETS = st.text(LETTERS + "\\'\"é模\n\t %$", min_size=4, max_size=60).map(lambda text: f"G{text}Q")
+WRAPPINGS = [
+    str,
+    repr,
+    ascii,
+    json.dumps,
+    shlex.quote,
+    quote,
+    lambda text: repr(text.encode()),
+    lambda text: str([text]),
+]
+
+
+def redacted(text, secret):
+    with patch.object(secrets, "_known", {secret}):
+        return secrets.redact(text)
+
+
+@given(SECRETS, st.sampled_from(WRAPPINGS), st.sampled_from(WRAPPINGS), st.sampled_from(["", "it's ", '"']))
+def test_no_way_of_writing_a_secret_shows_it(secret, inner, outer, prefix):
+    assert not set(redacted(outer(inner(prefix + secret)), secret)) & set(LETTERS)
+
+
+@given(st.text(LETTERS, min_size=30, max_size=60), st.integers(4, 10), st.integers(4, 14))
+def test_a_shortened_secret_is_masked(secret, head, tail):
+    assert redacted(f"assert '{secret[:head]}...{secret[-tail:]}' == 'x'", secret) == "assert '***' == 'x'"
+
+
+def test_ordinary_text_stays(tmp_path, monkeypatch):
+    class Board(Strict):
+        vars: Variables
+
+    (key := tmp_path / "key.json").touch()
+    monkeypatch.setenv("LAB_CREDENTIALS", str(key))
+    monkeypatch.setenv("PWD", str(tmp_path))
+    expand("${LAB_CREDENTIALS} ${PWD}")
+    Board(vars={"pw": "typed-in", "max_tokens": "1024", "model_token": "mobilenet"})
+    harmless = f"Loading... {tmp_path}/mobilenet.tflite 1024"
+    assert secrets.redact(f"{harmless} {key} typed-in") == f"{harmless} *** ***"
+
+
+TESTS = """
+import warnings, pytest
+pytestmark = pytest.mark.host
+
+@pytest.mark.parametrize("name", ["pw", "long"])
+def test_compare(board, name, record_property):
+    record_property("login", board.vars[name])
+    warnings.warn(f"logging in with {board.vars[name]!r}")
+    assert board.vars[name] == "x"
+
+def test_table(board):
+    assert dict(board.vars) == {"pw": 1}
+
+def test_xfail(board):
+    pytest.xfail(board.vars["pw"])
+
+def test_command(board):
+    board.shell(["sh", "-c", 'echo "$0" >&2; false', board.vars["pw"]], check=True)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [("-vv", "-l"), ("--tb=no",)])
+def test_no_piece_of_a_secret_reaches_any_output(project, options):
+    password, token = "Zq7\\Wx9'Vy5\"Ku3", "ghp_Zq7aWx9bVy5cKu3dZq7eWx9fVy5gKu3hZq7i"
+    npu = {"path": "/opt/${LAB_TOKEN}/libnpu.so"}
+    project.boards(
+        a={"soc": "host", "local": True, "vars": {"pw": password, "long": "${LAB_TOKEN}"}, "delegates": {"npu": npu}}
+    )
+    skipping = {"parity": {"skip": "ask with ${LAB_TOKEN}"}}
+    project.suite(net={**on_host(expect=skipping), "targets": {"host": {"delegates": ["npu"]}}})
+    project.write("test_leaks.py", TESTS)
+    project.write("test_import.py", "import os\nraise OSError(os.environ['LAB_TOKEN'])")
+    env = {"LAB_TOKEN": token}
+    run = project.pytest("-rA", "--continue-on-collection-errors", *options, env=env)
+    assert len(run.outcomes) == 9, run
+    commands = [project.hil(*words, env=env) for words in (["report", "--no-allure"], ["gate"], ["gate", "--json"])]
+    outputs = {"pytest": run.output, **{str(done.args): done.stdout + done.stderr for done in commands}}
+    files = [project.folder / "junit.xml", *project.folder.glob("reports/**/*.*")]
+    outputs |= {str(file): file.read_text(errors="replace") for file in files if file.is_file()}
+    assert any(name.endswith(".html") for name in outputs)
+    leaks = {
+        name: found for name, text in outputs.items() if (found := re.findall(".{0,80}(?:Zq7|Wx9|Vy5|Ku3).", text))
+    }
+    assert not leaks
