@@ -15,7 +15,7 @@ def _load() -> dict[str, Check[Any]]:
     checks: dict[str, Check[Any]] = {}
     for source in check_sources():
         check = source.load()
-        if source.name in (*checks, "test", "cpu_ops") or getattr(check, "name", None) != source.name:
+        if source.name in (*checks, "test", "measure", "cpu_ops") or getattr(check, "name", None) != source.name:
             raise UsageError(f"{source.value} must be a check with the name '{source.name}', which no other may have.")
         checks[source.name] = check
     return checks

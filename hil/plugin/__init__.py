@@ -12,8 +12,8 @@ from hil.plugin.detection import NEED_FIXTURE, has_inventory, uses_hil
 from hil.suite_files import has_suite_name, looks_like_suite
 
 if TYPE_CHECKING:
-    from hil.plugin.board_fixture import LeasedBoard
     from hil.plugin.harness import Harness
+    from hil.plugin.leased_board import LeasedBoard
 
 _HARNESS = "hil-harness"
 _PATH_OPTIONS = ("--hil-boards", "--hil-reports", "--hil-baselines")

@@ -16,15 +16,20 @@ from hil.lab.session import Session
 from hil.plugin.board_needs import BOARD_NEED, BoardNeed
 from hil.plugin.detection import NEED_FIXTURE
 from hil.plugin.leased_board import Conclude, LeasedBoard
+from hil.plugin.outcomes import CheckFailed
 from hil.plugin.selection import Selection
 from hil.runner.case import lab_fault
+from hil.runner.message import explain_result
 from hil.runner.result import Result
 from hil.suite import Subject
 
-__all__ = ["LeasedBoard", "assign_needs", "for_other_socs", "lease", "note_phase", "parametrize"]
-
 Lease = Callable[[Sequence[Board]], AbstractContextManager[Session]]
+_BOARD = pytest.StashKey[LeasedBoard]()
 _ENDED_WITH = pytest.StashKey[BaseException | None]()
+
+
+class _FigureRegressed(CheckFailed):
+    """The test's own assertions held."""
 
 
 def parametrize(metafunc: pytest.Metafunc, selection: Selection) -> None:
@@ -65,6 +70,13 @@ def for_other_socs(items: Sequence[pytest.Item], selection: Selection) -> list[p
     ]
 
 
+def judge_figures(item: pytest.Item) -> None:
+    """Fails a test whose own figures have regressed. This waits for its end, so that all of them are recorded."""
+    __tracebackhide__ = True
+    if _BOARD in item.stash and (result := item.stash[_BOARD].record_figures()) and result.verdict.outcome == "fail":
+        raise _FigureRegressed(explain_result(result))
+
+
 def note_phase(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
     if call.when == "call" or (call.when == "setup" and call.excinfo):
         item.stash[_ENDED_WITH] = call.excinfo and call.excinfo.value
@@ -82,13 +94,17 @@ def lease(item: pytest.Item, selection: Selection, lease_one: Lease, conclude: C
             verdict = lab_fault((str(fault),))
             conclude(partial(Result, subject, verdict, started, time.time() - started))
             raise
-        board = LeasedBoard(session, subject, conclude, item.config)
+        board = LeasedBoard(session, subject, conclude, item)
+        item.stash[_BOARD] = board
+        stack.callback(item.stash.__delitem__, _BOARD)  # its evidence can be large
         yield board
         if _ENDED_WITH not in item.stash:  # it never ran, as under --setup-only, or it was interrupted
             return
         error = item.stash[_ENDED_WITH]
-        if own := _own_verdict(error, board.checked):
+        if own := _own_verdict(None if isinstance(error, _FigureRegressed) else error, board.checked):
             conclude(partial(board.result, own, started))
+        board.record_runs()
+        board.record_figures()
         if isinstance(error, LabFault):
             # pytest does not pass a test's exception to its fixtures, and the lab needs it to start recovery.
             stack.pop_all().__exit__(type(error), error, None)

@@ -20,6 +20,7 @@ from hil.plugin import board_fixture, distribution, reporting
 from hil.plugin.board_needs import BOARD_NEED, leave_out_unserved
 from hil.plugin.cases import Cases
 from hil.plugin.items import CheckItem, SuiteFile
+from hil.plugin.leased_board import LeasedBoard
 from hil.plugin.outcomes import EXPLANATION, shorten_repeats
 from hil.plugin.selection import Selection
 from hil.runner.finish import finish
@@ -65,7 +66,7 @@ class Harness:
         if not self._refusal:
             board_fixture.parametrize(metafunc, self.selection)
 
-    def leased_board(self, item: pytest.Item) -> Iterator[board_fixture.LeasedBoard]:
+    def leased_board(self, item: pytest.Item) -> Iterator[LeasedBoard]:
         return board_fixture.lease(
             item,
             self.selection,
@@ -127,6 +128,12 @@ class Harness:
             self._config.hook.pytest_deselected(items=unwanted)
             dropped = set(unwanted)
             items[:] = [item for item in items if item not in dropped]
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        yield
+        board_fixture.judge_figures(item)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

@@ -2,27 +2,32 @@
 
 import os
 import shlex
+import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple, SupportsFloat
 
 import pytest
-from numpy.typing import NDArray
 
 from hil.checks.verdict import Verdict
+from hil.config import file_blob
+from hil.diagnosis.cause import Cause
 from hil.errors import UsageError
 from hil.inputs import InputsConfig, samples_from_arrays
-from hil.inputs.arrays import to_array
 from hil.inputs.models import open_model
 from hil.lab.inventory.board import Board
-from hil.lab.session import Session, ShellResult
+from hil.lab.session import Session
+from hil.plugin.board_run import Command, Run
 from hil.plugin.outcomes import CheckFailed, raise_unless_passed
+from hil.plugin.own_figures import OwnFigures
 from hil.protocol.evidence import Evidence
+from hil.protocol.files import Blob
 from hil.protocol.job import Job
-from hil.protocol.placement import Placement
 from hil.runner.attempts import Attempts
 from hil.runner.case import CaseRun, Measured
 from hil.runner.judge import job_failure
@@ -38,25 +43,20 @@ Conclude = Callable[[Callable[[], Result]], Result]  # finishes and records what
 Chain = Sequence[str | Mapping[str, Any]] | None
 
 
-@dataclass(frozen=True)
-class Run:
-    """The evidence of `board.run`."""
+_TAKING_TURNS = (
+    "Calls on `board` take turns, so these threads do not load the board at the same time. To run models at once, use "
+    "the `contention` check, or start a program in the background with board.shell."
+)
 
-    status: str
-    engine: str | None
-    placement: Placement | None
-    unresolved_ops: tuple[str, ...]
-    all_outputs: list[list[NDArray[Any]]]  # for each input in turn
-    log: str
 
-    @property
-    def outputs(self) -> list[NDArray[Any]]:
-        """One array for each of the model's outputs, from the last input."""
-        return self.all_outputs[-1] if self.all_outputs else []
+class _ModelRun(NamedTuple):
+    verdict: Verdict
+    job: Job
+    evidence: Evidence
 
 
 class LeasedBoard:
-    def __init__(self, session: Session, subject: Subject, conclude: Conclude, config: pytest.Config):
+    def __init__(self, session: Session, subject: Subject, conclude: Conclude, item: pytest.Item):
         self.name = session.board.name
         self.soc = session.board.soc
         self.vars = session.board.vars
@@ -64,9 +64,13 @@ class LeasedBoard:
         self._session = session
         self._subject = subject
         self._conclude = conclude
-        self._strict: bool = config.option.hil_strict
+        self._item = item
+        self._strict: bool = item.config.option.hil_strict
         self._checks_made = 0
-        self._last: tuple[Job, Evidence] | None = None
+        self._runs: dict[str, _ModelRun] = {}  # the last run of each model with each chain
+        self._causes: tuple[Cause, ...] = ()  # of the last run or command that failed
+        self._figures: OwnFigures | None = OwnFigures()  # None once they have been recorded
+        self._in_use = threading.RLock()
 
     def run(
         self,
@@ -76,6 +80,7 @@ class LeasedBoard:
         threads: int = 1,
         *,
         check: bool = True,
+        source: AnyPath | None = None,
         **keys: Any,
     ) -> Run:
         """Run a model once. Unless `check` is false, a run that fails, crashes or hangs fails the test."""
@@ -83,14 +88,18 @@ class LeasedBoard:
         if "expect" in keys:
             raise UsageError("board.run asserts nothing of 'expect'. Call board.check.")
         inputs = {"random": 1} if inputs is None else inputs
-        _, prepared = self._case(model, inputs, {"delegates": delegates, "threads": threads, **keys})
-        evidence = self._session.run(prepared.base_job)
-        self._last = prepared.base_job, evidence
-        if check and (failure := job_failure(prepared.base_job, evidence, prepared.model)):
-            raise CheckFailed(explain_result(self.result(failure, time.time())))
-        outputs = [[to_array(tensor) for tensor in sample] for sample in evidence.outputs]
-        engine = evidence.engine.kind if evidence.engine else None
-        return Run(evidence.status, engine, evidence.placement, evidence.unresolved_ops or (), outputs, evidence.log)
+        _, prepared = self._case(model, inputs, {"delegates": delegates, "threads": threads, **keys}, source)
+        job = prepared.base_job
+        with self._taking_turns():
+            evidence = self._session.run(job)
+        failure = job_failure(job, evidence, prepared.model)
+        summary = f"{failure.summary}, which the test allowed" if failure else "it ran"
+        name = f"{job.model.name} on {'+'.join(spec.name for spec in job.delegates) or 'the CPU'}"
+        self._runs[name] = _ModelRun(failure if failure and check else Verdict("pass", summary), job, evidence)
+        if failure and check:
+            self._causes = failure.causes
+            raise CheckFailed(explain_result(self._result(self._subject, failure, job, evidence)))
+        return Run.of(evidence, prepared)
 
     def check(
         self,
@@ -112,26 +121,111 @@ class LeasedBoard:
             replace(self._subject, case=case, check=name) for name in target.checks if not target.skip_reason(name)
         ]
         checks = (partial(run.result, subject, [self._session.board]) for subject in subjects)
-        results = [self._conclude(check) for check in checks]
+        with self._taking_turns():
+            results = [self._conclude(check) for check in checks]
         gravity = ("lab-fault", "fail", "inconclusive", "pass")
         raise_unless_passed(min(results, key=lambda result: gravity.index(result.verdict.outcome)), self._strict)
 
-    def shell(self, command: str | Sequence[AnyPath], timeout_s: float = 60) -> ShellResult:
-        """Gives `returncode`, `stdout` and `stderr`. The words of a list are quoted."""
+    def shell(
+        self, command: str | Sequence[AnyPath], timeout_s: float = 60, *, text: bool = True, check: bool = False
+    ) -> Command:
+        """The words of a list are quoted. Without `text`, `stdout` is bytes. With `check`, a failure is raised."""
+        __tracebackhide__ = True
         line = command if isinstance(command, str) else shlex.join(map(str, command))
-        return self._session.shell(line, timeout_s)
+        with self._taking_turns():
+            done = Command(*self._session.shell(line, timeout_s, text))
+        if done.causes or (check and done.returncode):
+            summary = f"`{line:.200}` ended with status {done.returncode}"
+            verdict, self._causes = Verdict("fail", summary, done.causes), done.causes
+            message = explain_result(self._result(self._subject, verdict, evidence=Evidence(log=done.log)))
+            if check:
+                raise CheckFailed(message)
+            self._item.add_report_section("call", "diagnosis", message)  # which pytest shows if the test fails
+        return done
 
     def put(self, local: AnyPath, remote: AnyPath) -> None:
-        self._session.put(Path(local), os.fspath(remote))
+        with self._taking_turns():
+            self._session.put(Path(local), os.fspath(remote))
+
+    def get(self, remote: AnyPath, local: AnyPath) -> Path:
+        """Returns the path of the copy. If `local` is a folder, the file keeps its name there."""
+        is_folder = os.fspath(local).endswith("/") or os.path.isdir(local)
+        copy = Path(local, os.path.basename(remote)) if is_folder else Path(local)
+        with self._taking_turns():
+            self._session.get(os.fspath(remote), copy)
+        return copy
+
+    def push(self, local: AnyPath) -> str:
+        """Returns the path of an executable copy in the board's cache. A file that is there already is not sent."""
+        with self._taking_turns():
+            return self._session.path_of(file_blob(Path(local).absolute()))
+
+    def library_path(self) -> str:
+        """The TFLite C library that jobs use on this board, as a program there would open it."""
+        with self._taking_turns():
+            # A job names its engine before it opens its model, so an empty one is enough.
+            engine = self._session.run(Job(Blob.of_bytes(b""), ((),))).engine if self._session.board.has_agent else None
+        if not engine or engine.kind != "c":
+            raise UsageError(f"board '{self.name}' has no TFLite C library. Name one as its `library`.")
+        return engine.library
+
+    def delegate_path(self, name: str) -> str:
+        """A delegate's library, as a program on the board would open it."""
+        if (library := self._session.board.delegate(name).library) is None:
+            raise UsageError(f"board '{self.name}': {name} has no library of its own, but is part of TFLite's.")
+        with self._taking_turns():
+            return self._session.path_of(library)
+
+    def measure(
+        self,
+        name: str,
+        value: SupportsFloat | str,
+        unit: str = "",
+        better: Literal["lower", "higher"] | None = "lower",
+        *,
+        tolerance: float = 0.1,
+    ) -> None:
+        """Records a figure. If it is worse than the baseline's by more than `tolerance`, the test fails at its end."""
+        if self._figures is None:
+            raise UsageError("board.measure comes too late in a fixture's teardown. Call it before the test ends.")
+        self._figures.add(name, value, unit, better, tolerance)
+
+    def record_figures(self) -> Result | None:
+        verdict, self._figures = self._figures and self._figures.verdict(), None
+        subject = replace(self._subject, check="measure")
+        return verdict and self._conclude(partial(self._result, subject, verdict))
+
+    def record_runs(self) -> None:
+        """A test with several models gets a result for each, so that none shows another's latency."""
+        for name, run in self._runs.items() if len(self._runs) > 1 else ():
+            self._conclude(partial(self._result, replace(self._subject, case=f"{self._subject.case}: {name}"), *run))
 
     @property
     def checked(self) -> bool:
         return self._checks_made > 0
 
     def result(self, verdict: Verdict, started: float) -> Result:
-        """The test's own verdict, with the evidence of its last run."""
-        result = Result(self._subject, verdict, started, time.time() - started, self._session.info)
-        return replace(result, job=self._last[0], evidence=self._last[1]) if self._last else result
+        """The test's own verdict. If it ran just one model, this has the evidence."""
+        if verdict.outcome == "fail" and not verdict.causes:
+            verdict = replace(verdict, causes=self._causes)
+        (_, job, evidence), *others = self._runs.values() or [(None, None, None)]
+        result = self._result(self._subject, verdict, *(() if others else (job, evidence)))
+        return replace(result, started=started, duration_s=time.time() - started)
+
+    def _result(
+        self, subject: Subject, verdict: Verdict, job: Job | None = None, evidence: Evidence | None = None
+    ) -> Result:
+        return Result(subject, verdict, time.time(), board=self._session.info, job=job, evidence=evidence)
+
+    @contextmanager
+    def _taking_turns(self) -> Iterator[None]:
+        if not self._in_use.acquire(blocking=False):
+            warnings.warn(pytest.PytestWarning(_TAKING_TURNS), stacklevel=4)
+            self._in_use.acquire()
+        try:
+            yield
+        finally:
+            self._in_use.release()
 
     def _case(
         self, model: AnyPath, inputs: Any, keys: dict[str, Any], source: AnyPath | None = None

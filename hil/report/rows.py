@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from hil.checks import Change
+from hil.checks import Change, Verdict
 from hil.checks.registry import check_named
 from hil.release.entry import WORDS, WORST_FIRST, Hardware, board_title, hardware
 from hil.runner.result import Entry, State
@@ -14,6 +14,7 @@ from hil.suite import Subject
 from hil.text import milliseconds
 
 _USUAL_HEADINGS = ("share", "latency", "parity")
+_MOST_IN_A_CELL = 3
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,19 @@ def digest(entry: Entry) -> Digest:
         board_title(result.board),
         hardware(result.board),
         verdict.causes[0].code if verdict.causes else "",
-        check_named(result.subject.check).cell(verdict.figures),
+        _declared_cell(verdict)
+        if result.subject.check == "measure"
+        else check_named(result.subject.check).cell(verdict.figures),
         statistics.median(evidence.invoke_ms) if evidence and evidence.invoke_ms else None,
         entry.change,
         has_baseline(result),
     )
+
+
+def _declared_cell(verdict: Verdict) -> str:
+    """For the figures of `board.measure`, which have no check to describe them."""
+    texts = [f"{name} {figure.text(verdict.figures[name])}" for name, figure in verdict.declared.items()]
+    return ", ".join(texts[:_MOST_IN_A_CELL]) + ", ..." * (len(texts) > _MOST_IN_A_CELL)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """pytest over SSH, to a board with dropbear, no SFTP and no numpy, with parity against this machine."""
 
+from fixtures import standins
+from tests.support.own_application import OUTCOMES, run_own_application
 from tests.support.project import Project, on_host
 from tests.support.virtual_board import inventory_entry, results
 
@@ -30,3 +32,11 @@ def test_an_unprivileged_user_gets_verdicts_and_is_told_what_needs_root(virtual_
     assert latency.kernel_log is None
     assert "governor" in latency.state.not_set[0]
     assert virtual_board.shell("ls -d .cache/tflite-hil", user="tester")
+
+
+def test_a_teams_own_application_runs_and_reports(virtual_board, tmp_path):
+    project = Project(tmp_path)
+    npu = {"path": {"push": standins.build("vx", "aarch64")}}
+    project.boards(virtual=inventory_entry(virtual_board, delegates={"npu": npu}))
+    run = run_own_application(project, timeout=600)
+    assert run.outcomes == OUTCOMES, run

@@ -1,0 +1,104 @@
+"""What `board.run` and `board.shell` give to a Python test."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from hil.answers import real_outputs
+from hil.answers.kinds import Answer
+from hil.config.secrets import redact
+from hil.diagnosis.cause import Cause
+from hil.diagnosis.diagnose import fatal_warnings
+from hil.diagnosis.explanation import explain
+from hil.errors import UsageError
+from hil.inputs.arrays import Array, to_array
+from hil.inputs.tensor_specs import TensorSpec, find_spec, output_specs
+from hil.lab.session import ShellResult
+from hil.protocol.evidence import Evidence
+from hil.protocol.files import OutputTensor
+from hil.protocol.placement import Placement
+from hil.runner.prepared import Prepared
+from hil.text import did_you_mean, printable
+
+
+class Outputs(list[Array]):
+    """One array for each of the model's outputs. The index is a position, or a tensor's or the signature's name."""
+
+    def __init__(self, arrays: Iterable[Array] = (), specs: Sequence[TensorSpec] = ()) -> None:
+        super().__init__(arrays)
+        self._specs = specs[: len(self)]
+
+    def __getitem__(self, key: Any) -> Any:
+        __tracebackhide__ = True
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        if (spec := find_spec(key, self._specs)) is None:
+            names = (name for each in self._specs for name in each.names if name)
+            raise KeyError(printable(f"the run has no output '{key}'. {did_you_mean(key, names)}"))
+        return self[spec.position]
+
+
+@dataclass(frozen=True)
+class Run:
+    """`outputs`, `dequantised` and `answer` are those for the last input."""
+
+    status: str
+    engine: str | None
+    placement: Placement | None
+    unresolved_ops: tuple[str, ...]
+    all_outputs: list[Outputs]  # for each input in turn
+    log: str
+    _case: Prepared = field(repr=False, compare=False)
+    _last: Sequence[OutputTensor] = field(repr=False, compare=False)
+
+    @classmethod
+    def of(cls, evidence: Evidence, case: Prepared) -> "Run":
+        specs = output_specs(case.model, case.settings.signature)
+        outputs = [Outputs(map(to_array, sample), specs) for sample in evidence.outputs]
+        engine, unresolved = evidence.engine.kind if evidence.engine else None, evidence.unresolved_ops or ()
+        last = evidence.outputs[-1] if evidence.outputs else ()
+        return cls(evidence.status, engine, evidence.placement, unresolved, outputs, evidence.log, case, last)
+
+    @property
+    def outputs(self) -> Outputs:
+        """As the model stores them."""
+        return self.all_outputs[-1] if self.all_outputs else Outputs()
+
+    @cached_property
+    def dequantised(self) -> Outputs:
+        return Outputs(real_outputs(self._last), output_specs(self._case.model, self._case.settings.signature))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self._case.task.labels
+
+    @cached_property
+    def answer(self) -> Answer:
+        """Classes, objects, keypoints, a class map or an embedding, according to the model's task."""
+        __tracebackhide__ = True
+        task = self._case.task
+        if not self._last:
+            raise UsageError(f"the run has no answer, since its status is '{self.status}'.")
+        if task.name == "tensor":
+            raise UsageError("the model's task was not recognised. Give board.run `task=`, or read `dequantised`.")
+        if not task.fits(real := real_outputs(task.arranged(self._last))):
+            raise UsageError("the outputs do not have the shapes that the model states. Run one picture at a time.")
+        return task.decode(real)
+
+
+class Command(ShellResult):
+    """It unpacks to `returncode`, `stdout` and `stderr`."""
+
+    @property
+    def log(self) -> str:
+        """Some vendors' drivers print their complaints to standard output."""
+        return redact(f"{self.stdout if isinstance(self.stdout, str) else ''}\n{self.stderr}")
+
+    @cached_property
+    def causes(self) -> tuple[Cause, ...]:
+        """Root cause first. Of a command that succeeded, only what would fail a job that gave its outputs."""
+        if self.returncode == 0:
+            return fatal_warnings(Evidence(log=self.log))
+        found = explain(self.log)
+        return found.causes if found.status == "fault" else ()
