@@ -23,6 +23,5 @@ def test_scores_add_up_to_one(board, delegate, camera_frame):  # conftest.py has
 
     run = board.run(MODEL, delegates=[delegate], inputs=[image])
 
-    (scores,) = run.outputs
     assert run.placement.delegates[0].node_indices
-    assert ((scores.astype(float) + 128) / 256).sum() == pytest.approx(1, abs=0.05)
+    assert run.dequantised["scores"].sum() == pytest.approx(1, abs=0.05)
