@@ -42,6 +42,9 @@ class Task:
     shapes: tuple[tuple[int, ...], ...] = ()  # of all outputs; empty for one whose shape the file leaves open
     output_names: tuple[str, ...] = ()
 
+    def __str__(self) -> str:
+        return f"{self.name}, recognised by {self.recognised_by}"
+
     @property
     def outputs(self) -> tuple[int, ...]:
         """The positions of the outputs that the answer explains."""

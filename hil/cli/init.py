@@ -1,24 +1,25 @@
 """`hil init`: a suite for one model, and an inventory to run it on. It overwrites nothing that a user wrote."""
 
+import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from hil.answers import recognise
 from hil.cli.common import Exit, Json, finish
 from hil.errors import UsageError
 from hil.inputs.models import open_model
 from hil.lab.identify import detect
 from hil.lab.inventory import load_inventory
 from hil.lab.inventory.profiles import HOST
-from hil.model import Model
-from hil.runner.adhoc import prepare_one_run
-from hil.runner.reference import host_reference
-from hil.suite.starter import inventory_text, plain_name, suite_text, target_lines
+from hil.runner.trial import Trial, try_on_host
+from hil.suite.starter import StarterCase, inputs_line, inventory_text, plain_name, suite_text, target_lines
 
 _BOARDS = Path("boards")
 _SUITES = Path("testsuites")
+_ON_XNNPACK = "{reference: host-xnnpack}"
 _NO_SOURCE = '{skip: "make `model` the file from before conversion, and move this one under its target"}'
 
 
@@ -33,18 +34,30 @@ def command(
     ssh: Annotated[str | None, typer.Option(metavar="USER@HOST[:PORT]", help="A board to detect and add.")] = None,
     compiled: Annotated[Path | None, typer.Option(help="The same model, compiled for the board's NPU.")] = None,
     as_json: Json = False,
+    inputs: Annotated[list[Path] | None, typer.Option(metavar="GLOB", help="Real inputs, such as photos.")] = None,
+    expanded: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
 ) -> None:
     """Write a suite for a model and an inventory, so that `pytest` checks it."""
+    if expanded and not inputs:
+        raise UsageError(f"init takes one model, but also got {expanded[0]}. Put --inputs before real inputs.")
+    # The shell expands a glob that has no quotes.
+    globs = [Path(os.path.expanduser(each)) for each in (*(inputs or ()), *(expanded or ()))]
     parsed = open_model(model)[1]
+    task = recognise(parsed)
     for_neutron = any(each.converter for each in (parsed, *([open_model(compiled)[1]] if compiled else [])))
-    plan = _Plan()
+    trial = try_on_host(model, globs)
+    plan = _Plan(notes=[f"The task is {task}.", *_advice(trial, has_real_inputs=bool(globs))])
+    parity = _NO_SOURCE if parsed.converter else _ON_XNNPACK if trial.needs_xnnpack else None
+    if parsed.converter:
+        plan.notes.append("The model is already compiled, so parity is skipped: it needs the file from before that.")
     soc = _add_board(plan, ssh) if ssh else None
     socs = [] if parsed.converter else [HOST]
     if soc != HOST and socs and not _has_board(HOST):
         plan.files[_free_name(HOST)] = inventory_text(HOST, HOST, None)
     socs += [soc] if soc else ["imx95"] if for_neutron else []
     suite = _SUITES / f"test_{plain_name(model.stem)}.yaml"
-    _add_suite(plan, suite, model, parsed, list(dict.fromkeys(socs)), compiled)
+    chains = {each: load_inventory(None).suggested_chain(each) for each in socs}
+    _add_suite(plan, suite, StarterCase(model, chains, compiled, globs, parity))
     if soc == "imx95" and not for_neutron:
         plan.notes.append(f"Neutron takes nothing of an unconverted model: name the converted one in {suite}.")
     if compiled and set(socs) == {HOST}:
@@ -52,9 +65,26 @@ def command(
     if not soc and for_neutron and not _has_board("imx95"):
         plan.notes.append("The imx95 target has no board yet. Run this again with --ssh USER@HOST to add one.")
     _write(plan.files)
-    data = {"suite": str(suite), "written": list(map(str, plan.files)), "soc": soc, "notes": plan.notes}
+    data = {
+        "suite": str(suite),
+        "written": list(map(str, plan.files)),
+        "soc": soc,
+        "task": task.name,
+        "notes": plan.notes,
+    }
     lines = [*(f"wrote {file}" for file in plan.files), *plan.notes, "Next: pytest"]
     finish(Exit.GOOD, as_json=as_json, data=data, lines=lines)
+
+
+def _advice(trial: Trial, *, has_real_inputs: bool) -> list[str]:
+    again = 'Run this again with --inputs "photos/*.jpg".'
+    if trial.is_constant and has_real_inputs:
+        return ["The model gives the same answer to all these inputs, so parity would fail. Give others."]
+    if trial.is_constant:
+        return [f"The model needs real inputs: it gave the same answer to all generated ones. {again}"]
+    if trial.finds_nothing and has_real_inputs:
+        return ["The model finds nothing in these inputs. Parity tests more with some in which it does."]
+    return [f"The model found nothing in generated inputs. Photos test more. {again}"] if trial.finds_nothing else []
 
 
 def _add_board(plan: _Plan, ssh: str) -> str:
@@ -72,32 +102,22 @@ def _add_board(plan: _Plan, ssh: str) -> str:
     return soc
 
 
-def _add_suite(plan: _Plan, suite: Path, model: Path, parsed: Model, socs: list[str], compiled: Path | None) -> None:
-    chains = {soc: load_inventory(None).suggested_chain(soc) for soc in socs}
-    parity = _NO_SOURCE if parsed.converter else _reference_that_works(model)
-    if parsed.converter:
-        plan.notes.append("The model is already compiled, so parity is skipped: it needs the file from before that.")
-    text = suite_text(suite, model, chains, compiled, parity)
-    untouched = (text, suite_text(suite, model, {HOST: chains.get(HOST, ("xnnpack",))}, None, parity))
-    if not suite.exists() or suite.read_text("utf-8", "replace") in untouched:
-        plan.files[suite] = text
-    elif socs[-1] == HOST and not plan.files:
+def _add_suite(plan: _Plan, suite: Path, case: StarterCase) -> None:
+    on_host = replace(case, chains={HOST: case.chains.get(HOST, ("xnnpack",))}, compiled=None)
+    earlier = (replace(each, inputs=inputs) for each in (case, on_host) for inputs in (case.inputs, ()))
+    soc = list(case.chains)[-1]
+    if not suite.exists() or suite.read_text("utf-8", "replace") in (suite_text(suite, each) for each in earlier):
+        plan.files[suite] = suite_text(suite, case)
+        return
+    if soc == HOST and not plan.files and not case.inputs:
         raise UsageError(f"{suite} already exists, and is not what init would write. Rename it, or add a case to it.")
-    else:
-        lines = target_lines(suite, socs[-1], chains[socs[-1]], compiled)
+    if soc != HOST or plan.files:
+        lines = target_lines(suite, soc, case.chains[soc], case.compiled)
         plan.notes.append(
             "\n".join([f"Kept {suite}. Unless it has such a target, it needs this under 'targets':", *lines])
         )
-
-
-def _reference_that_works(model: Path) -> str | None:
-    """Some custom ops exist only in XNNPACK, and then plain kernels cannot give the reference."""
-    prepared = prepare_one_run(load_inventory(None).board(HOST), model)
-    if not any(op.custom for graph in prepared.model.subgraphs for op in graph.operators):
-        return None
-    job = replace(prepared.source_job, timeout_s=20, first_invoke_timeout_s=20)
-    needs_xnnpack = host_reference(job).unresolved_ops and host_reference(job, xnnpack=True).status == "ok"
-    return "{reference: host-xnnpack}" if needs_xnnpack else None
+    if case.inputs:
+        plan.notes.append(f"Kept {suite}. For these inputs, its case needs this:\n{inputs_line(suite, case.inputs)}")
 
 
 def _existing_boards() -> dict[str, tuple[str, ...]]:

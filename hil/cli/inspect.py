@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hil.answers import recognise
 from hil.cli.common import BoardName, Boards, Exit, Json, finish
 from hil.diagnosis.cause import cause_lines
 from hil.diagnosis.inspection import Target, inspect, too_new
@@ -38,7 +39,8 @@ def command(
     aimed = target or board or boards or delegate or runtime
     where = _target(opened, target, boards, board, delegate, runtime) if aimed else None
     found = inspect(opened, where)
-    data = summary_json(opened)
+    task = recognise(opened)
+    data = summary_json(opened) | {"task": task.name, "task_recognised_by": task.recognised_by}
     lines = summary_lines(opened, data)
     if where:
         chain = ", ".join(spec.name for spec in where.delegates)

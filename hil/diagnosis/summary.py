@@ -87,6 +87,8 @@ def _metadata(model: Model) -> dict[str, Any]:
 
 def _facts(model: Model, data: dict[str, Any]) -> Iterator[tuple[str, str]]:
     entry = model.entry()
+    if "task" in data:
+        yield "task", f"{data['task']}, recognised by {data['task_recognised_by']}"
     for role, tensors in (("input", entry.inputs), ("output", entry.outputs)):
         yield from ((role, f"{tensor.name}: {describe_tensor(tensor)}") for tensor in tensors)
     for key, names in data["signatures"].items():

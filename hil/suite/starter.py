@@ -4,7 +4,24 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+
+from hil.errors import UsageError
+from hil.suite.target import literal
+
+_UNPRINTABLE = re.compile(
+    "[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
+)  # JSON leaves these as they are, and YAML does not.
+
+
+@dataclass(frozen=True)
+class StarterCase:
+    model: Path
+    chains: Mapping[str, Sequence[str]]  # the delegates of each target
+    compiled: Path | None = None
+    inputs: Sequence[Path] = ()
+    parity: str | None = None  # that check's expectation, if it needs one
 
 
 def plain_name(text: str) -> str:
@@ -16,17 +33,21 @@ def inventory_text(name: str, soc: str, ssh: str | None) -> str:
     return f"version: 1\nboards:\n  {_quoted(name)}:\n    soc: {soc}\n    {route}\n"
 
 
-def suite_text(
-    suite: Path, model: Path, chains: Mapping[str, Sequence[str]], compiled: Path | None, parity: str | None
-) -> str:
-    """`chains` has the delegates of each target, and `parity` is that check's expectation if it needs one."""
-    lines = ["version: 1", "cases:", f"  {_quoted(plain_name(model.stem))}:", f"    model: {_path(model, suite)}"]
-    lines += ['    # inputs: {files: "frames/*.jpg"}  # real inputs test more than the default random ones']
-    lines += ["    expect:", f"      parity: {parity}"] if parity else []
+def suite_text(suite: Path, case: StarterCase) -> str:
+    lines = ["version: 1", "cases:", f"  {_quoted(plain_name(case.model.stem))}:"]
+    lines += [f"    model: {_path(case.model, suite)}", inputs_line(suite, case.inputs)]
+    lines += ["    expect:", f"      parity: {case.parity}"] if case.parity else []
     lines += ["    targets:"]
-    for soc, chain in chains.items():
-        lines += target_lines(suite, soc, chain, compiled)
+    for soc, chain in case.chains.items():
+        lines += target_lines(suite, soc, chain, case.compiled)
     return "\n".join(lines) + "\n"
+
+
+def inputs_line(suite: Path, globs: Sequence[Path]) -> str:
+    if not globs:
+        return '    # inputs: {files: "frames/*.jpg"}  # real inputs test more than the default random ones'
+    files = ", ".join(_path(each, suite) for each in globs)
+    return f"    inputs: {{files: {files if len(globs) == 1 else f'[{files}]'}}}"
 
 
 def target_lines(suite: Path, soc: str, chain: Sequence[str], compiled: Path | None) -> list[str]:
@@ -51,4 +72,6 @@ def _path(file: Path, suite: Path) -> str:
 def _quoted(text: str) -> str:
     if re.fullmatch(r"[\w./][\w./@-]*", text) and text.lower() != "null":
         return text
-    return json.dumps(text.replace("${", "$${"), ensure_ascii=False)
+    if re.search("[\ud800-\udfff]", text):
+        raise UsageError(f"{text!a}: a suite cannot hold this name, which is not UTF-8. Rename the file.")
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(literal(text), ensure_ascii=False))

@@ -17,7 +17,10 @@ from hil.lab.inventory.board import Board
 from hil.suite.schema import KnownFailure, Settings, Shared
 from hil.text import did_you_mean
 
-_PLACEHOLDER = re.compile(r"\{(case|target|board\.[\w-]+)\}")
+# A second pair of braces makes a placeholder plain text, and is dropped.
+_PLACEHOLDER = r"\{(?:(?P<name>NAME)|(?P<literal>\{+(?:NAME)\}+))\}"
+_OWN_NAME, _BOARD_NAME = "case|target", r"board\.[\w-]+"
+_OF_THE_SUITE, _OF_THE_BOARD = (re.compile(_PLACEHOLDER.replace("NAME", name)) for name in (_OWN_NAME, _BOARD_NAME))
 _BOARD_PLACEHOLDER = "{board."
 _SHARED_KEYS = frozenset(Shared.model_fields)
 
@@ -43,6 +46,11 @@ class Layer:
 
     at: Location
     data: Mapping[str, Any]
+
+
+def literal(text: str) -> str:
+    """How a suite spells a text, so that nothing in it is taken for a variable or a placeholder."""
+    return re.sub(rf"\{{+(?:{_OWN_NAME}|{_BOARD_NAME})\}}+", r"{\g<0>}", text).replace("${", "$${")
 
 
 def switched_off(value: object) -> bool:
@@ -115,7 +123,7 @@ class Target:
     def settings(self, board: Board) -> Settings:
         key = board.name if self._varies_with_board else ""
         if key not in self._by_board:
-            data = _substitute(self._merged, (), lambda name, at: self._board_value(board, name, at))
+            data = _substitute(self._merged, (), _OF_THE_BOARD, lambda name, at: self._board_value(board, name, at))
             try:
                 self._by_board[key] = Settings.model_validate(data, context=self.document.context)
             except ValidationError as error:
@@ -153,7 +161,7 @@ class Target:
         if "model" in own and "model" in case:
             merged |= {"source_model": case["model"], "source_sha256": case.get("sha256"), "sha256": own.get("sha256")}
         names = {"case": self.case, "target": self.name}
-        return dict(_substitute(merged, (), lambda name, _at: names.get(name, f"{{{name}}}")))
+        return dict(_substitute(merged, (), _OF_THE_SUITE, lambda name, _at: names[name]))
 
 
 def _merge(layers: tuple[Layer, ...]) -> dict[str, Any]:
@@ -180,11 +188,11 @@ def _depends_on_board(value: object) -> bool:
     return isinstance(value, str) and _BOARD_PLACEHOLDER in value
 
 
-def _substitute(data: Any, at: Location, value_of: Callable[[str, Location], str]) -> Any:
+def _substitute(data: Any, at: Location, pattern: re.Pattern[str], value_of: Callable[[str, Location], str]) -> Any:
     if isinstance(data, str):
-        return _PLACEHOLDER.sub(lambda match: value_of(match[1], at), data) if "{" in data else data
+        return pattern.sub(lambda match: match["literal"] or value_of(match["name"], at), data) if "{" in data else data
     if isinstance(data, dict):
-        return {key: _substitute(value, (*at, key), value_of) for key, value in data.items()}
+        return {key: _substitute(value, (*at, key), pattern, value_of) for key, value in data.items()}
     if isinstance(data, list):
-        return [_substitute(value, (*at, index), value_of) for index, value in enumerate(data)]
+        return [_substitute(value, (*at, index), pattern, value_of) for index, value in enumerate(data)]
     return data

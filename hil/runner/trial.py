@@ -1,0 +1,69 @@
+"""A first run of a model on this machine, which shows what its case will need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from hil.answers import real_outputs
+from hil.answers.kinds import Answer, ClassMap, Objects
+from hil.errors import UsageError
+from hil.lab.inventory import load_inventory
+from hil.lab.inventory.profiles import HOST
+from hil.protocol.evidence import Evidence
+from hil.runner.adhoc import prepare
+from hil.runner.prepared import Prepared
+
+_PATIENCE_S = 20
+_MOST_SAMPLES = 8
+
+
+@dataclass(frozen=True)
+class Trial:
+    """All is false for a model that does not run here."""
+
+    needs_xnnpack: bool = False  # Some custom ops exist only in XNNPACK.
+    is_constant: bool = False
+    finds_nothing: bool = False
+
+
+def try_on_host(model: Path, files: Sequence[Path]) -> Trial:
+    """Raises UsageError when the model cannot take the files."""
+    inputs = {"files": list(files)} if files else {}
+    try:
+        case = _case(model, inputs, {"skip": "This spares the search for inputs."})
+        samples = case.source_job.samples
+    except UsageError:
+        if files:
+            raise
+        return Trial()
+    if case.model.converter:
+        return Trial()
+    job = replace(case.source_job, samples=samples[:_MOST_SAMPLES])
+    evidence = case.run_on_host(job)
+    if needs_xnnpack := bool(evidence.unresolved_ops):
+        evidence = case.run_on_host(job, xnnpack=True)
+    if evidence.status != "ok" or len(samples) > _MOST_SAMPLES:
+        return Trial(needs_xnnpack and evidence.status == "ok")
+    answers = (case.task.decode(real_outputs(outputs)) for outputs in evidence.outputs)
+    finds_nothing = case.task.name != "tensor" and all(map(_is_empty, answers))
+    # The search may yet find inputs that move the model. For a segmenter it is slow, and seldom does.
+    if _is_constant(evidence) and not files and case.task.name != "segment":
+        searched = _case(model, inputs, {"reference": "host-xnnpack" if needs_xnnpack else "host"})
+        evidence = searched.run_on_host(searched.source_job, xnnpack=needs_xnnpack)
+    return Trial(needs_xnnpack, _is_constant(evidence), finds_nothing)
+
+
+def _case(model: Path, inputs: dict[str, Any], parity: dict[str, str]) -> Prepared:
+    board = load_inventory(None).board(HOST)
+    return prepare(board, model=model, inputs=inputs, timeout_s=_PATIENCE_S, expect={"parity": parity})
+
+
+def _is_constant(evidence: Evidence) -> bool:
+    return len(evidence.outputs) > 1 and len(set(evidence.outputs)) == 1
+
+
+def _is_empty(answer: Answer) -> bool:
+    if isinstance(answer, ClassMap):
+        return not answer.classes.any()
+    return isinstance(answer, Objects) and len(answer) == 0
