@@ -57,6 +57,7 @@ Code = Literal[
     "unresolved-custom-op",
     "unsupported",
     "version-mismatch",
+    "wrong-answer",
     "wrong-target",
     "wrong-thread",
 ]

@@ -4,9 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from fixtures.models import model_path
+from fixtures.models import FOLDER, model_path
+from fixtures.models.graph import Graph, options, serialize
 from hil.cli import init
 from hil.lab.inventory import load_inventory
 from hil.protocol.board import Fingerprint
@@ -17,10 +19,35 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_init_then_pytest_checks_the_users_model(project):
-    shutil.copy(model_path("detector"), project.folder / "mon détecteur #2: ${v}.tflite")
-    assert project.hil("init", "mon détecteur #2: ${v}.tflite").returncode == 0
+    name = "mon détecteur #2: ${v} {case} {{target}} {board.soc} \x85.tflite"
+    shutil.copy(model_path("detector"), project.folder / name)
+    assert project.hil("init", name).returncode == 0
     run = project.pytest()
     assert (run.status, list(run.outcomes.values())) == (0, ["passed"] * 3), run
+
+
+def test_init_and_inspect_name_the_task(project):
+    for command in ("init", "inspect"):
+        assert json.loads(project.hil(command, model_path("squares"), "--json").stdout)["task"] == "detect"
+
+
+def test_a_model_that_needs_real_inputs_is_pointed_out_and_then_gets_them(project):
+    graph = Graph()
+    image, scores = graph.input("image", "float32", (1, 64, 64, 3)), graph.tensor("scores", "float32", (1, 64, 64, 3))
+    graph.op("ADD", [image, graph.constant("prior", np.array([9, 0, 0], "float32"))], [scores], options("Add"))
+    classes, axis = graph.output("classes", "int32", (1, 64, 64)), graph.constant("axis", np.array(3, "int32"))
+    graph.op("ARG_MAX", [scores, axis], [classes], options("ArgMax", outputType=2))
+    (project.folder / "blind.tflite").write_bytes(serialize(graph))
+    assert "needs real inputs" in project.hil("init", "blind.tflite").stdout
+    shutil.copytree(FOLDER / "pictures", project.folder / "my photos")
+    assert "same answer to all these" in project.hil("init", "blind.tflite", "--inputs", "my photos/*.png").stdout
+    assert 'inputs: {files: "../my photos/*.png"}' in (project.folder / "testsuites/test_blind.yaml").read_text()
+
+
+def test_inputs_that_the_model_cannot_take_write_nothing(project):
+    done = project.hil("init", model_path("squares"), "--inputs", FOLDER / "pictures/squares_0.png", "pytest.ini")
+    assert (done.returncode, "pytest.ini: not an image" in done.stderr) == (2, True)
+    assert [path.name for path in project.folder.iterdir()] == ["pytest.ini"]
 
 
 def test_what_the_user_wrote_is_never_overwritten(project):

@@ -68,6 +68,12 @@ def match_classes(found: LabelledSet, model: ModelClasses, only: Collection[str]
     return ClassMatch(index_of, scored, by_name, namesakes, unlabelled, left_out)
 
 
+def indices_named(name: str, labels: Sequence[str]) -> list[int]:
+    """The classes that go by this name, however it is spelt."""
+    exact = [index for index, label in enumerate(labels) if _plain(label) == _plain(name)]
+    return exact or [index for index, label in enumerate(labels) if _plain(name) in _aliases(label)]
+
+
 def _names_to_match(found: LabelledSet, used: Sequence[int], model: ModelClasses) -> Mapping[int, str]:
     """A number is a name only for a model whose own labels are those numbers, such as one that reads digits."""
     if any(not name.isdecimal() for name in found.names.values()):
