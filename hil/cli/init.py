@@ -19,7 +19,6 @@ from hil.suite.starter import StarterCase, inputs_line, inventory_text, plain_na
 
 _BOARDS = Path("boards")
 _SUITES = Path("testsuites")
-_ON_XNNPACK = "{reference: host-xnnpack}"
 _NO_SOURCE = '{skip: "make `model` the file from before conversion, and move this one under its target"}'
 
 
@@ -47,7 +46,7 @@ def command(
     for_neutron = any(each.converter for each in (parsed, *([open_model(compiled)[1]] if compiled else [])))
     trial = try_on_host(model, globs)
     plan = _Plan(notes=[f"The task is {task}.", *_advice(trial, has_real_inputs=bool(globs))])
-    parity = _NO_SOURCE if parsed.converter else _ON_XNNPACK if trial.needs_xnnpack else None
+    parity = _NO_SOURCE if parsed.converter else None
     if parsed.converter:
         plan.notes.append("The model is already compiled, so parity is skipped: it needs the file from before that.")
     soc = _add_board(plan, ssh) if ssh else None

@@ -1,7 +1,7 @@
 """A first run of a model on this machine, which shows what its case will need."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,8 @@ _MOST_SAMPLES = 8
 
 @dataclass(frozen=True)
 class Trial:
-    """All is false for a model that does not run here."""
+    """All is false for a model that does not run here, and for many samples, which would take long."""
 
-    needs_xnnpack: bool = False  # Some custom ops exist only in XNNPACK.
     is_constant: bool = False
     finds_nothing: bool = False
 
@@ -37,21 +36,18 @@ def try_on_host(model: Path, files: Sequence[Path]) -> Trial:
         if files:
             raise
         return Trial()
-    if case.model.converter:
+    if case.model.converter or len(samples) > _MOST_SAMPLES:
         return Trial()
-    job = replace(case.source_job, samples=samples[:_MOST_SAMPLES])
-    evidence = case.run_on_host(job)
-    if needs_xnnpack := bool(evidence.unresolved_ops):
-        evidence = case.run_on_host(job, xnnpack=True)
-    if evidence.status != "ok" or len(samples) > _MOST_SAMPLES:
-        return Trial(needs_xnnpack and evidence.status == "ok")
+    evidence = case.run_on_host(case.source_job)
+    if evidence.status != "ok":
+        return Trial()
     answers = (case.task.decode(real_outputs(outputs)) for outputs in evidence.outputs)
     finds_nothing = case.task.name != "tensor" and all(map(_is_empty, answers))
     # The search may yet find inputs that move the model. For a segmenter it is slow, and seldom does.
     if _is_constant(evidence) and not files and case.task.name != "segment":
-        searched = _case(model, inputs, {"reference": "host-xnnpack" if needs_xnnpack else "host"})
-        evidence = searched.run_on_host(searched.source_job, xnnpack=needs_xnnpack)
-    return Trial(needs_xnnpack, _is_constant(evidence), finds_nothing)
+        searched = _case(model, inputs, {})
+        evidence = searched.run_on_host(searched.source_job)
+    return Trial(_is_constant(evidence), finds_nothing)
 
 
 def _case(model: Path, inputs: dict[str, Any], parity: dict[str, str]) -> Prepared:

@@ -73,7 +73,7 @@ def test_a_failure_says_why(run, item, words):
 
 
 def test_a_failure_is_drawn_from_the_record(run):
-    (record,) = load_runs([run.project.folder / "reports"])
+    (record,) = load_runs([], run.project.folder / "reports")
     result = next(entry.result for entry in record.entries if entry.result.subject.case == "stretched")
     (picture,) = CHECK.pictures(Recorded(result.verdict, result.job, result.evidence, ""))
     assert (picture.svg.count("data:image/jpeg"), "&lt;b&gt;rouge" in picture.svg) == (2, True)

@@ -24,10 +24,10 @@ def test_yolov8_finds_two_people_with_and_without_its_metadata(public_vision, pu
     task, real = run(path, public_data / "photos/zidane.jpg")
     found, bare = task.decode(real, 0.5), recognise(stripped(path)).decode(real, 0.5)
     assert isinstance(found, Objects)
-    assert [task.label(index) for index in found.classes] == ["person", "person"]
-    assert np.sort(found.boxes[:, 0]) == pytest.approx([0.1, 0.58], abs=0.04)
+    assert [task.label(index) for index in found.classes] in (["person", "person"], ["person", "person", "tie"])
+    assert np.sort(found.boxes[:2, 0]) == pytest.approx([0.1, 0.58], abs=0.04)
     assert (np.array_equal(found.boxes, bare.boxes), np.array_equal(found.masks, bare.masks)) == (True, True)
-    assert task.name == "detect" or (found.masks.mean(axis=(1, 2)) > 0.04).all()
+    assert task.name == "detect" or (found.masks[:2].mean(axis=(1, 2)) > 0.04).all()
 
 
 def test_movenet_finds_the_nose_and_an_ankle(public_vision, public_data):

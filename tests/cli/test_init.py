@@ -71,9 +71,10 @@ def test_a_bad_model_writes_nothing(project):
     assert [path.name for path in project.folder.iterdir()] == ["pytest.ini"]
 
 
-def test_a_model_that_only_xnnpack_resolves_gets_xnnpack_as_its_reference(project, public_models):
+def test_a_model_that_only_xnnpack_resolves_needs_no_setting(project, public_models):
     assert project.hil("init", public_models / "mediapipe_selfie_segmentation.tflite").returncode == 0
-    assert "reference: host-xnnpack" in next(project.folder.glob("testsuites/*.yaml")).read_text()
+    run = project.pytest()
+    assert (run.status, list(run.outcomes.values())) == (0, ["passed"] * 3), run
 
 
 def test_a_detected_soc_gets_its_board_and_chain(project, monkeypatch):

@@ -56,8 +56,6 @@ class Finds(Check[Expectation]):
         # The host's answers only say whether a failure is the board's.
         job = replace(case.source_job, samples=tuple(question.sample for question in questions))
         evidence = case.run_on_host(job)
-        if evidence.unresolved_ops:
-            evidence = case.run_on_host(job, xnnpack=True)
         return _Prepared(task, questions, evidence.outputs if evidence.status == "ok" else ())
 
     def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
