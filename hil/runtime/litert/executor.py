@@ -5,17 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from ctypes import byref, c_int, c_size_t, c_void_p
 from functools import partial
-from itertools import zip_longest
 from typing import Optional
 
 from hil.model import Entry, Model
-from hil.runtime.errors import InvalidArgumentError, TfLiteError
+from hil.runtime.errors import InvalidArgumentError, LibraryError, TfLiteError
 from hil.runtime.litert import abi, settings
 from hil.runtime.litert.buffers import BufferedTensor
 from hil.runtime.litert.chain import Accelerator, AcceleratorError, ChainWatcher
 from hil.runtime.litert.environment import environment_for
 from hil.runtime.litert.library import LiteRt
-from hil.runtime.litert.options import add_options
+from hil.runtime.litert.options import Values, add_options
+from hil.runtime.litert.profiling import profile_run
 from hil.runtime.profiler import Profiler
 
 NOTHING_TO_DISPATCH = "LiteRT's NPU accelerator has nothing to run, since the model has no DISPATCH_OP."
@@ -52,10 +52,17 @@ class CompiledExecutor:
         self._outputs = [BufferedTensor(self._environment, each) for each in graph.tensors_at(graph.outputs)]
         watcher = self._watcher = ChainWatcher(self.model, self._subgraph, chain, announce)
         self.graphs, self.ledger = watcher.graphs, watcher.ledger
-        self._handle = self._compile(self._open_model(file), self._options(chain, threads))
+        cpu = settings.cpu_values(chain.get(abi.CPU), threads)
+        model, options = self._open_model(file), self._options(chain, cpu)
+        if npu := chain.get(abi.NPU):
+            announce(npu.name)  # its plugin compiles before any accelerator has its turn
+        self._handle = self._compile(model, options)
         watcher.finish()
-        if abi.NPU in chain and not any(each.has_dispatch_op for each in self.graphs.values()):
-            raise AcceleratorError(_nothing_compiled(chain[abi.NPU]), chain[abi.NPU].name, loaded=True)
+        # The name of this group of options has changed twice, and LiteRT passes over a group that it does not know.
+        if self.graphs[self._subgraph].threads != cpu["num_threads"]:
+            raise LibraryError(f"LiteRT {self.library.version} ignores the CPU's options as hil gives them.")
+        if npu and not any(each.has_dispatch_op for each in self.graphs.values()):
+            raise AcceleratorError(_nothing_compiled(npu), npu.name, loaded=True)
 
     def close(self) -> None:
         self._owned.close()
@@ -109,7 +116,9 @@ class CompiledExecutor:
         )
         if on_device := [tensor for tensor in self._outputs if tensor.on_device]:
             run = partial(_then_fetch, run, on_device)
-        return run if self._profiler is None else partial(self._profile, run, self._profiler)
+        if self._profiler is None:
+            return run
+        return partial(profile_run, run, self.library, self._handle, self._watcher, self._profiler)
 
     def fail(self, status: int) -> None:
         raise TfLiteError(f"LiteRtRunCompiledModel failed with {abi.status_name(status)}; see the log.")
@@ -131,10 +140,10 @@ class CompiledExecutor:
         self._borrowed.append(data := bytes(self.model.data))
         return self._own("Model", self.library.get("CreateModelFromBuffer", *first, data, c_size_t(len(data))))
 
-    def _options(self, chain: Mapping[int, Accelerator], threads: int) -> c_void_p:
+    def _options(self, chain: Mapping[int, Accelerator], cpu: Values) -> c_void_p:
         options = self._own("Options", self.library.get("CreateOptions"))
         self.library.call("SetOptionsHardwareAccelerators", options, sum({abi.CPU, *chain}))
-        add_options(self.library, options, "Cpu", settings.cpu_values(chain.get(abi.CPU), threads))
+        add_options(self.library, options, "Cpu", cpu)
         add_options(self.library, options, "Gpu", settings.gpu_values(chain.get(abi.GPU)))
         add_options(self.library, options, "Runtime", {} if self._profiler is None else {"enable_profiling": True})
         return options
@@ -159,22 +168,6 @@ class CompiledExecutor:
         if status:
             raise TfLiteError(f"LiteRtCreateCompiledModel failed with {abi.status_name(status)}; see the log.")
         return handle
-
-    def _profile(self, run: Callable[[], int], profiler: Profiler) -> int:
-        native = self.library.get("CompiledModelGetProfiler", self._handle)
-        self.library.call("StartProfiler", native)  # which forgets the last run's events
-        status = run()
-        events = (abi.ProfiledEvent * self.library.count("GetNumProfilerEvents", native))()
-        self.library.call("GetProfilerEvents", native, len(events), events)
-        on_gpu = {each.kernel.encode() for each in self.ledger.partitions_of("gpu")}
-        for event, following in zip_longest(events, events[1:]):
-            # The GPU times its own kernels by running them again, which its partition's time includes.
-            is_itemised = event.tag in on_gpu and following and following.type in abi.DELEGATE_EVENTS
-            if event.type in (abi.OP_EVENT, *abi.DELEGATE_EVENTS) and not is_itemised:
-                graph = self.graphs.get(event.subgraph)
-                node = graph.in_model([event.node])[0] if graph else event.node
-                profiler._record(event.tag, event.elapsed_us, node, event.subgraph)
-        return status
 
 
 def _then_fetch(run: Callable[[], int], outputs: Sequence[BufferedTensor]) -> int:

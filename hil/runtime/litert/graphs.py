@@ -15,7 +15,7 @@ class _Context(Structure):
     _fields_ = (
         ("_common", abi.TfLiteContext),
         ("_ReplaceNodeSubsetsWithDelegateKernels", c_void_p),
-        ("_recommended_num_threads", c_int),
+        ("recommended_num_threads", c_int),
         ("_external_contexts", c_void_p * 2),
         ("_allow_fp32_relax_to_fp16", c_bool),
         ("_from_profiler_to_GetModelMetadata", c_void_p * 10),
@@ -46,6 +46,10 @@ class CompiledGraph(Graph):
         rewritten = self.has_dispatch_op and all(op.name != DISPATCH_OP for op in model.subgraphs[subgraph].operators)
         self._origins = _origins(live, model, subgraph) if rewritten else {node: (node,) for node in nodes}
         self._live_nodes = {origin: node for node, origins in self._origins.items() for origin in origins}
+
+    @property
+    def threads(self) -> int:
+        return int(_Context.from_address(self.address).recommended_num_threads)
 
     def in_model(self, live_nodes: Iterable[int]) -> tuple[int, ...]:
         """A node that TFLite added keeps its number."""

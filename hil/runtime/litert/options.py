@@ -10,7 +10,7 @@ from hil.runtime.native import bind
 
 Values = Mapping[str, Union[str, int, bool]]
 
-_IDENTIFIERS = {"Cpu": b"xnnpack", "Gpu": b"gpu_options", "Runtime": b"runtime_options_string"}
+_IDENTIFIERS = {"Cpu": b"cpu_options", "Gpu": b"gpu_options", "Runtime": b"runtime_options_string"}
 _SETTERS = {
     "num_threads": "SetCpuOptionsNumThread",
     "flags": "SetCpuOptionsXNNPackFlags",
