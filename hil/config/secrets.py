@@ -39,7 +39,8 @@ def redact(text: str) -> str:
         start = -1
         while (start := text.find(piece, start + 1)) >= 0:
             spans.append((start, start + len(piece)))
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     for start, end in sorted(spans):
         if start > done or not parts:
             parts += [text[done:start], MASK]

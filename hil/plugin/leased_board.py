@@ -191,9 +191,10 @@ class LeasedBoard:
         self._figures.add(name, value, unit, better, tolerance)
 
     def record_figures(self) -> Result | None:
-        verdict, self._figures = self._figures and self._figures.verdict(), None
-        subject = replace(self._subject, check="measure")
-        return verdict and self._conclude(partial(self._result, subject, verdict))
+        figures, self._figures = self._figures, None
+        if figures is None or (verdict := figures.verdict()) is None:
+            return None
+        return self._conclude(partial(self._result, replace(self._subject, check="measure"), verdict))
 
     def record_runs(self) -> None:
         """A test with several models gets a result for each, so that none shows another's latency."""

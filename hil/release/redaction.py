@@ -11,7 +11,7 @@ from hil.checks.verdict import Verdict
 from hil.config.secrets import MASK, SECRET_NAME, redact
 from hil.diagnosis.cause import Cause
 from hil.protocol.evidence import Evidence
-from hil.protocol.files import BoardFile
+from hil.protocol.files import Blob, BoardFile
 from hil.protocol.job import Job
 from hil.runner.result import Result
 
@@ -43,9 +43,9 @@ def _job(job: Job) -> Job:
 
 
 def _file(file: File) -> File:
-    if file is None or isinstance(file, str):
-        return cast(File, file and redact(file))
-    return cast(File, replace(file, name=redact(file.name)))
+    if isinstance(file, Blob):
+        return cast(File, replace(file, name=redact(file.name)))
+    return cast(File, redact(file)) if isinstance(file, str) else file
 
 
 def _evidence(evidence: Evidence) -> Evidence:
