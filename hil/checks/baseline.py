@@ -25,6 +25,7 @@ class Snapshot:
     setup: Mapping[str, str] = field(default_factory=dict)
     basis: Mapping[str, str] = field(default_factory=dict)
     declared: Mapping[str, Figure] = field(default_factory=dict)  # only of the later result
+    invoke_ms: float | None = None  # the median of the job's own invokes, taken in passing with no warm-up
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Change:
     trend: Trend
     text: str = ""
     since: str = ""  # the baseline's label, which the runner fills in
+    broke: bool = False  # the worst kind of regression: the model no longer runs, or no longer on the accelerator
 
 
 def compare_figures(declared: Mapping[str, Figure], before: Figures, after: Figures) -> Change:

@@ -102,6 +102,9 @@ class Delegation(Check[Expectation]):
         if before.off_accelerator is None or after.off_accelerator is None:
             raise NotCompared("one of the two results has no placement")
         same_file = before.model == after.model
+        if before.figures.get("nodes") and after.figures.get("nodes") == 0:
+            lost = f"the accelerator took {count(round(before.figures['nodes']), 'node')}, and now takes none"
+            return Change("regressed", lost, broke=True)
         if left := _not_in(before.off_accelerator, after.off_accelerator, same_file):
             return Change("regressed", f"{count(len(left), 'node')} left the accelerator: {_named(left, same_file)}")
         old, new = before.figures.get("partitions"), after.figures.get("partitions")

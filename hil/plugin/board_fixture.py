@@ -18,7 +18,7 @@ from hil.plugin.detection import NEED_FIXTURE
 from hil.plugin.leased_board import Conclude, LeasedBoard
 from hil.plugin.outcomes import CheckFailed
 from hil.plugin.selection import Selection
-from hil.runner.case import lab_fault
+from hil.runner.case import lab_fault, unreached
 from hil.runner.message import explain_result
 from hil.runner.result import Result
 from hil.suite import Subject
@@ -91,8 +91,8 @@ def lease(item: pytest.Item, selection: Selection, lease_one: Lease, conclude: C
         try:
             session = stack.enter_context(lease_one(item.stash[BOARD_NEED].boards))
         except LabFault as fault:
-            verdict = lab_fault((str(fault),))
-            conclude(partial(Result, subject, verdict, started, time.time() - started))
+            verdict, boards = lab_fault((str(fault),)), unreached(item.stash[BOARD_NEED].boards)
+            conclude(partial(Result, subject, verdict, started, time.time() - started, meant_for=boards))
             raise
         board = LeasedBoard(session, subject, conclude, item)
         item.stash[_BOARD] = board

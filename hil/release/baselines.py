@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,7 +13,7 @@ from hil.checks.registry import check_named
 from hil.release import stored
 from hil.release.entry import hardware
 from hil.runner.result import Entry, Result
-from hil.runner.snapshots import snapshot
+from hil.runner.snapshots import is_gross, snapshot
 
 _LONGEST_NAME = 100
 _REMEDY = "Restore it from version control, or delete it and run `hil approve` again."
@@ -29,6 +29,7 @@ class Approved:
     off_accelerator: tuple[str, ...] | None = None
     setup: Mapping[str, str] = field(default_factory=dict)
     basis: Mapping[str, str] = field(default_factory=dict)
+    invoke_ms: float | None = None  # only to show beside a later one: nothing fails on it
 
     def __post_init__(self) -> None:
         self.snapshot()  # so that a line spoilt by hand is reported with its file
@@ -38,11 +39,19 @@ class Approved:
         nodes = seen.off_accelerator
         lines = None if nodes is None else tuple(f"{n.subgraph}:{n.node} {n.op}" for n in nodes)
         figures = {name: float(f"{value:.8g}") for name, value in sorted(seen.figures.items())}
-        return cls(figures, seen.model, seen.machine, lines, seen.setup, seen.basis)
+        # The checks that share a job have one time between them, which is kept with the placement.
+        invoke_ms = float(f"{seen.invoke_ms:.3g}") if seen.invoke_ms and nodes is not None else None
+        return cls(figures, seen.model, seen.machine, lines, seen.setup, seen.basis, invoke_ms)
+
+    def replacing(self, old: "Approved | None") -> "Approved":
+        """A time taken in passing differs in every run, so only a gross difference rewrites a file."""
+        if old and old.invoke_ms and self.invoke_ms and not is_gross(*sorted((old.invoke_ms, self.invoke_ms))):
+            return old if replace(self, invoke_ms=old.invoke_ms) == old else self
+        return self
 
     def snapshot(self) -> Snapshot:
         nodes = None if self.off_accelerator is None else tuple(map(_node, self.off_accelerator))
-        return Snapshot(self.figures, self.model, self.machine, nodes, self.setup, self.basis)
+        return Snapshot(self.figures, self.model, self.machine, nodes, self.setup, self.basis, invoke_ms=self.invoke_ms)
 
 
 @dataclass(frozen=True)
@@ -72,7 +81,13 @@ class Baselines:
         before = {path: self._read(path) for path in sorted(by_path)}
         changed = {}
         for path, old in before.items():
-            new = {**old, **{check: Approved.of(snapshot(entry)) for check, entry in by_path[path].items()}}
+            new = {
+                **old,
+                **{
+                    check: Approved.of(snapshot(entry)).replacing(old.get(check))
+                    for check, entry in by_path[path].items()
+                },
+            }
             changed[path] = new != old
             if changed[path]:
                 stored.save(path, BaselineFile(dict(sorted(new.items()))), indent=2)

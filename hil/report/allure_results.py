@@ -26,6 +26,11 @@ ITEM_LABEL = "_hil_item"  # Allure does not show labels that start with an under
 _STATUS = {"pass": "passed", "fail": "failed", "lab-fault": "broken"}
 _PREFIX = {"lab-fault": "Lab fault: ", "inconclusive": "Inconclusive: ", "known-failure": "Known failure: "}
 CATEGORIES = [
+    {
+        "name": "Regressions: approved models that broke",
+        "matchedStatuses": ["failed"],
+        "messageRegex": r"^Broke: [\s\S]*",
+    },
     {"name": "Lab faults", "matchedStatuses": ["broken"], "messageRegex": r"^Lab fault: [\s\S]*"},
     {"name": "Regressions", "matchedStatuses": ["failed"], "messageRegex": r"^Regression: [\s\S]*"},
     {"name": "Model, delegate or BSP faults", "matchedStatuses": ["failed"]},
@@ -154,8 +159,10 @@ def _escaped(text: str, special: str) -> str:
 
 def _details(entry: Entry) -> StatusDetails:
     verdict = entry.result.verdict
-    regression = entry.state == "fail" and entry.change is not None and entry.change.trend == "regressed"
-    message = ("Regression: " if regression else _PREFIX.get(entry.state, "")) + verdict.summary
+    prefix = _PREFIX.get(entry.state, "")
+    if entry.state == "fail" and entry.change and entry.change.trend == "regressed":
+        prefix = "Broke: " if entry.change.broke else "Regression: "
+    message = prefix + verdict.summary
     if entry.state == "known-failure":
         message += f" ({entry.result.known_failure})"
     return StatusDetails(message=printable(message), trace=printable("\n".join(explanation(entry))))

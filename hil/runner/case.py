@@ -13,6 +13,7 @@ from hil.diagnosis.diagnose import diagnose
 from hil.errors import LabFault, UsageError
 from hil.lab.inventory.board import Board
 from hil.lab.session import Session
+from hil.protocol.board import BoardInfo
 from hil.protocol.job import Job
 from hil.runner.attempts import Attempts
 from hil.runner.judge import Held, JobFailed, bad_input, judge
@@ -60,6 +61,8 @@ class CaseRun:
             result = Result(subject, bad_input(error))
         except LabFault as fault:  # the host's own, while it made the reference
             result = Result(subject, lab_fault((str(fault),)))
+        if result.board is None:
+            result = replace(result, meant_for=unreached(boards))
         return replace(result, started=started, duration_s=time.monotonic() - clock)
 
     def ready_to_judge(self, checks: Collection[str]) -> bool:
@@ -137,6 +140,10 @@ class CaseRun:
             with case.errors_at("expect", check):
                 self._host_work[check] = CHECKS[check].prepare(case.settings.expect.of(check), case)
         return self._host_work[check]
+
+
+def unreached(boards: Sequence[Board]) -> tuple[BoardInfo, ...]:
+    return tuple(BoardInfo(board.name, board.soc, board.simulated) for board in sorted(boards, key=lambda b: b.name))
 
 
 def lab_fault(faults: tuple[str, ...]) -> Verdict:

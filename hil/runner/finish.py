@@ -8,16 +8,17 @@ from typing import Protocol
 
 from hil.checks import Change, NotCompared, Snapshot, Verdict
 from hil.checks.placement import off_accelerator
-from hil.checks.registry import check_named
+from hil.checks.registry import ALWAYS, check_named
 from hil.diagnosis.cause import Cause
 from hil.errors import UsageError
 from hil.inputs.models import model_of
-from hil.runner.result import Entry, Result
+from hil.runner.result import Earlier, Entry, Result
 from hil.runner.snapshots import compared, has_baseline, setup_changes, snapshot
 from hil.suite.schema import KnownFailure
 
 # A missing file or a typo is not the failure that anybody meant to excuse.
 _ONLY_BY_NAME = ("bad-input", "bad-model")
+_BROKE = Change("regressed", "it passed before, and now gives no result", broke=True)
 
 
 class Baseline(Protocol):
@@ -46,19 +47,29 @@ def _against(baseline: Baseline, item: str, result: Result) -> Entry:
         with suppress(UsageError, IndexError):  # the model's file changed under the run
             nodes = off_accelerator(result.job, result.evidence.placement, model_of(result.job.model))
     entry = Entry(item, result, nodes, met_expectation=verdict.outcome == "pass")
-    if not has_baseline(result):
+    no_result = verdict.outcome == "fail" and not verdict.figures
+    # A check with no figures to approve broke with the approved ones whose job it shares.
+    borrows = no_result and result.board is not None and result.subject.check in ALWAYS and not has_baseline(result)
+    if not (has_baseline(result) or borrows):
         return entry
-    if verdict.outcome not in ("pass", "fail"):
-        return replace(entry, not_compared="it gave no answer")
     try:
-        before, after = baseline.approved(result), snapshot(entry)
-        found = replace(compared(check_named(result.subject.check), before, after), since=baseline.label)
+        before, after = baseline.approved(_as_check(result, "delegation") if borrows else result), snapshot(entry)
+        if not borrows:
+            entry = replace(entry, earlier=Earlier(baseline.label, before.figures, before.invoke_ms))
+        if verdict.outcome not in ("pass", "fail"):
+            raise NotCompared("it gave no answer")
+        found = _BROKE if no_result else compared(check_named(result.subject.check), before, after)
+        found = replace(found, since=baseline.label)
     except NotCompared as reason:
-        return replace(entry, not_compared=str(reason))
+        return entry if borrows else replace(entry, not_compared=str(reason))
     except UsageError as error:
         cause = Cause("bad-input", str(error), "Mend the baseline and run again.")
         return _with_verdict(entry, replace(verdict, outcome="fail", summary=str(error), causes=(cause,)))
     return _with_verdict(replace(entry, change=found), _amended(verdict, found, tuple(setup_changes(before, after))))
+
+
+def _as_check(result: Result, check: str) -> Result:
+    return replace(result, subject=replace(result.subject, check=check))
 
 
 def _with_verdict(entry: Entry, verdict: Verdict) -> Entry:
@@ -71,11 +82,13 @@ def _amended(verdict: Verdict, found: Change, also_changed: tuple[str, ...]) -> 
         return replace(verdict, outcome="inconclusive", summary=message)
     if found.trend != "regressed":
         return verdict
-    remedy = "Look at what else changed since the baseline. If the change is intended, accept it with `hil approve`."
-    cause = Cause("regression", message, remedy, also_changed)
+    remedy = "Look at what else changed since the baseline."
     if verdict.outcome == "pass":
+        remedy += " If the change is intended, accept it with `hil approve`."
+        cause = Cause("regression", message, remedy, also_changed)
         return replace(verdict, outcome="fail", summary=message, causes=(cause, *verdict.causes))
-    return replace(verdict, causes=(*verdict.causes, cause))
+    remedy += " The check also fails on its own, so this result cannot become the baseline."
+    return replace(verdict, causes=(*verdict.causes, Cause("regression", message, remedy, also_changed)))
 
 
 def with_known_failures(result: Result, known: Sequence[KnownFailure], today: date) -> Result:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from hil.checks import Change
 from hil.checks.placement import Node
-from hil.checks.verdict import Verdict
+from hil.checks.verdict import Figures, Verdict
 from hil.protocol.board import BoardInfo
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob
@@ -29,6 +29,16 @@ class Result:
     known_failure: str | None = None  # the reason, when an unexpired known failure covers a failed verdict
     known_until: str | None = None  # the last day of that cover, as an ISO date
     lab_faults: tuple[str, ...] = ()  # those met on the way, even if another board then answered
+    meant_for: tuple[BoardInfo, ...] = ()  # when no board was reached, those that could have taken the job
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What a baseline or an earlier run measured. It is shown even where the two could not be compared."""
+
+    label: str
+    figures: Figures
+    invoke_ms: float | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,7 @@ class Entry:
     tensors: Any = field(default=None, repr=False)  # a failure's outputs and reference, still encoded
     models: Mapping[str, str] = field(default_factory=dict)  # SHA-256 by path, relative to the root if under it
     not_compared: str = ""  # why `change` is None, for a check that has baselines
+    earlier: Earlier | None = None
 
     @property
     def state(self) -> State:

@@ -1,5 +1,7 @@
 """A result cut down to what two results are compared by."""
 
+import re
+import statistics
 from typing import Any
 
 from hil.checks import Change, Check, NotCompared, Snapshot
@@ -7,6 +9,11 @@ from hil.checks.registry import check_named
 from hil.protocol.board import BoardInfo
 from hil.protocol.evidence import Evidence
 from hil.runner.result import Entry, Result
+from hil.text import milliseconds
+
+_GROSS_FACTOR = 3.0  # a busy machine alone can double a time
+_GROSS_LEAST_MS = 1.0
+_RUNTIMES = {"c": "the C library", "wheel": "the Python wheel", "litert": "LiteRT"}
 
 
 def snapshot(entry: Entry) -> Snapshot:
@@ -19,7 +26,36 @@ def snapshot(entry: Entry) -> Snapshot:
         setup(result.board, result.evidence),
         result.verdict.basis,
         result.verdict.declared,
+        invoke_ms(result),
     )
+
+
+def invoke_ms(result: Result) -> float | None:
+    return statistics.median(result.evidence.invoke_ms) if result.evidence and result.evidence.invoke_ms else None
+
+
+def is_gross(old_ms: float, new_ms: float) -> bool:
+    """Whether a time grew by more than noise explains, however roughly it was taken."""
+    return new_ms >= max(old_ms * _GROSS_FACTOR, old_ms + _GROSS_LEAST_MS)
+
+
+def gross_slowdown(entry: Entry) -> str:
+    """Words for a time that no check held to the earlier one, and that is far longer. Otherwise empty."""
+    earlier, figures = entry.earlier, entry.result.verdict.figures
+    check = check_named(entry.result.subject.check)
+    if earlier is None:
+        return ""
+    if not check.timed:
+        old, new = earlier.invoke_ms, invoke_ms(entry.result)
+        if old and new and is_gross(old, new):
+            return f"far slower: an invoke took ~{milliseconds(old)} and now takes ~{milliseconds(new)}"
+    elif entry.change is None:
+        for name, figure in check.figures.items():
+            old, new = earlier.figures.get(name), figures.get(name)
+            if (figure.unit, figure.better) == ("ms", "lower") and old and new and is_gross(old, new):
+                moved = f"{figure.title or name} {milliseconds(old)} -> {milliseconds(new)}"
+                return f"far slower: {moved}, but {entry.not_compared}"
+    return ""
 
 
 def _machine(board: BoardInfo | None) -> str:
@@ -44,10 +80,16 @@ def setup(board: BoardInfo | None, evidence: Evidence | None) -> dict[str, str]:
 def setup_changes(before: Snapshot, after: Snapshot) -> list[str]:
     old, new = ({**side.setup, "model": side.model[:12]} for side in (before, after))
     return [
-        f"{name}: {old.get(name) or 'not collected'} -> {new.get(name) or 'not collected'}"
-        for name in {**old, **new}
-        if old.get(name) != new.get(name)
+        _setup_change(name, old.get(name), new.get(name)) for name in {**old, **new} if old.get(name) != new.get(name)
     ]
+
+
+def _setup_change(name: str, old: str | None, new: str | None) -> str:
+    was, now = (re.fullmatch(r"(.*) \((\w+)\)", side or "") for side in (old, new))
+    if name == "TFLite" and was and now and was[2] != now[2]:
+        first, second = (f"{_RUNTIMES.get(side[2], side[2])} ({side[1]})" for side in (was, now))
+        return f"runtime: {first} was replaced by {second}, which numbers its versions differently"
+    return f"{name}: {old or 'not collected'} -> {new or 'not collected'}"
 
 
 def compared(check: Check[Any], before: Snapshot, after: Snapshot) -> Change:

@@ -131,7 +131,7 @@ def test_placement_regresses_exactly_when_a_node_leaves(before, after):
 def test_what_cannot_be_compared_is_not(approved, tmp_path):
     other_machine = replace(REAL, fingerprint=replace(FINGERPRINT, machine="another"))
     for later in (timed(50, board=SIMULATED), timed(50, board=other_machine), timed(50, case="new")):
-        assert replace(judged(approved, later), not_compared="") == later
+        assert replace(judged(approved, later), not_compared="", earlier=None) == later
         assert judged(approved, later).not_compared
     assert judged(Baselines(tmp_path / "baselines", "6.12"), timed(50)).not_compared == "there is no baseline '6.12'"
 
