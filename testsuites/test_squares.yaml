@@ -9,6 +9,10 @@ cases:
         ../fixtures/models/pictures/squares_0.png: {red: 0, green: 0, blue: 1}
         ../fixtures/models/pictures/squares_1.png: {red: 2, green: 1, blue: 1}
         ../fixtures/models/pictures/squares_2.png: green
+      accuracy:
+        data: ../fixtures/models/labelled/squares.json
+        min: {map: 0.9}
+        max_drop: {map: 0.02}
     targets:
       host: {delegates: [xnnpack]}
       imx95:

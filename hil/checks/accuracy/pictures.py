@@ -1,10 +1,7 @@
 """The table by class, and the samples that got worse. The record keeps what they are drawn from."""
 
-import base64
 import heapq
-import io
 from collections.abc import Iterator, Mapping
-from html import escape
 from typing import Any, NamedTuple
 
 from PIL import Image
@@ -14,11 +11,10 @@ from hil.answers.kinds import Answer, Classes
 from hil.checks import Picture
 from hil.checks.accuracy.run import Marked
 from hil.checks.accuracy.sketch import sketched
-from hil.drawing import svg
+from hil.drawing import photos, svg
 from hil.inputs.images import input_picture
 
 _SAMPLES_DRAWN = 4
-_PANEL = 320
 _LINE = 18
 _COLUMNS = (0, 300, 380, 460, 540)  # The right edge of each but the first.
 _BAR = 200
@@ -41,13 +37,13 @@ class ClassRow(NamedTuple):
         return [svg.shortened(self.name, 36), str(self.examples), *scores]
 
 
-def worst_samples(marked: Marked) -> list[dict[str, Any]]:
+def worst_samples(marked: Marked) -> list[photos.Row]:
     """Those that lost most against the reference or, without one, those that did worst."""
     evaluation, before = marked.evaluation, [mark.quality for mark in marked.reference] or [1.0] * len(marked.board)
     losses = [
         (mark.quality - best, number) for number, (mark, best) in enumerate(zip(marked.board, before, strict=True))
     ]
-    drawn = []
+    drawn: list[photos.Row] = []
     for _, number in heapq.nsmallest(_SAMPLES_DRAWN, (each for each in losses if each[0] < 0)):
         example, kind = evaluation.set.examples[number], evaluation.set.kind
         sample, view, image = evaluation.load(example)
@@ -57,30 +53,25 @@ def worst_samples(marked: Marked) -> list[dict[str, Any]]:
             answers["Reference"] = sketched(marked.reference[number].sketch, kind)
         answers["Board"] = sketched(marked.board[number].sketch, kind)
         panels = [_panel(title, answer, image, marked) for title, answer in answers.items()]
-        drawn.append({"file": f"{example.file.parent.name}/{example.file.name}", "panels": panels})
+        drawn.append((f"{example.file.parent.name}/{example.file.name}", panels))
     return drawn
 
 
-def _panel(title: str, answer: Answer, image: Image.Image | None, marked: Marked) -> tuple[str, str]:
-    """A caption, and a JPEG in base64 if the sample is a picture."""
+def _panel(title: str, answer: Answer, image: Image.Image | None, marked: Marked) -> photos.Panel:
     task = marked.evaluation.named_task
     if isinstance(answer, Classes):
         best = int(answer.scores.argmax())
         title += f": {task.label(best)}" + ("" if title == "Labels" else f" {answer.scores[best]:.2f}")
-    if image is None:
-        return title, ""
-    zoom = _PANEL / max(image.size)
-    image = image.convert("RGB").resize((max(1, round(image.width * zoom)), max(1, round(image.height * zoom))))
-    file = io.BytesIO()
-    (image if isinstance(answer, Classes) else overlay.draw(image, answer, task)).save(file, "JPEG", quality=75)
-    return title, base64.b64encode(file.getvalue()).decode()
+    elif image:
+        image = overlay.draw(photos.scaled(image), answer, task)
+    return photos.panel(title, image)
 
 
 def pictures(kept: Mapping[str, Any], stamp: str) -> Iterator[Picture]:
     rows = [ClassRow(*row) for row in kept["classes"]]
     if kept["samples"]:
         title = "the worst samples" if rows[0].reference is None else "samples that got worse"
-        yield Picture(title, _samples(title.capitalize(), kept["samples"], stamp))
+        yield Picture(title, photos.gallery(title.capitalize(), stamp, kept["samples"]))
     yield Picture("by class", _table(kept["metric"], rows, stamp))
 
 
@@ -101,19 +92,3 @@ def _line(y: float, cells: list[str], style: str) -> list[str]:
         svg.text(svg.MARGIN + x, y, cell, style + (' text-anchor="end"' if x else ""))
         for x, cell in zip(_COLUMNS, cells, strict=False)
     ]
-
-
-def _samples(title: str, samples: list[dict[str, Any]], stamp: str) -> str:
-    parts, y = [], svg.HEADER
-    for sample in samples:
-        parts.append(svg.text(svg.MARGIN, y + _LINE, svg.shortened(sample["file"], 90), 'font-weight="600"'))
-        y += 2 * _LINE
-        for column, (caption, jpeg) in enumerate(sample["panels"]):
-            x = svg.MARGIN + column * (_PANEL + svg.MARGIN)
-            parts.append(svg.text(x, y, svg.shortened(caption, 48)))
-            if jpeg:
-                place = f'x="{x}" y="{y + 6}" width="{_PANEL}" height="{_PANEL}" preserveAspectRatio="xMinYMin"'
-                parts.append(f'<image {place} href="data:image/jpeg;base64,{escape(jpeg)}"/>')
-        y += _PANEL + 6 if sample["panels"][0][1] else 6
-    width = svg.MARGIN + len(samples[0]["panels"]) * (_PANEL + svg.MARGIN)
-    return svg.document(title, stamp, width, y + svg.MARGIN, parts)

@@ -66,7 +66,8 @@ class _Result:
             f"{'after' if shift > 0 else 'before'} it. Probably only the {'model' if shift > 0 else 'set'} counts a "
             "background class."
         )
-        remedy = f"Write `class_offset: {self._expectation.class_offset + shift}` under `accuracy`."
+        offset = self._expectation.class_offset + shift
+        remedy = f"Write `class_offset: {offset}` under `accuracy`." if offset else "Remove `class_offset`."
         if self._marked.evaluation.match.by_name and not self._expectation.class_offset:
             remedy = f"{'Add a' if shift > 0 else 'Remove the'} first line for the background in the case's `labels`."
         return Cause("bad-input", message, remedy)

@@ -102,12 +102,12 @@ def _by_name(found: LabelledSet, names: Mapping[int, str], labels: Sequence[str]
     }
     if unknown := [class_id for class_id, indices in choices.items() if not indices]:
         first, others = names[unknown[0]], [f"'{names[class_id]}'" for class_id in unknown[1:]]
-        more = f" or {len(others) - _NAMES_SHOWN} more" if len(others) > _NAMES_SHOWN else ""
-        nor = f" Nor has it {', '.join(others[:_NAMES_SHOWN])}{more}." if others else ""
+        more = f" and {len(others) - _NAMES_SHOWN} more" if len(others) > _NAMES_SHOWN else ""
+        also = f" The model also lacks {', '.join(others[:_NAMES_SHOWN])}{more}." if others else ""
         hint = _hint(first, labels)
         raise UsageError(
             f"{found.first_uses()[unknown[0]]} has the class '{first}', which the model does not have. "
-            f"{hint}{nor} Correct the name or the case's `labels`, or list the classes to score under `classes`."
+            f"{hint}{also} Correct the name or the case's `labels`, or list the classes to score under `classes`."
         )
     return choices
 
