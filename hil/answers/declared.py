@@ -91,7 +91,10 @@ def _with_tflite_metadata(declared: Declared, model: Model, entry: Entry, archiv
     sample_rate = first.sample_rate if first.sample_rate <= _HIGHEST_SAMPLE_RATE else 0
     by_tensor = dict(zip(model.subgraphs[0].outputs, outputs, strict=False))
     roles = {at: by_tensor[each.index].name.lower() for at, each in enumerate(entry.outputs) if each.index in by_tensor}
-    files = [each.label_file for each in outputs if archive and each.label_file in archive]
+    # Older exports of Ultralytics list their whole metadata as the label file.
+    files = [
+        each.label_file for each in outputs if archive and each.label_file in archive and not archive.ultralytics()
+    ]
     return replace(
         declared,
         labels=parse_labels(archive.lines(files[0])) if archive and files else declared.labels,

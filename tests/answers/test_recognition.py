@@ -1,8 +1,11 @@
+import flatbuffers
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
 
 from fixtures.models import model_path
+from fixtures.models.graph import pack, unpack
 from hil.answers import recognise
 from hil.answers.kinds import IMPOSSIBLE_CLASS, Keypoints
 from hil.answers.labels import read_labels
@@ -11,7 +14,7 @@ from hil.errors import UsageError
 from hil.inputs import InputsConfig
 from hil.model import Model
 from hil.model.archive import ModelArchive
-from tests.answers.built import ANCHORS, HEIGHT, POINTS, WIDTH, model, output
+from tests.answers.built import ANCHORS, HEIGHT, POINTS, WIDTH, model, output, with_files
 
 PLANE = (1, HEIGHT, WIDTH)
 LOOKALIKES = {
@@ -155,6 +158,38 @@ def test_label_files_as_users_have_them(tmp_path, name, content):
     (tmp_path / name).write_text(content, "utf-16")
     labels = read_labels(tmp_path / name)
     assert recognise(model(output((1, 2), "SOFTMAX")), labels=labels).labels == ("cat", "hot dog")
+
+
+def with_tflite_metadata(label_file, content, sample_rate=0):
+    builder = flatbuffers.Builder()
+
+    def table(**slots):
+        builder.StartObject(8)
+        for slot, (kind, value) in slots.items():
+            getattr(builder, f"Prepend{kind}Slot")(int(slot[1:]), value, 0)
+        return "UOffsetTRelative", builder.EndObject()
+
+    def only(item):
+        builder.StartVector(4, 1, 4)
+        builder.PrependUOffsetTRelative(item[1])
+        return "UOffsetTRelative", builder.EndVector()
+
+    sound = table(_3=table(_0=("Uint8", 4), _1=table(_0=("Uint32", sample_rate))))
+    scores = table(_6=only(table(_0=("UOffsetTRelative", builder.CreateString(label_file)), _2=("Int8", 2))))
+    builder.Finish(table(_3=only(table(_2=only(sound), _3=only(scores))))[1])
+    edited = unpack(model(output((1, 2), "SOFTMAX")).data)
+    edited.metadata = [schema.MetadataT(name="TFLITE_METADATA", buffer=len(edited.buffers))]
+    edited.buffers.append(schema.BufferT(data=np.frombuffer(builder.Output(), np.uint8)))
+    return Model.from_bytes(with_files(pack(edited), {label_file: content}))
+
+
+@pytest.mark.parametrize("content", ["cat\ndog", "{'task': 'classify', 'names': {0: 'cat', 1: 'dog'}}"])
+def test_the_label_file_that_tflite_metadata_names(content):
+    assert recognise(with_tflite_metadata("temp_meta.txt", content)).labels == ("cat", "dog")
+
+
+def test_the_sample_rate_of_tflite_metadata():
+    assert recognise(with_tflite_metadata("a.txt", "", 44100)).preprocessing.fill(InputsConfig()).sample_rate == 44100
 
 
 def test_labels_for_another_model_are_refused():
