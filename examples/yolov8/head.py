@@ -8,6 +8,7 @@ import numpy as np
 
 STRIDES = (8, 16, 32)
 BINS = 16  # An undecoded edge is a distribution over this many cells.
+POSE_COLUMNS = 1 + 17 * 3  # A person's score and keypoints follow the box.
 MOST_OBJECTS = 300
 MOST_CANDIDATES = 3000
 
@@ -79,6 +80,8 @@ class Head:
             if len(parts) != 1:
                 raise self._unknown()
             self._parts, classes = [boxes, parts[0], *coefficients], self._width(parts[0][0])
+        if classes == POSE_COLUMNS and not label_count:
+            raise ValueError(f"this looks like a pose model. If it does have {classes} classes, give --labels.")
         if not self._is_listed and label_count not in (0, classes):
             raise ValueError(f"there are {label_count} labels, but the outputs hold {classes} classes.")
 
