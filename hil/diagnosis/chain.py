@@ -11,7 +11,10 @@ from hil.protocol.evidence import DelegateOutcome, Evidence
 from hil.protocol.job import DelegateSpec, Job
 
 _OK, _DYNAMIC_TENSORS, _UNRESOLVED_OPS = 0, 3, 7  # TfLiteStatus
-_NOT_LOADED = re.compile("Cannot load|does not export|needs the path|exists only on|without a path")
+_NOT_LOADED = re.compile(
+    "Cannot load|does not export|needs the path|exists only on|without a path|accelerator did not load"
+)
+_NO_DISPATCH_OP = re.compile("has no DISPATCH_OP|plugin compiled nothing")
 
 
 def causes(job: Job, evidence: Evidence) -> list[Cause]:
@@ -48,6 +51,9 @@ def _why(outcome: DelegateOutcome, job: Job, evidence: Evidence) -> list[Cause]:
     if outcome.status == _DYNAMIC_TENSORS or "only supports static-sized" in outcome.error:
         message = f"{name} needs fixed shapes, and the model computes some while it runs.{dropped}"
         return [Cause("dynamic-shapes", message, remedies.DYNAMIC_SHAPES, said)]
+    if _NO_DISPATCH_OP.search(outcome.error):
+        remedy = "Name the file compiled for this SoC as the target's `model`, or give npu a working `plugin_dir`."
+        return [Cause("nothing-delegated", f"Nothing of the model is compiled for {name}.{dropped}", remedy)]
     if outcome.status is not None or outcome.state == "failed":
         step = "accepted nodes, and then failed on them" if outcome.status == _OK else "failed while it was applied"
         return [Cause("delegate-failed", f"{name} {step}.{dropped}", remedies.BISECT, said)]

@@ -98,8 +98,11 @@ def steps_apart(got: OutputTensor, wanted: OutputTensor) -> float:
 
 def with_outputs(model: Model, tensors: Sequence[int]) -> bytes:
     """The file with these as the outputs of its main graph, so that any runtime keeps them."""
-    link = Flat(model.data, model.name).root().tables(2)[0].position(2)
+    root = Flat(model.data, model.name).root()
+    link = root.tables(2)[0].position(2)
     data = bytearray(model.data)
+    if signatures := root.extent(7, 4)[0]:  # LiteRT would go by them, and they name the old outputs
+        struct.pack_into("<I", data, signatures - 4, 0)
     data += bytes(-len(data) % 4)
     struct.pack_into("<I", data, link, len(data) - link)
     return bytes(data + struct.pack(f"<I{len(tensors)}i", len(tensors), *tensors))

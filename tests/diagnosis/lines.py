@@ -160,12 +160,14 @@ FAULTS = {
         "fastrpc_apps_user.c:3100: apps_dev_init failed for domain 3, errno Permission denied",
     ],
     "unsupported": [
+        "The litert engine cannot run this model: LiteRT refuses variable tensors.",
         "The wheel engine cannot profile. Get a C library.",
         "libx.so (TFLite 2.9.0) does not export TfLiteSignatureRunnerInvoke, which is needed for signatures.",
         "exclude_nodes cannot work on npu: it ignores the fence, and took nodes [2].",
     ],
     "library-missing": [
         "(3:0) : error : Cannot find the header file cl_viv_vx_ext.h.",
+        "No LiteRT was found: no libLiteRt.so in the system's folders or in the wheel ai-edge-litert.",
         "Cannot load the TFLite library /usr/lib/libtensorflow-lite.so: no such file",
         "OSError: libtim-vx.so: cannot open shared object file: No such file or directory",
         'dlopen failed: library "libcdsprpc.so" not found',

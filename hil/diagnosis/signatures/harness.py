@@ -37,6 +37,20 @@ SIGNATURES = (
         Role.SETUP,
     ),
     Signature(
+        "library-missing",
+        r"cannot load the litert library|is not litert's liblitert|no litert was found|hil supports litert",
+        "The board has no LiteRT that hil can use.",
+        "Name a supported libLiteRt.so as the board's `litert`, or install the current ai-edge-litert there.",
+        Role.SETUP,
+    ),
+    Signature(
+        "unsupported",
+        r"the litert engine cannot run this model: (?P<why>[^\n]{1,300})",
+        "The litert engine cannot run this model: {why}",
+        "Leave out `engine: litert`.",
+        Role.SETUP,
+    ),
+    Signature(
         "unsupported",
         r"the wheel engine cannot (?P<request>[^.\n]{1,200})",
         "The interpreter of a Python wheel cannot {request}.",
