@@ -6,7 +6,7 @@ from importlib.metadata import EntryPoint, entry_points
 
 GROUP = "hil.checks"
 _FIRST = ("ops_resolved", "delegation", "parity", "thread_scaling")
-_NOT_CHECKS = {"baseline", "check", "placement", "registry", "statistics", "timed", "verdict"}
+_NOT_CHECKS = {"baseline", "check", "limits", "placement", "registry", "statistics", "timed", "verdict"}
 
 
 @cache

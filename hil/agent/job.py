@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Callable, Optional
 
-from hil.agent.child import Child, Sink
+from hil.agent.child import Child, Sink, prepare_for_children
 from hil.agent.link import Link
 from hil.agent.logs import BoundedLog
+from hil.agent.new_python import hand_over, take_over
 from hil.agent.stream import Compressor, SampleRing
 from hil.agent.tasks import execute
 from hil.errors import HilError
@@ -21,6 +22,7 @@ from hil.protocol.evidence import DelegateOutcome, Engine, Evidence
 from hil.protocol.files import OutputTensor
 from hil.protocol.job import Job
 from hil.protocol.placement import CpuNode, DelegatedNodes, Placement
+from hil.protocol.startup import StartupTask
 from hil.protocol.stream import Streamed
 from hil.protocol.wire import Message, Parts, Reader, WireError, pack
 
@@ -78,7 +80,21 @@ class StreamingProgress(ChildProgress):
 
 
 def run_in_child(job: Job, cache_dir: str, pipes: Sequence[int], ring: Optional[SampleRing] = None) -> None:
-    progress = StreamingProgress(pipes[1], job, cache_dir, ring) if ring else ChildProgress(pipes[1], job, cache_dir)
+    if isinstance(job.task, StartupTask):
+        os.environ.update(job.env)
+        hand_over(job, cache_dir, pipes[1])
+    _run(job, StreamingProgress(pipes[1], job, cache_dir, ring) if ring else ChildProgress(pipes[1], job, cache_dir))
+
+
+def resume(descriptor: int) -> None:
+    """Where a job goes on in a new Python process."""
+    job, cache_dir, pipe = take_over(descriptor)
+    prepare_for_children()
+    _run(job, ChildProgress(pipe, job, cache_dir))
+    os._exit(0)
+
+
+def _run(job: Job, progress: ChildProgress) -> None:
     message, kind, number = "", "", None
     try:
         os.environ.update(job.env)

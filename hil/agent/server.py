@@ -178,7 +178,7 @@ class Server:
         """Fill in where the cached copies are. The job was decoded here, so nobody else has seen its blobs."""
         for blob in blobs:
             object.__setattr__(blob, "source", self._store.path(blob))
-        for library in blobs_in((job.library, job.delegates, job.custom_ops)):
+        for library in job.pushed_libraries:
             object.__setattr__(library, "source", self._executable_path(library))
 
     def _executable_path(self, blob: Blob) -> str:

@@ -1,6 +1,6 @@
 """The `Check` protocol, and what the runner hands to a check at each step."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +12,12 @@ from hil.checks.verdict import Figure, Figures, Verdict
 from hil.config.fields import paths_in
 from hil.inputs import InputsConfig
 from hil.lab.drivers import Feed
+from hil.lab.inventory.delegate_use import DelegateUse
 from hil.lab.session import Session
 from hil.model import Model
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Outputs
-from hil.protocol.job import Job
+from hil.protocol.job import DelegateSpec, Job
 
 E_contra = TypeVar("E_contra", contravariant=True)
 
@@ -47,6 +48,9 @@ class Case(Protocol):
     @property
     def needs_xnnpack(self) -> bool:
         """Whether the source model has ops that only XNNPACK runs. The host then uses it without being asked."""
+
+    def chain_for(self, model: Model, uses: Sequence[DelegateUse] | None) -> tuple[DelegateSpec, ...]:
+        """The delegates for another model on this board: those named, or else the case's own."""
 
     def run_on_host(self, job: Job, xnnpack: bool = False, keep: bool = True) -> Evidence:
         """Runs the job's model and inputs on this machine's CPU. With `keep`, the evidence is cached by content."""

@@ -8,6 +8,7 @@ from pydantic import Field
 from hil.checks import Observation
 from hil.config import Strict
 from hil.errors import UsageError
+from hil.protocol.files import Sample
 from hil.protocol.job import Job
 from hil.protocol.tasks import Task
 from hil.protocol.timing import Tuning
@@ -24,6 +25,12 @@ class Timed(Strict):
 
     def timed_job(self, base: Job, task: Task) -> Job:
         return replace(base, task=task, tuning=Tuning(self.cores, self.governor, self.cool_to_c, self.cool_timeout_s))
+
+
+def of_one_shape(samples: tuple[Sample, ...]) -> tuple[Sample, ...]:
+    """Those that are shaped like the first. Another shape takes a new interpreter."""
+    shapes = [[tensor.shape for tensor in sample] for sample in samples]
+    return tuple(sample for sample, shape in zip(samples, shapes, strict=True) if shape == shapes[0])
 
 
 def measured(seen: Observation, kind: type[M]) -> M:

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from hil.checks import Case, Check, Figure, Observation
-from hil.checks.timed import measured
+from hil.checks.timed import measured, of_one_shape
 from hil.checks.verdict import Verdict
 from hil.config import Strict
 from hil.diagnosis.cause import Cause
@@ -65,8 +65,7 @@ class ZeroCopy(Check[Expectation]):
     def job(self, expectation: Expectation, case: Case) -> Job:
         base = case.base_job
         # Buffers cannot follow an input that changes shape.
-        shapes = [[tensor.shape for tensor in sample] for sample in base.samples]
-        samples = tuple(sample for sample, shape in zip(base.samples, shapes, strict=True) if shape == shapes[0])
+        samples = of_one_shape(base.samples)
         task = ZeroCopyTask(**expectation.model_dump(exclude={"max_steps", "max_rel"}))
         return replace(base, samples=samples, task=task)
 

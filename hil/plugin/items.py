@@ -74,6 +74,8 @@ class SuiteFile(pytest.File):
 def _able_to(features: list[str], need: BoardNeed) -> BoardNeed:
     refusals = {board: next(filter(None, map(board.refusal, features)), None) for board in need.boards}
     able = tuple(board for board in need.boards if not refusals[board])
+    # With no equipped board, the test runs and says what is missing.
+    able = tuple(board for board in able if all(map(board.is_equipped_for, features))) or able
     if len(able) == len(need.boards):
         return need
     refusal = None if able else f"board {need.boards[0].name}: {refusals[need.boards[0]]}"

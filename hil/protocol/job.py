@@ -1,9 +1,10 @@
 """A job: one model, one delegate chain and one thing to do with them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
+from hil.protocol.blobs import blobs_in
 from hil.protocol.files import Blob, BoardFile, Sample
 from hil.protocol.tasks import InferTask, Task
 from hil.protocol.timing import Tuning
@@ -29,6 +30,16 @@ class CustomOp:
 
 
 @dataclass(frozen=True)
+class Companion:
+    """A model that runs beside the job's own, in another process, with the job's engine and environment."""
+
+    model: Blob
+    samples: tuple[Sample, ...]
+    delegates: tuple[DelegateSpec, ...]
+    threads: int
+
+
+@dataclass(frozen=True)
 class Job:
     model: Blob
     samples: tuple[Sample, ...]
@@ -43,3 +54,8 @@ class Job:
     library: Optional[BoardFile] = None  # the board's session fills this in from the inventory
     engine: EngineName = "tflite"
     tuning: Tuning = field(default_factory=Tuning)
+    companions: tuple[Companion, ...] = ()
+
+    @property
+    def pushed_libraries(self) -> Iterator[Blob]:
+        return blobs_in((self.library, self.delegates, self.custom_ops, [each.delegates for each in self.companions]))

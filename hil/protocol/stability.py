@@ -56,6 +56,7 @@ class Window:
     contention: Optional[float] = None
     temperature_c: Optional[float] = None
     clock_mhz: Optional[int] = None
+    elapsed_s: float = 0.0  # from the start of the long run to the end of this stretch
 
 
 @dataclass(frozen=True)

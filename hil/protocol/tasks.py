@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Union
 
+from hil.protocol.contention import ContentionMeasurement, ContentionTask
+from hil.protocol.energy import EnergyMeasurement, EnergyTask
 from hil.protocol.stability import StabilityMeasurement, StabilityTask
+from hil.protocol.startup import StartupMeasurement, StartupTask
 from hil.protocol.stream import StreamTask
 from hil.protocol.timing import LatencyMeasurement, LatencyTask, ThreadScalingMeasurement, ThreadScalingTask
 from hil.protocol.zero_copy import ZeroCopyMeasurement, ZeroCopyTask
@@ -17,8 +20,26 @@ class InferTask:
     profile: bool = False  # fill `Evidence.op_timings` where the library has a profiler
 
 
-Task = Union[InferTask, ThreadScalingTask, LatencyTask, StabilityTask, ZeroCopyTask, StreamTask]
-Measurement = Union[ThreadScalingMeasurement, LatencyMeasurement, StabilityMeasurement, ZeroCopyMeasurement]
+Task = Union[
+    InferTask,
+    ThreadScalingTask,
+    LatencyTask,
+    StabilityTask,
+    ZeroCopyTask,
+    StreamTask,
+    ContentionTask,
+    StartupTask,
+    EnergyTask,
+]
+Measurement = Union[
+    ThreadScalingMeasurement,
+    LatencyMeasurement,
+    StabilityMeasurement,
+    ZeroCopyMeasurement,
+    ContentionMeasurement,
+    StartupMeasurement,
+    EnergyMeasurement,
+]
 # The module of hil.agent.tasks that does each.
 MODULES = {
     InferTask: "infer",
@@ -27,4 +48,7 @@ MODULES = {
     StabilityTask: "stability",
     ZeroCopyTask: "zero_copy",
     StreamTask: "stream",
+    ContentionTask: "contention",
+    StartupTask: "startup",
+    EnergyTask: "energy",
 }

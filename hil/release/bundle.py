@@ -66,7 +66,7 @@ def safe_name(name: str) -> str:
 
 def _job_files(job: Job, source_model: Blob | None) -> dict[str, Blob]:
     named = [("model", blob) for blob in blobs_in((job.model, source_model))]
-    named += [("libraries", blob) for blob in blobs_in((job.library, job.delegates, job.custom_ops))]
+    named += [("libraries", blob) for blob in job.pushed_libraries]
     named += [("inputs", blob) for blob in blobs_in(job)]
     files: dict[str, tuple[str, Blob]] = {}
     for folder, blob in named:

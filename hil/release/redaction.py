@@ -12,7 +12,7 @@ from hil.config.secrets import MASK, SECRET_NAME, redact
 from hil.diagnosis.cause import Cause
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, BoardFile
-from hil.protocol.job import Job
+from hil.protocol.job import DelegateSpec, Job
 from hil.runner.result import Result
 
 File = TypeVar("File", bound=BoardFile | None)
@@ -36,10 +36,14 @@ def _verdict(verdict: Verdict) -> Verdict:
 
 
 def _job(job: Job) -> Job:
-    delegates = (replace(each, options=_settings(each.options), library=_file(each.library)) for each in job.delegates)
+    others = (replace(each, model=_file(each.model), delegates=_chain(each.delegates)) for each in job.companions)
     custom_ops = (replace(op, library=_file(op.library)) for op in job.custom_ops)
-    job = replace(job, delegates=tuple(delegates), custom_ops=tuple(custom_ops), env=_settings(job.env))
-    return replace(job, library=_file(job.library), model=_file(job.model))
+    job = replace(job, delegates=_chain(job.delegates), custom_ops=tuple(custom_ops), env=_settings(job.env))
+    return replace(job, library=_file(job.library), model=_file(job.model), companions=tuple(others))
+
+
+def _chain(delegates: Iterable[DelegateSpec]) -> tuple[DelegateSpec, ...]:
+    return tuple(replace(each, options=_settings(each.options), library=_file(each.library)) for each in delegates)
 
 
 def _file(file: File) -> File:

@@ -1,6 +1,6 @@
 """A target's settings turned into jobs for one board. Nothing here touches the board."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -22,12 +22,13 @@ from hil.inputs.models import open_model
 from hil.lab.drivers import Feed
 from hil.lab.inventory import litert
 from hil.lab.inventory.board import Board
+from hil.lab.inventory.delegate_use import DelegateUse
 from hil.model import Model, ModelError
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, Sample
-from hil.protocol.job import CustomOp, DelegateSpec, Job
+from hil.protocol.job import CustomOp, DelegateSpec, EngineName, Job
 from hil.runner.reference import host_reference, reference_key, stream_on_host
-from hil.suite.schema import DelegateUse, Settings
+from hil.suite.schema import Settings
 
 Locate = Callable[[Location, str], UsageError]
 
@@ -128,6 +129,18 @@ class Prepared:
         ops = (op for graph in self.source.subgraphs for op in graph.operators)
         return any(op.custom and op.name in IN_XNNPACK and op.name not in supplied for op in ops)
 
+    def chain_for(self, model: Model, uses: Sequence[DelegateUse] | None) -> tuple[DelegateSpec, ...]:
+        board, engine = self._board, self.settings.engine
+        if uses is None:
+            chain = tuple(map(_for_any_model, self.delegates))
+        else:
+            chain = tuple(_spec(board, use, engine) for use in uses)
+        if engine == "litert":
+            litert.check_order(chain)
+        for cause in compiled_for_another_npu(model, Target(board.soc, board.profile.npu, chain)):
+            raise UsageError(f"{model.name}: {cause.message} {cause.remedy}")
+        return chain
+
     def run_on_host(self, job: Job, xnnpack: bool = False, keep: bool = True) -> Evidence:
         return host_reference(self.for_host(job), xnnpack or self.needs_xnnpack, keep)
 
@@ -186,14 +199,7 @@ class Prepared:
                 raise UsageError(
                     f"exclude_nodes has {beyond[0]}, but {self.model_file.name} has nodes 0 to {nodes - 1}."
                 )
-            return board.delegate(
-                use.name,
-                options=use.options,
-                exclude_nodes=use.exclude_nodes,
-                optional=use.optional,
-                path=use.path,
-                engine=self.settings.engine,
-            )
+            return _spec(board, use, self.settings.engine)
 
     @contextmanager
     def errors_at(self, *at: str | int) -> Iterator[None]:
@@ -202,6 +208,22 @@ class Prepared:
         except UsageError as error:
             kind = ModelError if isinstance(error, ModelError) else UsageError
             raise kind(str(self._locate(at, str(error)))) from None
+
+
+def _spec(board: Board, use: DelegateUse, engine: EngineName) -> DelegateSpec:
+    return board.delegate(
+        use.name,
+        options=use.options,
+        exclude_nodes=use.exclude_nodes,
+        optional=use.optional,
+        path=use.path,
+        engine=engine,
+    )
+
+
+def _for_any_model(spec: DelegateSpec) -> DelegateSpec:
+    options = {key: value for key, value in spec.options.items() if key != "model_token"}
+    return replace(spec, options=options, exclude_nodes=())
 
 
 def _bytes_in(samples: tuple[Sample, ...]) -> int:

@@ -9,7 +9,6 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    NonNegativeInt,
     StringConstraints,
     create_model,
     model_validator,
@@ -24,19 +23,12 @@ from hil.config import BoardPath, HostPath, Name, Push, Strict, soc_name
 from hil.config.fields import Environment, Seconds, problem_at
 from hil.diagnosis.cause import Code
 from hil.inputs import InputsConfig
+from hil.lab.inventory.delegate_use import DelegateUse
 from hil.protocol.job import EngineName
 from hil.text import did_you_mean
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 CheckName: Any = Literal[tuple(CHECKS)]
-
-
-def _as_text(options: Any) -> Any:
-    """Python tests may give numbers and booleans where YAML always gives text."""
-    if not isinstance(options, dict):
-        return options
-    spelt = {key: str(value).lower() for key, value in options.items() if isinstance(value, bool | int | float)}
-    return {**options, **spelt}
 
 
 def _lower_case(value: Any) -> Any:
@@ -57,16 +49,6 @@ def _sha256(text: str) -> str:
 
 
 Sha256 = Annotated[str, AfterValidator(_sha256)]
-
-
-class DelegateUse(Strict):
-    short_form = "name"
-
-    name: Name
-    path: BoardPath | None = None
-    options: Annotated[dict[str, str], BeforeValidator(_as_text)] = Field(default_factory=dict)
-    exclude_nodes: tuple[NonNegativeInt, ...] = ()
-    optional: bool = False
 
 
 class CustomOpUse(Strict):

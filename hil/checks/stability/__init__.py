@@ -5,8 +5,9 @@ from typing import Annotated, cast
 
 from pydantic import Field
 
-from hil.checks import Case, Check, Figure, Observation
-from hil.checks.stability.answers import wrong_answers
+from hil.checks import Case, Check, Figure, Observation, Picture, Recorded
+from hil.checks.stability.answers import Repeats, is_random, wrong_answers
+from hil.checks.stability.plot import plot
 from hil.checks.stability.wear import (
     MIN_POINTS,
     descriptor_leak,
@@ -16,7 +17,7 @@ from hil.checks.stability.wear import (
     slowdown,
     slowdown_cause,
 )
-from hil.checks.timed import Timed, board_state, measured
+from hil.checks.timed import board_state, measured
 from hil.checks.verdict import Verdict
 from hil.config import HostPath
 from hil.inputs import InputsConfig, make_samples
@@ -26,17 +27,13 @@ from hil.protocol.stability import StabilityMeasurement, StabilityTask
 from hil.protocol.timing import Workload
 from hil.text import count
 
-_RANDOM_OPS = {"RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL", "STABLEHLO_RNG_BIT_GENERATOR"}
 
-
-class Expectation(Timed):
+class Expectation(Repeats):
     runs: Annotated[int, Field(ge=25, le=100_000_000)] = StabilityTask.runs
     duration_s: Annotated[float, Field(ge=0, le=7 * 86400)] = StabilityTask.duration_s
     reloads: Annotated[int, Field(ge=0, le=10_000)] = StabilityTask.reloads
     cpu_load: bool = StabilityTask.cpu_load
     alongside: Annotated[tuple[HostPath, ...], Field(max_length=32)] = ()
-    max_steps: Annotated[int, Field(ge=0)] = 0
-    max_rel: Annotated[float, Field(ge=0)] = 1e-5
     max_leak_kib_per_run: Annotated[float, Field(gt=0)] = 0.5
     max_leak_kib_per_reload: Annotated[float, Field(gt=0)] = 128.0
     max_slowdown: Annotated[float, Field(gt=1)] = 1.5
@@ -48,7 +45,6 @@ class Stability(Check[Expectation]):
 
     def job(self, expectation: Expectation, case: Case) -> Job:
         model, others = case.model, map(open_model, expectation.alongside)
-        ops = {operator.name for subgraph in model.subgraphs for operator in subgraph.operators}
         task = StabilityTask(
             runs=expectation.runs,
             duration_s=expectation.duration_s,
@@ -56,7 +52,7 @@ class Stability(Check[Expectation]):
             cpu_load=expectation.cpu_load,
             others=tuple(Workload(file, make_samples(InputsConfig(), other)) for file, other in others),
             stateful=model.is_stateful,
-            random=bool(ops & _RANDOM_OPS),
+            random=is_random(model),
         )
         return expectation.timed_job(case.base_job, task)
 
@@ -65,7 +61,7 @@ class Stability(Check[Expectation]):
         soak = [window.usage for window in taken.windows]
         slower = slowdown(taken.windows)
         found = (
-            wrong_answers(taken, expectation.max_steps, expectation.max_rel),
+            wrong_answers(taken, expectation),
             memory_leak(soak, "run", expectation.max_leak_kib_per_run)
             or memory_leak(taken.reloads, "reload", expectation.max_leak_kib_per_reload),
             descriptor_leak(soak, "run") or descriptor_leak(taken.reloads, "reload"),
@@ -84,6 +80,10 @@ class Stability(Check[Expectation]):
             return Verdict("inconclusive", summary, (), details, figures)
         summary = f"steady over {count(taken.runs, 'run')} and {count(len(taken.reloads), 'reload')}"
         return Verdict("pass", summary, (), details, figures)
+
+    def pictures(self, result: Recorded) -> Iterator[Picture]:
+        if isinstance(taken := result.evidence.measurement, StabilityMeasurement) and taken.windows:
+            yield Picture("soak", plot(f"Soak of {result.job.model.name}", result.stamp, taken.windows))
 
 
 CHECK = Stability()

@@ -1,15 +1,34 @@
 """Outputs that froze or changed. One fault tends to spoil every later stage, so only the first is named."""
 
+from typing import Annotated
+
+from pydantic import Field
+
+from hil.checks.timed import Timed
 from hil.diagnosis.cause import Cause
+from hil.model import Model
 from hil.protocol.stability import Difference, StabilityMeasurement
 
+_RANDOM_OPS = {"RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL", "STABLEHLO_RNG_BIT_GENERATOR"}
 _TO_VENDOR = "Try the chain without the accelerator to confirm, then send the vendor a `hil bundle` of this case."
 
 
-def wrong_answers(taken: StabilityMeasurement, max_steps: int, max_rel: float) -> Cause | None:
-    beyond = [
-        one for one in taken.differences if one.size is None or one.size > (max_steps if one.integer else max_rel)
-    ]
+class Repeats(Timed):
+    """How far an answer may stray from the model's own first answer to the same input."""
+
+    max_steps: Annotated[int, Field(ge=0)] = 0
+    max_rel: Annotated[float, Field(ge=0)] = 1e-5
+
+    def forbids(self, one: Difference) -> bool:
+        return one.size is None or one.size > (self.max_steps if one.integer else self.max_rel)
+
+
+def is_random(model: Model) -> bool:
+    return any(operator.name in _RANDOM_OPS for subgraph in model.subgraphs for operator in subgraph.operators)
+
+
+def wrong_answers(taken: StabilityMeasurement, tolerance: Repeats) -> Cause | None:
+    beyond = list(filter(tolerance.forbids, taken.differences))
     for stage in taken.stages:
         # NaN for every input looks like a freeze too.
         if spoilt := [one for one in beyond if one.stage == stage and one.size is None]:
@@ -35,7 +54,7 @@ def _frozen(message: str) -> Cause:
 
 
 def _changed(changed: list[Difference]) -> Cause:
-    first, evidence = changed[0], tuple(map(_describe, changed))
+    first, evidence = changed[0], tuple(map(describe, changed))
     if first.stage == "cache":
         return Cause(
             "cache-mismatch",
@@ -59,7 +78,7 @@ def _changed(changed: list[Difference]) -> Cause:
     return Cause("output-drift", f"For the same input, {evidence[0]}.", remedy, evidence)
 
 
-def _describe(one: Difference) -> str:
+def describe(one: Difference) -> str:
     if one.size is None:
         return f"output '{one.output}' changed at {one.where}, and became NaN, infinite or of another size"
     size = f"{one.size:g} step{'' if one.size == 1 else 's'}" if one.integer else f"{one.size:.3g} of its largest value"

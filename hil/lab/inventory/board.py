@@ -84,6 +84,9 @@ class Board:
         """Why this board cannot serve a check."""
         return None if self.has_agent else refusal(check)
 
+    def is_equipped_for(self, check: str) -> bool:
+        return check != "energy" or self.config.meter is not None
+
     def delegate(
         self,
         name: str,

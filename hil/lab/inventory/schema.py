@@ -11,6 +11,7 @@ from hil.lab.transports import Route, Timeouts
 from hil.lab.transports.adb import AdbConfig
 from hil.lab.transports.console import SerialConfig
 from hil.lab.transports.local import LocalRoute
+from hil.lab.transports.meter import MeterConfig
 from hil.lab.transports.power import PowerConfig
 from hil.lab.transports.ssh_config import SshConfig
 
@@ -62,6 +63,7 @@ class BoardConfig(Software):
     local: bool = False
     serial: SerialConfig | None = None
     power: PowerConfig | None = None
+    meter: MeterConfig | None = None
     tags: tuple[str, ...] = ()
     python: Word | None = None
     workdir: Word | None = None

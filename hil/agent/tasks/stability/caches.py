@@ -27,15 +27,16 @@ def _moved(delegate: DelegateSpec, folder: str, name: str = "") -> dict[str, str
 @contextmanager
 def empty_folder(path: str) -> Iterator[str]:
     """Emptied beforehand too, since a job that crashed could not tidy up."""
-    os.makedirs(path, exist_ok=True)
-    _empty(path)
+    empty(path)
     try:
         yield path
     finally:
-        _empty(path)
+        empty(path)
 
 
-def _empty(path: str) -> None:
+def empty(path: str) -> None:
+    """Leaves a folder with nothing in it, whether or not there was one."""
+    os.makedirs(path, exist_ok=True)
     for folder, folders, files in os.walk(path, topdown=False):
         for name in files:
             os.unlink(os.path.join(folder, name))

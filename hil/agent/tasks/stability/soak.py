@@ -38,7 +38,8 @@ class Soak:
     def run(self) -> None:
         """Windows start short and double, so that a run of any length is described by a few dozen."""
         sensors, size = Sensors(), _FIRST_WINDOW
-        deadline = time.monotonic() + self._task.duration_s
+        began = time.monotonic()
+        deadline = began + self._task.duration_s
         while (self.runs < self._task.runs or time.monotonic() < deadline) and not self.ran_away:
             if len(self.windows) == _MAX_WINDOWS:
                 self.windows, size = self.windows[1::2], size * 2
@@ -46,9 +47,8 @@ class Soak:
             while len(taken_ms) < size and (self.runs < self._task.runs or time.monotonic() < deadline):
                 taken_ms.append(self.step("soak"))
             contention, clock_mhz = meter.read().contention, max(sensors.clocks_mhz(), default=None)
-            self.windows.append(
-                Window(usage(self.runs), median(taken_ms), contention, sensors.temperature_c(), clock_mhz)
-            )
+            degrees, elapsed_s = sensors.temperature_c(), time.monotonic() - began
+            self.windows.append(Window(usage(self.runs), median(taken_ms), contention, degrees, clock_mhz, elapsed_s))
             if len(self.windows) >= _WINDOWS_TO_PROVE_A_LEAK:
                 self.ran_away = is_runaway(self.windows[1].usage, self.windows[-1].usage)
 

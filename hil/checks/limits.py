@@ -1,0 +1,70 @@
+"""Limits and baselines for a measurement that has an interval: only what noise cannot explain fails."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from hil.checks.baseline import Change, NotCompared, Trend
+from hil.checks.statistics import Interval
+from hil.checks.verdict import Figure, Figures, Verdict
+from hil.diagnosis.cause import Cause, Code
+
+Positive = Annotated[float, Field(gt=0)] | None
+
+
+class Limit(NamedTuple):
+    text: str
+    met: bool
+    missed: bool  # neither, when the noise reaches across the limit
+
+
+def at_most(figure: Figure, found: Interval, limit: float) -> Limit:
+    text = (
+        f"{figure.title} {figure.text(found.value)} ({found.low:.4g} to {found.high:.4g}), limit {figure.text(limit)}"
+    )
+    return Limit(text, found.high <= limit, found.low > limit)
+
+
+def decide(summary: str, limits: Sequence[Limit], disturbed: bool, code: Code, remedy: str) -> Verdict:
+    if missed := [limit.text for limit in limits if limit.missed]:
+        return Verdict("fail", "; ".join(missed), (Cause(code, "; ".join(missed), remedy),))
+    if unsettled := [limit.text for limit in limits if not limit.met]:
+        return Verdict("inconclusive", f"too noisy to judge: {'; '.join(unsettled)}")
+    if disturbed and not limits:  # such figures would make a bad baseline
+        return Verdict("inconclusive", f"too noisy, as other work kept the cores busy: {summary}")
+    return Verdict("pass", summary)
+
+
+def with_ends(declared: Mapping[str, Figure]) -> dict[str, Figure]:
+    """Declares both ends of the interval too, for each figure that baselines compare."""
+    ends = (f"{name}_{end}" for name, figure in declared.items() if figure.better for end in ("low", "high"))
+    return {**declared, **dict.fromkeys(ends, Figure())}
+
+
+def figures_of(name: str, found: Interval) -> dict[str, float]:
+    return {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}
+
+
+def compare_intervals(declared: Mapping[str, Figure], before: Figures, after: Figures) -> Change:
+    """For figures that are better when lower. A figure has changed when its intervals are further apart than its
+    tolerance, and is the same when its value has not risen by more than that.
+    """
+    moved: dict[Trend, list[str]] = {"regressed": [], "inconclusive": [], "improved": [], "same": []}
+    for name, figure in declared.items():
+        if figure.better and name in before and name in after:
+            old, new, allowed = _interval(before, name), _interval(after, name), 1 + figure.tolerance
+            trend: Trend = "same" if new.value <= old.value * allowed else "inconclusive"
+            if new.low > old.high * allowed or old.low > new.high * allowed:
+                trend = "regressed" if new.value > old.value else "improved"
+            doubt = ", too noisy to call" if trend == "inconclusive" else ""
+            moved[trend].append(f"{figure.title} {figure.text(old.value)} -> {figure.text(new.value)}{doubt}")
+    for trend, texts in moved.items():
+        if texts:
+            return Change(trend, "; ".join(texts))
+    raise NotCompared("the two results have no figure in common")
+
+
+def _interval(figures: Figures, name: str) -> Interval:
+    value = figures[name]
+    return Interval(figures.get(f"{name}_low", value), value, figures.get(f"{name}_high", value))

@@ -1,0 +1,116 @@
+"""The inventory's `meter:` key, and the power meters that a command on the host reads."""
+
+import os
+import pty
+import re
+import select
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Annotated
+
+from pydantic import Field, model_validator
+
+from hil.config import Strict
+from hil.config.fields import Argument
+from hil.protocol.energy import PowerSensor
+
+_NUMBER = r"[-+]?(?P<number>\d{1,12}(?:[.,]\d*)?(?:e[-+]?\d\d?)?|\.\d+)"
+_WITH_UNIT = re.compile(rf"(?<![\w.,]){_NUMBER} ?(?P<prefix>[mu]?)w(?:atts?)?\b", re.IGNORECASE)
+_BARE = re.compile(rf"^{_NUMBER}(?P<prefix>)$", re.IGNORECASE)
+_PREFIXES = {"": 1.0, "m": 1e-3, "u": 1e-6}
+_PAUSE_S = 0.02
+_Text = Annotated[Argument, Field(min_length=1)]
+
+
+class MeterConfig(Strict):
+    hwmon: _Text | None = None  # this and the next are on the board: a device's name, or its path
+    power_supply: _Text | None = None
+    channel: Annotated[int, Field(ge=0, le=999)] = 1
+    command: _Text | None = None  # a shell command on the host
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> "MeterConfig":
+        if sum(map(bool, (self.hwmon, self.power_supply, self.command))) != 1:
+            raise ValueError("give one of `hwmon`, `power_supply` and `command`.")
+        if "channel" in self.model_fields_set and not self.hwmon:
+            raise ValueError("only `hwmon` has channels. Remove `channel`.")
+        return self
+
+    @property
+    def sensor(self) -> PowerSensor | None:
+        if self.hwmon:
+            return PowerSensor("hwmon", self.hwmon, self.channel)
+        return PowerSensor("power_supply", self.power_supply) if self.power_supply else None
+
+
+def watts_in(line: str) -> float | None:
+    """A number alone, or the only one that has a unit of power, as in "5.02 V, 0.5 A, 2.51 W"."""
+    found = list(_WITH_UNIT.finditer(line)) or list(_BARE.finditer(line.strip()))
+    if len(found) != 1:
+        return None
+    return float(found[0]["number"].replace(",", ".")) * _PREFIXES[found[0]["prefix"].lower()]
+
+
+class CommandMeter:
+    """The command may print readings for ever, or print one and end, in which case it is run again and again."""
+
+    def __init__(self, command: str) -> None:
+        self._command, self._done = command, threading.Event()
+        self.readings: list[tuple[float, float]] = []  # by this machine's monotonic clock
+        self.last_other_line = ""
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        thread = threading.Thread(target=self._repeat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._done.set()
+            thread.join()
+
+    def _repeat(self) -> None:
+        while not self._done.wait(_PAUSE_S):
+            # On a terminal, programs print each line at once. Into a pipe they would hold them back.
+            ours, theirs = pty.openpty()
+            process = subprocess.Popen(
+                self._command,
+                shell=True,
+                stdin=subprocess.DEVNULL,
+                stdout=theirs,
+                stderr=theirs,
+                start_new_session=True,
+            )
+            os.close(theirs)
+            try:
+                self._listen(ours)
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+                os.close(ours)
+
+    def _listen(self, terminal: int) -> None:
+        unfinished = b""
+        while not self._done.is_set():
+            if select.select([terminal], [], [], 0.05)[0]:
+                try:
+                    data = os.read(terminal, 1 << 16)
+                except OSError:  # how a terminal says that its writers have ended
+                    self._note(unfinished)
+                    return
+                *lines, unfinished = re.split(b"[\r\n]", unfinished[-1000:] + data)
+                for line in lines:
+                    self._note(line)
+
+    def _note(self, line: bytes) -> None:
+        text = line[:1000].decode(errors="replace")
+        if (watts := watts_in(text)) is not None:
+            if not self.readings or time.monotonic() - self.readings[-1][0] >= _PAUSE_S / 4:
+                self.readings.append((time.monotonic(), watts))
+        elif text.strip():
+            self.last_other_line = text.strip()
