@@ -21,6 +21,8 @@ from hil.protocol.placement import Placement
 from hil.runner.prepared import Prepared
 from hil.text import did_you_mean, printable
 
+_CRASHES = {4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 11: "SIGSEGV"}  # by Linux's numbers
+
 
 class Outputs(list[Array]):
     """One array for each of the model's outputs. The index is a position, or a tensor's or the signature's name."""
@@ -93,7 +95,8 @@ class Command(ShellResult):
     @property
     def log(self) -> str:
         """Some vendors' drivers print their complaints to standard output."""
-        return redact(f"{self.stdout if isinstance(self.stdout, str) else ''}\n{self.stderr}")
+        ending = _CRASHES.get(-self.returncode) or _CRASHES.get(self.returncode - 128, "")  # a shell adds 128
+        return redact(f"{self.stdout if isinstance(self.stdout, str) else ''}\n{self.stderr}\n{ending}")
 
     @cached_property
     def causes(self) -> tuple[Cause, ...]:

@@ -135,7 +135,8 @@ class LeasedBoard:
         with self._taking_turns():
             done = Command(*self._session.shell(line, timeout_s, text))
         if done.causes or (check and done.returncode):
-            summary = f"`{line:.200}` ended with status {done.returncode}"
+            program = line.partition("\n")[0][:80] if isinstance(command, str) else os.path.basename(command[0])
+            summary = f"`{program}` ended with status {done.returncode}"
             verdict, self._causes = Verdict("fail", summary, done.causes), done.causes
             message = explain_result(self._result(self._subject, verdict, evidence=Evidence(log=done.log)))
             if check:

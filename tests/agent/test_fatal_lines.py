@@ -4,11 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fixtures.tools import run
 from hil.agent.logs import BoundedLog
 from hil.diagnosis.diagnose import fatal_warnings
 from hil.diagnosis.signatures import SIGNATURES
+from hil.lab.health.known_good import known_good_job
 from hil.protocol.evidence import Evidence
 from hil.protocol.fatal_phrases import FATAL_PHRASES
+from hil.protocol.job import DelegateSpec
 
 MISMATCH = b"WARNING: Microcode version mismatch! Neutron driver is 3.1.0 but model converted with 3.0.1"
 NOISE = b"frame done ...........................\n"
@@ -32,3 +35,17 @@ def test_a_fatal_line_survives_wherever_the_log_is_cut(before, after, piece):
     assert MISMATCH in log.data()
     assert len(log.data()) < 2200
     assert "3.0.1" in fatal_warnings(Evidence(log=log.text()))[0].message
+
+
+def test_a_job_fails_for_a_line_in_the_middle_of_its_flood(session, tmp_path):
+    flood = 'for (int i = 0; i < 5000; i++) puts("frame done ..................................................");'
+    body = f'{flood} puts("{MISMATCH.decode()}"); {flood} return 0;'
+    (tmp_path / "noisy.c").write_text(
+        f"int puts(const char*); void* tflite_plugin_create_delegate() {{ {body} }}\n"
+        "void tflite_plugin_destroy_delegate() {}"
+    )
+    run("gcc", "-shared", "-fPIC", tmp_path / "noisy.c", "-o", tmp_path / "noisy.so")
+    noisy = DelegateSpec("noisy", library=str(tmp_path / "noisy.so"), optional=True)
+    evidence = session.run(known_good_job(session.board, (noisy,)))
+    assert "bytes left out" in evidence.log
+    assert (evidence.status, fatal_warnings(evidence)[0].code) == ("ok", "version-mismatch")

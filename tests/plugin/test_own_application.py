@@ -1,5 +1,6 @@
 """The `board` fixture for a team's own program, over a real SSH server."""
 
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -46,10 +47,11 @@ def test_a_failed_command_is_diagnosed(first):
 
 
 def test_each_of_two_models_has_its_own_result(first):
-    _, results, _ = first
+    run, results, _ = first
     assert results["test_pipeline-host-test"].evidence is None
     for model in ("detector.tflite", "classifier_int8.tflite"):
         assert results[f"test_pipeline: {model} on xnnpack-host-test"].job.model.name == model
+        assert re.search(rf"test_pipeline: {model} on xnnpack .* ~[\d.]+ ms", run.output)
 
 
 def test_figures_reach_the_record_junit_and_the_terminal(first):
