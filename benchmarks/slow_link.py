@@ -20,7 +20,7 @@ class SlowLink:
         self.port: int = self._listener.getsockname()[1]
         self._delay_s = round_trip_s / 2
         self._crossings = {True: 0, False: 0}  # behind the latest data to reach the server, and the client
-        self.bytes_to_server = 0
+        self.bytes_to_server = self.bytes_to_client = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
     @property
@@ -47,6 +47,8 @@ class SlowLink:
             while data := source.recv(1 << 16):
                 if to_server:
                     self.bytes_to_server += len(data)
+                else:
+                    self.bytes_to_client += len(data)
                 line.put((time.monotonic() + self._delay_s, data, self._crossings[not to_server] + 1))
         line.put((0.0, b"", 0))
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hil.errors import UsageError
-from hil.inputs.labelled.sets import LabelledSet
+from hil.inputs.labelled.sets import LabelledSet, whole_number
 from hil.text import did_you_mean
 
 # Pascal VOC and Darknet spell some of COCO's classes in their own way.
@@ -120,7 +120,9 @@ def _by_number(found: LabelledSet, used: Sequence[int], model: ModelClasses) -> 
     fits = found.numbering == "ordered" and ids and model.count in (None, ids[-1], ids[-1] + 1)
     if found.numbering == "outputs" or (fits and (model.count or ids == list(range(len(ids))))):
         return {class_id: class_id for class_id in used}
-    example = f", such as '{found.names[used[0]]}'" if used else ""
+    uses = found.first_uses()
+    named = (class_id for class_id in used if whole_number(found.names[class_id]) is None)
+    example = next((f", such as '{found.names[class_id]}' for {uses[class_id].name}" for class_id in named), "")
     raise UsageError(
         f"{found.path} names its classes{example}, and the model carries no names. "
         "Give the case `labels`: a file with one name on each line, in the order of the model's classes."

@@ -106,9 +106,11 @@ def read_text(path: Path) -> str:
 
 
 def whole_number(text: object) -> int | None:
-    """A spreadsheet may have written 7 as 7.0 or 7,00."""
-    match = re.fullmatch(r"\s*([+-]?\d{1,9})([.,]0{1,2})?\s*", str(text))
-    return int(match[1]) if match else None
+    """A spreadsheet may have written 7 as 7.0 or 7,00, and numpy as 7.000000000000000000e+00."""
+    if not re.fullmatch(r"\s*[+-]?\d{1,9}([.,]0{1,2}|([.,]\d+)?[eE][+-]0?\d)?\s*", str(text)):
+        return None
+    number = float(str(text).replace(",", "."))
+    return int(number) if number.is_integer() else None
 
 
 def files_under(folder: Path, suffixes: Sequence[str] = SAMPLE_SUFFIXES) -> list[Path]:

@@ -86,6 +86,8 @@ def _label_column(path: Path, header: _Row, body: list[_Row], file_column: int) 
     if len(columns) == 1:
         return next(iter(columns))
     if list(columns) == [1, 2] and _counts_classes(columns[1], columns[2]):
+        if odd := next((row for row in body if whole_number(row.cell(2)) is None), None):
+            raise UsageError(f"{path}:{odd.line}: expected the file, the number of classes and the class. Correct it.")
         return 2
     if not columns:
         raise UsageError(f"{path}:{body[0].line}: the label is missing. Write it after the file, as in `cat1.jpg,cat`.")
@@ -97,4 +99,5 @@ def _label_column(path: Path, header: _Row, body: list[_Row], file_column: int) 
 
 def _counts_classes(counts: list[str], labels: list[str]) -> bool:
     """MLPerf Tiny writes the number of classes between the file and its class."""
-    return len(set(counts)) == 1 and all(whole_number(cell) is not None for cell in {counts[0], *labels})
+    numbers = {whole_number(cell) for cell in counts} - {None}
+    return len(numbers) == 1 and any(whole_number(cell) is not None for cell in labels)

@@ -1,0 +1,23 @@
+"""Real photos through a small MobileNet, on one SSH board and on four, whose stand-in sleeps 30 ms in each invoke."""
+
+from benchmarks.labelled_sets import accuracy_suite, last_result, one_class
+from benchmarks.rows import Row, at_least, figure
+from benchmarks.workspace import public_model, workspace
+
+
+def measure(small: bool = False) -> list[Row]:
+    photos, model, results = 64 if small else 1280, public_model("mobilenet_v1_025_128_int8"), []
+    with workspace() as space:
+        suite = accuracy_suite(space, model, one_class(space, photos), "vx", env={"STANDIN_FAULT": "sleep=30"})
+        for boards in (1, 4):
+            space.inventory({f"board{index}": space.board(f"board{index}") for index in range(boards)})
+            space.hil(suite, "-m", "accuracy", "-n", "auto")
+            results.append(last_result(space))
+    one, four = (result.verdict.figures for result in results)
+    return [
+        at_least("One board's time inside invoke", 100 * one["invoke_share"], "%", 90),
+        figure("The same with four boards", 100 * four["invoke_share"], "%"),
+        figure(f"One board, {photos} photos", one["samples_per_s"], "photos/s"),
+        at_least("Four boards, from the first photo", four["samples_per_s"] / one["samples_per_s"], "times", 3.5),
+        figure("The same for the whole check, with connecting", results[0].duration_s / results[1].duration_s, "times"),
+    ]
