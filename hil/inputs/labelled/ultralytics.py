@@ -74,8 +74,8 @@ def _objects(file: Path, names: dict[int, str], has_keypoints: bool) -> tuple[An
             raise UsageError(f"{file}:{number}: {error}. {_LINE}") from None
         if names and found[values].class_id not in names:
             raise UsageError(
-                f"{file}:{number}: the class {words[0]} is not among the set's `names`, which has {len(names)} from {min(names)} to "
-                f"{max(names)}. Add it there, or correct the line."
+                f"{file}:{number}: the class {words[0]} is not among the set's `names`, which has {len(names)} "
+                f"from {min(names)} to {max(names)}. Add it there, or correct the line."
                 + (" COCO's own ids go up to 90, with gaps." if len(names) == 80 else "")
             )
     return tuple(found.values())
