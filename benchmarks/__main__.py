@@ -29,6 +29,7 @@ NAMES = (
     "verdicts_quiet",
     "verdicts_loaded",
     "parity_calibration",
+    "gate_sequences",
 )
 
 

@@ -12,6 +12,7 @@ from hil.cli.common import Exit, Json, finish
 from hil.cli.record_options import REPORTS, Label, Reports, Runs
 from hil.errors import UsageError
 from hil.release.baselines import Baselines
+from hil.release.checkout import Checkout
 from hil.release.entry import WORDS
 from hil.release.merge import merge
 from hil.release.runs import load_runs
@@ -29,7 +30,9 @@ def command(
 ) -> None:
     """Make a run's results the baseline of its label."""
     release = merge(load_runs(runs or [], reports, label))
-    store = Baselines(baselines or release.root / release.runs[-1].header.baselines, release.label)
+    store = Baselines(
+        baselines or release.root / release.runs[-1].header.baselines, release.label, Checkout(release.root)
+    )
     entries = [entry for entry in release.entries if has_baseline(entry.result)]
     for pattern in only or []:
         if not any(fnmatchcase(entry.result.subject.name, pattern) for entry in entries):

@@ -28,17 +28,22 @@ _ANNOTATIONS = (".txt", ".json", ".xml", ".csv", ".md", ".yaml", ".yml")  # data
 _DAMAGED = (ValueError, EOFError, MemoryError, SyntaxError, TokenError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
-def find_files(pattern: Path) -> list[Path]:
-    """In natural order, so that frame2 comes before frame10. A folder stands for the files in it."""
+def matching_files(pattern: Path) -> list[Path]:
+    """A folder stands for the files in it."""
     try:
         # Folders that exist are taken literally, whatever characters their names hold.
         root = next(place for place in (pattern, *pattern.parents) if place.exists())
         rest = "*" if root == pattern else str(pattern.relative_to(root))
         found = [root / name for name in glob.glob(rest, root_dir=root, recursive=True)] if root.is_dir() else []
-        files = [path for path in found or [pattern] if path.is_file() and path.name.lower() not in _CLUTTER]
-        files = [path for path in files if path.suffix.lower() not in _ANNOTATIONS] or files
+        return [path for path in found or [pattern] if path.is_file() and path.name.lower() not in _CLUTTER]
     except OSError as error:
         raise UsageError(f"{pattern}: cannot be searched ({error.strerror}). Check the path.") from None
+
+
+def find_files(pattern: Path) -> list[Path]:
+    """In natural order, so that frame2 comes before frame10."""
+    files = matching_files(pattern)
+    files = [path for path in files if path.suffix.lower() not in _ANNOTATIONS] or files
     if not files:
         raise UsageError(f"{pattern}: no file matches. Paths are relative to the suite file, and case matters.")
     if len(files) > MAX_SAMPLES:

@@ -8,6 +8,7 @@ import pytest
 
 from hil.check_sources import check_sources
 from hil.plugin import reporting
+from hil.plugin.account import accountant
 from hil.plugin.detection import NEED_FIXTURE, has_inventory, uses_hil
 from hil.suite_files import has_suite_name, looks_like_suite
 
@@ -56,7 +57,12 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
     return pytest.main(joined, config.invocation_params.plugins)
 
 
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    accountant(early_config)
+
+
 def pytest_configure(config: pytest.Config) -> None:
+    accountant(config)
     for soc in _SOCS:
         config.addinivalue_line("markers", f"{soc}: hil: runs on a board with this SoC")
     for check in check_sources():
@@ -89,6 +95,12 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if NEED_FIXTURE in metafunc.fixturenames:
         _harness(metafunc.config).parametrize(metafunc)
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    """pytest generates no tests from a unittest.TestCase."""
+    if NEED_FIXTURE in getattr(item, "fixturenames", ()):
+        _harness(item.config)
 
 
 @pytest.fixture(name=NEED_FIXTURE)

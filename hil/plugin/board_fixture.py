@@ -4,19 +4,22 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import pytest
+from _pytest.compat import NOTSET
 
-from hil.checks.verdict import Verdict
 from hil.errors import LabFault, UsageError
 from hil.lab.inventory.board import Board
 from hil.lab.session import Session
 from hil.plugin.board_needs import BOARD_NEED, BoardNeed
 from hil.plugin.detection import NEED_FIXTURE
 from hil.plugin.leased_board import Conclude, LeasedBoard
-from hil.plugin.outcomes import CheckFailed
+from hil.plugin.outcomes import FigureRegressed
+from hil.plugin.own_outcome import LAB_FAULT, OUTCOME
+from hil.plugin.report_header import Collection
 from hil.plugin.selection import Selection
 from hil.runner.case import lab_fault, unreached
 from hil.runner.message import explain_result
@@ -25,11 +28,6 @@ from hil.suite import Subject
 
 Lease = Callable[[Sequence[Board]], AbstractContextManager[Session]]
 _BOARD = pytest.StashKey[LeasedBoard]()
-_ENDED_WITH = pytest.StashKey[BaseException | None]()
-
-
-class _FigureRegressed(CheckFailed):
-    """The test's own assertions held."""
 
 
 def parametrize(metafunc: pytest.Metafunc, selection: Selection) -> None:
@@ -43,19 +41,25 @@ def parametrize(metafunc: pytest.Metafunc, selection: Selection) -> None:
         metafunc.parametrize(NEED_FIXTURE, list(needs.values()), ids=list(needs), indirect=True)
 
 
-def assign_needs(items: Sequence[pytest.Item], selection: Selection) -> list[Subject]:
-    """Gives what these tests ask for."""
-    subjects = []
-    for item in items:
-        if NEED_FIXTURE in getattr(item, "fixturenames", ()) and (need := _need(item, selection)):
+def assign_needs(items: Sequence[pytest.Item], selection: Selection, collection: Collection) -> None:
+    """Also notes what these tests ask for."""
+    for item in (item for item in items if NEED_FIXTURE in getattr(item, "fixturenames", ())):
+        params = getattr(getattr(item, "callspec", None), "params", {})
+        if any(value is NOTSET for value in params.values()):
+            collection.without_values.append(item.nodeid.partition("[")[0])
+        if need := _need(item, selection):
             item.stash[BOARD_NEED] = need
+            # pytest cannot repeat a unittest.TestCase for each SoC, so the gate must miss the others.
+            socs = [need.soc] if NEED_FIXTURE in params else _marked_socs(item, selection)
             # Of a test with several SoC markers, each run keeps its own, so that `-m "not imx95"` leaves the others.
             item.own_markers[:] = [mark for mark in item.own_markers if mark.name not in selection.inventory.socs]
             for soc in selection.inventory.lineage(need.soc):
                 item.add_marker(soc)
-            if not item.get_closest_marker("skip"):
-                subjects.append(_subject(item))
-    return subjects
+            if skip := item.get_closest_marker("skip"):
+                collection.skipped[_subject(item)] = str(skip.kwargs.get("reason", next(iter(skip.args), "skipped")))
+                continue
+            for soc in socs:
+                collection.ask(replace(_subject(item), target=soc, soc=soc), selection.serving(soc))
 
 
 def for_other_socs(items: Sequence[pytest.Item], selection: Selection) -> list[pytest.Item]:
@@ -74,12 +78,7 @@ def judge_figures(item: pytest.Item) -> None:
     """Fails a test whose own figures have regressed. This waits for its end, so that all of them are recorded."""
     __tracebackhide__ = True
     if _BOARD in item.stash and (result := item.stash[_BOARD].record_figures()) and result.verdict.outcome == "fail":
-        raise _FigureRegressed(explain_result(result))
-
-
-def note_phase(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
-    if call.when == "call" or (call.when == "setup" and call.excinfo):
-        item.stash[_ENDED_WITH] = call.excinfo and call.excinfo.value
+        raise FigureRegressed(explain_result(result))
 
 
 def lease(item: pytest.Item, selection: Selection, lease_one: Lease, conclude: Conclude) -> Iterator[LeasedBoard]:
@@ -98,29 +97,15 @@ def lease(item: pytest.Item, selection: Selection, lease_one: Lease, conclude: C
         item.stash[_BOARD] = board
         stack.callback(item.stash.__delitem__, _BOARD)  # its evidence can be large
         yield board
-        if _ENDED_WITH not in item.stash:  # it never ran, as under --setup-only, or it was interrupted
+        if not (own := item.stash.get(OUTCOME, None)):  # it never ran, as under --setup-only, or it was interrupted
             return
-        error = item.stash[_ENDED_WITH]
-        if own := _own_verdict(None if isinstance(error, _FigureRegressed) else error, board.checked):
+        if own.outcome == "lab-fault" or not board.checked:
             conclude(partial(board.result, own, started))
         board.record_runs()
         board.record_figures()
-        if isinstance(error, LabFault):
+        if error := item.stash[LAB_FAULT]:
             # pytest does not pass a test's exception to its fixtures, and the lab needs it to start recovery.
             stack.pop_all().__exit__(type(error), error, None)
-
-
-def _own_verdict(error: BaseException | None, checked: bool) -> Verdict | None:
-    """What the record says of the test itself, beside the checks that it made."""
-    if isinstance(error, LabFault):
-        return lab_fault((str(error),))
-    if checked:
-        return None
-    if isinstance(error, pytest.skip.Exception):
-        return Verdict("inconclusive", f"skipped: {error}")
-    if error:
-        return Verdict("fail", f"{type(error).__name__}: {error}".partition("\n")[0])
-    return Verdict("pass", "the test's own assertions hold")
 
 
 def _need(item: pytest.Item, selection: Selection) -> BoardNeed | None:

@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,7 @@ class Harness:
         self._refusal: pytest.UsageError | None = None
         try:
             self.selection = Selection.of(config)
-            self.reporting = reporting.start(config)
+            self.reporting = reporting.start(config, self.selection.inventory.path)
         except pytest.UsageError as error:
             self._refusal = error
             return
@@ -86,8 +86,8 @@ class Harness:
             self._config.pluginmanager.register(self._cases, "hil-cases")
         return self._cases.check(item)
 
-    def plan(self, subjects: Iterable[Subject]) -> None:
-        self.reporting.plan(subjects)
+    def plan(self, subject: Subject, boards: Sequence[Board]) -> None:
+        self.reporting.collection.ask(subject, boards)
 
     def run(self, item: CheckItem) -> Result:
         return self.conclude(item, self.check(item), item.target.known_failures)
@@ -106,7 +106,7 @@ class Harness:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
         if self._refusal:
             raise self._refusal
-        self.reporting.plan(board_fixture.assign_needs(items, self.selection))
+        board_fixture.assign_needs(items, self.selection, self.reporting.collection)
         collected = list(items)
         yield
         if not items:
@@ -139,7 +139,6 @@ class Harness:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        board_fixture.note_phase(item, call)
         report = yield
         error = call.excinfo and call.excinfo.value
         if isinstance(item, CheckItem) and isinstance(report.longrepr, tuple):  # a skip: point at the suite

@@ -1,6 +1,6 @@
 """A suite file as pytest items: one for each case, target and check."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -22,7 +22,7 @@ from hil.text import did_you_mean, printable
 class Runner(Protocol):
     selection: Selection
 
-    def plan(self, subjects: Iterable[Subject]) -> None: ...
+    def plan(self, subject: Subject, boards: Sequence[Board]) -> None: ...
 
     def run(self, item: "CheckItem") -> Result: ...
 
@@ -42,7 +42,6 @@ class SuiteFile(pytest.File):
         except UsageError as error:
             raise self.CollectError(printable(str(error))) from None
         self.suite_name = suite.name(self.config.rootpath)
-        self.runner.plan(suite.subjects(self.config.rootpath))
         for target in suite.targets:
             boards = self.selection.serving(target.soc, target.tags)
             if self.config.option.hil_each_board and boards:
@@ -68,6 +67,8 @@ class SuiteFile(pytest.File):
             if reason := target.skip_reason(check):
                 item.add_marker(pytest.mark.skip(reason=printable(reason)))
             item.stash[BOARD_NEED] = need if reason else _able_to(target.needs(check), need)
+            if not reason:
+                self.runner.plan(item.subject, item.stash[BOARD_NEED].boards)
             yield item
 
 

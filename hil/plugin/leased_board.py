@@ -34,6 +34,7 @@ from hil.runner.judge import job_failure
 from hil.runner.message import explain_result
 from hil.runner.prepared import Prepared
 from hil.runner.result import Result
+from hil.runner.used import Used, UsedFile, content_hash, of_board, of_case
 from hil.suite import Subject
 from hil.suite.loader import target_of_keys
 from hil.suite.target import Target
@@ -70,6 +71,8 @@ class LeasedBoard:
         self._runs: dict[str, _ModelRun] = {}  # the last run of each model with each chain
         self._causes: tuple[Cause, ...] = ()  # of the last run or command that failed
         self._figures: OwnFigures | None = OwnFigures()  # None once they have been recorded
+        self._files: dict[str, UsedFile] = {}  # that the test has run or sent
+        self._chain: dict[str, None] = {}
         self._in_use = threading.RLock()
 
     def run(
@@ -88,7 +91,9 @@ class LeasedBoard:
         if "expect" in keys:
             raise UsageError("board.run asserts nothing of 'expect'. Call board.check.")
         inputs = {"random": 1} if inputs is None else inputs
-        _, prepared = self._case(model, inputs, {"delegates": delegates, "threads": threads, **keys}, source)
+        target, prepared = self._case(model, inputs, {"delegates": delegates, "threads": threads, **keys}, source)
+        self._chain |= dict.fromkeys(spec.name for spec in prepared.delegates)
+        self._uses(*(path for (path,) in of_case(target, prepared.settings, "test").paths.values()))
         job = prepared.base_job
         with self._taking_turns():
             evidence = self._session.run(job)
@@ -145,6 +150,7 @@ class LeasedBoard:
         return done
 
     def put(self, local: AnyPath, remote: AnyPath) -> None:
+        self._uses(Path(local))
         with self._taking_turns():
             self._session.put(Path(local), os.fspath(remote))
 
@@ -158,6 +164,7 @@ class LeasedBoard:
 
     def push(self, local: AnyPath) -> str:
         """Returns the path of an executable copy in the board's cache. A file that is there already is not sent."""
+        self._uses(Path(local))
         with self._taking_turns():
             return self._session.path_of(file_blob(Path(local).absolute()))
 
@@ -174,6 +181,7 @@ class LeasedBoard:
         """A delegate's library, as a program on the board would open it."""
         if (library := self._session.board.delegate(name).library) is None:
             raise UsageError(f"board '{self.name}': {name} has no library of its own, but is part of TFLite's.")
+        self._chain[name] = None
         with self._taking_turns():
             return self._session.path_of(library)
 
@@ -217,7 +225,14 @@ class LeasedBoard:
     def _result(
         self, subject: Subject, verdict: Verdict, job: Job | None = None, evidence: Evidence | None = None
     ) -> Result:
-        return Result(subject, verdict, time.time(), board=self._session.info, job=job, evidence=evidence)
+        software = of_board(self._session.board, list(self._chain))
+        sent = {f"file.{number}": file for number, file in enumerate(self._files.values())}
+        used = Used("", software.digest, tuple(self._chain), sent | software.files())
+        return Result(subject, verdict, time.time(), board=self._session.info, job=job, evidence=evidence, used=used)
+
+    def _uses(self, *paths: Path) -> None:
+        for path in map(os.path.abspath, paths):
+            self._files[path] = UsedFile(path, content_hash([Path(path)]) or "")
 
     @contextmanager
     def _taking_turns(self) -> Iterator[None]:

@@ -17,6 +17,14 @@ class CheckFailed(AssertionError):
     """An AssertionError, which Allure shows as a failure and not as a broken test."""
 
 
+class FigureRegressed(CheckFailed):
+    """The test's own assertions held."""
+
+
+class TooNoisy(CheckFailed):
+    """An inconclusive check under --hil-strict."""
+
+
 def raise_unless_passed(result: Result, strict: bool) -> None:
     __tracebackhide__ = True
     verdict = result.verdict
@@ -29,7 +37,7 @@ def raise_unless_passed(result: Result, strict: bool) -> None:
     if verdict.outcome == "fail":
         raise CheckFailed(explain_result(result))
     if strict:
-        raise CheckFailed(f"INCONCLUSIVE, which --hil-strict does not allow. {explain_result(result)}")
+        raise TooNoisy(f"INCONCLUSIVE, which --hil-strict does not allow. {explain_result(result)}")
     pytest.skip(printable(redact(f"INCONCLUSIVE: {verdict.summary}")))
 
 

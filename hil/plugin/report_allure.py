@@ -1,6 +1,8 @@
 """Turns allure-pytest on for a run, and adds each item's entries to the result that it makes."""
 
 import json
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
@@ -11,21 +13,38 @@ from allure_pytest.listener import AllureListener
 
 from hil.atomic import write_atomically
 from hil.config.secrets import redact
+from hil.release.entry import Header
 from hil.report.allure_results import CATEGORIES, ENVIRONMENT, Describer, FileLogger, environment, properties
 from hil.runner.result import Entry
 
+Guard = Callable[[], AbstractContextManager[None]]
+
+
+class _Guarded:
+    """Allure writes from inside pytest's hooks, where a full disk would be an internal error."""
+
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+
+    @allure_commons.hookimpl(wrapper=True)  # type: ignore[untyped-decorator]
+    def report_result(self) -> Generator[None, object, None]:
+        with self._guard():
+            yield
+
+    report_container = report_attached_data = report_attached_file = report_result
+
 
 class AllureBridge:
-    def __init__(self, config: pytest.Config, own_folder: Path, run_id: str, label: str) -> None:
+    def __init__(self, config: pytest.Config, own_folder: Path, run: Header, guard: Guard) -> None:
         given = config.getoption("allure_report_dir", None)
         self._folder = config.invocation_params.dir / given if given else own_folder
-        self._describer = Describer(run_id, self._folder)
+        self._describer = Describer(run.id, self._folder)
         self._entries: list[Entry] = []
         self._boards: set[str] = set()
         if not (self._folder / "categories.json").exists():
             write_atomically(self._folder / "categories.json", json.dumps(CATEGORIES).encode())
-        self._note({"label": label})
-        plugins: list[object] = [self]
+        self._note({"label": run.label})
+        plugins: list[object] = [self, _Guarded(guard)]
         if not given and config.pluginmanager.has_plugin("allure_pytest"):
             listener = AllureListener(config)
             config.pluginmanager.register(listener, "allure_listener")

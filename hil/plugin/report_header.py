@@ -7,17 +7,28 @@ from pathlib import Path
 import pytest
 
 from hil import __version__
-from hil.release.entry import Header
-from hil.release.staleness import file_hash
+from hil.config.secrets import redact
+from hil.lab.inventory.board import Board
+from hil.plugin.board_needs import BOARD_NEED
+from hil.release.baselines import Baselines
+from hil.release.entry import Account, Header
+from hil.runner.used import file_hash
 from hil.suite import Subject
 
 
 class Collection:
-    def __init__(self, config: pytest.Config) -> None:
-        self.plan: dict[Subject, None] = {}
-        self._config = config
+    def __init__(self, config: pytest.Config, inventory: Path | None) -> None:
+        self.skipped: dict[Subject, str] = {}
+        self.without_values: list[str] = []
+        self._plan: dict[Subject, dict[str, None]] = {}  # with the names of the boards that can answer
+        self._config, self._inventory = config, inventory
         self._errors: list[str] = []
         self._python_files: set[Path] = set()
+        self._selected: list[pytest.Item] = []
+
+    def ask(self, subject: Subject, boards: Iterable[Board]) -> None:
+        """Note what a suite asks for, even if it is then deselected or left out, so that the gate can miss it."""
+        self._plan.setdefault(subject, {}).update(dict.fromkeys(board.name for board in boards))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -26,34 +37,55 @@ class Collection:
     @pytest.hookimpl(tryfirst=True)  # before any is deselected
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         self._python_files = {item.path for item in items if item.path.suffix == ".py"}
+        self._selected = items  # which pytest goes on to filter in place
 
-    def header(self, run_id: str, label: str, started: float, baselines: Path) -> Header:
+    def header(self, run: tuple[str, float], label: str, started: float, baselines: Baselines) -> Header:
         config = self._config
         alluredir = config.getoption("allure_report_dir", None)
         return Header(
-            run_id,
+            run[0],
             label,
             started,
             hil=__version__,
             root=str(config.rootpath),
             suite_paths=tuple(self._suite_paths()),
-            baselines=os.path.relpath(baselines, config.rootpath),
+            baselines=os.path.relpath(baselines.folder.parent, config.rootpath),
             each_board=bool(config.getoption("hil_each_board", False)),
             alluredir=alluredir and str(config.invocation_params.dir / alluredir),
-            plan=tuple(self.plan),
+            plan=tuple(self._plan),
             collection_errors=tuple(self._errors),
-            sources=self._hashes({config.rootpath / subject.suite for subject in self.plan}),
+            sources=self._hashes({config.rootpath / subject.suite for subject in self._plan}),
             collected=self._hashes(self._collected_whole()),
             python_files=tuple(config.getini("python_files")),
             norecursedirs=tuple(config.getini("norecursedirs")),
+            account=Account(),
+            order=run[1],
+            against=baselines.label,
+            inventory=redact(str(self._inventory or "").removeprefix(os.path.join(config.rootpath, ""))),
+            plan_by_board=self._plan_by_board() if config.getoption("hil_each_board", False) else {},
+            conftests=self._hashes(
+                {folder / "conftest.py" for file in self._python_files for folder in self._up(file)}
+            ),
+            skipped=tuple((subject, redact(reason)) for subject, reason in self.skipped.items()),
+            without_values=tuple(dict.fromkeys(self.without_values)),
         )
+
+    def _plan_by_board(self) -> dict[str, tuple[Subject, ...]]:
+        """Of the SoCs that this run is for: another job may test another SoC on just one board."""
+        socs = {item.stash[BOARD_NEED].soc for item in self._selected if BOARD_NEED in item.stash}
+        wanted = {subject: boards for subject, boards in self._plan.items() if subject.soc in socs}
+        names = sorted({name for boards in wanted.values() for name in boards})
+        return {name: tuple(subject for subject, boards in wanted.items() if name in boards) for name in names}
+
+    def _up(self, file: Path) -> Iterable[Path]:
+        return (folder for folder in file.parents if folder.is_relative_to(self._config.rootpath))
 
     def _suite_paths(self) -> Iterable[str]:
         config = self._config
         if config.inipath or config.rootpath == config.invocation_params.dir:
             return config.getini("testpaths") or ["."]
         # With no ini file, pytest's root may be a folder far above the project.
-        return sorted({os.path.dirname(subject.suite) or "." for subject in self.plan})
+        return sorted({os.path.dirname(subject.suite) or "." for subject in self._plan})
 
     def _collected_whole(self) -> set[Path]:
         """Of a file named as FILE::TEST, or under --last-failed, pytest shows only some tests."""

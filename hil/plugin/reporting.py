@@ -27,10 +27,10 @@ def add_options(group: pytest.OptionGroup) -> None:
     )
 
 
-def start(config: pytest.Config) -> "Reporting":
+def start(config: pytest.Config, inventory: Path | None) -> "Reporting":
     """Begin reporting for this session, once."""
     from hil.plugin.report_session import Reporting
 
     if not config.pluginmanager.has_plugin(_NAME):
-        config.pluginmanager.register(Reporting(config), _NAME)
+        config.pluginmanager.register(Reporting(config, inventory), _NAME)
     return cast(Reporting, config.pluginmanager.get_plugin(_NAME))

@@ -38,6 +38,12 @@ class OpTiming:
 
 
 @dataclass(frozen=True)
+class Load:
+    model: str  # SHA-256
+    placement: Placement
+
+
+@dataclass(frozen=True)
 class Evidence:
     status: Status = "ok"
     phase: str = "start"  # the last one begun: load, delegate:NAME, allocate, first-invoke, invoke, close...
@@ -48,6 +54,7 @@ class Evidence:
     engine: Optional[Engine] = None
     delegates: tuple[DelegateOutcome, ...] = ()
     placement: Optional[Placement] = None  # only after a good invoke
+    loads: tuple[Load, ...] = ()  # every placement that the job's interpreters had, when there were several
     unresolved_ops: Optional[tuple[str, ...]] = None  # None when the job ended before that was known
     outputs: tuple[Outputs, ...] = ()  # one for each sample
     invoke_ms: tuple[float, ...] = ()  # every invoke after the first

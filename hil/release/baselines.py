@@ -2,15 +2,18 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from hil.checks import NotCompared, Snapshot
 from hil.checks.placement import Node
 from hil.checks.registry import check_named
 from hil.release import stored
+from hil.release.checkout import Checkout
 from hil.release.entry import hardware
 from hil.runner.result import Entry, Result
 from hil.runner.snapshots import is_gross, snapshot
@@ -60,45 +63,83 @@ class BaselineFile:
 
 
 class Baselines:
-    def __init__(self, folder: Path, label: str) -> None:
+    def __init__(self, folder: Path, label: str, checkout: Checkout | None = None) -> None:
+        """With the project's checkout, a case keeps its baseline when it moves to another suite."""
         self.label = label
         self.folder = folder / file_name(label)
+        self._checkout = checkout
         self._last: tuple[Path, Mapping[str, Approved]] | None = None
         self._present = self.folder.is_dir()
 
     def approved(self, result: Result) -> Snapshot:
         if not self._present:
             raise NotCompared(f"there is no baseline '{self.label}'")
-        if approved := self._read(self.path(result)).get(result.subject.check):
+        if approved := self._read(self._source(result)).get(result.subject.check):
             return approved.snapshot()
         raise NotCompared(f"baseline '{self.label}' does not have it")
 
     def approve(self, entries: Iterable[Entry]) -> dict[Path, bool]:
         """Write the entries' figures, keeping what else a file holds. Gives each file, and whether it changed."""
         by_path: dict[Path, dict[str, Entry]] = defaultdict(dict)
+        sources = {}
         for entry in sorted(entries, key=_slack):
-            by_path[self.path(entry.result)][entry.result.subject.check] = entry
-        before = {path: self._read(path) for path in sorted(by_path)}
+            path = sources[self.path(entry.result)] = self.path(entry.result)
+            by_path[path][entry.result.subject.check] = entry
+            with suppress(NotCompared):
+                sources[path] = self._source(entry.result)
+        before = {path: self._read(sources[path]) for path in sorted(by_path)}
         changed = {}
         for path, old in before.items():
-            new = {
-                **old,
-                **{
-                    check: Approved.of(snapshot(entry)).replacing(old.get(check))
-                    for check, entry in by_path[path].items()
-                },
-            }
-            changed[path] = new != old
+            now = {check: Approved.of(snapshot(entry)) for check, entry in by_path[path].items()}
+            new = {**old, **{check: approved.replacing(old.get(check)) for check, approved in now.items()}}
+            changed[path] = new != old or sources[path] != path
             if changed[path]:
                 stored.save(path, BaselineFile(dict(sorted(new.items()))), indent=2)
+            if sources[path] != path:
+                sources[path].unlink(missing_ok=True)
         self._last, self._present = None, self.folder.is_dir()
+        vars(self).pop("_by_name", None)
         return changed
+
+    def gone(self, results: Sequence[Result]) -> Iterator[tuple[str, Path]]:
+        """The name and file of each approved check, on the kinds of hardware that ran, that none of these is."""
+        answered = set()
+        for result in results:
+            with suppress(NotCompared):
+                answered.add((self._source(result), result.subject.check))
+        for kind in sorted({str(hardware(result.board)) for result in results}):
+            for path in sorted((self.folder / kind).rglob("*@*.json")):
+                case, _, target = map(unquote, path.stem.rpartition("@"))
+                yield from ((f"{case}-{target}-{c}", path) for c in self._read(path) if (path, c) not in answered)
 
     def path(self, result: Result) -> Path:
         subject = result.subject
         suite = [file_name(part) for part in Path(subject.suite).parts]
         name = f"{file_name(subject.case)}@{file_name(subject.target)}.json"
         return self.folder.joinpath(str(hardware(result.board)), *suite, name)
+
+    def _source(self, result: Result) -> Path:
+        """The case's own file, or else the one that it left behind in a suite that no longer has it."""
+        own, top = self.path(result), self.folder / str(hardware(result.board))
+        if self._checkout is None or own.exists():
+            return own
+        namesakes = {path: path.parent.relative_to(top) for path in self._by_name[own.name] if top in path.parents}
+        left = [
+            path for path, suite in namesakes.items() if not self._checkout.has(unquote(str(suite)), result.subject)
+        ]
+        if len(left) > 1 and result.job:
+            model = result.job.model.sha256
+            left = [path for path in left if any(one.model == model for one in self._read(path).values())] or left
+        if len(left) > 1:
+            raise NotCompared(f"several suites that are gone had a case of this name. Move its baseline to {own}")
+        return left[0] if left else own
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        files = defaultdict(list)
+        for path in self.folder.rglob("*@*.json"):
+            files[path.name].append(path)
+        return files
 
     def _read(self, path: Path) -> Mapping[str, Approved]:
         if self._last is None or self._last[0] != path:

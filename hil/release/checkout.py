@@ -3,19 +3,72 @@
 import ast
 import glob
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
+from hil.encoding import decode_text
 from hil.errors import UsageError
+from hil.lab.inventory import load_inventory
+from hil.lab.inventory.board import Board
 from hil.lab.inventory.profiles import built_in
 from hil.release.entry import Header
 from hil.release.merge import Release
-from hil.release.staleness import file_hash
-from hil.suite import Subject, find_suites, load_suite
+from hil.runner.used import file_hash
+from hil.suite import Subject, Suite, Target, find_suites, load_suite
 
+T = TypeVar("T")
 _PYTESTS_OWN_MARKS = {"parametrize", "skip", "skipif", "xfail", "usefixtures", "filterwarnings"}
+
+
+class Checkout:
+    """The suites and the inventory as they are now, each read once. Raises UsageError for one that cannot be read."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._read: dict[Hashable, Any] = {}
+
+    def suite(self, path: Path) -> Suite:
+        return self._once(os.path.abspath(path), lambda: load_suite(path))
+
+    def targets(self, suite: str) -> dict[tuple[str, str], Target]:
+        return self._once(
+            ("targets", suite), lambda: {(t.case, t.name): t for t in self.suite(self.root / suite).targets}
+        )
+
+    def target(self, subject: Subject) -> Target | None:
+        """None when the suite no longer asks for this check."""
+        target = self.targets(subject.suite).get((subject.case, subject.target))
+        return target if target and subject.check in target.checks and not target.skip_reason(subject.check) else None
+
+    def has(self, suite: str, subject: Subject) -> bool:
+        """Whether that suite has a case of this name. One that cannot be read may have."""
+        try:
+            if not (self.root / suite).is_file():
+                return False
+            if suite.endswith(".py"):
+                function = re.split(r"[\[#/]", subject.case)[0].rpartition("::")[2]
+                return f"def {function}(" in decode_text((self.root / suite).read_bytes())
+            return (subject.case, subject.target) in self.targets(suite)
+        except (OSError, UsageError):
+            return True
+
+    def board(self, inventory: str, name: str) -> Board:
+        path = self.root / inventory if inventory else None
+        return self._once(("inventory", inventory), lambda: load_inventory(path)).board(name)
+
+    def _once(self, key: Hashable, read: Callable[[], T]) -> T:
+        if key not in self._read:
+            try:
+                self._read[key] = read()
+            except UsageError as error:
+                self._read[key] = error
+        if isinstance(found := self._read[key], UsageError):
+            raise UsageError(str(found))
+        return cast(T, found)
 
 
 @dataclass
@@ -25,8 +78,8 @@ class Required:
     unknown: dict[str, str] = field(default_factory=dict)  # files of which nobody can say what they ask, and why
 
 
-def required_by_checkout(release: Release, given: Sequence[Path]) -> Required:
-    root, newest = release.root, release.runs[-1].header
+def required_by_checkout(release: Release, checkout: Checkout, given: Sequence[Path]) -> Required:
+    root, newest = checkout.root, release.runs[-1].header
     for path in given:
         if not find_suites([path]) and not any(_board_test_files(path, newest)):
             raise UsageError(f"--suites: there is no suite in {path}. Name a test_*.yaml file or a folder of them.")
@@ -36,7 +89,7 @@ def required_by_checkout(release: Release, given: Sequence[Path]) -> Required:
     paths = [path.absolute() for path in given] or usual
     asked = Required()
     for path in find_suites(paths):
-        _read_suite(path, root, asked)
+        _read_suite(path, release, checkout, asked)
     collected = {pair for run in release.runs for pair in run.header.collected.items()}
     for file in sorted({file for path in paths for file in _board_test_files(path, newest)}):
         name = Path(os.path.relpath(file, root)).as_posix()
@@ -48,11 +101,18 @@ def required_by_checkout(release: Release, given: Sequence[Path]) -> Required:
     return asked
 
 
-def _read_suite(path: Path, root: Path, asked: Required) -> None:
+def _read_suite(path: Path, release: Release, checkout: Checkout, asked: Required) -> None:
+    root = checkout.root
     try:
-        suite = load_suite(path)
+        suite = checkout.suite(path)
     except UsageError as error:
-        asked.unknown[path.name] = str(error)
+        # A run that collected this very file knows what it asks for, even if its variables are not set here.
+        name, digest = Path(os.path.relpath(path, root)).as_posix(), file_hash(path)
+        collected = digest and any(
+            run.header.account and run.header.sources.get(name) == digest for run in release.runs
+        )
+        if not (collected and set(re.findall(r"\$\{(\w+)\}", decode_text(path.read_bytes()))) - set(os.environ)):
+            asked.unknown[path.name] = str(error)
         return
     asked.subjects += suite.subjects(root)
     for target in suite.targets:

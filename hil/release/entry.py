@@ -16,6 +16,15 @@ DEFAULT_LABEL = "default"
 
 
 @dataclass(frozen=True)
+class Account:
+    """What pytest itself saw of a run. The results on the disk are held to it."""
+
+    exit_status: int | None = None  # None until pytest ends
+    recorded: Mapping[str, int] = field(default_factory=dict)  # how many times each item's results were written
+    failures: Mapping[str, str] = field(default_factory=dict)  # every failure and error, by item
+
+
+@dataclass(frozen=True)
 class Header:
     """The content of run.json."""
 
@@ -35,6 +44,19 @@ class Header:
     collected: Mapping[str, str] = field(default_factory=dict)  # and of each Python file that was collected whole
     python_files: tuple[str, ...] = ()  # this and the next are pytest's settings
     norecursedirs: tuple[str, ...] = ()
+    account: Account | None = None  # None in records of hil 0.1, which also lack all that follows
+    order: float = 0.0  # when it started, or just after the run before it if that one's clock was ahead
+    against: str = ""  # the label of the baseline that it was compared with
+    inventory: str = ""  # relative to the root if under it; empty for this machine alone
+    plan_by_board: Mapping[str, tuple[Subject, ...]] = field(default_factory=dict)  # under --hil-each-board
+    conftests: Mapping[str, str] = field(default_factory=dict)  # SHA-256 of those above its Python tests
+    skipped: tuple[tuple[Subject, str], ...] = ()  # Python tests with a plain `skip` marker, and why
+    without_values: tuple[str, ...] = ()  # Python tests that `parametrize` gave no values
+
+    @property
+    def never_began(self) -> bool:
+        """pytest stopped before its first test."""
+        return self.account is not None and not self.root
 
 
 @dataclass(frozen=True)
@@ -42,6 +64,7 @@ class Run:
     folder: Path
     header: Header
     entries: tuple[Entry, ...]
+    lost: tuple[str, ...] = ()  # items whose results were written and are no longer there
 
 
 def hardware(board: BoardInfo | None) -> Hardware | None:

@@ -1,5 +1,6 @@
 """Whether a release may be signed: everything that the suites ask for passed on real hardware."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,12 +8,17 @@ from datetime import date
 from pathlib import Path
 from typing import Literal
 
-from hil.release.checkout import required_by_checkout
-from hil.release.entry import board_title, hardware
-from hil.release.merge import Release
-from hil.release.staleness import stale
+from hil.checks.registry import check_named
+from hil.errors import UsageError
+from hil.release.baselines import Baselines
+from hil.release.checkout import Checkout, required_by_checkout
+from hil.release.entry import Run, board_title, hardware
+from hil.release.merge import Release, question
+from hil.release.staleness import Staleness
 from hil.runner.result import Entry
+from hil.runner.snapshots import has_baseline
 from hil.suite import Subject
+from hil.text import count
 
 Reason = Literal[
     "fail", "expired", "lab-fault", "inconclusive", "missing", "simulated", "unidentified", "stale", "incomplete"
@@ -28,6 +34,9 @@ WORDS: dict[Reason, str] = {
     "stale": "changed since tested",
     "incomplete": "incomplete",
 }
+_ORDERLY = (0, 2)  # pytest's exit statuses. After an interruption, the plan shows what is missing
+_SOME_FAILED = (1, 75)
+_LEAVE_OUT = "Leave it out, and run its tests again"
 
 
 @dataclass(frozen=True)
@@ -39,15 +48,23 @@ class Blocker:
 
 
 @dataclass(frozen=True)
+class Note:
+    """Something for whoever signs to know, which does not block."""
+
+    name: str
+    board: str
+    message: str
+
+
+@dataclass(frozen=True)
 class Gate:
     blockers: tuple[Blocker, ...]
-    missing: tuple[Subject, ...]
+    missing: tuple[Subject, ...]  # those that no board answered
     waived: tuple[tuple[Subject, str], ...] = ()  # checks that a suite skips, and why
-
-    @property
-    def remarks(self) -> list[Blocker]:
-        """The blockers that no result's own verdict shows."""
-        return [blocker for blocker in self.blockers if blocker.reason in ("expired", "stale", "incomplete")]
+    remarks: tuple[Blocker, ...] = ()  # the blockers that neither a result's own verdict nor `missing` shows
+    unverified: tuple[Note, ...] = ()  # what this machine cannot hold the results to
+    not_compared: tuple[Note, ...] = ()
+    gone: tuple[Note, ...] = ()  # approved checks that the release has no result for
 
     @property
     def summary(self) -> str:
@@ -60,15 +77,31 @@ class Gate:
 
 def judge(release: Release, suites: Sequence[Path] = (), today: date | None = None) -> Gate:
     """The suites are read again, so that one that no job collected is missed too."""
-    asked = required_by_checkout(release, suites)
+    checkout = Checkout(release.root)
+    asked = required_by_checkout(release, checkout, suites)
+    changes = Staleness(release, checkout, asked.subjects)
     missing = release.unanswered([*release.plan, *asked.subjects])
-    blockers = [found for entry in release.entries if (found := _blocker(entry, today or date.today()))]
-    blockers += [Blocker("missing", subject.name, "", f"{subject.suite} asks for it") for subject in missing]
-    blockers += [Blocker("stale", name, "", why) for name, why in stale(release)]
-    blockers += [Blocker("incomplete", name, "", why) for name, why in asked.unknown.items()]
-    blockers += _incomplete(release)
-    blockers.sort(key=lambda blocker: list(WORDS).index(blocker.reason))
-    return Gate(tuple(blockers), tuple(missing), tuple(asked.waived))
+    shown = [found for entry in release.entries if (found := _blocker(entry, today or date.today()))]
+    shown += [Blocker("missing", subject.name, "", f"{subject.suite} asks for it") for subject in missing]
+    remarks = [
+        *(blocker for run in release.runs for blocker in _unaccounted(run)),
+        *_unanswered_by_board(release, set(missing)),
+        *(Blocker("stale", name, "", why) for name, why in changes.stale.items()),
+        *(Blocker("incomplete", name, "", why) for name, why in asked.unknown.items()),
+        *_measured_elsewhere(release),
+    ]
+    if not release.kept and not release.plan and not release.runs[-1].header.never_began:
+        remarks.append(Blocker("incomplete", "the release", "", "it has no results"))
+    skipped = (pair for run in release.runs for pair in run.header.skipped)
+    return Gate(
+        tuple(sorted([*shown, *remarks], key=lambda blocker: list(WORDS).index(blocker.reason))),
+        tuple(missing),
+        tuple(dict.fromkeys([*asked.waived, *skipped])),
+        (*(blocker for blocker in shown if blocker.reason == "expired"), *remarks),
+        tuple(Note(name, "", why) for name, why in changes.unverified.items()),
+        tuple(_not_compared(release)),
+        tuple(_gone(release, checkout)),
+    )
 
 
 def _blocker(entry: Entry, today: date) -> Blocker | None:
@@ -85,11 +118,69 @@ def _blocker(entry: Entry, today: date) -> Blocker | None:
     return None
 
 
-def _incomplete(release: Release) -> Iterator[Blocker]:
-    for header in (run.header for run in release.runs):
-        for name in header.collection_errors:
-            yield Blocker("incomplete", name, "", f"run {header.id} could not collect it")
+def _unaccounted(run: Run) -> Iterator[Blocker]:
+    """A run counts only if it says how it ended, and its results agree with that."""
+    header, account, name = run.header, run.header.account, f"run {run.header.id}"
+    for item in header.collection_errors:
+        yield Blocker("incomplete", item, "", f"{name} could not collect it")
+    for item in header.without_values:
+        yield Blocker("incomplete", item, "", "its `parametrize` has no values, so it tested nothing")
+    if account is None:
         if header.each_board and header.finished is None:
-            yield Blocker("incomplete", f"run {header.id}", "", "it was cut short, perhaps before some boards had run")
-    if not release.kept and not release.plan:
-        yield Blocker("incomplete", "the release", "", "it has no results")
+            yield Blocker("incomplete", name, "", "it was cut short, perhaps before some boards had run")
+        return
+    explained = {entry.item for entry in run.entries if not entry.good}.union(header.collection_errors)
+    for item, message in account.failures.items():
+        if item not in explained:
+            yield Blocker("fail", item, "", f"pytest reported in {name}: {message}")
+    if run.lost:
+        yield Blocker(
+            "incomplete", name, "", f"the results of {count(len(run.lost), 'test')} are lost, such as {run.lost[0]}"
+        )
+    status = account.exit_status
+    if status is None:
+        yield Blocker("incomplete", name, "", f"it was killed, or is still running. {_LEAVE_OUT}")
+    elif header.never_began:
+        yield Blocker(
+            "incomplete", name, "", f"pytest stopped before its first test, with status {status}. Run it again"
+        )
+    elif status not in _ORDERLY and not (status in _SOME_FAILED and account.failures):
+        yield Blocker(
+            "incomplete", name, "", f"pytest ended with status {status}, which no test explains. {_LEAVE_OUT}"
+        )
+
+
+def _unanswered_by_board(release: Release, missing: set[Subject]) -> Iterator[Blocker]:
+    for subject, board in release.unanswered_by_board():
+        if subject not in missing:
+            yield Blocker("missing", subject.name, board, f"--hil-each-board asks for it on {board} too")
+
+
+def _measured_elsewhere(release: Release) -> Iterator[Blocker]:
+    """A check that shares its job with `delegation` says nothing of the accelerator if that job was not on it."""
+    misplaced = [entry for entry in release.entries if entry.result.misplaced]
+    failed = (entry.result.subject for entry in misplaced if entry.state != "pass")
+    told = {question(subject)[:3] for subject in failed if check_named(subject.check).keeps_placement}
+    for result in (entry.result for entry in misplaced if entry.good):
+        if question(result.subject)[:3] not in told:
+            yield Blocker(
+                "incomplete", result.subject.name, board_title(result.board), f"in its job, {result.misplaced}"
+            )
+
+
+def _not_compared(release: Release) -> Iterator[Note]:
+    for entry in release.entries:
+        if entry.change is None and has_baseline(entry.result):
+            yield Note(entry.result.subject.name, board_title(entry.result.board), entry.not_compared or "no baseline")
+
+
+def _gone(release: Release, checkout: Checkout) -> Iterator[Note]:
+    headers = (run.header for run in release.runs)
+    for folder, label in dict.fromkeys((header.baselines, header.against or header.label) for header in headers):
+        try:
+            for name, path in Baselines(checkout.root / folder, label, checkout).gone(
+                [e.result for e in release.entries]
+            ):
+                yield Note(name, "", f"it is approved in {os.path.relpath(path, checkout.root)}, and has no result")
+        except UsageError as error:
+            yield Note(f"baseline '{label}'", "", str(error))

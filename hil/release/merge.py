@@ -38,6 +38,12 @@ class Release:
         return list(dict.fromkeys(subject for run in self.runs for subject in run.header.plan))
 
     @property
+    def plan_by_board(self) -> list[tuple[Subject, str]]:
+        """What --hil-each-board asked of one board, for which no other can answer."""
+        plans = (pair for run in self.runs for pair in run.header.plan_by_board.items())
+        return list(dict.fromkeys((subject, board) for board, subjects in plans for subject in subjects))
+
+    @property
     def root(self) -> Path:
         """The project's folder: this one, unless only the one that pytest ran in has the suites."""
         suites = {subject.suite for subject in self.plan} | {entry.result.subject.suite for entry in self.entries}
@@ -45,8 +51,12 @@ class Release:
         return next((root for root in candidates if any((root / suite).is_file() for suite in suites)), Path.cwd())
 
     def unanswered(self, asked: Iterable[Subject]) -> list[Subject]:
-        answered = {_question(entry.result.subject) for entry in self.entries}
-        return [subject for subject in dict.fromkeys(asked) if _question(subject) not in answered]
+        answered = {question(entry.result.subject) for entry in self.entries}
+        return [subject for subject in dict.fromkeys(asked) if question(subject) not in answered]
+
+    def unanswered_by_board(self) -> list[tuple[Subject, str]]:
+        answered = {(question(entry.result.subject), entry.pinned_to or entry.board) for entry in self.entries}
+        return [(subject, board) for subject, board in self.plan_by_board if (question(subject), board) not in answered]
 
 
 def merge(runs: Sequence[Run]) -> Release:
@@ -67,7 +77,7 @@ def merge(runs: Sequence[Run]) -> Release:
         for entry in run.entries:
             by_item[entry.item].append((run, entry))
         for item, attempt in by_item.items():
-            attempts[item].append(attempt)
+            attempts[item.removesuffix(f"@{attempt[0][1].pinned_to}")].append(attempt)
     return Release(labels[0], tuple(runs), tuple(kept for tries in attempts.values() for kept in _standing(tries)))
 
 
@@ -75,16 +85,17 @@ def _standing(attempts: list[list[Kept]]) -> list[Kept]:
     answers = [
         attempt for attempt in attempts if _failed(attempt) or not any(e.state in _NO_ANSWER for _, e in attempt)
     ]
-    by_board = {}
-    for attempt in sorted(answers or attempts[-1:], key=_failed):
-        by_board[attempt[0][1].board] = attempt
-    return [kept for attempt in by_board.values() for kept in attempt]
+    by_board = {attempt[0][1].pinned_to or attempt[0][1].board: attempt for attempt in sorted(answers, key=_failed)}
+    # What was asked of one board stays open until that board answers; any other question, until any does.
+    latest = {attempt[0][1].pinned_to: attempt for attempt in attempts}
+    still_open = [attempt for board, attempt in latest.items() if (board not in by_board if board else not answers)]
+    return [kept for attempt in (*by_board.values(), *still_open) for kept in attempt]
 
 
 def _failed(attempt: list[Kept]) -> bool:
     return any(entry.state == "fail" for _, entry in attempt)
 
 
-def _question(subject: Subject) -> tuple[str, ...]:
+def question(subject: Subject) -> tuple[str, ...]:
     # Which checks a Python test makes is not known before it runs.
-    return subject.suite, subject.case, subject.target, "" if subject.suite.endswith(".py") else subject.check
+    return subject.suite, subject.case, subject.target, "" if subject.is_python else subject.check

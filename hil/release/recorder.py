@@ -10,6 +10,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,9 @@ from hil.protocol.blobs import blobs_in
 from hil.protocol.codec import encode
 from hil.protocol.files import Blob
 from hil.release import stored
-from hil.release.entry import Header
+from hil.release.entry import Account, Header
+from hil.release.folders import FILES, HEADER, RESULTS
 from hil.runner.result import Entry, Result
-
-HEADER = "run.json"
-RESULTS = "results-*.jsonl"
-FILES = "files"
 
 
 class Recorder:
@@ -43,7 +41,8 @@ class Recorder:
         self._file.flush()
 
     def close(self) -> None:
-        self._file.close()
+        with suppress(OSError):  # `append` has reported the same error
+            self._file.close()
 
     def _lines(self, entry: Entry, attempt: float, of: int) -> Iterator[dict[str, Any]]:
         result = entry.result
@@ -74,6 +73,7 @@ class Recorder:
         return blob.sha256
 
 
-def mark_finished(folder: Path, when: float) -> None:
-    header = json.loads((folder / HEADER).read_bytes())
-    write_atomically(folder / HEADER, json.dumps({**header, "finished": when}).encode() + b"\n")
+def close_record(folder: Path, empty: Header, account: Account, finished: float | None) -> None:
+    """`empty` serves a run that never opened its record."""
+    header = stored.load(folder / HEADER, Header, "Run it again.") if (folder / HEADER).exists() else empty
+    stored.save(folder / HEADER, replace(header, account=account, finished=finished))

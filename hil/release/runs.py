@@ -1,7 +1,7 @@
 """Finds run records and reads them."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from hil.protocol.files import Outputs
 from hil.protocol.job import Job
 from hil.release import stored
 from hil.release.entry import Header, Run
-from hil.release.recorder import FILES, HEADER, RESULTS
+from hil.release.folders import FILES, HEADER, RESULTS, RUN_ID
 from hil.runner.result import Entry, Result
 from hil.text import did_you_mean
 
@@ -34,14 +34,16 @@ class _Shared:
 
 def load_runs(paths: Sequence[Path], reports: Path, label: str | None = None) -> list[Run]:
     """The runs in or under these paths, oldest first. With no path, the latest one in `reports`."""
-    folders = [folder for path in paths or [reports] for folder in _folders(path, reports)]
-    found = sorted(((_header(folder), folder) for folder in folders), key=lambda pair: (pair[0].started, pair[0].id))
+    folders = [folder for path in paths or [reports] for folder in _folders(path, reports, only_latest=not paths)]
+    headers = ((_header(folder), folder) for folder in folders)
+    found = sorted(headers, key=lambda pair: (pair[0].order or pair[0].started, pair[0].id))
     labels = {header.label for header, _ in found}
     if label is not None and label not in labels:
         raise UsageError(f"no run has the label '{label}'. {did_you_mean(label, labels)}")
-    found = [(header, folder) for header, folder in found if label in (None, header.label)]
-    once_each = {header.id: (header, folder) for header, folder in (found if paths else found[-1:])}
-    return [Run(folder, header, _entries(folder)) for header, folder in once_each.values()]
+    *earlier, latest = [(header, folder) for header, folder in found if label in (None, header.label)]
+    # A run that stopped before its first test has nothing to add once another has followed it.
+    chosen = [*(pair for pair in earlier if paths and not pair[0].never_began), latest]
+    return [_run(header, folder) for header, folder in {pair[0].id: pair for pair in chosen}.values()]
 
 
 def restored(run: Run, entry: Entry) -> Result:
@@ -67,12 +69,17 @@ def _file(files: Path, digest: str) -> Path:
     return files / (digest if str(digest).isalnum() else "missing")
 
 
-def _folders(path: Path, reports: Path) -> list[Path]:
+def _folders(path: Path, reports: Path, only_latest: bool) -> list[Path]:
     if not path.exists() and (reports / path).exists():
         path = reports / path
     if path.name == HEADER and path.is_file():
         return [path.parent]
     found = [header.parent for depth in _DEPTHS for header in path.glob(depth + HEADER)]
+    # A run's folder that has lost its header must not drop out of sight, with whatever failed in it.
+    named = [folder for depth in _DEPTHS[:-1] for folder in path.glob(f"{depth}*-*-*") if RUN_ID.fullmatch(folder.name)]
+    for folder in sorted(named, key=lambda folder: folder.name)[-1 if only_latest else 0 :]:
+        if folder not in found and not any(folder in other.parents for other in found):
+            raise UsageError(f"{folder} has no {HEADER}. Delete the folder, or run it again.")
     if not found:
         problem = "holds no run record" if path.exists() else "does not exist"
         raise UsageError(f"{path} {problem}. Run pytest first, or name the folder that --hil-reports pointed at.")
@@ -83,14 +90,15 @@ def _header(folder: Path) -> Header:
     return stored.load(folder / HEADER, Header, _REMEDY)
 
 
-def _entries(folder: Path) -> tuple[Entry, ...]:
+def _run(header: Header, folder: Path) -> Run:
     """An item that ran again keeps its last attempt, unless an earlier one failed: a retry must not hide that."""
     by_item: dict[str, list[Entry]] = {}
     attempts = [found for path in sorted(folder.glob(RESULTS)) for found in _read(path)]
     for _, entries in sorted(attempts, key=lambda pair: pair[0]):
         if not any(entry.state == "fail" for entry in by_item.get(entries[0].item, ())):
             by_item[entries[0].item] = entries
-    return tuple(entry for entries in by_item.values() for entry in entries)
+    lost = Counter(header.account.recorded if header.account else {}) - Counter(found[0].item for _, found in attempts)
+    return Run(folder, header, tuple(entry for entries in by_item.values() for entry in entries), tuple(lost))
 
 
 def _read(path: Path) -> Iterator[tuple[float, list[Entry]]]:

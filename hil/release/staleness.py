@@ -1,77 +1,165 @@
-"""Finds results that are about something else than what is being released: an earlier suite, model or BSP."""
+"""Finds results that are about something else than what is being released."""
 
 import os
-import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
-from hil.protocol.files import Blob
-from hil.release.merge import Release
-from hil.runner.result import Result
+from hil.config.secrets import MASK, redact
+from hil.errors import UsageError
+from hil.release.checkout import Checkout
+from hil.release.entry import Run
+from hil.release.merge import Kept, Release, question
+from hil.runner.result import Entry, Result
 from hil.runner.snapshots import setup
+from hil.runner.used import Described, Used, content_hash, of_board, of_case
+from hil.suite import Subject
 
-_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\n")
+_AGAIN = "Run its tests again"
 
 
-def file_hash(path: Path) -> str | None:
-    """A checkout without Git LFS has, in a model's place, a pointer that gives its hash."""
-    if not path.is_file():
-        return None
-    try:
-        with path.open("rb") as file:
-            pointer = _LFS_POINTER.match(file.read(200))
-        return pointer[1].decode() if pointer else Blob.of_file(path).sha256
-    except OSError:
-        return None
+def under_root(result: Result, root: Path) -> Result:
+    """Names the files behind a result as any checkout would: relative to the root, for those under it."""
+    if result.used is None:
+        return result
+    files = {key: replace(file, path=redact(_relative(file.path, root))) for key, file in result.used.files.items()}
+    if result.subject.is_python:  # it may write one temporary file again and again
+        files = {key: file for key, file in files.items() if key.startswith("board.") or not os.path.isabs(file.path)}
+    return replace(result, used=replace(result.used, files=files))
 
 
 def model_files(result: Result, root: Path) -> dict[str, str]:
-    """The hashes of the files behind a result, by path: relative to the root for those under it."""
+    blobs = filter(None, (result.job.model if result.job else None, result.source_model))
+    found = {_relative(blob.source, root): blob.sha256 for blob in blobs if isinstance(blob.source, str)}
+    return {
+        redact(path): sha
+        for path, sha in found.items()
+        if path and not (os.path.isabs(path) and result.subject.is_python)
+    }
+
+
+def _relative(path: str, root: Path) -> str:
+    return path.removeprefix(os.path.join(root, ""))
+
+
+@dataclass
+class _Findings:
+    """Of one result, by the name of a file or a board."""
+
+    changed: dict[str, str] = field(default_factory=dict)
+    unknown: dict[str, str] = field(default_factory=dict)
+    absent: dict[str, str] = field(default_factory=dict)  # the recorded hashes of files that are not here
+
+
+class Staleness:
+    """Gives `stale` and `unverified`: each file or board, and what to say about it."""
+
+    def __init__(self, release: Release, checkout: Checkout, asked: Iterable[Subject]) -> None:
+        self._checkout, self._hash = checkout, cache(content_hash)
+        self._in_checkout = any((checkout.root / suite).is_file() for suite in {one.suite for one in asked})
+        self.stale: dict[str, str] = {}
+        self.unverified: dict[str, str] = {}
+        order = {run.header.id: index for index, run in enumerate(release.runs)}
+        kept = sorted(release.kept, key=lambda pair: order[pair[0].header.id])
+        found = [(run, entry, self._findings(run, entry)) for run, entry in kept]
+        # A sibling board may have answered since, and the old answer is then only history.
+        fresh = {question(e.result.subject) for _, e, seen in found if e.result.used and e.good and not seen.changed}
+        on_each = {(question(subject), board) for subject, board in release.plan_by_board}
+        counted = [
+            (run, entry, seen)
+            for run, entry, seen in found
+            if not (seen.changed and entry.good and (asked := question(entry.result.subject)) in fresh)
+            or (asked, entry.board) in on_each
+        ]
+        latest = {name: digest for _, _, seen in counted for name, digest in seen.absent.items()}
+        for run, _, seen in counted:
+            superseded = {name: "it has changed" for name, digest in seen.absent.items() if digest != latest[name]}
+            changed = seen.changed | superseded
+            self.stale |= {name: f"{what} since run {run.header.id}. {_AGAIN}" for name, what in changed.items()}
+            self.unverified |= seen.unknown | dict.fromkeys(seen.absent, "it is not on this machine")
+        self.stale |= _reflashed([(run, entry) for run, entry, _ in counted])
+
+    def _findings(self, run: Run, entry: Entry) -> _Findings:
+        result, seen = entry.result, _Findings()
+        suite, sources = result.subject.suite, run.header.sources
+        files = {} if result.used else dict(entry.models)
+        if result.subject.is_python or run.header.account is None:
+            helpers = {
+                name: sha for name, sha in run.header.conftests.items() if Path(name).parent in Path(suite).parents
+            }
+            files = ({suite: sources[suite]} if suite in sources else {}) | helpers | files
+        for name, digest in files.items():
+            self._compare(seen, name, digest, (self._checkout.root / name,))
+        if result.used:
+            self._compare_used(seen, run, entry, result.used)
+        return seen
+
+    def _compare_used(self, seen: _Findings, run: Run, entry: Entry, used: Used) -> None:
+        subject, board = entry.result.subject, None
+        if self._in_checkout and not (self._checkout.root / subject.suite).exists():
+            seen.unknown[subject.suite] = "it is no longer in the checkout"
+            return
+        paths: dict[str, tuple[Path, ...]] = {}
+
+        def hold(name: str, what: str, before: str, now: Described) -> None:
+            paths.update(now.paths)
+            if now.digest != before or now.paths.keys() - used.files.keys():
+                seen.changed[name] = f"{what} have changed"
+
+        try:
+            board = self._checkout.board(run.header.inventory, entry.board)
+            now = of_board(board, used.chain)
+            hold(entry.board, "its settings in the inventory", used.board, now)
+        except UsageError as error:
+            seen.unknown[entry.board] = f"its settings cannot be read here: {error}"
+        if not subject.is_python:
+            try:
+                target = self._checkout.target(subject)
+                if target is None:  # the suite no longer asks for it
+                    seen.changed.clear()
+                    return
+                now = of_case(target, target.settings(board), subject.check)
+                hold(subject.suite, f"the settings of {subject.case}", used.settings, now)
+            except UsageError as error:
+                seen.unknown[subject.suite] = f"its settings cannot be resolved here: {error}"
+        for key, file in used.files.items():
+            recorded = (self._checkout.root / file.path,) if file.path else ()
+            self._compare(seen, file.path or f"the data of {subject.name}", file.sha256, paths.get(key, recorded))
+
+    def _compare(self, seen: _Findings, name: str, digest: str, paths: tuple[Path, ...]) -> None:
+        paths = tuple(path for path in paths if MASK not in str(path))
+        now = self._hash(paths)
+        if now is not None and now != digest:
+            seen.changed[name] = "it has changed"
+        elif now is None and MASK not in name and len(paths) == 1 and paths[0].name != Path(name).name:
+            seen.changed[name] = f"it has been replaced by {paths[0].name}"
+        elif now is None:
+            seen.absent[name] = digest
+
+
+def _reflashed(kept: list[Kept]) -> Mapping[str, str]:
+    """Boards whose software differs between two results."""
+    runs: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for run, entry in kept:
+        # Each CI job has a machine of its own, and all are called `host`.
+        if entry.result.board and entry.result.board.soc != "host":
+            for fact, value in _installed(entry.result):
+                runs[entry.board, fact].pop(value, None)  # keeps the latest value last
+                runs[entry.board, fact][value] = run.header.id
     found = {}
-    for blob in (result.job and result.job.model, result.source_model):
-        if blob and blob.source and isinstance(blob.source, str):
-            path = blob.source.removeprefix(os.path.join(root, ""))
-            # A Python test may write one temporary file again and again.
-            if not (os.path.isabs(path) and result.subject.suite.endswith(".py")):
-                found[path] = blob.sha256
+    for (name, fact), values in runs.items():
+        if len(values) > 1:
+            (old, run_id), *_, (new, _) = values.items()
+            found[name] = f"its {fact} was {old} in run {run_id} and is now {new}. Run those tests again"
     return found
 
 
-def stale(release: Release) -> Iterator[tuple[str, str]]:
-    """Each file or board that has changed since a result that counts, and what to say about it."""
-    kept = sorted(release.kept, key=lambda pair: pair[0].header.started)
-    files: dict[str, dict[str, str]] = {}
-    boards: dict[tuple[str, str], dict[str, str]] = {}
-    for run, entry in kept:
-        suite, board = entry.result.subject.suite, entry.result.board
-        own = {suite: run.header.sources[suite]} if suite in run.header.sources else {}
-        for name, digest in {**own, **entry.models}.items():
-            _note(files.setdefault(name, {}), digest, run.header.id)
-        # Each CI job has a machine of its own, and all are called `host`.
-        if board and board.soc != "host":
-            for fact, value in _installed(entry.result).items():
-                _note(boards.setdefault((board.name, fact), {}), value, run.header.id)
-    root = release.root
-    for name, runs in files.items():
-        now = file_hash(root / name) or list(runs)[-1]
-        if earlier := [run for digest, run in runs.items() if digest != now]:
-            yield name, f"it has changed since run {earlier[-1]}. Run its tests again"
-    for (name, fact), runs in boards.items():
-        if len(runs) > 1:
-            (old, run_id), *_, (new, _) = runs.items()
-            yield name, f"its {fact} was {old} in run {run_id} and is now {new}. Run those tests again"
-
-
-def _installed(result: Result) -> dict[str, str]:
+def _installed(result: Result) -> Iterator[tuple[str, str]]:
     """Two cases may load different files under one delegate's name, so those are told apart by path."""
     facts = setup(result.board, None)
-    delegates = result.job.delegates if result.job else ()
-    by_path = {one.library: facts.get(f"delegate:{one.name}") for one in delegates if isinstance(one.library, str)}
-    others = {fact: value for fact, value in facts.items() if not fact.startswith("delegate:")}
-    return {fact: value for fact, value in (others | by_path).items() if value}
-
-
-def _note(runs: dict[str, str], value: str, run_id: str) -> None:
-    """Keeps the latest value last."""
-    runs.pop(value, None)
-    runs[value] = run_id
+    yield from ((fact, value) for fact, value in facts.items() if not fact.startswith("delegate:"))
+    for delegate in result.job.delegates if result.job else ():
+        if isinstance(delegate.library, str) and (value := facts.get(f"delegate:{delegate.name}")):
+            yield delegate.library, value

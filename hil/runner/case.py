@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from hil.checks import Observation, Verdict
@@ -16,10 +16,11 @@ from hil.lab.session import Session
 from hil.protocol.board import BoardInfo
 from hil.protocol.job import Job
 from hil.runner.attempts import Attempts
-from hil.runner.judge import Held, JobFailed, bad_input, judge
+from hil.runner.judge import Held, JobFailed, bad_input, judge, misplacement
 from hil.runner.prepared import Prepared
 from hil.runner.result import Result
 from hil.runner.siblings import Siblings
+from hil.runner.used import Used, used
 from hil.suite import Subject, Target
 
 
@@ -30,6 +31,10 @@ class Measured:
     case: Prepared
     by_check: dict[str, Observation] = field(default_factory=dict)
     failure: JobFailed | None = None
+
+    @cached_property
+    def misplaced(self) -> Verdict | None:
+        return next((misplacement(self.case, seen) for seen in self.by_check.values()), None)
 
 
 Attempt = Callable[[Sequence[Board], str, Callable[[Session], Measured]], Attempts[Measured]]
@@ -50,6 +55,7 @@ class CaseRun:
         self._case_for = prepare or (lambda board: Prepared(target.settings(board), board, target.error))
         self._cases: dict[str, Prepared] = {}  # by board
         self._host_work: dict[str, Any] = {}  # by check
+        self._hashes: dict[tuple[Prepared, str], Used] = {}
         self._shared: Attempts[Measured] | None = None
 
     def result(self, subject: Subject, boards: Sequence[Board]) -> Result:
@@ -85,6 +91,7 @@ class CaseRun:
         for board in boards:
             if board.name not in self._cases:
                 self._cases[board.name] = self._case_for(board)
+        self._used(check, self._cases[boards[0].name])  # first, so that a file edited under the run is stale
         self._cases[boards[0].name].job(check)  # finds bad inputs before a board is held
         last = self._shared and self._shared.board and self._shared.board.name
         return sorted(boards, key=lambda board: board.name != last)
@@ -106,7 +113,11 @@ class CaseRun:
         else:
             return Result(subject, lab_fault(attempts.faults), board=attempts.board, lab_faults=attempts.faults)
         result = Result(subject, verdict, source_model=case.source_file, job=seen.job, evidence=seen.evidence)
-        return replace(result, board=seen.evidence.board or attempts.board, lab_faults=attempts.faults)
+        result = replace(result, board=seen.evidence.board or attempts.board, lab_faults=attempts.faults)
+        missed = measured.misplaced if measured and seen.job is case.base_job else None
+        if missed and CHECKS[check].keeps_placement and verdict.outcome == "pass":  # on its first load alone
+            result = replace(result, verdict=missed)
+        return replace(result, used=self._used(check, case), misplaced=missed.summary if missed else "")
 
     def _attempts(self, subject: Subject, boards: list[Board]) -> Attempts[Measured]:
         check, shared = subject.check, self._shared
@@ -134,6 +145,14 @@ class CaseRun:
         except JobFailed as failure:
             measured.failure = failure
         return measured
+
+    def _used(self, check: str, case: Prepared) -> Used:
+        # The checks that always run depend on the same things, unless a known failure names one of them.
+        key = case, check if check not in ALWAYS or self.target.known_failures else ""
+        if key not in self._hashes:
+            chain = [delegate.name for delegate in case.delegates]
+            self._hashes[key] = used(self.target, case.settings, case.board, check, chain)
+        return self._hashes[key]
 
     def _prepared(self, check: str, case: Prepared) -> Any:
         if check not in self._host_work:

@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from hil.checks import Case, Check, Observation, Verdict
 from hil.checks.check import SiblingWork
+from hil.checks.registry import CHECKS
 from hil.diagnosis.cause import Cause, Code
 from hil.diagnosis.diagnose import describe_failure, diagnose, fatal_warnings
 from hil.errors import UsageError
@@ -46,7 +47,9 @@ class Held:
 
     def accept(self, job: Job, evidence: Evidence) -> Observation:
         seen = Observation(job, evidence, self.case.model, self.case.source)
-        if failure := job_failure(job, evidence, seen.model):
+        failure = job_failure(job, evidence, seen.model)
+        # The base job is `delegation`'s own to judge.
+        if failure := failure or (None if job is self.case.base_job else misplacement(self.case, seen)):
             raise JobFailed(failure, seen)
         return seen
 
@@ -66,6 +69,21 @@ def job_failure(job: Job, evidence: Evidence, model: Model) -> Verdict | None:
         return Verdict("fail", describe_failure(evidence), diagnose(job, evidence, model))
     fatal = fatal_warnings(evidence)
     return Verdict("fail", fatal[0].message, fatal) if fatal else None
+
+
+def misplacement(case: Case, seen: Observation) -> Verdict | None:
+    """Holds each load of the case's model and chain to the case's `delegation`."""
+    job, evidence, base = seen.job, seen.evidence, case.base_job
+    if job.model != base.model or [one.name for one in job.delegates] != [one.name for one in base.delegates]:
+        return None
+    loads = [("", evidence.placement)] if evidence.placement else []
+    loads += [("in one of its loads, ", load.placement) for load in evidence.loads if load.model == job.model.sha256]
+    for when, placement in loads:
+        loaded = replace(seen, evidence=replace(evidence, placement=placement))
+        verdict = judge(CHECKS["delegation"], case.settings.expect.of("delegation"), loaded)
+        if verdict.outcome != "pass":
+            return replace(verdict, summary=when + verdict.summary, figures={})
+    return None
 
 
 def judge(check: Check[Any], expectation: Any, seen: Observation) -> Verdict:

@@ -44,7 +44,7 @@ class Prepared:
         self, settings: Settings, board: Board, locate: Locate = _nowhere, samples: tuple[Sample, ...] | None = None
     ) -> None:
         self.settings = settings
-        self._board = board
+        self.board = board
         self._locate = locate
         self._given_samples = samples
         self._jobs: dict[str, Job] = {}
@@ -86,7 +86,7 @@ class Prepared:
     @cached_property
     def blockers(self) -> tuple[Cause, ...]:
         """Microcode for another NPU can wedge this one. Whatever else the file shows, the run shows too."""
-        target = Target(self._board.soc, self._board.profile.npu, self.delegates)
+        target = Target(self.board.soc, self.board.profile.npu, self.delegates)
         return tuple(compiled_for_another_npu(self.model, target))
 
     @cached_property
@@ -103,7 +103,7 @@ class Prepared:
             threads=self.settings.threads,
             engine=self.settings.engine,
             library=self._library,
-            env={**self._board.profile.env, **self.settings.env},
+            env={**self.board.profile.env, **self.settings.env},
         )
 
     @cached_property
@@ -115,7 +115,7 @@ class Prepared:
             (),
             signature=settings.signature,
             custom_ops=self._custom_ops,
-            library=self._board.library,
+            library=self.board.library,
             timeout_s=settings.timeout_s,
             # A case that shortens its deadlines means the first invoke's too, unless it says otherwise.
             first_invoke_timeout_s=settings.first_invoke_timeout_s

@@ -11,6 +11,7 @@ from hil.protocol.board import BoardInfo
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob
 from hil.protocol.job import Job
+from hil.runner.used import Used
 from hil.suite import Subject
 
 State = Literal["fail", "lab-fault", "missing", "inconclusive", "known-failure", "pass"]
@@ -29,6 +30,8 @@ class Result:
     known_failure: str | None = None  # the reason, when an unexpired known failure covers a failed verdict
     known_until: str | None = None  # the last day of that cover, as an ISO date
     lab_faults: tuple[str, ...] = ()  # those met on the way, even if another board then answered
+    used: Used | None = None  # None when no job ran, and in records of hil 0.1
+    misplaced: str = ""  # how the job that it shared with `delegation` missed that check's limits
     meant_for: tuple[BoardInfo, ...] = ()  # when no board was reached, those that could have taken the job
 
 
@@ -53,12 +56,17 @@ class Entry:
     tensors: Any = field(default=None, repr=False)  # a failure's outputs and reference, still encoded
     models: Mapping[str, str] = field(default_factory=dict)  # SHA-256 by path, relative to the root if under it
     not_compared: str = ""  # why `change` is None, for a check that has baselines
+    pinned_to: str = ""  # under --hil-each-board, the one board that was asked
     earlier: Earlier | None = None
 
     @property
     def state(self) -> State:
         outcome = self.result.verdict.outcome
         return "known-failure" if outcome == "fail" and self.result.known_failure is not None else outcome
+
+    @property
+    def good(self) -> bool:
+        return self.state in ("pass", "known-failure")
 
     @property
     def board(self) -> str:

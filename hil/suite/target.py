@@ -39,6 +39,10 @@ class Subject:
     def name(self) -> str:
         return f"{self.case}-{self.target}-{self.check}"
 
+    @property
+    def is_python(self) -> bool:
+        return self.suite.endswith(".py")
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -120,8 +124,9 @@ class Target:
             if not self._varies_with_board:
                 self._by_board[""] = settings
 
-    def settings(self, board: Board) -> Settings:
-        key = board.name if self._varies_with_board else ""
+    def settings(self, board: Board | None) -> Settings:
+        """Without a board, only for a target that names none of a board's variables."""
+        key = board.name if board and self._varies_with_board else ""
         if key not in self._by_board:
             data = _substitute(self._merged, (), _OF_THE_BOARD, lambda name, at: self._board_value(board, name, at))
             try:
@@ -140,7 +145,9 @@ class Target:
                 return self.document.error((*layer.at, *at), message)
         return self.document.error(self.case_layers[-1].at, message)
 
-    def _board_value(self, board: Board, name: str, at: Location) -> str:
+    def _board_value(self, board: Board | None, name: str, at: Location) -> str:
+        if board is None:
+            raise self.error(at, f"{{{name}}} needs the board's entry in the inventory.")
         values = {"name": board.name, "soc": board.soc, **board.vars}
         variable = name.removeprefix("board.")
         if variable not in values:

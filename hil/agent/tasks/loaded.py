@@ -12,7 +12,7 @@ from hil.agent.tasks.accelerators import AcceleratorChain
 from hil.agent.tasks.chain import Chain, Rebuild
 from hil.model import Model
 from hil.model.source import read_file
-from hil.protocol.evidence import Engine
+from hil.protocol.evidence import Engine, Load
 from hil.protocol.files import Blob, Outputs, OutputTensor, Sample, local_path
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.placement import Placement
@@ -28,6 +28,7 @@ from hil.runtime.order import mentions_unresolved_op
 from hil.runtime.profiler import Profiler
 
 AnyExecutor = Union[Executor, CompiledExecutor]
+_LOADS: list[Load] = []  # of this process, which runs one job
 
 
 def engine_for(job: Job) -> Union[Library, LiteRt, None]:
@@ -56,7 +57,7 @@ def load(
     """Keywords override the job's. Without `report`, the evidence's engine, delegates and placement are left alone."""
     chain = job.delegates if delegates is None else tuple(delegates)
     job = replace(job, delegates=chain, threads=threads or job.threads, model=model or job.model)
-    return Loaded(job, progress, report, profiler)
+    return Loaded(job, progress, report, profiler, own_chain=delegates is None)
 
 
 class Loaded:
@@ -65,8 +66,11 @@ class Loaded:
     # A new one whenever the inputs change shape, or an optional delegate is dropped, which `first_invoke` can still do.
     interpreter: AnyExecutor
 
-    def __init__(self, job: Job, progress: Progress, report: bool, profiler: Optional[Profiler]) -> None:
+    def __init__(
+        self, job: Job, progress: Progress, report: bool, profiler: Optional[Profiler], own_chain: bool = True
+    ) -> None:
         progress.phase("load")
+        self._own_chain = own_chain
         self._job, self._progress, self._profiler = job, progress, profiler
         self._report: Callable[..., None] = progress.report if report else lambda **_: None
         self._library = engine_for(job)
@@ -111,6 +115,7 @@ class Loaded:
             if resized:  # VX compiles once, and would go on with the old shapes after a resize
                 self._progress.phase("load")
                 self._build(sample)
+                self._note_load(self.placement())
             self._sample, self._data = sample, [tensor.data.read() for tensor in sample]
         self.write_data(self._data)
         return resized
@@ -144,7 +149,8 @@ class Loaded:
                 if sample:
                     self.write(sample)
         self._chain.keep_caches()
-        self._report(placement=self.placement())
+        self._report(placement=(placement := self.placement()))
+        self._note_load(placement)
         return milliseconds
 
     def placement(self) -> Placement:
@@ -160,6 +166,13 @@ class Loaded:
     def reset_variables(self) -> None:
         if self.model.is_stateful:
             self.interpreter.engine.reset_variables()
+
+    def _note_load(self, placement: Placement) -> None:
+        """A delegate may take its nodes once and then no more, so the host is told of every placement that differs."""
+        if self._own_chain and (load := Load(self._job.model.sha256, placement)) not in _LOADS:
+            _LOADS.append(load)
+            if len(_LOADS) > 1:
+                self._progress.report(loads=tuple(_LOADS))
 
     def _build(self, sample: Optional[Sample]) -> None:
         while True:

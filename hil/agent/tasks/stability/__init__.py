@@ -134,7 +134,8 @@ class _Trial:
 
     def _load(self, job: Job) -> "AbstractContextManager[Loaded]":
         self.report(loads=self._taken.loads + 1)
-        return load(job, self._progress, report=self._taken.loads == 1)
+        chain = None if job.samples is self._job.samples else job.delegates  # the others' placement is not judged
+        return load(job, self._progress, delegates=chain, report=self._taken.loads == 1)
 
     def _answers(self, loaded: Loaded, samples: Sequence[Sample]) -> list[Outputs]:
         """Of a fresh interpreter."""

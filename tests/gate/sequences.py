@@ -1,0 +1,146 @@
+"""Random sequences of runs, selections, faults, edits and damaged records, with the gate held to the model."""
+
+import json
+import random
+import shutil
+from collections import Counter
+
+import pytest
+
+from hil.errors import UsageError
+from hil.release.gate import judge
+from hil.release.merge import merge
+from hil.release.runs import load_runs
+from tests.gate.model import BOARDS, Case, Project, Run, shown_good
+from tests.gate.runs import Script
+
+_ENDINGS = {"finished": 20, "interrupted": 2, "killed": 1, "usage error": 2}
+_EDITS = ("model", "photo", "timeout", "known", "threads", "sdk", "delegate", "comment", "case", "rename")
+
+
+def play(seed, root, record):
+    """Counts the gate's answers, as "passed" and "blocked". Raises AssertionError when the model disagrees."""
+    root.mkdir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root)
+        sequence = _Sequence(random.Random(seed), root, record, patch)
+        steps = {sequence.run: 6, sequence.edit: 4, sequence.damage: 1, sequence.discard: 1}
+        answers = Counter()
+        sequence.run()
+        for step in sequence.random.choices(list(steps), list(steps.values()), k=sequence.random.randint(1, 6)):
+            step()
+            merged = sequence.random.random() < 0.7
+            passes = sequence.gate_passes(merged)
+            runs = [run for run, _ in sequence.runs][0 if merged else -1 :]
+            assert passes == shown_good(sequence.project, runs), (seed, passes, merged, sequence.story)
+            answers["passed" if passes else "blocked"] += 1
+    return answers
+
+
+class _Sequence:
+    def __init__(self, chance, root, record, patch):
+        self.random, self.project, self.story = chance, Project(), []
+        self.runs = []  # each with its folder
+        self._root, self._record, self._patch = root, record, patch
+        self._clock = 1.8e9
+        self._written = {}
+        (root / "boards").mkdir()
+        (root / "reports").mkdir()
+        self._save()
+
+    def gate_passes(self, merged):
+        reports = self._root / "reports"
+        try:
+            return not judge(merge(load_runs([reports] if merged else [], reports))).blockers
+        except UsageError:
+            return False
+
+    def run(self):
+        chance, project = self.random, self.project
+        (ending,) = chance.choices(list(_ENDINGS), list(_ENDINGS.values()))
+        if ending == "usage error" and not self.runs:
+            return
+        run = Run([] if ending == "usage error" else project.questions(), chance.random() < 0.3, ending)
+        items = {}
+        for question in run.planned:
+            for board in BOARDS if run.each_board else [chance.choice(BOARDS)]:
+                item = f"{question.suite}::{question.case}-host-{question.check}" + f"@{board}" * run.each_board
+                items[item] = question, board, "fail" if project.excuses(question) else "pass"
+        if items and chance.random() < 0.3:
+            item = chance.choice(list(items))
+            items[item] = *items[item][:2], chance.choice(("pass", "fail", "lab-fault", "inconclusive"))
+        if items and (ending != "finished" or chance.random() < 0.25):
+            chosen = chance.sample(list(items), chance.randint(ending == "finished", len(items)))
+            items = {item: items[item] for item in chosen}
+        for answer in items.values():
+            run.note(project, *answer)
+        plain_test_fails = ending != "usage error" and chance.random() < 0.04
+        run.failed |= plain_test_fails
+        self._clock += chance.choice((0.01, 60, 60, 86_400, -86_400))
+        script = Script(project.suite, items, run.each_board, plain_test_fails, ending, self._clock)
+        self.story.append(script)
+        self._record(self._root, script)
+        (folder,) = set((self._root / "reports").iterdir()) - {folder for _, folder in self.runs}
+        self.runs.append((run, folder))
+
+    def edit(self):
+        """Most edits switch between two contents, so that some are undone."""
+        project, what = self.project, self.random.choice(_EDITS)
+        case = project.cases[self.random.choice(list(project.cases))]
+        if what in ("model", "photo", "timeout"):
+            setattr(case, what, 1 - getattr(case, what))
+        elif what == "case" and project.cases.pop("y", None) is None:
+            project.cases["y"] = Case()
+        elif what == "rename":
+            (self._root / project.suite).unlink()
+            del self._written[project.suite]
+            project.suite = "test_b.yaml" if project.suite == "test_a.yaml" else "test_a.yaml"
+        case.parity_is_known_to_fail ^= what == "known"
+        project.threads ^= 3 * (what == "threads")
+        project.sdk[self.random.choice(BOARDS)] ^= what == "sdk"
+        project.delegate ^= what == "delegate"
+        project.comments += what == "comment"
+        self.story.append(what)
+        self._save()
+
+    def damage(self):
+        if not self.runs:
+            return
+        run, folder = self.random.choice(self.runs)
+        if files := sorted(file for file in folder.glob("r*.json*") if file.stat().st_size):
+            file = self.random.choice(files)
+            # A header that cannot be read stops every command, whichever run it is of, so it is only removed here.
+            size = (
+                None
+                if file.name == "run.json"
+                else self.random.choice((None, 0, self.random.randrange(file.stat().st_size)))
+            )
+            file.unlink() if size is None else file.write_bytes(file.read_bytes()[:size])
+            run.damaged = True
+            self.story.append(("damage", folder.name, file.name, size))
+
+    def discard(self):
+        if self.runs:
+            _, folder = self.runs.pop(self.random.randrange(len(self.runs)))
+            shutil.rmtree(folder)
+            self.story.append(("discard", folder.name))
+
+    def _save(self):
+        project, cases = self.project, {}
+        files = {"pytest.ini": "[pytest]", "test_plain.py": "def test_plain(): pass", "npu.so": "n" * project.delegate}
+        for name, case in project.cases.items():
+            files |= {f"{name}.tflite": "m" * case.model, f"{name}.jpg": "p" * case.photo}
+            known = [{"check": "parity", "reason": "known"}] * case.parity_is_known_to_fail
+            cases[name] = {"timeout_s": 10 + case.timeout, "known_failures": known}
+        defaults = {"model": "{case}.tflite", "inputs": {"files": "{case}*.jpg"}, "threads": "${GATE_THREADS}"}
+        defaults |= {"env": {"SDK": "{board.sdk}"}, "targets": {"host": {"delegates": ["npu"]}}}
+        files[project.suite] = "# a comment\n" * project.comments + json.dumps({"defaults": defaults, "cases": cases})
+        board = {"soc": "host", "local": True, "delegates": {"npu": {"path": {"push": "../npu.so"}}}}
+        boards = {
+            name: {**board, "workdir": f"/{name}", "vars": {"sdk": str(sdk)}} for name, sdk in project.sdk.items()
+        }
+        files["boards/lab.yaml"] = json.dumps({"boards": boards})
+        for name, text in files.items() - self._written.items():
+            (self._root / name).write_text(text)
+        self._written |= files
+        self._patch.setenv("GATE_THREADS", str(project.threads))
