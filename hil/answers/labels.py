@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import dropwhile
 from pathlib import Path
 
 from hil.answers.kinds import IMPOSSIBLE_CLASS
@@ -12,7 +12,7 @@ from hil.inputs.labelled.sets import read_text
 
 _MAX_BYTES = 4 << 20
 _PADDING = ' \t\xa0,;"'  # Spreadsheets add quotes and empty columns.
-_NUMBERED = re.compile(r"(\d{1,5})[\s:,;\"]+(.+)")
+_NUMBERED = re.compile(r"(\d{1,5})(?:\.0)?[\s:,;\"]+(.+)")
 _BACKGROUND = ("background", "???", "__background__", "_background_", "bg", "unlabeled", "dummy")
 _COUNTS_WITH_BACKGROUND = (21, 91, 1001)  # Pascal VOC, COCO and ImageNet. Elsewhere a name may simply be missing.
 
@@ -35,12 +35,13 @@ def read_labels(path: Path) -> tuple[str, ...]:
 def parse_labels(lines: Sequence[str]) -> tuple[str, ...]:
     """Each line is a name. Either all of them or none have the class's number in front."""
     names = [name for line in lines if (name := line.strip(_PADDING)) and not name.startswith("# ")]
-    numbered = [(int(match[1]), match[2]) for name in names if (match := _NUMBERED.fullmatch(name))]
-    is_rising = all(first[0] < second[0] for first, second in pairwise(numbered))
-    # Names such as "20 km/h" begin with a number too, but not with 0 or 1.
-    if numbered and len(numbered) == len(names) and is_rising and numbered[0][0] <= 1:
-        return _by_id(dict(numbered))
-    return tuple(names)
+    rows = list(dropwhile(lambda match: match is None, map(_NUMBERED.fullmatch, names)))
+    numbered = {int(match[1]): match[2] for match in rows if match}
+    if not rows or len(numbered) < len(rows):
+        return tuple(names)
+    # Names such as "20 km/h" begin with a number too. Ids begin with 0 or 1, and below a heading they have no gaps.
+    is_complete = len(rows) > 1 and sorted(numbered) == list(range(len(rows)))
+    return _by_id(numbered) if is_complete or (len(rows) == len(names) and min(numbered) <= 1) else tuple(names)
 
 
 def _by_id(names: Mapping[int, str]) -> tuple[str, ...]:

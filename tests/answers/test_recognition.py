@@ -8,7 +8,7 @@ from fixtures.models import model_path
 from fixtures.models.graph import pack, unpack
 from hil.answers import recognise
 from hil.answers.kinds import IMPOSSIBLE_CLASS, Keypoints
-from hil.answers.labels import read_labels
+from hil.answers.labels import parse_labels, read_labels
 from hil.answers.overlay import draw
 from hil.errors import UsageError
 from hil.inputs import InputsConfig
@@ -151,6 +151,7 @@ def test_embedded_labels_with_any_line_end(end):
         ("a.txt", "1: cat\n2: hot dog\n"),
         ("a.txt", "background\ncat\nhot dog\n"),
         ("a.csv", '0;"cat";\n1;"hot dog";\n;;\n'),
+        ("a.csv", "Our pets\n\nid,name\n1.0,hot dog\n0.0,cat\n"),
         ("data.yaml", "names: {0: cat, 1: hot dog}"),
     ],
 )
@@ -158,6 +159,11 @@ def test_label_files_as_users_have_them(tmp_path, name, content):
     (tmp_path / name).write_text(content, "utf-16")
     labels = read_labels(tmp_path / name)
     assert recognise(model(output((1, 2), "SOFTMAX")), labels=labels).labels == ("cat", "hot dog")
+
+
+@pytest.mark.parametrize("names", [("20 km/h", "30 km/h"), ("stop", "0 km/h", "30 km/h"), ("0", "1")])
+def test_a_name_may_begin_with_a_number(names):
+    assert parse_labels(names) == names
 
 
 def with_tflite_metadata(label_file, content, sample_rate=0):
