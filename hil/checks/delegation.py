@@ -12,6 +12,7 @@ from hil.checks.placement import Node, by_op, cpu_delegates, cpu_nodes, placemen
 from hil.checks.verdict import Figures, Verdict
 from hil.config import Strict
 from hil.config.fields import problem_at
+from hil.diagnosis import remedies
 from hil.diagnosis.cause import Cause
 from hil.model import Model
 from hil.model.graph import Operator
@@ -162,8 +163,9 @@ def _reachable_ops(model: Model, seen: Observation) -> Iterator[Operator]:
 def _undone(seen: Observation) -> Iterator[Cause]:
     for outcome in seen.evidence.delegates:
         if outcome.state == "undone":
-            remedy = "Find the node that the later delegate fails on with `hil bisect`, and exclude it."
-            yield Cause("delegate-rollback", f"{outcome.name} was undone when a later delegate failed", remedy)
+            yield Cause(
+                "delegate-rollback", f"{outcome.name} was undone when a later delegate failed", remedies.ROLLBACK
+            )
 
 
 def _broken_limits(name: str, taken: _Taken, expectation: Expectation, seen: Observation) -> Iterator[Cause]:

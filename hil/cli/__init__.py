@@ -20,6 +20,7 @@ COMMANDS = (
     "explain",
     "bisect",
     "layers",
+    "export",
     "boards",
     "doctor",
     "report",

@@ -69,8 +69,7 @@ def _target(
 
     if soc:
         inventory = load_inventory(boards)
-        socs = inventory.lineage(soc)
-        board = _board_of(inventory, socs[0])
+        board = inventory.plain_board(soc)
     else:
         inventory, board = choose_board(boards, name)
         # The board is asked for its TFLite only when that could change the answer.
@@ -79,14 +78,6 @@ def _target(
     engine: EngineName = "litert" if model.stamp and (not chain or "npu" in chain) else "tflite"
     delegates = [board.delegate(each, engine=engine) for each in chain or board.chain_for(engine)]
     return Target(board.soc, board.profile.npu, delegates, runtime)
-
-
-def _board_of(inventory: "Inventory", soc: str) -> "Board":
-    """A board with nothing but the profile."""
-    from hil.lab.inventory.board import Board
-    from hil.lab.inventory.schema import BoardConfig
-
-    return Board(soc, BoardConfig(soc=soc, local=True), inventory.profiles[soc])
 
 
 def _runtime_of(inventory: "Inventory", board: "Board") -> str | None:

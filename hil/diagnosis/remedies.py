@@ -20,7 +20,8 @@ PERMISSION = "Give the user access to the device (its group, or a udev rule), an
 QUANTISE = "Quantise the whole model to int8, with a representative dataset."
 ROLLBACK = (
     "Keep the failing delegate off the node that it cannot handle, and the others stay: "
-    "`hil bisect` finds that node and tries an `exclude_nodes` line."
+    "`hil bisect` finds that node and tries an `exclude_nodes` line, and `hil export` writes that chain for your "
+    "application. In C++, use BuiltinOpResolverWithoutDefaultDelegates, or TFLite applies XNNPACK again by itself."
 )
 SKEL = (
     "Install the skel for this chip's Hexagon version, from the SDK release of the delegate, "

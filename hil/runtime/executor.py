@@ -15,7 +15,7 @@ from hil.runtime.engines.c import CEngine
 from hil.runtime.engines.wheel import WheelEngine, needs_c_library
 from hil.runtime.errors import FenceError, InvalidArgumentError, TfLiteError
 from hil.runtime.graph import Graph, Tensor
-from hil.runtime.hooks import Fence, Probe
+from hil.runtime.hooks import Fence, Probe, hidden_nodes
 from hil.runtime.library import Library
 from hil.runtime.order import explaining_allocation, explaining_refusal
 from hil.runtime.placement import Ledger
@@ -116,8 +116,7 @@ class Executor:
     def _apply_native(self, name: str, delegate: NativeDelegate, exclude_nodes: Sequence[int], subgraph: int) -> None:
         fence = None
         if exclude_nodes:
-            # A delegate may swallow the DEQUANTIZE of weights that it believes only its own nodes read.
-            hidden = {*exclude_nodes, *self.model.subgraphs[subgraph].constant_producers(exclude_nodes)}
+            hidden = hidden_nodes(self.model.subgraphs[subgraph], exclude_nodes)
             fence = Fence(name, delegate.pointer, self.graphs[subgraph], hidden)
             self._borrowed.append(fence)
         explaining = explaining_refusal(name, delegate.pointer, self.ledger, subgraph)

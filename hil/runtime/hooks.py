@@ -5,9 +5,15 @@ from contextlib import nullcontext
 from ctypes import addressof, c_void_p, cast
 from typing import Any, Optional
 
+from hil.model import Subgraph
 from hil.runtime import abi
 from hil.runtime.errors import FenceError
 from hil.runtime.graph import Graph
+
+
+def hidden_nodes(graph: Subgraph, excluded: Collection[int]) -> set[int]:
+    """A delegate may swallow the DEQUANTIZE of weights that it believes only its own nodes read, so that goes too."""
+    return {*excluded, *graph.constant_producers(excluded)}
 
 
 class _Hook:

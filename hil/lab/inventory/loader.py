@@ -40,6 +40,11 @@ class Inventory:
             raise UsageError(f"there is no board '{name}' in {where}. {did_you_mean(name, self.boards)}")
         return self.boards[name]
 
+    def plain_board(self, soc: str) -> Board:
+        """A board with nothing but the profile."""
+        profile = self._profile(soc)
+        return Board(profile.lineage[0], BoardConfig(soc=profile.lineage[0], local=True), profile)
+
     def _profile(self, soc: str) -> Profile:
         if soc_name(soc) not in self.profiles:
             raise UsageError(f"unknown SoC '{soc}'. {did_you_mean(soc, self.profiles)}")

@@ -14,8 +14,8 @@ from hil.runtime import abi
 from hil.runtime.archive import read_model
 from hil.runtime.arrays import Array, fits
 from hil.runtime.compat.details import details, op_details, shape_signature
-from hil.runtime.delegates import create_delegate
-from hil.runtime.engines.wheel import RESOLVER, find_wheel
+from hil.runtime.delegates import AnyDelegate, create_delegate
+from hil.runtime.engines.wheel import RESOLVER, find_wheel, needs_c_library
 from hil.runtime.errors import LibraryError, TfLiteError
 from hil.runtime.library import WHEEL, find_library
 from hil.runtime.native import PathLike
@@ -49,19 +49,47 @@ def _require_wheel(switch: str, library_path: Optional[PathLike]) -> None:
         raise ValueError(f"{lack}. Install one of them.") from None
 
 
+def _as_words(options: Optional[Mapping[Any, Any]]) -> dict[str, str]:
+    return {str(key): str(value) for key, value in (options or {}).items()}
+
+
 class Delegate:
-    def __init__(self, library: PathLike, options: Optional[Mapping[Any, Any]] = None) -> None:
-        words = {str(key): str(value) for key, value in (options or {}).items()}
+    def __init__(
+        self, library: PathLike, options: Optional[Mapping[Any, Any]] = None, *, exclude_nodes: Sequence[int] = ()
+    ) -> None:
+        self._exclude_nodes = tuple(exclude_nodes)
         try:
-            self._native = create_delegate("external", os.fspath(library), words, None)
+            self._native = create_delegate("external", os.fspath(library), _as_words(options), None)
         except LibraryError as error:
             raise OSError(str(error)) from None
         except TfLiteError as error:
             raise ValueError(f"Failed to load delegate from {library}\n{error}") from None
 
 
-def load_delegate(library: PathLike, options: Optional[Mapping[Any, Any]] = None) -> Delegate:
-    return Delegate(library, options)
+class _BuiltinDelegate(Delegate):
+    def __init__(self, native: AnyDelegate, exclude_nodes: Sequence[int]) -> None:
+        self._native, self._exclude_nodes = native, tuple(exclude_nodes)
+
+
+def load_delegate(
+    library: PathLike, options: Optional[Mapping[Any, Any]] = None, *, exclude_nodes: Sequence[int] = ()
+) -> Delegate:
+    """Unlike tflite_runtime's, it can keep the delegate off nodes of the main graph."""
+    return Delegate(library, options, exclude_nodes=exclude_nodes)
+
+
+def builtin_delegate(
+    kind: str,
+    options: Optional[Mapping[Any, Any]] = None,
+    *,
+    exclude_nodes: Sequence[int] = (),
+    library_path: Optional[PathLike] = None,
+) -> Delegate:
+    """A delegate of TFLite's C library itself: xnnpack, gpu or hexagon. tflite_runtime has no such function."""
+    if (library := find_library(library_path)) is None:
+        raise needs_c_library(f"create {kind} as a delegate of its own")
+    with _as_value_errors():
+        return _BuiltinDelegate(create_delegate(kind, None, _as_words(options), library), exclude_nodes)
 
 
 class Interpreter:
@@ -109,7 +137,7 @@ class Interpreter:
                 wheel_options=wheel_options,
             )
         for position, delegate in enumerate(experimental_delegates or ()):
-            self._executor.apply(f"delegate {position}", delegate._native)
+            self._executor.apply(f"delegate {position}", delegate._native, delegate._exclude_nodes)
 
     def allocate_tensors(self) -> None:
         self._allocate(0)

@@ -9,7 +9,7 @@ from typing import Optional
 from hil.model import Model
 from hil.runtime import abi
 from hil.runtime.errors import DelegateError, FenceError
-from hil.runtime.hooks import PlanFilter
+from hil.runtime.hooks import PlanFilter, hidden_nodes
 from hil.runtime.litert.graphs import CompiledGraph, read_graphs
 from hil.runtime.placement import Ledger
 
@@ -81,7 +81,7 @@ class ChainWatcher:
             graph, excluded = self.graphs[self._entry], accelerator.exclude_nodes
             if not excluded or given[0] != graph.address:
                 return original(*given)
-            hidden = {*excluded, *self._model.subgraphs[self._entry].constant_producers(excluded)}
+            hidden = hidden_nodes(self._model.subgraphs[self._entry], excluded)
             with PlanFilter(graph, graph.in_interpreter(hidden)):
                 return original(*given)
         except BaseException as error:  # ctypes would turn it into 0, which means success

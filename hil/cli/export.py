@@ -1,0 +1,62 @@
+"""`hil export`: a case's chain of delegates, as code for the user's own application."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hil.cli.common import BoardName, Boards, Exit, Json, finish
+from hil.errors import UsageError
+from hil.export import Language, source_code
+from hil.export.chain import exported_chain
+from hil.lab.inventory import Inventory, project_inventory
+from hil.lab.inventory.board import Board
+from hil.protocol.job import Job
+from hil.runner.prepared import Prepared
+from hil.suite.lookup import targets_named
+from hil.suite.target import Target
+
+
+def command(
+    case: Annotated[str, typer.Argument(help="A case of a suite in this folder, or CASE-TARGET.")],
+    lang: Annotated[Language, typer.Option(case_sensitive=False, help="c gives one header for C and C++.")] = "c",
+    boards: Boards = None,
+    board: BoardName = None,
+    as_json: Json = False,
+) -> None:
+    """Print code that applies a case's delegates as hil does: their order, options, threads and exclude_nodes."""
+    inventory = project_inventory(boards)
+    named = inventory.board(board) if board else None
+    target = _one_target(case, named)
+    chosen = named or _board_for(target, inventory)
+    settings = target.settings(chosen)
+    prepared = Prepared(settings, chosen, target.error)
+    job = Job(prepared.model_file, (), prepared.delegates, threads=settings.threads, signature=settings.signature)
+    job = replace(job, engine=settings.engine, env={**chosen.profile.env, **settings.env})
+    code = source_code(exported_chain(target.case, job, prepared.model, [op.name for op in settings.custom_ops]), lang)
+    data = {"case": target.case, "target": target.name, "lang": lang, "source": code}
+    finish(Exit.GOOD, as_json=as_json, data=data, lines=code.splitlines())
+
+
+def _one_target(case: str, board: Board | None) -> Target:
+    targets = targets_named(case, Path())
+    fitting = [target for target in targets if board is None or _serves(board, target)]
+    if len(fitting) == 1:
+        return fitting[0]
+    names = [f"{each.case}-{each.name}" for each in fitting or targets]
+    if board and not fitting:
+        raise UsageError(f"board '{board.name}' ({board.soc}) serves none of {', '.join(names)}.")
+    if len(set(names)) < len(names):
+        names = [f"{each.document.path}::{name}" for each, name in zip(fitting, names, strict=True)]
+    raise UsageError(f"'{case}' has a chain for each of its targets. Name one: {', '.join(names)}.")
+
+
+def _serves(board: Board, target: Target) -> bool:
+    return target.soc in board.socs and set(target.tags) <= set(board.tags)
+
+
+def _board_for(target: Target, inventory: Inventory) -> Board:
+    """The code is for the product, so a simulated board's stand-ins are used only when that board is named."""
+    real = (board for board in inventory.boards.values() if _serves(board, target) and not board.simulated)
+    return next(real, None) or inventory.plain_board(target.soc)

@@ -1,0 +1,103 @@
+"""What an application has to do to apply the delegates as hil did, whatever its language."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from hil.errors import UsageError
+from hil.export.literals import identifier
+from hil.model import Model, Operator
+from hil.protocol.files import Blob
+from hil.protocol.job import DelegateSpec, Job
+from hil.runtime.delegates import xnnpack
+from hil.runtime.delegates.base import number
+from hil.runtime.hooks import hidden_nodes
+
+Interface = Literal["plugin", "xnnpack", "gpu", "hexagon"]
+_TEXT_FIELDS = ("serialization_dir", "model_token")
+_CACHE_OPTIONS = {"qnn": "cache_dir", "gpu": "serialization_dir"}
+
+
+@dataclass(frozen=True)
+class Step:
+    """One delegate."""
+
+    name: str
+    interface: Interface
+    library: str | None
+    options: Mapping[str, str]
+    hidden: tuple[Operator, ...]  # the nodes that the fence keeps from it
+
+    @property
+    def fields(self) -> dict[str, str | int]:
+        """The options, for a delegate that takes them as members of a struct."""
+        options = {key: value for key, value in self.options.items() if key != "skel_library_dir"}
+        return {key: value if key in _TEXT_FIELDS else number(key, value) for key, value in options.items()}
+
+
+@dataclass(frozen=True)
+class ExportedChain:
+    name: str  # fit to begin an identifier
+    model: Blob
+    threads: int
+    steps: tuple[Step, ...]
+    env: Mapping[str, str]
+    custom_ops: tuple[str, ...]
+
+    def uses(self, interface: Interface) -> bool:
+        return any(step.interface == interface for step in self.steps)
+
+    @property
+    def has_fence(self) -> bool:
+        return any(step.hidden for step in self.steps)
+
+    @property
+    def ends_in_default_xnnpack(self) -> bool:
+        """Whether the last step is just what a Python wheel does by itself."""
+        last = self.steps[-1]
+        return last.interface == "xnnpack" and not last.hidden and last.options == {"num_threads": str(self.threads)}
+
+    @property
+    def explicit_steps(self) -> tuple[Step, ...]:
+        return self.steps[:-1] if self.ends_in_default_xnnpack else self.steps
+
+    @property
+    def suits_a_wheel(self) -> bool:
+        return all(step.interface == "plugin" and not step.hidden for step in self.explicit_steps)
+
+
+def exported_chain(name: str, job: Job, model: Model, custom_ops: Sequence[str] = ()) -> ExportedChain:
+    if job.engine != "tflite":
+        raise UsageError(f"{name} uses the litert engine, and hil export writes code for TFLite's interpreter alone.")
+    if not job.delegates:
+        raise UsageError(f"{name} has no delegate, so there is no chain to export.")
+    if model.entry(job.signature).subgraph and any(spec.exclude_nodes for spec in job.delegates):
+        raise UsageError(f"the exported fence works on the main graph alone, and {name} runs another signature.")
+    env = dict(job.env)
+    for spec in job.delegates:
+        if spec.kind == "qnn" and (skels := spec.options.get("skel_library_dir")):
+            env["ADSP_LIBRARY_PATH"] = ";".join(dict.fromkeys(filter(None, [skels, env.get("ADSP_LIBRARY_PATH")])))
+    steps = tuple(_step(spec, job, model) for spec in job.delegates)
+    return ExportedChain(identifier(name), job.model, job.threads, steps, env, tuple(custom_ops))
+
+
+def _step(spec: DelegateSpec, job: Job, model: Model) -> Step:
+    graph, options, interface = model.subgraphs[0], dict(spec.options), _interface(spec)
+    if interface == "xnnpack":
+        options["num_threads"] = str(xnnpack.thread_count(options, job.threads))
+    if _CACHE_OPTIONS.get(spec.kind) in options:
+        options.setdefault("model_token", job.model.sha256[:16])
+    hidden = sorted(hidden_nodes(graph, spec.exclude_nodes))
+    # A library that hil pushes has no path on the board, so the loader has to find it by its name.
+    library = spec.library.name if isinstance(spec.library, Blob) else spec.library
+    return Step(identifier(spec.name), interface, library, options, tuple(graph.operators[node] for node in hidden))
+
+
+def _interface(spec: DelegateSpec) -> Interface:
+    if spec.kind == "nnapi":
+        raise UsageError("hil export cannot write nnapi, which TFLite's C API sets up through the interpreter.")
+    if spec.kind == "gpu":
+        return "gpu"
+    if spec.kind == "hexagon":
+        return "hexagon"
+    return "plugin" if spec.library else "xnnpack"

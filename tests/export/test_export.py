@@ -1,0 +1,157 @@
+"""`hil export`, with its code built and run against a real TFLite, and compared with what hil itself gets."""
+
+import ast
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fixtures import standins, tools
+from fixtures.models import model_path
+from hil.export import source_code
+from hil.export.chain import exported_chain
+from hil.export.literals import c_string
+from hil.model import Model
+from tests.runtime.conftest import newest, runners  # noqa: F401
+from tests.runtime.jobs import XNNPACK, cpu_nodes, make_job, stand_in
+from tests.support.project import Project
+
+HERE = Path(__file__).parent
+FENCED = {"name": "xnnpack", "exclude_nodes": [2]}
+COMPILERS = {"c": ("gcc", "-std=gnu11"), "c++": ("g++", "-std=c++11", "-xc++")}
+PYTHON_APPLICATION = """
+import sys, numpy, chain
+interpreter = chain.make_interpreter(sys.argv[1])
+(given,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
+interpreter.set_tensor(given["index"], numpy.fromfile(sys.argv[2], given["dtype"]).reshape(given["shape"]))
+interpreter.invoke()
+interpreter.get_tensor(result["index"]).tofile(sys.argv[3])
+"""
+
+
+@pytest.fixture(scope="module")
+def exporting(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("project"))
+    neutron = {"neutron": {"path": standins.build("neutron")}}
+    project.boards(evk={"soc": "imx95", "ssh": "root@evk.example", "delegates": neutron})
+    on_imx95 = {"model": model_path("rollback_neutron"), "delegates": ["neutron", FENCED]}
+    project.suite(
+        embedder={"model": model_path("rollback_source"), "threads": 2, "targets": {"imx95": on_imx95, "imx8mp": {}}},
+        compiled={"model": model_path("classifier_int8"), "engine": "litert", "targets": {"host": {}}},
+    )
+    return project
+
+
+@pytest.fixture(scope="module")
+def header(exporting):
+    done = exporting.hil("export", "embedder-imx95", "--lang", "c")
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def rollback_job(**fence):
+    return make_job("rollback_neutron", stand_in("neutron"), replace(XNNPACK, **fence), threads=2)
+
+
+def code_for(job, language):
+    return source_code(exported_chain("Embedder", job, Model.from_bytes(job.model.read())), language)
+
+
+def build(folder, header, language="c"):
+    (folder / "chain.h").write_text(header)
+    library, headers = tools.c_library(), tools.c_library("2.9.0").parents[1] / "include"
+    flags = ("-Wall", "-Wextra", "-Werror", f"-I{folder}", f"-I{HERE / 'c/include'}", "-isystem", headers)
+    linked = ("-xnone", library, f"-Wl,-rpath,{library.parent}", "-ldl")
+    tools.run(*COMPILERS[language], *flags, HERE / "c/application.c", *linked, "-o", folder / "application")
+    return [folder / "application"]
+
+
+def run(folder, command, job, **env):
+    (folder / "input").write_bytes(job.samples[0][0].data.read())
+    files = (job.model.source, folder / "input", folder / "output")
+    env = {**os.environ, **env}
+    return subprocess.run([*command, *files], cwd=folder, env=env, capture_output=True, text=True, timeout=100)
+
+
+def assert_as_in_hil(folder, done, evidence):
+    assert done.returncode == 0, done.stderr
+    placed = {tuple(line.split()[1:]) for line in done.stdout.splitlines() if line.startswith("placed")}
+    delegated = {(each.kernel, str(node)) for each in evidence.placement.delegates for node in each.node_indices}
+    assert placed == delegated | {("cpu", str(node)) for node in cpu_nodes(evidence.placement)}
+    assert (folder / "output").read_bytes() == evidence.outputs[0][0].data
+
+
+@pytest.mark.parametrize("language", COMPILERS)
+def test_the_header_cures_the_rollback_as_hil_does(tmp_path, newest, header, language):  # noqa: F811
+    job = rollback_job(exclude_nodes=(2,))
+    evidence = newest.ok(job)
+    assert [each.node_indices for each in evidence.placement.delegates] == [(1, 3), (0, 4, 5)]
+    assert_as_in_hil(tmp_path, run(tmp_path, build(tmp_path, header, language), job), evidence)
+
+
+def test_without_the_fence_the_same_program_meets_the_rollback(tmp_path):
+    done = run(tmp_path, build(tmp_path, code_for(rollback_job(), "c")), rollback_job())
+    assert (done.returncode, "(TfLiteXNNPackDelegate) failed to prepare" in done.stderr) == (3, True)
+
+
+def test_the_fence_refuses_another_model(tmp_path, header):
+    done = run(tmp_path, build(tmp_path, header), make_job("classifier_int8"))
+    assert (done.returncode, "Node 2 is not the op that was fenced off" in done.stderr) == (3, True)
+
+
+def test_options_the_environment_and_a_fenced_plugin(tmp_path, newest):  # noqa: F811
+    chain = (stand_in("qnn", exclude_nodes=(0, 8)), replace(XNNPACK, options={"quantized": "false"}))
+    job = make_job("classifier_int8", *chain, env={"STANDIN_FAULT": "wrong@7", "ODD": '"*/\\\n??/'})
+    evidence = newest.ok(job)
+    assert cpu_nodes(evidence.placement) == [0, 8]
+    assert_as_in_hil(tmp_path, run(tmp_path, build(tmp_path, code_for(job, "c")), job), evidence)
+
+
+def test_a_plugin_that_is_missing_is_an_error(tmp_path):
+    job = make_job("classifier_int8", replace(stand_in("vx"), library="/nowhere/libvx_delegate.so"))
+    done = run(tmp_path, build(tmp_path, code_for(job, "c")), job)
+    assert (done.returncode, "/nowhere/libvx_delegate.so: cannot open" in done.stderr) == (2, True)
+
+
+def test_python_cures_the_rollback_through_hils_runtime(tmp_path, newest, exporting):  # noqa: F811
+    exported = json.loads(exporting.hil("export", "embedder", "--board", "evk", "--lang", "Python", "--json").stdout)
+    (tmp_path / "chain.py").write_text(exported["source"])
+    job = rollback_job(exclude_nodes=(2,))
+    done = run(tmp_path, [sys.executable, "-c", PYTHON_APPLICATION], job, TFLITE_LIBRARY_PATH=newest.library)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "output").read_bytes() == newest.ok(job).outputs[0][0].data
+
+
+def test_python_needs_only_the_boards_wheel_where_that_is_enough(tmp_path, runners):  # noqa: F811
+    job = make_job("classifier_neutron", stand_in("neutron"), XNNPACK)
+    (tmp_path / "chain.py").write_text(code_for(job, "python"))
+    done = run(tmp_path, [tools.tflite_runtime_python(), "-c", PYTHON_APPLICATION], job)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "output").read_bytes() == runners("tflite-runtime").ok(job).outputs[0][0].data
+
+
+def test_a_target_with_no_board_takes_its_profile(exporting):
+    assert '"/usr/lib/libvx_delegate.so"' in exporting.hil("export", "embedder-imx8mp").stdout
+
+
+@pytest.mark.parametrize(
+    ("case", "reason"),
+    [("embedder", "Name one: embedder-imx95, embedder-imx8mp."), ("compiled", "uses the litert engine")],
+)
+def test_what_cannot_be_exported_is_refused(exporting, case, reason):
+    done = exporting.hil("export", case)
+    assert (done.returncode, done.stdout, reason in done.stderr) == (2, "", True)
+
+
+@given(st.text())
+def test_any_text_stays_one_c_string(text):
+    literal = c_string(text)
+    assert ast.literal_eval(f"b{literal}") == text.encode()
+    assert literal.isprintable()
+    assert "?" not in literal
