@@ -117,7 +117,9 @@ class CaseRun:
         missed = measured.misplaced if measured and seen.job is case.base_job else None
         if missed and CHECKS[check].keeps_placement and verdict.outcome == "pass":  # on its first load alone
             result = replace(result, verdict=missed)
-        return replace(result, used=self._used(check, case), misplaced=missed.summary if missed else "")
+        depends_on = self._used(check, case)
+        depends_on = depends_on if seen.job is case.base_job else depends_on.with_files_of(seen.job)
+        return replace(result, used=depends_on, misplaced=missed.summary if missed else "")
 
     def _attempts(self, subject: Subject, boards: list[Board]) -> Attempts[Measured]:
         check, shared = subject.check, self._shared

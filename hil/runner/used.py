@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from hil.config.secrets import redact
 from hil.errors import UsageError
 from hil.inputs.files import matching_files
 from hil.lab.inventory.board import Board
+from hil.protocol.blobs import blobs_in
+from hil.protocol.job import Job
 from hil.suite import Target
 from hil.suite.schema import Settings
 
@@ -37,6 +39,15 @@ class Used:
     board: str  # of what the inventory adds to them
     chain: tuple[str, ...]
     files: Mapping[str, UsedFile] = field(default_factory=dict)  # by the key that names each
+
+    def with_files_of(self, job: Job) -> "Used":
+        """Adds those that a check found by itself, such as the pushed delegate of a model that runs beside the case."""
+        known = {file.path for file in self.files.values()}
+        blobs = (blob for blob in blobs_in(replace(job, samples=())) if isinstance(blob.source, str))
+        more = [UsedFile(str(blob.source), blob.sha256) for blob in blobs if blob.source and blob.source not in known]
+        return (
+            replace(self, files={**self.files, **{f"job.{n}": file for n, file in enumerate(more)}}) if more else self
+        )
 
 
 @dataclass(frozen=True)

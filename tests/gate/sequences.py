@@ -1,12 +1,15 @@
 """Random sequences of runs, selections, faults, edits and damaged records, with the gate held to the model."""
 
 import json
+import os
 import random
 import shutil
 from collections import Counter
+from functools import cache
 
 import pytest
 
+from hil.config.parser import parse
 from hil.errors import UsageError
 from hil.release.gate import judge
 from hil.release.merge import merge
@@ -18,11 +21,18 @@ _ENDINGS = {"finished": 20, "interrupted": 2, "killed": 1, "usage error": 2}
 _EDITS = ("model", "photo", "timeout", "known", "threads", "sdk", "delegate", "comment", "case", "rename")
 
 
+@cache
+def _parsed(text, _variable):
+    """Parsing the same few files again would be most of a sequence's time."""
+    return parse(text)
+
+
 def play(seed, root, record):
     """Counts the gate's answers, as "passed" and "blocked". Raises AssertionError when the model disagrees."""
     root.mkdir()
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)
+        patch.setattr("hil.config.document.parse", lambda text: _parsed(text, os.environ["GATE_THREADS"]))
         sequence = _Sequence(random.Random(seed), root, record, patch)
         steps = {sequence.run: 6, sequence.edit: 4, sequence.damage: 1, sequence.discard: 1}
         answers = Counter()
