@@ -130,7 +130,7 @@ class Prepared:
         return any(op.custom and op.name in IN_XNNPACK and op.name not in supplied for op in ops)
 
     def chain_for(self, model: Model, uses: Sequence[DelegateUse] | None) -> tuple[DelegateSpec, ...]:
-        board, engine = self._board, self.settings.engine
+        board, engine = self.board, self.settings.engine
         if uses is None:
             chain = tuple(map(_for_any_model, self.delegates))
         else:
