@@ -4,7 +4,9 @@ import mmap
 import os
 from typing import Optional
 
+from hil.protocol.codec import decode
 from hil.protocol.files import Sample
+from hil.protocol.stream import StreamedInput
 from hil.protocol.wire import Message, pack
 
 _NEXT, _END = b">", b"."
@@ -22,8 +24,8 @@ class SampleRing:
 
     def put(self, sample: Message) -> None:
         if sample.parts:
-            for place, data in zip(self._next_slot(), sample.parts):
-                self._memory[place] = data
+            for place, encoded in zip(self._next_slot(), sample["inputs"]):
+                self._store(place, decode(StreamedInput, encoded, sample.parts.__getitem__))
         os.write(self._agent_end, _NEXT if sample.parts else _END)
 
     def take(self) -> Optional[list[bytes]]:
@@ -36,6 +38,15 @@ class SampleRing:
         os.close(self.child_end)
         os.close(self._agent_end)
         self._memory.close()
+
+    def _store(self, place: slice, given: StreamedInput) -> None:
+        if not given.tables:
+            self._memory[place] = given.data
+        for channel, table in enumerate(given.tables):
+            width, levels = len(table) // 256, given.data[channel :: len(given.tables)]
+            for byte in range(width):  # Without numpy, the quick way is to look up one byte of every value at a time.
+                start = place.start + channel * width + byte
+                self._memory[start : place.stop : width * len(given.tables)] = levels.translate(table[byte::width])
 
     def _next_slot(self) -> list[slice]:
         start, places = self._count % self._slots * sum(self._sizes), []

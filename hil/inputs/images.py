@@ -13,6 +13,7 @@ from hil.inputs.arrays import Array, integer_range, numpy_type, quantise, real_v
 from hil.inputs.config import InputsConfig
 from hil.inputs.tensor_specs import TensorSpec
 from hil.protocol.files import InputTensor
+from hil.protocol.stream import StreamedInput
 
 _CHANNEL_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _LETTERBOX_GREY = 114  # what YOLO models are trained with
@@ -45,10 +46,26 @@ class Region(NamedTuple):
 class Fitted(NamedTuple):
     """A picture that has been made into an input."""
 
-    values: Array
+    pixels: Array  # height, width and channels
+    table: Array  # the input's value for each level and channel
+    is_planar: bool
+    shape: tuple[int, ...]
     image: Image.Image  # as the model gets it
     size: tuple[int, int]  # the picture's own width and height
     region: Region
+
+    @property
+    def values(self) -> Array:
+        values = _looked_up(self.pixels, self.table)
+        return (values.transpose(2, 0, 1) if self.is_planar else values).reshape(self.shape)
+
+    def streamed(self) -> StreamedInput:
+        """In as few bytes as it can be sent in."""
+        is_shared = (self.table == self.table[:, :1]).all()
+        if self.table.itemsize == 1 or (self.is_planar and not is_shared):
+            return StreamedInput(self.values.tobytes())
+        tables = tuple(column.tobytes() for column in self.table.T[: 1 if is_shared else None])
+        return StreamedInput((self.pixels.transpose(2, 0, 1) if self.is_planar else self.pixels).tobytes(), tables)
 
 
 def geometry(shape: Sequence[int], layout: str | None = None) -> Geometry | None:
@@ -83,24 +100,23 @@ def fit_image(data: bytes, where: str, spec: TensorSpec, config: InputsConfig) -
     if config.color == "bgr" and wanted.channels > 1:
         pixels = pixels[..., [2, 1, 0, 3][: wanted.channels]]
     levels = np.arange(256.0)[:, None].repeat(wanted.channels, axis=1)
-    values = _looked_up(pixels, _normalised(levels, spec, config).astype(numpy_type(spec.dtype)))
-    values = (values.transpose(2, 0, 1) if wanted.planar else values).reshape(spec.shape)
-    return Fitted(values, image, original.size, region)
+    table = _normalised(levels, spec, config).astype(numpy_type(spec.dtype))
+    return Fitted(pixels, table, wanted.planar, spec.shape, image, original.size, region)
 
 
 def _looked_up(pixels: Array, table: Array) -> Array:
     """`table` has the value of each level in each channel. This is several times quicker than arithmetic on pixels."""
     if (table != table[:, :1]).any():
         return np.stack([table[:, channel][pixels[..., channel]] for channel in range(table.shape[1])], axis=-1)
-    if table.itemsize == 1:
-        return np.frombuffer(pixels.tobytes().translate(table[:, 0].tobytes()), table.dtype).reshape(pixels.shape)
+    if table.itemsize == 1 and np.array_equal(table[:, 0], int(table[0, 0]) + np.arange(256)):
+        return np.asarray(pixels + table[:1, 0].view(np.uint8)).view(table.dtype)
     return np.asarray(table[:, 0][pixels])
 
 
 def decode_image(data: bytes, where: str, mode: str = "RGB") -> Image.Image:
     # Pillow hands EPS to Ghostscript, which would run it as a program.
     Image.init()
-    formats = [name for name in Image.OPEN if name != "EPS"]
+    formats = ["JPEG", "PNG", *(name for name in Image.OPEN if name != "EPS")]  # They are tried in this order.
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

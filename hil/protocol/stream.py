@@ -26,6 +26,14 @@ class StreamTask:
 
 
 @dataclass(frozen=True)
+class StreamedInput:
+    """With `tables`, each byte of `data` is a pixel's level, so a float picture travels at a quarter of its size."""
+
+    data: bytes
+    tables: tuple[bytes, ...] = ()  # For each of the interleaved channels, the value of each of the 256 levels.
+
+
+@dataclass(frozen=True)
 class Streamed:
     """The board's reply to one sample."""
 

@@ -1,15 +1,23 @@
 """Samples that are streamed through one interpreter."""
 
+import io
 import zlib
+from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from hil.agent.stream import Compressor
+from hil.agent.stream import Compressor, SampleRing
+from hil.inputs import InputsConfig
 from hil.inputs.arrays import to_input
-from hil.protocol.stream import StreamTask
-from hil.protocol.wire import Message, Reader
+from hil.inputs.images import fit_image
+from hil.inputs.tensor_specs import TensorSpec
+from hil.protocol.codec import encode
+from hil.protocol.stream import StreamedInput, StreamTask
+from hil.protocol.wire import Message, Parts, Reader
 from tests.lab.helpers import faulty_job
 
 
@@ -23,7 +31,7 @@ class ListFeed:
             return None
         self.sent += 1
         self.most_ahead = max(self.most_ahead, self.sent - len(self.outputs))
-        return self.waiting.pop(0)
+        return [StreamedInput(tensor.data.read()) for tensor in self.waiting.pop(0)]
 
     def loaded(self, evidence):
         self.opening = evidence
@@ -74,3 +82,20 @@ def test_only_outputs_that_shrink_go_on_being_compressed():
     first, second = reader.next(), reader.next()
     assert (first["compressed"], second["compressed"]) == ([0, 1], [0])
     assert (zlib.decompress(second.parts[0]), second.parts[1]) == (scores, prototypes)
+
+
+@pytest.mark.parametrize(
+    ("shape", "mean", "sent"),
+    [((1, 4, 6, 3), (9,), 72), ((1, 4, 6, 3), (1, 2, 3), 72), ((1, 3, 4, 6), (9,), 72), ((1, 3, 4, 6), (1, 2, 3), 288)],
+)
+def test_a_float_picture_travels_as_levels_and_arrives_as_floats(shape, mean, sent):
+    pixels = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
+    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
+    spec = TensorSpec(0, ("image",), SimpleNamespace(dtype="float32"), shape, shape)
+    given = fit_image(file.getvalue(), "a.png", spec, InputsConfig(mean=mean, std=(7,))).streamed()
+    wanted = ((pixels - np.array(mean)) / 7).astype(np.float32)
+    wanted, parts = wanted if shape[3] == 3 else wanted.transpose(2, 0, 1), Parts()
+    encoded = encode([given], parts.put)
+    with closing(SampleRing(1, (to_input(wanted, "float32"),))) as ring:
+        ring.put(Message("sample", {"inputs": encoded}, tuple(parts)))
+        assert (len(given.data), ring.take()) == (sent, [wanted.tobytes()])

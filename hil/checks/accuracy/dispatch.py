@@ -13,8 +13,8 @@ from typing import Protocol
 from hil.checks.accuracy.marks import Mark, View
 from hil.progress import Progress
 from hil.protocol.evidence import Evidence
-from hil.protocol.files import Outputs, Sample
-from hil.protocol.stream import Streamed
+from hil.protocol.files import Outputs
+from hil.protocol.stream import Streamed, StreamedInput
 
 _THREADS = min(8, os.cpu_count() or 1)
 _LOADED_AHEAD = _THREADS + 2
@@ -23,7 +23,7 @@ _LOADED_AHEAD = _THREADS + 2
 class Work(Protocol):
     size: int
 
-    def load(self, number: int) -> tuple[Sample, View]: ...
+    def load(self, number: int) -> tuple[list[StreamedInput], View]: ...
 
     def mark(self, number: int, view: View, outputs: Outputs) -> Mark: ...
 
@@ -46,7 +46,7 @@ class Dispatch:
         self._work, self._title = work, title
         self._marks: list[Mark | None] = [None] * work.size
         self._waiting = deque(range(work.size))
-        self._loading: deque[tuple[int, Future[tuple[Sample, View]]]] = deque()
+        self._loading: deque[tuple[int, Future[tuple[list[StreamedInput], View]]]] = deque()
         self._on_boards = 0
         self._changed = threading.Condition()
         self._error: BaseException | None = None
@@ -84,7 +84,7 @@ class Dispatch:
             self._error = self._error or error
             self._changed.notify_all()
 
-    def take(self, wait: bool) -> tuple[int, Sample, View] | None:
+    def take(self, wait: bool) -> tuple[int, list[StreamedInput], View] | None:
         with self._changed:
             if wait:
                 self._changed.wait_for(lambda: self.samples_left or not self._on_boards or self._error)
@@ -142,7 +142,7 @@ class _Feed:
         self._share.began = self._share.ended = time.monotonic()
         self._dispatch.shares.append(self._share)
 
-    def next_sample(self) -> Sample | None:
+    def next_sample(self) -> list[StreamedInput] | None:
         if self._must_leave and self._must_leave():
             return None
         if taken := self._dispatch.take(wait=not (self._unanswered or self._must_leave)):

@@ -21,13 +21,14 @@ from hil.errors import UsageError
 from hil.inputs import adapt_samples
 from hil.inputs.arrays import to_input
 from hil.inputs.files import file_content, read_file
-from hil.inputs.images import fit_image
+from hil.inputs.images import Fitted, fit_image
 from hil.inputs.labelled import read_set
 from hil.inputs.labelled.classes import ModelClasses, match_classes
 from hil.inputs.labelled.sets import PICTURE_SUFFIXES, Annotations, Example, Kind, LabelledSet
 from hil.inputs.tensor_specs import input_specs, output_specs, pair_by_name
 from hil.model import Model
 from hil.protocol.files import Outputs, Sample
+from hil.protocol.stream import StreamedInput
 
 # Faint detections add to mAP. Below this score, an 8-bit head has only one step left, and thousands of anchors on it.
 _MIN_SCORE = 0.005
@@ -87,11 +88,16 @@ class Evaluation:
         labels = self.task.labels or tuple(names.get(index, str(index)) for index in range(max(names) + 1))
         return replace(self.task, labels=labels)
 
+    def picture(self, example: Example) -> Fitted | None:
+        file = example.file
+        if len(self._specs) == 1 and (self.set.kind != "classes" or file.suffix.lower() in PICTURE_SUFFIXES):
+            return fit_image(file_content(file), str(file), self._specs[0], self._inputs)
+        return None
+
     def load(self, example: Example) -> tuple[Sample, View, Image.Image | None]:
         """The source model's input. A picture also comes as the model gets it."""
         file, first = example.file, self._specs[0]
-        if len(self._specs) == 1 and (self.set.kind != "classes" or file.suffix.lower() in PICTURE_SUFFIXES):
-            fitted = fit_image(file_content(file), str(file), first, self._inputs)
+        if fitted := self.picture(example):
             return (to_input(fitted.values, first.dtype, file.name),), View(fitted.size, fitted.region), fitted.image
         sample = tuple(tensor for _, tensor in read_file(file, self._specs, self._inputs))
         if len(sample) > len(self._specs):
@@ -144,13 +150,22 @@ class Examinee:
         self._task, self._order = evaluation.task, _output_order(evaluation.source, model, evaluation.signature)
         if self._order is None:
             self._task = recognise(model, evaluation.signature, task=self._task.name, labels=self._task.labels)
+        first = evaluation.load(evaluation.set.examples[0])[0]
+        self._takes_the_same = all(new is old for new, old in zip(self._adapted(first), first, strict=True))
 
-    def load(self, number: int) -> tuple[Sample, View]:
-        evaluation = self._evaluation
-        sample, view, _ = evaluation.load(evaluation.set.examples[number])
-        if self._model is not evaluation.source:
-            (sample,) = adapt_samples([sample], evaluation.source, self._model, evaluation.signature)
-        return sample, view
+    def sample(self, number: int) -> Sample:
+        return self._adapted(self._evaluation.load(self._evaluation.set.examples[number])[0])
+
+    def load(self, number: int) -> tuple[list[StreamedInput], View]:
+        example = self._evaluation.set.examples[number]
+        if self._takes_the_same and (fitted := self._evaluation.picture(example)):
+            return [fitted.streamed()], View(fitted.size, fitted.region)
+        sample, view, _ = self._evaluation.load(example)
+        return [StreamedInput(tensor.data.read()) for tensor in self._adapted(sample)], view
+
+    def _adapted(self, sample: Sample) -> Sample:
+        source, signature = self._evaluation.source, self._evaluation.signature
+        return sample if self._model is source else adapt_samples([sample], source, self._model, signature)[0]
 
     def mark(self, number: int, view: View, outputs: Outputs) -> Mark:
         scorer, example = self._evaluation.scorer, self._evaluation.set.examples[number]

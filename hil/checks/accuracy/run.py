@@ -55,7 +55,7 @@ class SetRun:
             file, model = open_model(expectation.reference_model)
             job = replace(job, model=file)
         reference = Examinee(evaluation, model)
-        sample, _ = reference.load(0)
+        sample = reference.sample(0)
         self._reference_job = replace(job, samples=(sample,), task=StreamTask.like(sample))
         self._reference_dispatch = Dispatch(reference, f"reference on {expectation.data.name}")
         self._reference: tuple[Mark, ...] = ()
@@ -99,7 +99,7 @@ class SetRun:
         if evidence.status == "ok" or feed.stopped_at is None:
             return board.accept(board.job, evidence)
         # Recorded as a job on that one sample, the failure can be bundled and run again.
-        sample, _ = self._examinee.load(feed.stopped_at)
+        sample = self._examinee.sample(feed.stopped_at)
         log = f"{evidence.log}hil: the sample was {self._evaluation.set.examples[feed.stopped_at].file}\n"
         return board.accept(replace(board.job, samples=(sample,), task=InferTask()), replace(evidence, log=log))
 

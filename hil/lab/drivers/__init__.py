@@ -7,7 +7,7 @@ from hil.protocol.board import Fingerprint
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, Sample
 from hil.protocol.job import Job
-from hil.protocol.stream import Streamed
+from hil.protocol.stream import Streamed, StreamedInput
 
 
 class Finished(NamedTuple):
@@ -29,7 +29,7 @@ class Claim(NamedTuple):
 class Feed(Protocol):
     """Gives a streamed job its samples, and takes the board's replies in the same order."""
 
-    def next_sample(self) -> Sample | None:
+    def next_sample(self) -> list[StreamedInput] | None:
         """None means none for now. If every sample has been answered by then, it ends the job."""
 
     def loaded(self, evidence: Evidence) -> None:
