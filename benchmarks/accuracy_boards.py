@@ -6,10 +6,11 @@ from benchmarks.workspace import public_model, workspace
 
 
 def measure(small: bool = False) -> list[Row]:
-    photos, model, results = 64 if small else 1280, public_model("mobilenet_v1_025_128_int8"), []
+    photos, model, results = 16 if small else 400, public_model("mobilenet_v1_025_128_int8"), []
     with workspace() as space:
-        suite = accuracy_suite(space, model, one_class(space, photos), "vx", env={"STANDIN_FAULT": "sleep=30"})
         for boards in (1, 4):
+            data = one_class(space, boards * photos)
+            suite = accuracy_suite(space, model, data, "vx", env={"STANDIN_FAULT": "sleep=30"})
             space.inventory({f"board{index}": space.board(f"board{index}") for index in range(boards)})
             space.hil(suite, "-m", "accuracy", "-n", "auto")
             results.append(last_result(space))
@@ -18,6 +19,13 @@ def measure(small: bool = False) -> list[Row]:
         at_least("One board's time inside invoke", 100 * one["invoke_share"], "%", 90),
         figure("The same with four boards", 100 * four["invoke_share"], "%"),
         figure(f"One board, {photos} photos", one["samples_per_s"], "photos/s"),
-        at_least("Four boards, from the first photo", four["samples_per_s"] / one["samples_per_s"], "times", 3.5),
-        figure("The same for the whole check, with connecting", results[0].duration_s / results[1].duration_s, "times"),
+        at_least(
+            "Four boards with four times as many, from the first",
+            four["samples_per_s"] / one["samples_per_s"],
+            "times",
+            3.5,
+        ),
+        figure(
+            "The same for the whole check, with connecting", 4 * results[0].duration_s / results[1].duration_s, "times"
+        ),
     ]

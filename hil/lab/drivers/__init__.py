@@ -5,7 +5,7 @@ from typing import BinaryIO, NamedTuple, Protocol
 
 from hil.protocol.board import Fingerprint
 from hil.protocol.evidence import Evidence
-from hil.protocol.files import Blob, Sample
+from hil.protocol.files import Blob
 from hil.protocol.job import Job
 from hil.protocol.stream import Streamed, StreamedInput
 
