@@ -1,0 +1,51 @@
+"""LiteRT's tensor buffers over pretended dma-bufs. tests/virtual_board has a real kernel's."""
+
+from dataclasses import replace
+
+import pytest
+
+from hil.agent.tasks import execute
+from hil.protocol.zero_copy import ZeroCopyTask
+from tests.runtime.conftest import compiled  # noqa: F401
+from tests.runtime.jobs import XNNPACK, make_job
+from tests.zero_copy.conftest import kernel, no_allocator  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("kernel")
+
+
+class Progress:
+    def phase(self, *_):
+        pass
+
+    def report(self, **evidence):
+        vars(self).update(evidence)
+
+
+def measure(path, **fields):
+    job = make_job("classifier_int8", XNNPACK, samples=3, task=ZeroCopyTask(path, buffers=2), engine="litert")
+    execute(replace(job, **fields), progress := Progress())
+    return progress.measurement
+
+
+def assert_frames_arrive(measured):
+    assert [frame.buffer for frame in measured.frames] == [0, 1] * 4
+    assert all(frame.shared == frame.copied for frame in measured.frames)
+    assert len({frame.shared for frame in measured.frames}) == 3
+
+
+def test_as_host_memory():
+    assert_frames_arrive(measure("cpu"))
+
+
+def test_as_dma_buf_tensor_buffers_where_the_library_has_them(compiled, capfd):  # noqa: F811
+    import ai_edge_litert
+
+    (folder,) = ai_edge_litert.__path__
+    library = compiled("litert_dmabuf", "-Wl,--no-as-needed", f"{folder}/libLiteRt.so", f"-Wl,-rpath,{folder}")
+    assert_frames_arrive(measure("litert", library=library))
+    assert capfd.readouterr().err.count("imported a dma-buf of 3072 bytes") == 2
+
+
+def test_a_library_without_them_is_refused_by_name():
+    assert "was built without DMA-BUF tensor buffers" in measure("litert").refusal.message
+    assert "Add 'engine: litert'" in measure("litert", engine="tflite", library="wheel").refusal.message
