@@ -89,6 +89,8 @@ class Accuracy(Check[Expectation]):
     def files(self, expectation: Expectation) -> Iterable[Path]:
         from hil.inputs.labelled import read_set
 
-        yield from paths_in(expectation)
+        yield from (path for path in paths_in(expectation) if not path.is_dir())
         with suppress(UsageError):  # The check itself reports it.
-            yield from read_set(expectation.data, expectation.images).files()
+            found = read_set(expectation.data, expectation.images)
+            # `classes` changes which samples a limit chooses, and only the model can tell how.
+            yield from found.sampled(None if expectation.classes else expectation.limit, expectation.seed).files()

@@ -17,6 +17,7 @@ from hil.checks.accuracy.marks import Mark, Scorer, View
 from hil.checks.accuracy.pixel_iou import PixelIou
 from hil.checks.accuracy.sketch import sketch
 from hil.checks.accuracy.top_k import TopK
+from hil.config import file_blob
 from hil.errors import UsageError
 from hil.inputs import adapt_samples
 from hil.inputs.arrays import to_input
@@ -64,13 +65,8 @@ class Evaluation:
         """Of the samples' content and their labels."""
         digest = hashlib.sha256(repr(sorted(self.match.index_of.items())).encode())
         for example in self.set.examples:
-            label = example.label
-            for part in (
-                file_content(example.file),
-                file_content(label) if isinstance(label, Path) else repr(label).encode(),
-            ):
-                digest.update(b"%d:" % len(part))
-                digest.update(part)
+            label = file_blob(example.label).sha256 if isinstance(example.label, Path) else example.label
+            digest.update(f"{file_blob(example.file).sha256} {label!r}\n".encode())
         return digest.hexdigest()
 
     @property

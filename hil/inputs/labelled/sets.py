@@ -69,7 +69,7 @@ class LabelledSet:
             yield example.file
             if isinstance(example.label, Path):
                 yield example.label
-        yield from self.label_files
+        yield from filter(os.path.exists, self.label_files)
 
     def first_uses(self) -> dict[int, Path]:
         """A file for each class that has examples. Masks are read only when scored, so all their classes count."""
