@@ -27,10 +27,14 @@ def measure(small: bool = False) -> list[Row]:
         space.inventory({"board": space.board()})
         repeated = list(islice(cycle(map(public_model, MODELS)), count))
         distinct = [_copy(model, space.folder / f"model{number}.tflite") for number, model in enumerate(repeated)]
+        seeded = [public_model("vww96_float")] * count
         _hil(space, [*repeated, *distinct])
+        _hil(space, seeded, seeds=True)
         contenders: dict[str, tuple[Contender, list[Path]]] = {
             "hil": (partial(_hil, space), repeated),
             "rival": (partial(_put_run_get, space), repeated),
+            "seeded": (partial(_hil, space, seeds=True), seeded),
+            "seeded rival": (partial(_put_run_get, space, seeds=True), seeded),
             "tuned rival": (partial(_put_run_get, space, no_delay=True), repeated),
             "distinct": (partial(_hil, space), distinct),
             "lockstep": (partial(_hil, space, options=["--hil-lockstep"]), repeated),
@@ -40,7 +44,16 @@ def measure(small: bool = False) -> list[Row]:
         job_ms = _job_alone_ms(space, repeated)
     case_ms, whole_s = ({name: median(turn[name][part] for turn in timed) for name in contenders} for part in (0, 1))
     ratios = sorted(turn["rival"][0] / turn["hil"][0] for turn in timed)
+    seeded_ratios = sorted(turn["seeded rival"][0] / turn["seeded"][0] for turn in timed)
     return [
+        figure("One more case of vww96_float, each with a seed of its own", case_ms["seeded"], "ms"),
+        figure("The same with put, run and get", case_ms["seeded rival"], "ms"),
+        at_least(
+            f"Faster by (single rounds: {seeded_ratios[0]:.1f} to {seeded_ratios[-1]:.1f})",
+            median(seeded_ratios),
+            "times",
+            10,
+        ),
         figure("One more case: three checks, Allure on, C library", case_ms["hil"], "ms"),
         figure("One more case with put, run and get (ai-edge-litert script)", case_ms["rival"], "ms"),
         at_least(f"Faster by (single rounds: {ratios[0]:.1f} to {ratios[-1]:.1f})", median(ratios), "times", 10),
@@ -67,8 +80,9 @@ def _copy(model: Path, path: Path) -> Path:
     return path
 
 
-def _hil(space: Workspace, models: Sequence[Path], options: Sequence[str] = ()) -> float:
-    return space.hil(space.suite("models", list(map(case, models))), *options)
+def _hil(space: Workspace, models: Sequence[Path], options: Sequence[str] = (), seeds: bool = False) -> float:
+    cases = [case(model, inputs={"seed": seed}) if seeds else case(model) for seed, model in enumerate(models)]
+    return space.hil(space.suite("models", cases), *options)
 
 
 def _empty_tests(space: Workspace, models: Sequence[Path]) -> float:
@@ -88,11 +102,11 @@ def _job_alone_ms(space: Workspace, models: Sequence[Path]) -> float:
         return 1000 * (time.perf_counter() - began) / len(jobs)
 
 
-def _put_run_get(space: Workspace, models: Sequence[Path], no_delay: bool = False) -> float:
+def _put_run_get(space: Workspace, models: Sequence[Path], no_delay: bool = False, seeds: bool = False) -> float:
     settings = {
         "ssh": space.server.ssh,
         "python": sys.executable,
-        "models": list(map(str, models)),
+        "cases": [(str(model), number if seeds else 0) for number, model in enumerate(models)],
         "no_delay": no_delay,
     }
     os.environ["PUT_RUN_GET"] = json.dumps(settings)  # the workspace restores the environment

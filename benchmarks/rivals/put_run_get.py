@@ -31,15 +31,15 @@ def board() -> Iterator[Any]:
 
 
 @cache
-def inputs_and_reference(model: str) -> tuple[NDArray[Any], NDArray[Any]]:
+def inputs_and_reference(model: str, seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
     details = Interpreter(model).get_input_details()[0]
-    inputs = np.random.default_rng(0).uniform(0, 127, (4, *details["shape"])).astype(details["dtype"])
+    inputs = np.random.default_rng(seed).uniform(0, 127, (4, *details["shape"])).astype(details["dtype"])
     return inputs, infer.infer(model, inputs)
 
 
-@pytest.mark.parametrize("model", SETTINGS["models"])
-def test_case(board: Any, model: str, tmp_path: Path) -> None:
-    inputs, reference = inputs_and_reference(model)
+@pytest.mark.parametrize(("model", "seed"), SETTINGS["cases"])
+def test_case(board: Any, model: str, seed: int, tmp_path: Path) -> None:
+    inputs, reference = inputs_and_reference(model, seed)
     np.save(tmp_path / "inputs.npy", inputs)
     board.put(model, "model.tflite")
     board.put(str(tmp_path / "inputs.npy"), "inputs.npy")

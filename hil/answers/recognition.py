@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from hil.answers.clues import read_clues
 from hil.answers.kinds import Answer, BoxFormat, Objects, TaskName
@@ -46,6 +47,13 @@ def recognise(
     box_format: BoxFormat | None = None,
 ) -> Task:
     """`task`, `labels` and `box_format` are the user's. It raises UsageError when the outputs contradict them."""
+    return _recognised(model, signature, task, tuple(labels or ()), box_format)
+
+
+@lru_cache(maxsize=32)  # Every target of every case asks, and a suite has few models.
+def _recognised(
+    model: Model, signature: str | None, task: TaskName | None, labels: tuple[str, ...], box_format: BoxFormat | None
+) -> Task:
     clues = read_clues(model, signature)
     declared = clues.declared
     request = Request(clues, None, len(labels or declared.labels), box_format)

@@ -1,36 +1,39 @@
-"""Remembers what the search chose, so that a warm case only has to draw those inputs again."""
+"""Keeps the inputs that the search chose. Reading them is several times quicker than drawing and hashing them again."""
 
-import contextlib
 import hashlib
-import json
 import zlib
-from pathlib import Path
+from dataclasses import replace
 
-from hil.atomic import write_atomically
-from hil.errors import UsageError
-from hil.inputs.patterns import GUESSED_SPANS, Candidate
+from hil import __version__, cache
+from hil.inputs.patterns import Candidate, Generator
 from hil.model import Model
-from hil.places import cache_dir
-from hil.protocol.files import Sample
+from hil.protocol import codec, wire
+from hil.protocol.files import InputTensor, Sample
 
-_VERSION = 1
-
-
-def choice_file(model: Model, signature: str | None, first: Sample, settings: str) -> Path:
-    """The first candidate is part of the key, since it changes whenever the generator does."""
-    key = repr((zlib.crc32(model.data), len(model.data), signature, [each.data.sha256 for each in first], settings))
-    return cache_dir() / "inputs" / f"v{_VERSION}-{hashlib.sha256(key.encode()).hexdigest()}.json"
+_PROBE_SHAPE = (6, 6)
 
 
-def recall(path: Path, count: int) -> list[Candidate] | None:
-    try:
-        chosen = [Candidate(int(round_number), int(number)) for round_number, number in json.loads(path.read_bytes())]
-    except (OSError, ValueError, TypeError):
+def key_of(model: Model, signature: str | None, generator: Generator, settings: str) -> str:
+    """A small first candidate is part of the key, since it changes whenever the generator does."""
+    first = replace(generator, specs=[replace(spec, shape=_PROBE_SHAPE) for spec in generator.specs]).sample(
+        Candidate(0, 0)
+    )
+    parts = (__version__, first, zlib.crc32(model.data), len(model.data), signature, settings)
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def recall(key: str) -> tuple[Sample, ...] | None:
+    reader = wire.Reader()
+    reader.feed(cache.recall("inputs", key) or b"")
+    if (message := reader.next()) is None:
         return None
-    valid = all(0 <= each.round < len(GUESSED_SPANS) and each.number >= 0 for each in chosen)
-    return chosen if valid and len(chosen) == count else None
+    data = iter(message.parts)
+    samples = ([codec.decode(InputTensor, tensor) for tensor in sample] for sample in message["samples"])
+    return tuple(
+        tuple(replace(each, data=replace(each.data, source=next(data))) for each in sample) for sample in samples
+    )
 
 
-def remember(path: Path, chosen: list[Candidate]) -> None:
-    with contextlib.suppress(UsageError):  # without a cache, the search runs again and finds the same
-        write_atomically(path, json.dumps(chosen).encode())
+def remember(key: str, samples: tuple[Sample, ...]) -> None:
+    data = [tensor.data.read() for sample in samples for tensor in sample]
+    cache.remember("inputs", key, wire.pack("inputs", data, samples=codec.encode(samples)))

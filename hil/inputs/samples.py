@@ -38,15 +38,15 @@ def make_samples(
         )
     if run_reference is None:
         return tuple(first_distinct(generator, config.random).values())
-    path = choices.choice_file(model, signature, generator.sample(Candidate(0, 0)), config.model_dump_json())
-    chosen = choices.recall(path, config.random)
-    if chosen is None:
-        first = first_distinct(generator, config.random)
-        chosen = search(generator, first, run_reference, _ordered_outputs(graph, entry))
-        if chosen is None:
-            return tuple(first.values())
-        choices.remember(path, chosen)
-    return tuple(map(generator.sample, chosen))
+    key = choices.key_of(model, signature, generator, config.model_dump_json())
+    if samples := choices.recall(key):
+        return samples
+    first = first_distinct(generator, config.random)
+    if (chosen := search(generator, first, run_reference, _ordered_outputs(graph, entry))) is None:
+        return tuple(first.values())
+    samples = tuple(map(generator.sample, chosen))
+    choices.remember(key, samples)
+    return samples
 
 
 def _ordered_outputs(graph: Subgraph, entry: Entry) -> list[int]:

@@ -156,11 +156,12 @@ def test_a_warm_case_runs_no_reference_and_a_damaged_cache_changes_nothing(tmp_p
     reference = Reference(lambda image: max(0, -50 - image.mean()))
     cold = make_samples(InputsConfig(), IMAGE, run_reference=reference)
     runs = reference.runs
-    assert make_samples(InputsConfig(), IMAGE, run_reference=reference) == cold
-    assert reference.runs == runs
+    warm = make_samples(InputsConfig(), IMAGE, run_reference=reference)
+    assert (warm, reference.runs) == (cold, runs)
+    assert [tensor.data.read() for (tensor,) in warm] == [tensor.data.read() for (tensor,) in cold]
     (file,) = (tmp_path / "inputs").iterdir()
-    for damage in ("", "{", "[[9, 0], [0, 1], [0, 2], [0, 3]]", "[1]"):
-        file.write_text(damage)
+    for damage in (b"", b"{", file.read_bytes()[:-1], file.read_bytes()[:-4] + b"oops"):
+        file.write_bytes(damage)
         assert make_samples(InputsConfig(), IMAGE, run_reference=reference) == cold
 
 
