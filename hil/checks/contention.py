@@ -13,6 +13,7 @@ from hil.checks.limits import Limit, at_most, compare_intervals, decide, figures
 from hil.checks.stability.answers import Repeats, describe, is_random
 from hil.checks.statistics import Interval, quantile, series_interval, undisturbed
 from hil.checks.timed import board_state, measured, of_one_shape
+from hil.checks.verdict import Figures
 from hil.config import HostPath, Strict
 from hil.diagnosis.cause import Cause
 from hil.drawing import svg
@@ -110,6 +111,9 @@ class Contention(Check[Expectation]):
 
     def compare(self, before: Snapshot, after: Snapshot) -> Change:
         return compare_intervals({**self.figures, **after.declared}, before.figures, after.figures)
+
+    def cell(self, figures: Figures) -> str:
+        return f"{figures['slowdown']:.2f}x" if "slowdown" in figures else ""
 
     def pictures(self, result: Recorded) -> Iterator[Picture]:
         if isinstance(taken := result.evidence.measurement, ContentionMeasurement):

@@ -90,7 +90,7 @@ class Energy(Check[Expectation]):
         if energy.low <= 0:
             summary = "in some windows the meter showed no more power than at idle. Is it on the right rail?"
             return Verdict("inconclusive", summary, details=details)
-        summary = f"{energy.value:.4g} mJ for each inference ({min(each_mj):.4g} to {energy.high:.4g}); {found}"
+        summary = f"{energy.value:.4g} mJ for each inference ({min(each_mj):.4g} to {energy.high:.4g})"
         limits = [at_most(_ENERGY, energy, expectation.max_mj)] if expectation.max_mj else []
         remedy = "Check which ops stayed on the CPU, and try fewer threads or a lower performance mode."
         verdict = decide(summary, limits, is_disturbed(waiting), "too-much-energy", remedy)
@@ -150,7 +150,7 @@ def _meter_problem(taken: EnergyMeasurement, settled: Sequence[Sequence[float]])
 def _plot(title: str, stamp: str, taken: EnergyMeasurement) -> str:
     zero, end = taken.windows[0].start, taken.windows[-1].end
     points = [(at - zero, watts) for at, watts in taken.readings if zero <= at <= end]
-    chart = Chart("s", ticks(end - zero), "W", ticks(1.05 * max((watts for _, watts in points), default=1)))
+    chart = Chart("seconds", ticks(end - zero), "W", ticks(1.05 * max((watts for _, watts in points), default=1)))
     parts = [chart.line(points[:: math.ceil(len(points) / 1200) or 1], svg.FAINT, 'stroke-width="1"')]
     for window in taken.windows:
         if readings := _settled(taken, window):

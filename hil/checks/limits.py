@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from hil.checks.baseline import Change, NotCompared, Trend
-from hil.checks.statistics import Interval
+from hil.checks.statistics import CROWDING, Interval
 from hil.checks.verdict import Figure, Figures, Verdict
 from hil.diagnosis.cause import Cause, Code
 
@@ -47,22 +47,28 @@ def figures_of(name: str, found: Interval) -> dict[str, float]:
 
 
 def compare_intervals(declared: Mapping[str, Figure], before: Figures, after: Figures) -> Change:
-    """For figures that are better when lower. A figure has changed when its intervals are further apart than its
-    tolerance, and is the same when its value has not risen by more than that.
-    """
+    """For figures that are better when lower. One has changed when its intervals are more than its tolerance apart."""
     moved: dict[Trend, list[str]] = {"regressed": [], "inconclusive": [], "improved": [], "same": []}
     for name, figure in declared.items():
         if figure.better and name in before and name in after:
-            old, new, allowed = _interval(before, name), _interval(after, name), 1 + figure.tolerance
-            trend: Trend = "same" if new.value <= old.value * allowed else "inconclusive"
-            if new.low > old.high * allowed or old.low > new.high * allowed:
-                trend = "regressed" if new.value > old.value else "improved"
+            old, new = _interval(before, name), _interval(after, name)
+            trend = _trend(old, new, 1 + figure.tolerance)
             doubt = ", too noisy to call" if trend == "inconclusive" else ""
             moved[trend].append(f"{figure.title} {figure.text(old.value)} -> {figure.text(new.value)}{doubt}")
     for trend, texts in moved.items():
         if texts:
             return Change(trend, "; ".join(texts))
     raise NotCompared("the two results have no figure in common")
+
+
+def _trend(old: Interval, new: Interval, allowed: float) -> Trend:
+    if new.low > old.high * allowed:
+        return "regressed"
+    if old.low > new.high * allowed:
+        return "improved"
+    # A baseline that was taken on a busy machine is too high, and could hide a regression.
+    may_hide_one = old.value > old.low * CROWDING and new.low > old.low * allowed
+    return "same" if new.value <= old.value * allowed and not may_hide_one else "inconclusive"
 
 
 def _interval(figures: Figures, name: str) -> Interval:

@@ -145,7 +145,7 @@ def _wrong_answers(expectation: Expectation, cold: Sequence[_Start], warm: Seque
         return
     evidence = tuple(map(describe, wrong))
     if wrong[0].stage == "cache" and warm[0].taken.cache:
-        remedy = "Turn the cache off until this is mended, and send the delegate's vendor a `hil bundle` of this case."
+        remedy = "Turn the cache off until the vendor mends this. A `hil bundle` of the `stability` check shows it."
         yield Cause(
             "cache-mismatch", f"A start from the graph cache answers differently: {evidence[0]}.", remedy, evidence
         )

@@ -33,7 +33,10 @@ def board(tmp_path):
         (
             "qnn",
             {"htp_performance_mode": "burst"},
-            {"external_delegate_path": "x.so", "external_delegate_options": "backend_type:htp;htp_performance_mode:2"},
+            {
+                "external_delegate_path": "x.so",
+                "external_delegate_options": "log_level:1;backend_type:htp;htp_performance_mode:2",
+            },
         ),
     ],
 )

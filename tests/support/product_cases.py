@@ -21,7 +21,7 @@ def beside(*others, **keys):
     return {"with": list(others), "runs": 12, "duration_s": 0, **keys}
 
 
-def healthy(power_file, window_s=0.3):
+def healthy(power_file, window_s=0.5):
     """Its limits are too wide for a loaded machine to matter."""
     return on_vx(
         f"sleep={SLEEP_MS},compile={COMPILE_MS}",

@@ -27,7 +27,9 @@ def plot(title: str, stamp: str, windows: Sequence[Window]) -> str:
         parts.append(svg.text(_LEFT, top - 8, heading, f'fill="{colour}" font-weight="600"' if points else _FAINT))
         parts += _panel(points, least_span, top, colour, marks) if points else ()
         top += _PANEL + _GAP + 8 if points else 20
-    parts.append(svg.text((_LEFT + _RIGHT) / 2, top - 6, "s" if timed else "runs", f'text-anchor="middle" {_FAINT}'))
+    parts.append(
+        svg.text((_LEFT + _RIGHT) / 2, top - 6, "seconds" if timed else "runs", f'text-anchor="middle" {_FAINT}')
+    )
     return svg.document(title, stamp, WIDTH, top + 4, parts)
 
 
