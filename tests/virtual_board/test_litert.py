@@ -12,14 +12,16 @@ from fixtures.models.catalog import classifier
 from tests.support.virtual_board import inventory_entry, results
 
 
-@pytest.mark.parametrize("release", [version("ai-edge-litert"), NXP_RELEASE], ids=["current", "nxp"])
-def test_a_suite_with_the_npu_the_fence_and_a_real_dma_buf(virtual_board, project, release):
+@pytest.mark.parametrize(
+    ("release", "buffers"), [(version("ai-edge-litert"), 2), (NXP_RELEASE, 1)], ids=["current", "nxp"]
+)
+def test_a_suite_with_the_npu_the_fence_and_a_real_dma_buf(virtual_board, project, release, buffers):
     npu = {"path": {"push": standins.build("litert_dispatch", "aarch64")}}
     library = {"push": litert_library(release, "aarch64")}
     project.boards(virtual=inventory_entry(virtual_board, library=None, litert=library, delegates={"npu": npu}))
     (project.folder / "compiled.tflite").write_bytes(compile_ahead(classifier("int8"), range(2)))
     target = {"model": "compiled.tflite", "delegates": ["npu", {"name": "xnnpack", "exclude_nodes": [2]}]}
-    expect = {"delegation": {"npu": {"nodes": 1}}, "zero_copy": {"path": "cpu", "buffers": 2}}
+    expect = {"delegation": {"npu": {"nodes": 1}}, "zero_copy": {"path": "cpu", "buffers": buffers}}
     case = {"model": model_path("classifier_int8"), "expect": expect, "targets": {"host": target}}
     project.suite({"engine": "litert", "timeout_s": 300}, classifier=case)
     run = project.pytest(timeout=800)

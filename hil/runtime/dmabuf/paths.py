@@ -192,6 +192,11 @@ def _bind_litert(request: Request) -> Binding:
 
 
 def _tensor_buffers(request: Request, executor: CompiledExecutor, *, as_dmabuf: bool) -> Binding:
+    if request.count > 1 and executor.tensor(request.tensor).is_released_twice:
+        raise DmaBufError(
+            "LiteRT 2.1.0 frees the NPU's first input buffer when a second takes its place, so an application that "
+            "cycles through buffers goes on to use freed memory. Use one buffer, or a later LiteRT."
+        )
     regions = request.regions(request.own_buffers())
     pins = [region.buffer.pin() for region in regions]
     buffers = [

@@ -26,6 +26,8 @@ class BufferedTensor:
         self.handle = c_void_p()
         self.size = 0  # in bytes
         self.accepted_types: list[int] = []  # the kinds of memory that its accelerator takes, the best first
+        # The dispatch kernel of LiteRT 2.1.0 releases the first buffer that it is given, without having retained it.
+        self.is_released_twice = False
         self._owned: list[c_void_p] = []
 
     @property
@@ -70,6 +72,8 @@ class BufferedTensor:
 
     def _create(self, kind: str, *arguments: object) -> c_void_p:
         self._owned.append(self._library.get(f"Create{kind}", *arguments))
+        if self.is_released_twice:
+            self._library.call("DuplicateTensorBuffer", self._owned[-1])
         return self._owned[-1]
 
     def _lock(self, mode: int) -> c_void_p:

@@ -63,6 +63,11 @@ class CompiledExecutor:
             raise LibraryError(f"LiteRT {self.library.version} ignores the CPU's options as hil gives them.")
         if npu and not any(each.has_dispatch_op for each in self.graphs.values()):
             raise AcceleratorError(_nothing_compiled(npu), npu.name, loaded=True)
+        if npu and self.library.is_2_1_0:
+            ops = (graph.operators[node] for node in self.ledger.nodes_of(npu.name, self._subgraph))
+            dispatched = {index for op in ops for index in (*op.inputs, *op.outputs)}
+            for tensor in (*self._inputs, *self._outputs):
+                tensor.is_released_twice = tensor.index in dispatched
 
     def close(self) -> None:
         self._owned.close()
