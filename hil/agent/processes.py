@@ -6,7 +6,8 @@ import signal
 from contextlib import suppress
 from typing import Optional
 
-from hil.agent.survey import boot_id, text_of
+from hil.agent.sensors import read
+from hil.agent.survey import boot_id
 
 
 def stamp_of(pid: int) -> Optional[str]:
@@ -31,4 +32,4 @@ def kill(stamp: Optional[str]) -> None:
 
 def _status(path: str) -> list[str]:
     """The fields after the name, which may itself hold spaces and brackets."""
-    return (text_of(path) or "").rpartition(")")[2].split()
+    return (read(path) or "").rpartition(")")[2].split()

@@ -10,7 +10,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any, Optional
 
-from hil.agent import processes, survey, tasks
+from hil.agent import processes, sensors, survey, tasks
 from hil.agent.child import LIBC, Child, Sink, prepare_for_children
 from hil.agent.job import DISK_FULL, JobRun, rehearse, run_in_child
 from hil.agent.link import HostGone, Link, Refusal
@@ -137,7 +137,7 @@ class Server:
 
     def _job(self, request: Message) -> bytes:
         job = decode(Job, request["job"], request.parts.__getitem__)
-        if pid := processes.living_pid(survey.text_of(self._stuck_file)):
+        if pid := processes.living_pid(sensors.read(self._stuck_file)):
             raise Refusal("stuck", str(pid))
         blobs = list(blobs_in(job))
         with ExitStack() as stack:

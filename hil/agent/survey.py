@@ -7,31 +7,24 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Optional
 
+from hil.agent.sensors import read
 from hil.protocol.board import Fingerprint
 from hil.protocol.files import Blob, BoardFile
 
 _LIBRARY_FOLDERS = ("/usr/lib", "/usr/lib64", "/lib", "/lib64", "/usr/local/lib", "/usr/lib/*-linux-*", "/vendor/lib64")
 
 
-def text_of(path: str) -> Optional[str]:
-    try:
-        with open(path, encoding="utf-8", errors="replace") as file:
-            return file.read(1 << 16).strip()
-    except OSError:
-        return None
-
-
 def boot_id() -> Optional[str]:
-    return text_of("/proc/sys/kernel/random/boot_id")
+    return read("/proc/sys/kernel/random/boot_id")
 
 
 def fingerprint(root: str = "") -> Fingerprint:
     system = os.uname()
-    tree = text_of(f"{root}/proc/device-tree/compatible") or text_of(f"{root}/sys/firmware/devicetree/base/compatible")
+    tree = read(f"{root}/proc/device-tree/compatible") or read(f"{root}/sys/firmware/devicetree/base/compatible")
     return Fingerprint(
         machine=system.machine,
         compatible=tuple(filter(None, (tree or "").split("\0"))),
-        bsp=_bsp(text_of(f"{root}/etc/os-release") or text_of(f"{root}/usr/lib/os-release") or ""),
+        bsp=_bsp(read(f"{root}/etc/os-release") or read(f"{root}/usr/lib/os-release") or ""),
         kernel=system.release,
         python=sys.version.split()[0],
         cores=os.cpu_count(),

@@ -21,9 +21,10 @@ _SHORTEST_PIECE = 10  # so many characters in a row are taken for part of a secr
 _known: set[str] = set()
 
 
-def register(value: str) -> None:
+def register(value: str) -> str:
     if len(value) >= _SHORTEST:
         _known.add(value)
+    return value
 
 
 def register_by_key(values: Mapping[str, str]) -> Mapping[str, str]:

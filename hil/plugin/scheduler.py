@@ -94,9 +94,6 @@ class BoardScheduler:
         self._enqueue([(self._items or []).index(item)])
         self.schedule()
 
-    def remove_pending_tests_from_node(self, node: Node, indices: Sequence[int]) -> None:
-        raise NotImplementedError("xdist calls this only for a scheduler that steals work")
-
     def remove_node(self, node: Node) -> str | None:
         """Queue a dead worker's items again. Gives the one to report as crashed, if any."""
         self._collections.pop(node, None)

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from hil.config import HostPath, Strict, secrets
 from hil.config.fields import problem_at
 from hil.errors import UsageError
 from hil.lab.transports.ssh_user_config import options_for
 
+_Secret = Annotated[str, AfterValidator(secrets.register)]
 _MAX_JUMPS = 8
 _LOOPBACK = ("localhost", "::1", "127.0.0.1")
 _ADDRESS = re.compile(
@@ -27,17 +28,11 @@ class SshLogin(Strict):
 
     user: str | None = None
     key: HostPath | None = None
-    password: str | None = Field(default=None, repr=False)
-    passphrase: str | None = Field(default=None, repr=False)
+    password: _Secret | None = Field(default=None, repr=False)
+    passphrase: _Secret | None = Field(default=None, repr=False)
     known_hosts: HostPath | None = None
     check_host_key: bool = True
     jump: "SshConfig | None" = None
-
-    @field_validator("password", "passphrase")
-    @classmethod
-    def _keep_secret(cls, value: str) -> str:
-        secrets.register(value)
-        return value
 
 
 class SshConfig(SshLogin):
