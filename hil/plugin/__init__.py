@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, cast
 import pytest
 
 from hil.check_sources import check_sources
-from hil.plugin import reporting
 from hil.plugin.account import accountant
 from hil.plugin.detection import NEED_FIXTURE, has_inventory, uses_hil
+from hil.plugin.options import add_options
 from hil.suite_files import has_suite_name, looks_like_suite
 
 if TYPE_CHECKING:
@@ -22,21 +22,7 @@ _SOCS = ("host", "imx95", "imx8mp", "snapdragon")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("hil", "TensorFlow Lite on boards")
-    group.addoption("--hil-boards", type=Path, metavar="PATH", help="inventory file or folder (default: boards/)")
-    group.addoption("--hil-board", action="append", default=[], metavar="NAME", help="use only the boards so named")
-    group.addoption("--hil-tag", action="append", default=[], metavar="TAG", help="use only boards with all such tags")
-    group.addoption("--hil-each-board", action="store_true", help="run each case on every board that matches it")
-    group.addoption("--hil-strict", action="store_true", help="fail a check whose timing is too noisy to judge")
-    group.addoption("--hil-lockstep", action="store_true", help="start no job before its own test has started")
-    group.addoption(
-        "--hil-queue-timeout",
-        type=float,
-        default=1800.0,
-        metavar="SECONDS",
-        help="how long a case waits for a free board (default: 1800)",
-    )
-    reporting.add_options(group)
+    add_options(parser)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -16,12 +16,13 @@ from hil.lab.inventory.board import Board
 from hil.lab.inventory.profiles import built_in
 from hil.lab.lookahead import LookaheadLab
 from hil.lab.station import import_transports
-from hil.plugin import board_fixture, distribution, reporting
+from hil.plugin import board_fixture, distribution
 from hil.plugin.board_needs import BOARD_NEED, leave_out_unserved
 from hil.plugin.cases import Cases
 from hil.plugin.items import CheckItem, SuiteFile
 from hil.plugin.leased_board import LeasedBoard
 from hil.plugin.outcomes import EXPLANATION, shorten_repeats
+from hil.plugin.report_session import Reporting
 from hil.plugin.selection import Selection
 from hil.runner.finish import finish
 from hil.runner.result import Result
@@ -44,10 +45,11 @@ class Harness:
         self._refusal: pytest.UsageError | None = None
         try:
             self.selection = Selection.of(config)
-            self.reporting = reporting.start(config, self.selection.inventory.path)
+            self.reporting = Reporting(config, self.selection.inventory.path)
         except pytest.UsageError as error:
             self._refusal = error
             return
+        config.pluginmanager.register(self.reporting, "hil-reporting")
         for soc in set(self.selection.inventory.socs) - set(built_in()):
             config.addinivalue_line("markers", f"{soc}: hil: runs on a board with this profile")
         _stop_on_sigterm(config)
