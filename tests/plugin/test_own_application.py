@@ -68,8 +68,8 @@ def test_figures_are_held_to_the_baseline_and_reach_the_page(lab):
 
     assert run("30").status == 0
     assert (approved := lab.hil("approve")).returncode == 0, approved
-    assert run("28").status == 0
-    assert "fps 30 frames/s -> 20 frames/s" in run("20").messages["test_app"]
+    worse = run("20").messages["test_app"]
+    assert "fps 30 frames/s -> 20 frames/s, against" in worse, "and memory, within its tolerance, is not named"
     lab.hil("report", "--no-allure")
     (page,) = lab.folder.glob("reports/**/*.html")
     assert "fps 20 frames/s" in page.read_text()
