@@ -55,7 +55,7 @@ def command(
         plan.files[_free_name(HOST)] = inventory_text(HOST, HOST, None)
     socs += [soc] if soc else ["imx95"] if for_neutron else []
     suite = _SUITES / f"test_{plain_name(model.stem)}.yaml"
-    chains = {each: load_inventory(None).suggested_chain(each) for each in socs}
+    chains = {each: load_inventory(None).profile(each).chain for each in socs}
     _add_suite(plan, suite, StarterCase(model, chains, compiled, globs, parity))
     if soc == "imx95" and not for_neutron:
         plan.notes.append(f"Neutron takes nothing of an unconverted model: name the converted one in {suite}.")

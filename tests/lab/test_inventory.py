@@ -46,7 +46,7 @@ boards:
 """)
     board = inventory.board("a")
     assert (board.socs, board.vars) == (("rb5-new", "rb5", "snapdragon"), {"sdk": "3.10", "os": "qli"})
-    assert inventory.suggested_chain("rb5") == ("qnn", "xnnpack")
+    assert inventory.profile("rb5").chain == ("qnn", "xnnpack")
     assert board.delegate("qnn").options == {"backend_type": "dsp", "log_level": "2"}
     spec = board.delegate("qnn", options={"log_level": "3"}, exclude_nodes=[2])
     assert (spec.kind, spec.library, spec.options["log_level"]) == ("qnn", "libQnnTFLiteDelegate.so", "3")

@@ -29,10 +29,7 @@ class Inventory:
         return tuple(self.profiles)
 
     def lineage(self, soc: str) -> tuple[str, ...]:
-        return self._profile(soc).lineage
-
-    def suggested_chain(self, soc: str) -> tuple[str, ...]:
-        return self._profile(soc).chain
+        return self.profile(soc).lineage
 
     def board(self, name: str) -> Board:
         if name not in self.boards:
@@ -45,7 +42,7 @@ class Inventory:
         profile = self._profile(soc)
         return Board(profile.lineage[0], BoardConfig(soc=profile.lineage[0], local=True), profile)
 
-    def _profile(self, soc: str) -> Profile:
+    def profile(self, soc: str) -> Profile:
         if soc_name(soc) not in self.profiles:
             raise UsageError(f"unknown SoC '{soc}'. {did_you_mean(soc, self.profiles)}")
         return self.profiles[soc_name(soc)]
