@@ -39,7 +39,7 @@ class Inventory:
 
     def plain_board(self, soc: str) -> Board:
         """A board with nothing but the profile."""
-        profile = self._profile(soc)
+        profile = self.profile(soc)
         return Board(profile.lineage[0], BoardConfig(soc=profile.lineage[0], local=True), profile)
 
     def profile(self, soc: str) -> Profile:
