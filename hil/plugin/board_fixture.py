@@ -47,6 +47,7 @@ def assign_needs(items: Sequence[pytest.Item], selection: Selection, collection:
         params = getattr(getattr(item, "callspec", None), "params", {})
         if any(value is NOTSET for value in params.values()):
             collection.without_values.append(item.nodeid.partition("[")[0])
+            continue
         if need := _need(item, selection):
             item.stash[BOARD_NEED] = need
             # pytest cannot repeat a unittest.TestCase for each SoC, so the gate must miss the others.

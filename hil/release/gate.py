@@ -139,7 +139,7 @@ def _unaccounted(run: Run) -> Iterator[Blocker]:
         )
     status = account.exit_status
     if status is None:
-        yield Blocker("incomplete", name, "", f"it was killed, or is still running. {_LEAVE_OUT}")
+        yield Blocker("incomplete", name, "", f"it is still running, or was killed or ran out of disk. {_LEAVE_OUT}")
     elif header.never_began:
         yield Blocker(
             "incomplete", name, "", f"pytest stopped before its first test, with status {status}. Run it again"
