@@ -10,6 +10,7 @@ import typer
 from _pytest.config import get_config
 
 from hil import plugin
+from hil.check_sources import check_sources
 from hil.checks.registry import CHECKS
 from hil.cli import _app
 from hil.lab.inventory import load_inventory
@@ -112,4 +113,4 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_plugin_registers_a_marker_for_each_check_and_soc():
-    assert (set(plugin._CHECKS), set(plugin._SOCS)) == (set(CHECKS), set(built_in()))
+    assert ({source.name for source in check_sources()}, set(plugin._SOCS)) == (set(CHECKS), set(built_in()))

@@ -70,8 +70,8 @@ class Staleness:
         counted = [
             (run, entry, seen)
             for run, entry, seen in found
-            if not (seen.changed and entry.good and (asked := question(entry.result.subject)) in fresh)
-            or (asked, entry.board) in on_each
+            if not (seen.changed and entry.good and question(entry.result.subject) in fresh)
+            or (question(entry.result.subject), entry.board) in on_each
         ]
         latest = {name: digest for _, _, seen in counted for name, digest in seen.absent.items()}
         for run, _, seen in counted:
