@@ -7,13 +7,15 @@ import typer
 
 from hil.atomic import write_atomically
 from hil.cli.common import Exit, Json, finish
-from hil.cli.record_options import REPORTS, Label, Reports, Runs, Suites
+from hil.cli.record_options import REPORTS, Label, Reports, Runs, Suites, release_named
+from hil.release import compare
 from hil.release.gate import judge
+from hil.release.history import earlier_releases
 from hil.release.merge import merge
 from hil.release.runs import load_runs
 from hil.report.dashboard import NoAllure, find_allure, render_dashboard
 from hil.report.markdown import render_markdown
-from hil.report.page import render_page
+from hil.report.page import write_page
 from hil.text import table
 
 
@@ -23,6 +25,10 @@ def command(
     allure: Annotated[str | None, typer.Option(help="Allure 3's command. Default: `allure`, if it is there.")] = None,
     no_allure: Annotated[bool, typer.Option("--no-allure", help="Write only the page and the summary.")] = False,
     history: Annotated[Path | None, typer.Option(help="Allure's trends. Default: a file beside the runs.")] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="Show the changes since this label's latest run, or since a run folder."),
+    ] = None,
     label: Label = None,
     suites: Suites = None,
     reports: Reports = REPORTS,
@@ -30,14 +36,17 @@ def command(
 ) -> None:
     """Write the release page, a Markdown summary and the Allure dashboard."""
     release = merge(load_runs(runs or [], reports, label))
+    if against is not None:
+        release = compare.against(release_named(against, reports), release)
     gate = judge(release, suites or [])
     latest = release.runs[-1].folder
     beside = latest.absolute().parent
     out = out or (latest if len(release.runs) == 1 else latest.parent / "merged")
     written = {"page": out / "release.html", "summary": out / "summary.md"}
-    write_atomically(written["page"], render_page(release, gate).encode())
+    write_page(written["page"], release, gate, earlier_releases(release, reports), after_the_fact=against is not None)
     write_atomically(written["summary"], render_markdown(release, gate).encode())
     note = None
+    (out / "allure.html").unlink(missing_ok=True)  # or an earlier release's would pass for this one's
     if not no_allure:
         history = history or beside / f"allure-history{'-simulated' if release.simulated else ''}.jsonl"
         try:

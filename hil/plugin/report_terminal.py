@@ -100,7 +100,14 @@ class Terminal:
 
 def _cells(row: Row, names: list[str]) -> tuple[str, ...]:
     figures = (row.cells.get(name) or "-" for name in names)
-    return row.case, row.target, row.board, WORDS[row.state], *figures, row.problems
+    return (
+        row.case,
+        row.target,
+        row.board or "-",
+        WORDS[row.state],
+        *figures,
+        "; ".join(filter(None, (row.problems, row.slowdown))),
+    )
 
 
 def _clock(seconds: float) -> str:

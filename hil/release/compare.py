@@ -1,18 +1,22 @@
 """What changed between two releases, beside what changed under them."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from hil.checks import Change, NotCompared
 from hil.checks.baseline import Trend
 from hil.checks.registry import check_named
 from hil.errors import UsageError
+from hil.release.describe import figure_cell
 from hil.release.entry import WORDS, board_title, hardware
 from hil.release.merge import Release
-from hil.runner.result import Entry, State
-from hil.runner.snapshots import compared, setup_changes, snapshot
+from hil.runner.result import Earlier, Entry, State
+from hil.runner.snapshots import compared, gross_slowdown, has_baseline, invoke_ms, setup_changes, snapshot
 from hil.suite import Subject
+from hil.text import milliseconds
+
+Pair = tuple[Entry, Entry]
 
 
 @dataclass(frozen=True)
@@ -25,24 +29,45 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class Unjudged:
+    name: str
+    board: str
+    why: str
+    figures: str  # both, where both exist
+
+
+@dataclass(frozen=True)
 class Comparison:
-    compared: int
+    compared: int  # the checks that both releases have an answer to
     differences: tuple[Difference, ...]
     setup: dict[str, list[str]]  # by board, or by case for a model
     only_before: tuple[str, ...]
     only_after: tuple[str, ...]
+    checks: dict[str, int]  # how many of each
+    not_compared: tuple[Unjudged, ...]  # figures that nothing held to each other
 
 
 def compare(before: Release, after: Release) -> Comparison:
-    pairs = list(_pairs(before, after))
-    if not pairs:
-        raise UsageError(
-            "the two runs have no result in common. Simulated and real results are never compared with each other."
-        )
+    pairs = [(old, _held_to(old, new, before.label)) for old, new in _pairs(before, after)]
+    passing = list(_timed_in_passing(pairs))
     differences = [found for old, new in pairs if (found := _difference(old, new))]
+    differences += [
+        Difference("inconclusive", _latency_name(new), board_title(new.result.board), slower, _setup(old, new))
+        for old, new in passing
+        if (slower := gross_slowdown(new))
+    ]
+    unjudged = [
+        Unjudged(new.result.subject.name, board_title(new.result.board), new.not_compared, _both(old, new))
+        for old, new in pairs
+        if new.not_compared
+    ]
+    unjudged += [
+        Unjudged(_latency_name(new), board_title(new.result.board), "no latency check", _both_in_passing(old, new))
+        for old, new in passing
+    ]
     setup: dict[str, dict[str, None]] = defaultdict(dict)
     for old, new in pairs:
-        for line in setup_changes(snapshot(old), snapshot(new)):
+        for line in _setup(old, new):
             subject = new.result.subject
             where = f"{subject.case}-{subject.target}" if line.startswith("model:") else board_title(new.result.board)
             setup[where][line] = None
@@ -53,12 +78,26 @@ def compare(before: Release, after: Release) -> Comparison:
         {where: list(lines) for where, lines in setup.items()},
         _unpaired(before, paired),
         _unpaired(after, paired),
+        dict(Counter(new.result.subject.check for _, new in pairs)),
+        tuple(unjudged),
     )
 
 
-def _pairs(before: Release, after: Release) -> Iterator[tuple[Entry, Entry]]:
+def against(before: Release, after: Release) -> Release:
+    """`after` with each change measured from `before` instead of from its baseline. No verdict changes."""
+    label = before.label if before.label != after.label else before.runs[-1].header.id
+    held = {id(new): _held_to(old, new, label) for old, new in _pairs(before, after)}
+
+    def alone(entry: Entry) -> Entry:
+        why = f"'{label}' has no answer to it" if _answered(entry) else "it gave no answer"
+        return replace(entry, change=None, earlier=None, not_compared=why if has_baseline(entry.result) else "")
+
+    return replace(after, kept=tuple((run, held.get(id(entry)) or alone(entry)) for run, entry in after.kept))
+
+
+def _pairs(before: Release, after: Release) -> list[Pair]:
     """Each later result with the same board's earlier one, or else a sibling's."""
-    earlier = defaultdict(list)
+    earlier, pairs = defaultdict(list), []
     for entry in filter(_answered, before.entries):
         earlier[entry.result.subject, hardware(entry.result.board)].append(entry)
     for entry in filter(_answered, after.entries):
@@ -66,28 +105,77 @@ def _pairs(before: Release, after: Release) -> Iterator[tuple[Entry, Entry]]:
             match = next((old for old in candidates if old.board == entry.board), candidates[0])
             if match.board == entry.board and len(candidates) > 1:
                 candidates.remove(match)  # a Python test may make one check several times: pair them in order
-            yield match, entry
+            pairs.append((match, entry))
+    if not pairs:
+        raise UsageError(
+            "the two runs have no result in common. Simulated and real results are never compared with each other."
+        )
+    return pairs
 
 
 def _answered(entry: Entry) -> bool:
     return entry.state != "lab-fault"
 
 
-def _difference(old: Entry, new: Entry) -> Difference | None:
-    before, after = snapshot(old), snapshot(new)
+def _held_to(old: Entry, new: Entry, label: str) -> Entry:
+    before, verdict, why_not = snapshot(old), new.result.verdict, ""
     try:
-        found = compared(check_named(new.result.subject.check), before, after)
-    except NotCompared:
-        found = None
+        found = compared(check_named(new.result.subject.check), before, snapshot(new))
+    except NotCompared as reason:
+        found, why_not = None, str(reason)
     was, now = _own_state(old), _own_state(new)
     if was != now or now == "inconclusive":
         trend = _trend(was, now)
-        why = found.text if found and found.trend == trend else new.result.verdict.summary
-        found = Change(trend, f"{WORDS[was]} -> {WORDS[now]}: {why}")
+        if found and found.trend == trend:
+            why = found.text
+        else:
+            why = verdict.summary + (f" ({both})" if (both := _both(old, new)) else "")
+        job_failed = bool(new.result.evidence and new.result.evidence.status != "ok")
+        lost_figures = has_baseline(old.result) and not verdict.figures
+        broke = trend == "regressed" and (job_failed or lost_figures or bool(found and found.broke))
+        found = Change(trend, f"{WORDS[was]} -> {WORDS[now]}: {why}", broke=broke)
+    return replace(
+        new,
+        change=found and replace(found, since=label),
+        earlier=Earlier(label, before.figures, before.invoke_ms),
+        not_compared=why_not if found is None and has_baseline(new.result) else "",
+    )
+
+
+def _difference(old: Entry, new: Entry) -> Difference | None:
+    found = new.change
+    if found is None and check_named(new.result.subject.check).timed and (slower := gross_slowdown(new)):
+        found = Change("inconclusive", slower)
     if found is None or found.trend == "same":
         return None
-    name, board = new.result.subject.name, board_title(new.result.board)
-    return Difference(found.trend, name, board, found.text, tuple(setup_changes(before, after)))
+    return Difference(found.trend, new.result.subject.name, board_title(new.result.board), found.text, _setup(old, new))
+
+
+def _timed_in_passing(pairs: Sequence[Pair]) -> Iterator[Pair]:
+    """One pair for each case and board that has a time in both releases, and no latency check in both."""
+    by_case = defaultdict(list)
+    for old, new in pairs:
+        by_case[replace(new.result.subject, check=""), new.board].append((old, new))
+    for checks in by_case.values():
+        if all(new.result.subject.check != "latency" for _, new in checks):
+            yield from [(old, new) for old, new in checks if invoke_ms(old.result) and invoke_ms(new.result)][:1]
+
+
+def _latency_name(entry: Entry) -> str:
+    return replace(entry.result.subject, check="latency").name
+
+
+def _both(old: Entry, new: Entry) -> str:
+    cells = [figure_cell(new.result, side.result.verdict.figures) for side in (old, new)]
+    return " -> ".join(cells) if all(cells) else ""
+
+
+def _both_in_passing(old: Entry, new: Entry) -> str:
+    return " -> ".join(f"~{milliseconds(invoke_ms(side.result) or 0.0)}" for side in (old, new))
+
+
+def _setup(old: Entry, new: Entry) -> tuple[str, ...]:
+    return tuple(setup_changes(snapshot(old), snapshot(new)))
 
 
 def _own_state(entry: Entry) -> State:

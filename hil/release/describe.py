@@ -2,10 +2,31 @@
 
 from collections.abc import Iterable
 
+from hil.checks.registry import check_named
+from hil.checks.verdict import Figures
 from hil.diagnosis.cause import cause_lines
 from hil.protocol.placement import Placement
-from hil.runner.result import Entry
+from hil.release.entry import board_title
+from hil.runner.result import Entry, Result
 from hil.text import count
+
+_MOST_IN_A_CELL = 3
+
+
+def figure_cell(result: Result, figures: Figures) -> str:
+    """A few characters for these figures, which are the result's own or an earlier result's of the same check."""
+    if cell := check_named(result.subject.check).cell(figures):
+        return cell
+    declared = result.verdict.declared.items()
+    texts = [f"{name} {figure.text(figures[name])}" for name, figure in declared if name in figures]
+    return ", ".join(texts[:_MOST_IN_A_CELL]) + ", ..." * (len(texts) > _MOST_IN_A_CELL)
+
+
+def boards_of(result: Result) -> dict[str, str]:
+    """The title of the board that answered, or else of each that was asked, by its name."""
+    if result.board:
+        return {result.board.name: board_title(result.board)}
+    return {board.name: board_title(board) if board.simulated else board.name for board in result.meant_for}
 
 
 def explanation(entry: Entry) -> list[str]:

@@ -12,7 +12,7 @@ from allure_commons.logger import AllureFileLogger
 from allure_commons.model2 import Attachment, Label, Parameter, StatusDetails, TestResult, TestStepResult
 
 from hil.protocol.evidence import Evidence
-from hil.release.describe import explanation, logs, placement_lines
+from hil.release.describe import boards_of, explanation, logs, placement_lines
 from hil.release.entry import WORST_FIRST, board_title, hardware
 from hil.report.pictures import pictures
 from hil.runner.result import Entry
@@ -79,8 +79,7 @@ class Describer:
 
     def _identify(self, test: TestResult, entry: Entry) -> None:
         subject, board = entry.result.subject, entry.result.board
-        kind = hardware(board)
-        suffix = f" ({kind})" if kind in ("simulated", "unidentified") else ""
+        kind, suffix = hardware(board), _suffix(entry)
         labels = {"parentSuite": subject.soc + suffix, "suite": subject.case, "subSuite": "", "host": entry.board}
         test.labels = [label for label in test.labels if label.name not in labels]
         labels |= {"tag": kind or "", "feature": subject.check}
@@ -89,7 +88,7 @@ class Describer:
         test.name = printable(test.name) + suffix
         # History follows the item, whichever board answers and whatever the release is called.
         test.testCaseId = test.historyId = _history_id(entry.item)
-        shown = {"board": board_title(board)}
+        shown = {"board": ", ".join(boards_of(entry.result).values()) or "none"}
         if entry.result.job:
             shown["model"] = f"{entry.result.job.model.name} {entry.result.job.model.sha256[:12]}"
         shown |= {name: f"{value:.6g}" for name, value in entry.result.verdict.figures.items()}
@@ -121,13 +120,25 @@ class Describer:
         return Attachment(title, source, media_type)
 
 
-def never_ran(subject: Subject) -> TestResult:
+def suites_by_soc(entries: Iterable[Entry]) -> dict[str, str]:
+    """The name of each SoC's suite, for the checks that no board answered."""
+    answered_last = sorted(entries, key=lambda entry: entry.result.board is not None)
+    return {entry.result.subject.soc: entry.result.subject.soc + _suffix(entry) for entry in answered_last}
+
+
+def _suffix(entry: Entry) -> str:
+    result = entry.result
+    kind = hardware(result.board) or ("simulated" if any(board.simulated for board in result.meant_for) else "real")
+    return "" if kind == "real" else f" ({kind})"
+
+
+def never_ran(subject: Subject, suite: str) -> TestResult:
     """Or a release that lacks a whole job would be all green in Allure."""
     item = f"{subject.suite}::{subject.name}"
     test = TestResult(name=printable(subject.name), uuid=str(uuid.uuid4()), fullName=printable(item), status="unknown")
     test.testCaseId = test.historyId = _history_id(item)
     test.statusDetails = StatusDetails(message=printable(f"Never ran: {subject.suite} asks for it"))
-    test.labels = [Label("parentSuite", printable(subject.soc)), Label("suite", printable(subject.case))]
+    test.labels = [Label("parentSuite", printable(suite)), Label("suite", printable(subject.case))]
     return test
 
 

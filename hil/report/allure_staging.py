@@ -14,15 +14,18 @@ from allure_commons.model2 import TestResult
 from hil.release.entry import Run
 from hil.release.merge import Release
 from hil.release.runs import restored
-from hil.report.allure_results import FOLDER, ITEM_LABEL, Describer, as_json, item_key, never_ran
+from hil.report.allure_results import FOLDER, ITEM_LABEL, Describer, as_json, item_key, never_ran, suites_by_soc
 from hil.runner.result import Entry
 from hil.suite import Subject
+from hil.text import printable
 
 
 def stage(release: Release, folder: Path, missing: Sequence[Subject] = ()) -> None:
     folder.mkdir()
+    suites = suites_by_soc(release.entries)
     for subject in missing:
-        (folder / f"{uuid.uuid4()}-result.json").write_text(as_json(never_ran(subject)))
+        unknown = never_ran(subject, suites.get(subject.soc, subject.soc))
+        (folder / f"{uuid.uuid4()}-result.json").write_text(as_json(unknown))
     wanted: dict[str, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
     for run, entry in release.kept:
         wanted[run.header.id][item_key(run.header.id, entry)].append(entry)
@@ -32,6 +35,11 @@ def stage(release: Release, folder: Path, missing: Sequence[Subject] = ()) -> No
         describer = Describer(run.header.id, folder)
         for key, entries in wanted[run.header.id].items():
             test = found.get(key) or _rebuilt(run, entries, describer)
+            if entries[0].result.board is None:
+                test["labels"] = [label for label in test["labels"] if label["name"] != "parentSuite"]
+                test["labels"].append(
+                    {"name": "parentSuite", "value": printable(suites[entries[0].result.subject.soc])}
+                )
             if answers[entries[0].item] > 1:  # or Allure would take one board's verdict for a retry of another's
                 test["parameters"].append({"name": "answered by", "value": entries[0].board})
             (folder / f"{uuid.uuid4()}-result.json").write_text(json.dumps(test))

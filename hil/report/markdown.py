@@ -6,16 +6,18 @@ from collections.abc import Iterator
 from hil.release.entry import WORDS
 from hil.release.gate import Gate
 from hil.release.merge import Release
-from hil.report.overview import Problem, problems, release_rows
+from hil.report.overview import Problem, changed_quietly, groups, never_ran, release_rows
 from hil.report.rows import Row, headings, tally
+from hil.runner.result import State
 from hil.text import printable
 
-# Four lists of this size fit in GitHub's 65,536 characters for a comment.
-_MOST_FOR_A_LIST = 15_000
+# Five lists of this size fit in GitHub's 65,536 characters for a comment.
+_MOST_FOR_A_LIST = 12_000
 _LONGEST_TEXT = 400
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
 # Escaping does not stop a forge from linking these, or from notifying whoever they name. A zero-width space does.
 _LINKED = re.compile(r"[@#]|!(?=\d)|:(?=//|\w+:)|www(?=\.)", re.IGNORECASE)
+_COMMAND = re.compile(r"(?<!\\)\\`([\w ./=-]+)\\`")  # as `plain` leaves it
 
 
 def render_markdown(release: Release, gate: Gate) -> str:
@@ -27,18 +29,24 @@ def render_markdown(release: Release, gate: Gate) -> str:
         f"Gate: {gate.summary}. Checks: {tally(check.state for row in rows for check in row.checks) or 'none'}.",
         "",
     ]
-    wrong = [f"- **{b.reason}** {plain(b.name)}: {plain(b.message)}" for b in gate.remarks]
-    wrong += map(_problem, problems(release, ("fail", "lab-fault", "inconclusive")))
-    known = [_problem(problem) for problem in problems(release, ("known-failure",))]
+    wrong = [f"- **{b.reason}** {plain(b.name)}: {prose(b.message)}" for b in gate.remarks if b.reason != "missing"]
+    wrong += _problems(release, ("fail", "lab-fault", "inconclusive"))
+    wrong += [f"- **not run** {_where(row)}: {plain(', '.join(checks))}" for row, checks in never_ran(rows)]
+    changed = [f"- {_where(row)}: {plain(text)}" for row, _, text in changed_quietly(rows)]
     waived = [f"- {plain(subject.name)}: {plain(reason)}" for subject, reason in gate.waived]
-    for title, items in (("What went wrong", wrong), ("Known failures", known), ("Skipped by the suites", waived)):
+    for title, items in (
+        ("What went wrong", wrong),
+        ("Passed, but changed", changed),
+        ("Known failures", _problems(release, ("known-failure",))),
+        ("Skipped by the suites", waived),
+    ):
         if items:
             lines += [f"### {title}", "", *_limited(items), ""]
     lines += ["<details><summary>Models by board</summary>", ""]
-    figures = headings(rows)
+    figures, compared = headings(rows), any(entry.change or entry.earlier for entry in release.entries)
     titles = ["Model", "Target", "Board", "Verdict", *map(str.capitalize, figures), "Since the baseline"]
     lines += [f"| {' | '.join(titles)} |", "|---" * len(titles) + "|"]
-    return "\n".join([*lines, *_limited([_row(row, figures) for row in rows]), "", "</details>", ""])
+    return "\n".join([*lines, *_limited([_row(row, figures, compared) for row in rows]), "", "</details>", ""])
 
 
 def plain(text: str) -> str:
@@ -48,16 +56,30 @@ def plain(text: str) -> str:
     return _LINKED.sub("\\g<0>\u200b", _MARKUP.sub(r"\\\g<0>", line))
 
 
+def prose(text: str) -> str:
+    """The same, but a command in backticks is shown as code."""
+    return _COMMAND.sub(r"`\1`", plain(text))
+
+
+def _problems(release: Release, states: tuple[State, ...]) -> list[str]:
+    return [_problem(problem) for group in groups(release, states) for problem in group.problems]
+
+
+def _where(row: Row) -> str:
+    return plain(f"{row.case} on {row.target}, {row.board}".removesuffix(", "))
+
+
 def _problem(problem: Problem) -> str:
     result = problem.entry.result
     cause = f"`{result.verdict.causes[0].code}` " if result.verdict.causes else ""
     known = f" (known: {plain(result.known_failure)})" if result.known_failure else ""
-    where = f"{plain(problem.title)}, {plain(problem.board)}"
-    return f"- **{WORDS[problem.entry.state]}** {where}: {cause}{plain(result.verdict.summary)}{known}"
+    where = plain(", ".join([problem.title, *problem.boards.values()]))
+    state = WORDS[problem.entry.state] + ", worked before" * problem.broke
+    return f"- **{state}** {where}: {cause}{prose(result.verdict.summary)}{known}"
 
 
-def _row(row: Row, figures: list[str]) -> str:
-    since = "; ".join(change.text for change in row.changes) or (row.unchanged if row.has_baseline else "")
+def _row(row: Row, figures: list[str], compared: bool) -> str:
+    since = row.comparison if compared else ""
     cells = row.case, row.target, row.board, WORDS[row.state], *(row.cells.get(name, "") for name in figures), since
     return f"| {' | '.join(map(plain, cells))} |"
 

@@ -1,50 +1,129 @@
-"""A release arranged for reading: the matrix, and the problems with their causes."""
+"""A release arranged for reading: its rows, and its problems by cause. The worst comes first."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from hil.release.entry import WORST_FIRST, Run, board_title
+from hil.release.describe import boards_of
+from hil.release.entry import WORST_FIRST, Run
 from hil.release.gate import Gate
 from hil.release.merge import Release
 from hil.report.rows import Digest, Row, digest, rows
 from hil.runner.result import Entry, State
+from hil.text import count
 
 
 @dataclass(frozen=True)
 class Problem:
-    """The checks of one case and board that went wrong in the same way, as all do when their job crashes."""
+    """The checks that went wrong in one way: those of a case whose job crashed, or all that a board's fault stopped."""
 
     run: Run
-    entry: Entry
-    checks: tuple[str, ...]
+    entries: tuple[Entry, ...]
+
+    @property
+    def entry(self) -> Entry:
+        return next((entry for entry in self.entries if entry.change and entry.change.broke), self.entries[0])
+
+    @property
+    def cases(self) -> list[str]:
+        subjects = (entry.result.subject for entry in self.entries)
+        return list(dict.fromkeys(f"{subject.case} on {subject.target}" for subject in subjects))
+
+    @property
+    def checks(self) -> list[str]:
+        return list(dict.fromkeys(entry.result.subject.check for entry in self.entries))
 
     @property
     def title(self) -> str:
-        subject = self.entry.result.subject
-        return f"{subject.case} on {subject.target}: {', '.join(self.checks)}"
+        if len(self.cases) > 1:
+            return f"{count(len(self.entries), 'check')} of {count(len(self.cases), 'case')}"
+        return f"{self.cases[0]}: {', '.join(self.checks)}"
 
     @property
-    def board(self) -> str:
-        return board_title(self.entry.result.board)
+    def boards(self) -> dict[str, str]:
+        return boards_of(self.entry.result)
+
+    @property
+    def cause(self) -> str:
+        causes = self.entry.result.verdict.causes
+        return causes[0].code if causes else ""
+
+    @property
+    def broke(self) -> bool:
+        return bool(self.entry.change and self.entry.change.broke)
 
 
-def problems(release: Release, states: Iterable[State]) -> list[Problem]:
-    """Worst first."""
-    wanted = set(states)
+@dataclass(frozen=True)
+class Group:
+    """The problems that have one cause."""
+
+    state: State
+    broke: bool
+    cause: str
+    problems: tuple[Problem, ...]
+
+    @property
+    def extent(self) -> str:
+        """Such as "12 checks of 4 cases on 2 boards"."""
+        entries = [entry for problem in self.problems for entry in problem.entries]
+        cases = {(entry.result.subject.suite, entry.result.subject.case) for entry in entries}
+        boards = {name: title for problem in self.problems for name, title in problem.boards.items()}
+        where = next(iter(boards.values())) if len(boards) == 1 else count(len(boards), "board")
+        return f"{count(len(entries), 'check')} of {count(len(cases), 'case')}" + (f" on {where}" if boards else "")
+
+
+def groups(release: Release, states: Iterable[State]) -> list[Group]:
+    by_cause = defaultdict(list)
+    for problem in _problems(release, set(states)):
+        by_cause[problem.entry.state, problem.broke, problem.cause].append(problem)
+    return sorted((Group(*key, tuple(found)) for key, found in by_cause.items()), key=_gravity)
+
+
+def _gravity(group: Group) -> tuple[int, ...]:
+    """A result that is only worse than its baseline still meets the case's own limits."""
+    return WORST_FIRST.index(group.state), not group.broke, group.cause == "regression", -len(group.problems)
+
+
+def _problems(release: Release, states: set[State]) -> list[Problem]:
     alike = defaultdict(list)
     for run, entry in release.kept:
-        if entry.state in wanted:
-            subject, verdict = entry.result.subject, entry.result.verdict
-            key = WORST_FIRST.index(entry.state), subject.suite, subject.case, subject.target, entry.board
-            alike[(*key, verdict.summary)].append((run, entry))
-    ordered = sorted(alike.items(), key=lambda pair: pair[0][:-1])
-    return [Problem(*group[0], tuple(e.result.subject.check for _, e in group)) for _, group in ordered]
+        if entry.state in states:
+            subject, boards = entry.result.subject, tuple(boards_of(entry.result))
+            case = subject.suite, subject.case, subject.target, entry.result.verdict.summary
+            by_board = entry.state == "lab-fault"
+            alike[(subject.soc,) if by_board else case, boards, entry.state].append((run, entry))
+    ordered = (alike[key] for key in sorted(alike))
+    return [Problem(found[0][0], tuple(entry for _, entry in found)) for found in ordered]
 
 
 def release_rows(release: Release, gate: Gate) -> list[Row]:
-    """Worst first. A check that never ran joins the row of its case's other checks."""
+    """A check that never ran joins the row of its case's other checks."""
     digests = [digest(entry) for entry in release.entries]
-    boards = {(d.subject.suite, d.subject.case, d.subject.target): d.board for d in digests}
-    digests += [Digest(s, "missing", boards.get((s.suite, s.case, s.target), "")) for s in gate.missing]
-    return sorted(rows(digests), key=lambda row: WORST_FIRST.index(row.state))
+    titles = {d.board_names[0]: d.board for d in digests if len(d.board_names) == 1}
+    beside = {(d.subject.suite, d.subject.case, d.subject.target): (d.board, d.board_names) for d in digests}
+    pinned = release.unanswered_by_board()
+    digests += [Digest(subject, "missing", titles.get(name, name), (name,)) for subject, name in pinned]
+    listed = {subject for subject, _ in pinned}
+    digests += [
+        Digest(subject, "missing", *beside.get((subject.suite, subject.case, subject.target), ("", ())))
+        for subject in gate.missing
+        if subject not in listed
+    ]
+    return sorted(rows(digests), key=lambda row: row.gravity)
+
+
+def never_ran(found: Sequence[Row]) -> list[tuple[Row, list[str]]]:
+    missing = ((row, [check.subject.check for check in row.checks if check.state == "missing"]) for row in found)
+    return [(row, checks) for row, checks in missing if checks]
+
+
+def changed_quietly(found: Sequence[Row]) -> list[tuple[Row, str, str]]:
+    """The changes that no failure shows, each with its trend. Those for the worse come first."""
+    changes = [(row, "inconclusive", row.slowdown) for row in found if row.slowdown]
+    changes += [
+        (row, check.change.trend, f"{check.subject.check}: {check.change.text}")
+        for row in found
+        for check in row.checks
+        if check.state == "pass" and check.change and check.change.trend != "same"
+    ]
+    return sorted(changes, key=lambda change: ("regressed", "inconclusive", "improved").index(change[1]))

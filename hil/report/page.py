@@ -1,40 +1,136 @@
-"""The release page: one HTML file with no script, which loads nothing."""
+"""The release page: one HTML file that loads nothing, and reads the same without its script."""
 
 import base64
+import hashlib
+import re
 import time
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from hil.release.describe import logs
-from hil.release.entry import WORDS, board_title
-from hil.release.gate import Gate
+from hil.atomic import write_atomically
+from hil.diagnosis.catalogue import explanation_of
+from hil.release.describe import boards_of
+from hil.release.entry import WORDS, WORST_FIRST
+from hil.release.gate import Blocker, Gate, Note
 from hil.release.merge import Release
-from hil.release.runs import restored
-from hil.report.overview import Problem, problems, release_rows
-from hil.report.pictures import pictures
+from hil.report.cards import FILE_NAME, FOLDER, Cards
+from hil.report.figures import measured
+from hil.report.matrix import board_totals, matrix
+from hil.report.overview import Group, changed_quietly, groups, never_ran, release_rows
 from hil.report.rows import Row, tally
-from hil.runner.snapshots import setup
-from hil.text import printable
+from hil.text import count, printable
 
-_MOST_ILLUSTRATED = 40
-_MOST_BEFORE_THE_MATRIX = 8
-_LOG_TAIL = 4000
+_MOST_UNFOLDED = 20  # of the lines in one section; with more, it starts as headings with counts
 
 
-@dataclass
-class _Column:
-    soc: str
-    boards: set[str] = field(default_factory=set)
+def write_page(path: Path, release: Release, gate: Gate, history: Iterable[Release], after_the_fact: bool) -> None:
+    cards = Cards()
+    write_atomically(path, _render(release, gate, history, after_the_fact, cards).encode())
+    for name, content in cards.files.items():
+        write_atomically(path.parent / name, content)
+    for file in (path.parent / FOLDER).glob("*"):
+        if FILE_NAME.fullmatch(file.name) and f"{FOLDER}/{file.name}" not in cards.files:  # an earlier page's
+            file.unlink()
 
 
-def render_page(release: Release, gate: Gate) -> str:
-    found = problems(release, ("fail", "lab-fault", "inconclusive"))
+def _render(release: Release, gate: Gate, history: Iterable[Release], after_the_fact: bool, cards: Cards) -> str:
     rows = release_rows(release, gate)
-    columns, matrix = _matrix(rows, each_board=any(run.header.each_board for run in release.runs))
+    wrong, known = groups(release, ("fail", "lab-fault", "inconclusive")), groups(release, ("known-failure",))
+    boards = board_totals(release, rows)
+    columns, lines = matrix(rows, boards, each_board=any(run.header.each_board for run in release.runs))
+    checks = list(dict.fromkeys(check.subject.check for row in rows for check in row.checks))
+    script = files("hil.report").joinpath("templates/release.js").read_text("utf-8")
+    earlier_labels = (entry.earlier.label for entry in release.entries if entry.earlier)
+    return (
+        _environment()
+        .get_template("release.html")
+        .render(
+            release=release,
+            gate=gate,
+            tally=tally(check.state for row in rows for check in row.checks),
+            baselines=sorted({*release.baselines, *earlier_labels}),
+            after_the_fact=after_the_fact,
+            wrong=wrong,
+            known=known,
+            card_of=cards.card,
+            links=_Links([*wrong, *known], rows),
+            never_ran=never_ran(rows),
+            changed=changed_quietly(rows),
+            skipped=[Note(subject.name, "", reason) for subject, reason in gate.waived],
+            retried=_retried(release),
+            boards=boards,
+            states=[state for state in WORST_FIRST if any(board.states[state] for board in boards)],
+            columns=columns,
+            lines=lines,
+            checks=checks,
+            measured=measured(release, history),
+            tags=_Tags([board.name for board in boards], checks),
+            most_unfolded=_MOST_UNFOLDED,
+            script=Markup(script),
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+    )
+
+
+class _Links:
+    """The ids that lead from a row of the matrix to its worst problem, and back."""
+
+    def __init__(self, found: Sequence[Group], rows: Sequence[Row]) -> None:
+        problems = [problem for group in found for problem in group.problems]
+        self._cards = {id(problem): f"problem-{number}" for number, problem in enumerate(problems)}
+        self._rows = {(row.suite, row.case, row.target, row.board): f"row-{number}" for number, row in enumerate(rows)}
+        self._card_by_row: dict[str, str] = {}
+        self._row_by_card: dict[str, str] = {}
+        for problem in problems:
+            for result in (entry.result for entry in problem.entries):
+                subject, card = result.subject, self.card(problem)
+                row = self._rows[subject.suite, subject.case, subject.target, ", ".join(boards_of(result).values())]
+                self._card_by_row.setdefault(row, card)
+                self._row_by_card.setdefault(card, row)
+
+    def card(self, problem: object) -> str:
+        return self._cards[id(problem)]
+
+    def row(self, row: Row) -> str:
+        return self._rows[row.suite, row.case, row.target, row.board]
+
+    def card_of(self, row: Row) -> str | None:
+        return self._card_by_row.get(self.row(row))
+
+    def row_of(self, problem: object) -> str:
+        return self._row_by_card[self.card(problem)]
+
+
+class _Tags:
+    """The words by which the page's script filters. Names are numbered, since they may hold any character."""
+
+    def __init__(self, boards: Sequence[str], checks: Sequence[str]) -> None:
+        self.board = {name: f"b{number}" for number, name in enumerate(boards)}
+        self.check = {name: f"c{number}" for number, name in enumerate(checks)}
+
+    def of(self, boards: Iterable[str], checks: Iterable[Any]) -> str:
+        """`checks` are digests or entries. A check's own words let two filters ask for "parity, and failed"."""
+        words = [self.board[name] for name in boards]
+        for check in checks:
+            subject = getattr(check, "result", check).subject
+            changed = (check.change and check.change.trend != "same") or getattr(check, "slowdown", "")
+            flags = "f" * (check.state != "pass") + "c" * bool(changed)
+            words.append(f"{self.check[subject.check]}:{flags}")
+        return " ".join(dict.fromkeys(words))
+
+
+def _retried(release: Release) -> list[Note]:
+    answered = (entry.result for entry in release.entries if entry.state != "lab-fault")
+    return [Note(result.subject.name, "", fault) for result in answered for fault in dict.fromkeys(result.lab_faults)]
+
+
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("hil.report"),
         autoescape=True,
@@ -43,59 +139,35 @@ def render_page(release: Release, gate: Gate) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["when"] = lambda moment: time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(moment))
-    return environment.get_template("release.html").render(
-        release=release,
-        gate=gate,
-        tally=tally(check.state for row in rows for check in row.checks),
-        baselines=release.baselines,
-        problems=[(problem, _pictures(problem) if i < _MOST_ILLUSTRATED else []) for i, problem in enumerate(found)],
-        unfolded=_MOST_BEFORE_THE_MATRIX,
-        known=problems(release, ("known-failure",)),
-        anchors={_row_key(problem): i for i, problem in reversed(list(enumerate(found)))},
-        columns=columns,
-        matrix=matrix,
-        ambiguous={case for case, suites in Counter(case for _, case in matrix).items() if suites > 1},
-        boards=_boards(release),
-        log_tails=lambda entry: {title: text[-_LOG_TAIL:] for title, text in logs(entry).items()},
-        words=WORDS,
-    )
+    environment.filters.update(when=_when, code=_code, prose=_prose, css=_css, by_message=_by_message)
+    environment.globals.update(words=WORDS, count=count, explanation_of=explanation_of, boards_of=boards_of)
+    return environment
 
 
 def _shown(value: Any) -> Any:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _matrix(
-    rows: list[Row], each_board: bool
-) -> tuple[dict[tuple[str, str], _Column], dict[tuple[str, str], dict[tuple[str, str], list[Row]]]]:
-    """Sibling boards that shared the cases share a column, or most of the matrix would be empty."""
-    columns: dict[tuple[str, str], _Column] = {}
-    matrix: dict[tuple[str, str], dict[tuple[str, str], list[Row]]] = defaultdict(lambda: defaultdict(list))
-    for row in rows:
-        soc = row.checks[0].subject.soc
-        key = soc, row.board if each_board else ""
-        columns.setdefault(key, _Column(soc)).boards.update(row.board for check in row.checks if check.hardware)
-        matrix[row.suite, row.case][key].append(row)
-    return dict(sorted(columns.items())), matrix
+def _when(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(moment))
 
 
-def _row_key(problem: Problem) -> tuple[str, ...]:
-    subject = problem.entry.result.subject
-    return subject.suite, subject.case, subject.target, problem.board
+def _code(text: str) -> Markup:
+    """What a message puts in backticks is shown as code."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(printable(text))))
 
 
-def _pictures(problem: Problem) -> list[tuple[str, str]]:
-    """As images, in which a browser runs no script whatever they hold."""
-    drawn = pictures(restored(problem.run, problem.entry))
-    return [(p.title, f"data:image/svg+xml;base64,{base64.b64encode(p.svg.encode()).decode()}") for p in drawn]
+def _prose(text: str) -> Markup:
+    return _code(text.replace(" -> ", " → "))
 
 
-def _boards(release: Release) -> dict[str, list[str]]:
-    """Every value seen, since a board may have been reflashed between two of the merged runs."""
-    facts: dict[str, dict[str, None]] = defaultdict(dict)
-    for result in (entry.result for entry in release.entries):
-        if board := result.board:
-            seen = {"SoC": board.soc, "machine": board.fingerprint.machine, **setup(board, result.evidence)}
-            facts[board_title(board)].update({f"{name} {value}": None for name, value in seen.items() if value})
-    return {name: list(facts[name]) for name in sorted(facts)}
+def _css(text: str) -> Markup:
+    """For the inside of a CSS string."""
+    return Markup("".join(char if char.isalnum() else f"\\{ord(char):06x} " for char in printable(text)[:100]))
+
+
+def _by_message(notes: Iterable[Note | Blocker]) -> Mapping[str, list[Note | Blocker]]:
+    found = defaultdict(list)
+    for note in notes:
+        found[note.message].append(note)
+    return found

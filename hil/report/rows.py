@@ -1,20 +1,20 @@
 """One row for each case and board: what the terminal, the release page and the Markdown summary all show."""
 
-import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from hil.checks import Change, Verdict
-from hil.checks.registry import check_named
-from hil.release.entry import WORDS, WORST_FIRST, Hardware, board_title, hardware
+from hil.checks import Change
+from hil.checks.registry import ALWAYS, check_named
+from hil.release.describe import boards_of, figure_cell
+from hil.release.entry import WORDS, WORST_FIRST, Hardware, hardware
 from hil.runner.result import Entry, State
-from hil.runner.snapshots import has_baseline
+from hil.runner.snapshots import gross_slowdown, has_baseline, invoke_ms
 from hil.suite import Subject
 from hil.text import milliseconds
 
 _USUAL_HEADINGS = ("share", "latency", "parity")
-_MOST_IN_A_CELL = 3
 
 
 @dataclass(frozen=True)
@@ -24,36 +24,49 @@ class Digest:
     subject: Subject
     state: State
     board: str = ""  # as shown
+    board_names: tuple[str, ...] = ()  # the one that answered, or else those that were asked
     hardware: Hardware | None = None
     cause: str = ""
     cell: str = ""
+    earlier_cell: str = ""
     invoke_ms: float | None = None
+    earlier_invoke_ms: float | None = None
     change: Change | None = None
     has_baseline: bool = False  # its check is one that baselines hold
+    slowdown: str = ""  # a gross one, which no check judged
+
+    @property
+    def heading(self) -> str:
+        return check_named(self.subject.check).heading or self.subject.check
 
 
 def digest(entry: Entry) -> Digest:
-    result = entry.result
-    verdict, evidence = result.verdict, result.evidence
+    result, earlier = entry.result, entry.earlier
+    boards = boards_of(result)
     return Digest(
         result.subject,
         entry.state,
-        board_title(result.board),
+        ", ".join(boards.values()),
+        tuple(boards),
         hardware(result.board),
-        verdict.causes[0].code if verdict.causes else "",
-        _declared_cell(verdict)
-        if result.subject.check == "measure"
-        else check_named(result.subject.check).cell(verdict.figures),
-        statistics.median(evidence.invoke_ms) if evidence and evidence.invoke_ms else None,
+        result.verdict.causes[0].code if result.verdict.causes else "",
+        figure_cell(result, result.verdict.figures),
+        figure_cell(result, earlier.figures) if earlier else "",
+        invoke_ms(result),
+        earlier.invoke_ms if earlier else None,
         entry.change,
         has_baseline(result),
+        gross_slowdown(entry),
     )
 
 
-def _declared_cell(verdict: Verdict) -> str:
-    """For the figures of `board.measure`, which have no check to describe them."""
-    texts = [f"{name} {figure.text(verdict.figures[name])}" for name, figure in verdict.declared.items()]
-    return ", ".join(texts[:_MOST_IN_A_CELL]) + ", ..." * (len(texts) > _MOST_IN_A_CELL)
+class Reading(NamedTuple):
+    """One check of a row: its figure, and how that stands to the earlier one."""
+
+    heading: str
+    value: str
+    earlier: str
+    trend: str  # a Trend, "not compared", or empty for a check that baselines do not hold
 
 
 @dataclass(frozen=True)
@@ -69,15 +82,29 @@ class Row:
         return min((check.state for check in self.checks), key=WORST_FIRST.index)
 
     @property
+    def board_names(self) -> tuple[str, ...]:
+        return self.checks[0].board_names
+
+    @property
     def cells(self) -> dict[str, str]:
         """By heading. A `~` marks a time taken in passing, with no warm-up, for want of a latency check."""
         cells = dict.fromkeys(_USUAL_HEADINGS, "")
         for check in self.checks:
             if check.cell:
-                heading = check_named(check.subject.check).heading or check.subject.check
-                cells[heading] = cells.get(heading) or check.cell
-        rough = (f"~{milliseconds(check.invoke_ms)}" for check in self.checks if check.invoke_ms is not None)
-        return cells | {"latency": cells["latency"] or next(rough, "")}
+                cells[check.heading] = cells.get(check.heading) or check.cell
+        return cells | {"latency": cells["latency"] or _rough(check.invoke_ms for check in self.checks)}
+
+    @property
+    def readings(self) -> Iterator[Reading]:
+        for check in self.checks:
+            trend = check.change.trend if check.change else "not compared" if check.has_baseline else ""
+            if check.cell or check.earlier_cell:
+                yield Reading(check.heading, check.cell or "none", check.earlier_cell, trend)
+            elif check.state == "pass" and check.subject.check not in ALWAYS:
+                yield Reading(check.heading, "pass", "", trend)
+        if self._timed_in_passing:
+            now = _rough(check.invoke_ms for check in self.checks)
+            yield Reading("latency", now, _rough(check.earlier_invoke_ms for check in self.checks), "not compared")
 
     @property
     def problems(self) -> str:
@@ -91,17 +118,42 @@ class Row:
 
     @property
     def changes(self) -> list[Change]:
-        return [check.change for check in self.checks if check.change and check.change.trend != "same"]
+        return list(dict.fromkeys(c.change for c in self.checks if c.change and c.change.trend != "same"))
 
     @property
-    def has_baseline(self) -> bool:
-        return any(check.change for check in self.checks)
+    def slowdown(self) -> str:
+        """A latency check, where there is one, speaks for the time that was taken in passing."""
+        counted = (c for c in self.checks if self._timed_in_passing or check_named(c.subject.check).timed)
+        return next((check.slowdown for check in counted if check.slowdown), "")
 
     @property
-    def unchanged(self) -> str:
-        """What to say of a row with a baseline and no changes. Another machine's latency, for one, is not compared."""
-        left = [check.subject.check for check in self.checks if check.has_baseline and not check.change]
-        return "same as the baseline" + (f"; {', '.join(left)} not compared" if left else "")
+    def comparison(self) -> str:
+        """What changed, what was compared and is the same, and what was not compared."""
+        same = [check.subject.check for check in self.checks if check.change and check.change.trend == "same"]
+        left = [
+            reading.heading + (f" ({reading.earlier} -> {reading.value})" if reading.earlier else "")
+            for reading in self.readings
+            if reading.trend == "not compared"
+        ]
+        parts = [*(change.text for change in self.changes), self.slowdown]
+        parts += [f"{title}: {', '.join(names)}" for title, names in (("same", same), ("not compared", left)) if names]
+        return "; ".join(filter(None, parts))
+
+    @property
+    def gravity(self) -> tuple[int, ...]:
+        """The least is the worst."""
+        broke = any(change.broke for change in self.changes)
+        worse = bool(self.slowdown) or any(change.trend != "improved" for change in self.changes)
+        return WORST_FIRST.index(self.state), not broke, not worse
+
+    @property
+    def _timed_in_passing(self) -> bool:
+        measured = any(check.cell and check.heading == "latency" for check in self.checks)
+        return not measured and any(check.invoke_ms is not None for check in self.checks)
+
+
+def _rough(times_ms: Iterable[float | None]) -> str:
+    return next((f"~{milliseconds(time_ms)}" for time_ms in times_ms if time_ms is not None), "")
 
 
 def headings(rows: Iterable[Row]) -> list[str]:

@@ -94,11 +94,18 @@ def _setup_change(name: str, old: str | None, new: str | None) -> str:
 
 def compared(check: Check[Any], before: Snapshot, after: Snapshot) -> Change:
     """Raises NotCompared."""
-    if changed := [what for what, value in before.basis.items() if after.basis.get(what, value) != value]:
-        raise NotCompared(f"the {changed[0]} changed")
-    if check.timed and before.machine != after.machine:
-        raise NotCompared(f"it was timed on {before.machine or 'an unknown machine'}")
+    if why := unlike(check, before, after):
+        raise NotCompared(why)
     return check.compare(before, after)
+
+
+def unlike(check: Check[Any], before: Snapshot, after: Snapshot) -> str:
+    """Why the figures of two results do not mean the same. Empty when they do."""
+    if changed := [what for what, value in before.basis.items() if after.basis.get(what, value) != value]:
+        return f"the {changed[0]} changed"
+    if check.timed and before.machine != after.machine:
+        return f"it was timed on {before.machine or 'an unknown machine'}"
+    return ""
 
 
 def has_baseline(result: Result) -> bool:

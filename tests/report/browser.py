@@ -49,9 +49,12 @@ class Browser:
         with self._process, suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
 
-    def open(self, page, width=1280, height=900):
+    def open(self, page, width=1280, height=900, scripts=True):
+        self._call("Emulation.setScriptExecutionDisabled", value=not scripts)
         self.requests = []
-        self._call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+        self._call(
+            "Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=width < 600
+        )
         self._call("Page.navigate", url=page.as_uri())
         self.wait_for(f"location.href.startsWith({json.dumps(page.as_uri())}) && document.readyState == 'complete'")
 
@@ -80,6 +83,13 @@ class Browser:
 
     def screenshot(self, path):
         path.write_bytes(base64.b64decode(self._call("Page.captureScreenshot")["data"]))
+
+    def printed(self, path):
+        """The text of a printout on A4."""
+        path.write_bytes(base64.b64decode(self._call("Page.printToPDF", paperWidth=8.27, paperHeight=11.69)["data"]))
+        assert shutil.which("pdftotext"), "pdftotext is not installed. On Debian: apt-get install poppler-utils"
+        done = subprocess.run(["pdftotext", "-raw", path, "-"], capture_output=True, text=True, check=True, timeout=60)
+        return " ".join(done.stdout.split())
 
     def _call(self, method, **params):
         self._calls += 1

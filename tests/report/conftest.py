@@ -13,7 +13,7 @@ def allure():
     return cached(f"npm-installed-{ALLURE}", install) / "node_modules" / ".bin" / "allure"
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def browser(tmp_path_factory):
     started = Browser(tmp_path_factory.mktemp("chromium"))
     yield started

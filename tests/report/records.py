@@ -50,11 +50,12 @@ def placement(on_cpu=(), model=MODEL):
 
 
 def entry(check="parity", outcome="pass", *, case="net", soc="imx95", board=REAL, figures=None, **more):
-    """`more` holds `on_cpu`, `model`, `text` for every free text, and any field of a Result."""
+    """`more` holds `on_cpu`, `model`, `invoke_ms`, `text` for every free text, and any field of a Result."""
     model, text = more.pop("model", MODEL), more.pop("text", f"{check}: {outcome}")
     job = Job(model, (), (DelegateSpec("npu"),))
     placed = placement(more.pop("on_cpu", ()), model)
     evidence = Evidence(engine=Engine("c", "2.17.1", "lib.so"), placement=placed, log=text, board=board)
+    evidence = replace(evidence, invoke_ms=more.pop("invoke_ms", ()))
     causes = (Cause("output-mismatch", text, text, (text,)),) if outcome == "fail" else ()
     verdict = Verdict(outcome, text, causes, (text,), _FIGURES.get(check, {}) if figures is None else figures)
     verdict = replace(verdict, reference=more.pop("reference", ()))

@@ -63,7 +63,7 @@ def test_a_board_that_lost_cores_is_still_held_to_its_latency(approved):
 def test_a_row_says_what_was_not_compared(approved):
     other = replace(REAL, fingerprint=replace(FINGERPRINT, machine="another"))
     (row,) = rows(digest(judged(approved, one)) for one in (entry(board=other), timed(20, board=other)))
-    assert row.unchanged == "same as the baseline; latency not compared"
+    assert row.comparison == "same: parity; not compared: latency (10 ms -> 20 ms)"
 
 
 def test_a_swap_that_keeps_the_count_is_still_a_regression(approved):

@@ -44,7 +44,7 @@ def test_three_regressions_show_on_both_dashboards(tmp_path, allure, browser):
     assert text.startswith("SIMULATED")
     assert "Gate blocked: 3 failed, 13 simulated." in text
     for regression in REGRESSIONS.values():
-        assert text.index(regression) < text.index("Models by board")
+        assert text.index(regression.replace("->", "→")) < text.rindex("Models by board")
     assert browser.evaluate("document.querySelectorAll('.matrix .regressed').length") == 3
     assert browser.evaluate(DRAWN) == 3
     assert browser.fetched == []
@@ -76,7 +76,7 @@ def test_hostile_text_runs_nowhere_and_rendering_again_adds_no_history(tmp_path,
     before, data, after = dashboard.read_text().partition("<script async>")
     assert data
     dashboard.write_text(before + '<script src="data:text/javascript,0"></script>' * 40 + data + after)
-    for path, first in ((page, "fail"), (dashboard, "</script><img src=x onerror")):
+    for path, first in ((page, "</script><img src=x onerror"), (dashboard, "</script><img src=x onerror")):
         browser.open(path)
         browser.click(first)
         browser.text("Regression: </script>" if path == dashboard else "Remedy: </script>")

@@ -38,7 +38,7 @@ def test_failures_come_first_with_their_causes(tmp_path):
         entry(case="zzz", outcome="fail", text="off by 9"),
     ]
     for text in report(tmp_path, write_run(tmp_path, entries)):
-        assert text.index("zzz") < text.index("output-mismatch") < text.index("mmm") < text.index("aaa")
+        assert max(text.index("zzz"), text.index("output-mismatch")) < text.index("mmm") < text.index("aaa")
         assert "off by 9" in text
         assert "imulated" not in text.replace(".simulated", "")
 
@@ -47,18 +47,17 @@ def test_the_matrix_has_each_figure_and_what_never_ran(tmp_path):
     write_suite(tmp_path, socs=("imx95", "imx8mp"))
     same = replace(entry("latency"), change=Change("same", since="6.6"))
     page, summary = report(tmp_path, write_run(tmp_path, [*passing(), same]))
-    assert (
-        "| net | imx95 | evk-a | pass | 100% | 10 ms | 1 step | same as the baseline; delegation, parity not" in summary
-    )
+    assert "| evk-a | pass | 100% | 10 ms | 1 step | same: latency; not compared: share, parity |" in summary
+    assert "**not run** net on imx8mp: ops_resolved, delegation, parity" in summary
     assert "| net | imx8mp |  | not run |" in summary
-    for expected in ("100%", "10 ms", "1 step", "same as the baseline", "not run", "3 never ran"):
+    for expected in ("100%", "10 ms", "1 step", "not compared", "not run", "3 never ran"):
         assert expected in page
 
 
 @pytest.mark.parametrize(("each_board", "columns"), [(False, 1), (True, 2)])
 def test_siblings_get_a_column_each_only_when_each_ran_every_case(tmp_path, each_board, columns):
     page, _ = report(tmp_path, write_run(tmp_path, passing() + passing("b", board=SIBLING), each_board=each_board))
-    assert page.count("<th>imx95") == columns
+    assert page.count("<th data-boards") == columns
 
 
 def test_hostile_text_stays_text(tmp_path):
@@ -66,10 +65,10 @@ def test_hostile_text_stays_text(tmp_path):
     page, summary = report(tmp_path, run)
     for html in (page, MARKDOWN.render(summary)):
         assert "owned" in html
-        for tag, attributes in tags(html):
-            assert tag != "script"
+        assert [tag for tag, _ in tags(html)].count("script") == (html is page)  # the page's own
+        for _, attributes in tags(html):
             assert attributes.get("id") != "owned"
-            assert (attributes.get("src") or attributes.get("href") or "#").startswith(("data:", "#"))
+            assert (attributes.get("src") or attributes.get("href") or "#").startswith(("data:", "#", "release-files/"))
     printed = [hil(tmp_path, *words).out for words in (["gate"], ["report", "--no-allure"], ["compare", run, run])]
     for text in (page, summary, *printed):
         assert not set(text) & set("\x1b\x00\u202e")

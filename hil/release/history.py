@@ -1,0 +1,46 @@
+"""The releases before a given one, as far as their runs are still beside it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from hil.errors import UsageError
+from hil.release import stored
+from hil.release.entry import DEFAULT_LABEL, Header
+from hil.release.folders import HEADER
+from hil.release.merge import Release
+from hil.release.runs import load_runs
+
+_MOST_RELEASES = 7
+_MOST_RUNS_OF_EACH = 8
+
+
+def earlier_releases(release: Release, reports: Path) -> Iterator[Release]:
+    """Oldest first, each with all its results in the order taken. A run without a label counts as a release."""
+    by_label: dict[str, list[Path]] = defaultdict(list)
+    for header, folder in _earlier_runs(release, reports):
+        label = header.id if header.label == DEFAULT_LABEL else header.label
+        if label != release.label:
+            by_label[label] = [*by_label.pop(label, ()), folder]
+    for label, folders in list(by_label.items())[-_MOST_RELEASES:]:
+        runs = []
+        for folder in folders[-_MOST_RUNS_OF_EACH:]:
+            with suppress(UsageError):  # a damaged old run costs a point in a trend, and not this release's page
+                runs += load_runs([folder], reports)
+        yield Release(label, tuple(runs), tuple((run, entry) for run in runs for entry in run.entries))
+
+
+def _earlier_runs(release: Release, reports: Path) -> list[tuple[Header, Path]]:
+    found = {}
+    for beside in {reports, *(run.folder.absolute().parent for run in release.runs)}:
+        for path in beside.glob(f"*/{HEADER}"):
+            with suppress(UsageError):
+                header = stored.load(path, Header, "")
+                if _order(header) < _order(release.runs[0].header) and not header.never_began:
+                    found[header.id] = header, path.parent
+    return sorted(found.values(), key=lambda pair: _order(pair[0]))
+
+
+def _order(header: Header) -> tuple[float, str]:
+    return header.order or header.started, header.id

@@ -1,0 +1,116 @@
+"""What the page shows of one problem, and the files beside the page for what does not fit in it."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from hil.diagnosis.cause import Cause
+from hil.release.describe import logs
+from hil.release.runs import restored
+from hil.report.overview import Problem
+from hil.report.pictures import pictures
+from hil.text import printable
+
+FOLDER = "release-files"
+FILE_NAME = re.compile(r"[0-9a-f]{16}\.(txt|svg)")
+_PICTURE_BYTES = 8_000_000  # in the page itself
+_LOG_LINES = 25
+_LONGEST_LINE = 400
+_SHORTEST_REPEAT = 12  # a shorter line may be part of another by chance
+
+
+class Log(NamedTuple):
+    title: str
+    lines: list[str]
+    total: int  # of lines in the whole log
+    whole: str  # the file that has it, when the lines are not all of it
+
+
+@dataclass
+class Card:
+    problem: Problem
+    causes: list[Cause]  # each without what the card has already said
+    details: list[str]
+    logs: list[Log]
+    pictures: list[tuple[str, str]] = field(default_factory=list)  # title and data
+    linked_pictures: list[tuple[str, str]] = field(default_factory=list)  # title and file
+
+
+class Cards:
+    """Ask for the worst problems first: their pictures get the room in the page."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, bytes] = {}  # by their path from the page
+        self._room = _PICTURE_BYTES
+
+    def card(self, problem: Problem) -> Card:
+        result = problem.entry.result
+        said = _Said(result.verdict.summary)
+        causes = [
+            replace(
+                cause,
+                message=said.once(cause.message),
+                evidence=said.new(cause.evidence),
+                remedy=said.once(cause.remedy),
+            )
+            for cause in result.verdict.causes
+        ]
+        change = problem.entry.change
+        moved = (
+            [change.text.replace(result.verdict.summary, "").strip(": ")] if change and change.trend != "same" else []
+        )
+        # The checks that one board's fault stopped may each have heard of it in other words.
+        others = dict.fromkeys(entry.result.verdict.summary for entry in problem.entries)
+        faults = [f"Lab fault on the way: {fault}" for fault in said.new(dict.fromkeys(result.lab_faults))]
+        details = [*said.new([*moved, *others, *result.verdict.details]), *faults]
+        card = Card(problem, causes, details, [self._log(*pair) for pair in logs(problem.entry).items()])
+        for entry in problem.entries if problem.entry.state != "lab-fault" else ():
+            for title, svg in pictures(restored(problem.run, entry)):
+                self._add_picture(card, title, svg.encode())
+        return card
+
+    def _add_picture(self, card: Card, title: str, svg: bytes) -> None:
+        """As an image, in which a browser runs no script whatever it holds."""
+        if title in dict([*card.pictures, *card.linked_pictures]):
+            return
+        self._room -= len(svg)
+        if self._room < 0:
+            card.linked_pictures.append((title, self._file(svg, "svg")))
+        else:
+            card.pictures.append((title, f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"))
+
+    def _log(self, title: str, text: str) -> Log:
+        written = [line for line in text.splitlines() if line.strip()]
+        last = list(dict.fromkeys(reversed(written)))[:_LOG_LINES][::-1]  # of a line that repeats, the last
+        shown = [line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]} […]" for line in last]
+        return Log(title, shown, len(written), "" if shown == written else self._file(printable(text).encode(), "txt"))
+
+    def _file(self, content: bytes, extension: str) -> str:
+        path = f"{FOLDER}/{hashlib.sha256(content).hexdigest()[:16]}.{extension}"
+        self.files[path] = content
+        return path
+
+
+class _Said:
+    """A verdict often has one sentence as its summary, as its cause and among its details."""
+
+    def __init__(self, first: str) -> None:
+        self._text = first.casefold()
+
+    def once(self, line: str) -> str:
+        return "".join(self.new([line]))
+
+    def new(self, lines: Iterable[str]) -> tuple[str, ...]:
+        """A traceback's lines are all kept, or it would have holes."""
+        kept = tuple(line for line in lines if line.startswith(("E ", ">", " ")) or not self._has(line))
+        self._text += "\n".join(("", *kept)).casefold()
+        return kept
+
+    def _has(self, line: str) -> bool:
+        words = line.strip(" .").casefold()
+        return (
+            words in self._text if len(words) >= _SHORTEST_REPEAT else bool(words) and words in self._text.split("\n")
+        )

@@ -1,0 +1,107 @@
+"""The figures of the checks that a case asks for, each with its trend. Checks declare what they mean."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hil.checks import Figure
+from hil.checks.registry import ALWAYS, check_named
+from hil.release.entry import hardware
+from hil.release.merge import Release
+from hil.runner.result import Entry
+from hil.runner.snapshots import snapshot, unlike
+
+_WIDTH, _HEIGHT, _MARGIN = 96, 24, 4
+_LEAST_RANGE = 0.2  # of the largest value, so that noise does not fill the height
+
+
+class Point(NamedTuple):
+    label: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Series:
+    title: str
+    figure: Figure
+    earlier: float | None  # what it was compared with
+    points: tuple[Point, ...]  # oldest first; the last is this release's
+
+    @property
+    def value(self) -> float:
+        return self.points[-1].value
+
+    @property
+    def difference(self) -> str:
+        return f"{self.value / self.earlier - 1:+.1%}" if self.earlier and self.earlier > 0 else ""
+
+    @property
+    def corners(self) -> list[tuple[float, float]]:
+        """Of its line, in a picture of _WIDTH by _HEIGHT."""
+        values = [point.value for point in self.points]
+        middle = max(values) / 2 + min(values) / 2
+        span = max(max(values) - min(values), _LEAST_RANGE * max(map(abs, values))) or 1.0
+        step, height = (_WIDTH - 2 * _MARGIN) / max(1, len(values) - 1), _HEIGHT - 2 * _MARGIN
+        return [
+            (round(_MARGIN + index * step, 1), round(_HEIGHT / 2 - (value - middle) / span * height, 1))
+            for index, value in enumerate(values)
+        ]
+
+
+@dataclass(frozen=True)
+class Measured:
+    entry: Entry
+    series: tuple[Series, ...]
+    others: tuple[str, ...]  # figures that are neither better nor worse, in words
+
+
+def measured(release: Release, history: Iterable[Release]) -> dict[str, list[Measured]]:
+    """By check. The checks that every case has are in the matrix alone. `history` is read only if there is a figure."""
+    entries = [entry for entry in release.entries if entry.result.subject.check not in ALWAYS and _titled(entry)]
+    points: list[dict[str, list[Point]]] = [defaultdict(list) for _ in entries]
+    for earlier in history if entries else ():
+        for old, by_figure in zip(_counterparts(entries, earlier), points, strict=True):
+            for name, value in old.result.verdict.figures.items() if old else ():
+                by_figure[name].append(Point(earlier.label, value))
+    by_check = defaultdict(list)
+    for entry, by_figure in zip(entries, points, strict=True):
+        by_check[entry.result.subject.check].append(_measured(entry, by_figure, release.label))
+    return {check: sorted(by_check[check], key=_place) for check in sorted(by_check)}
+
+
+def _place(found: Measured) -> tuple[str, ...]:
+    return found.entry.result.subject.case, found.entry.result.subject.target, found.entry.board
+
+
+def _titled(entry: Entry) -> dict[str, Figure]:
+    verdict = entry.result.verdict
+    declared = {**check_named(entry.result.subject.check).figures, **verdict.declared}
+    return {
+        name: figure for name, figure in declared.items() if name in verdict.figures and (figure.title or figure.better)
+    }
+
+
+def _measured(entry: Entry, earlier: dict[str, list[Point]], label: str) -> Measured:
+    verdict, before = entry.result.verdict, entry.earlier.figures if entry.earlier else {}
+    series, others = [], []
+    for name, figure in _titled(entry).items():
+        if figure.better or name in verdict.declared:
+            points = (*earlier[name], Point(label, verdict.figures[name]))
+            series.append(Series(figure.title or name, figure, before.get(name), points))
+        else:
+            others.append(f"{figure.title} {figure.text(verdict.figures[name])}")
+    return Measured(entry, tuple(series), tuple(others))
+
+
+def _counterparts(entries: Sequence[Entry], earlier: Release) -> Iterator[Entry | None]:
+    """For each entry, the latest like it: from its own board, or else from a sibling."""
+    by_subject = defaultdict(list)
+    for old in earlier.entries:
+        if old.result.verdict.figures:
+            by_subject[old.result.subject, hardware(old.result.board)].append(old)
+    for entry in entries:
+        check, now = check_named(entry.result.subject.check), snapshot(entry)
+        candidates = by_subject[entry.result.subject, hardware(entry.result.board)]
+        alike = [old for old in reversed(candidates) if not unlike(check, snapshot(old), now)]
+        yield next((old for old in alike if old.board == entry.board), alike[0] if alike else None)
