@@ -4,8 +4,8 @@ import pytest
 
 from hil.checks import Verdict
 from hil.errors import LabFault
-from hil.plugin.account import failure_line
 from hil.plugin.outcomes import FigureRegressed, TooNoisy
+from hil.plugin.own_failure import failure_verdict
 from hil.release.entry import WORST_FIRST
 from hil.runner.case import lab_fault
 
@@ -31,4 +31,4 @@ def _verdict(report: pytest.TestReport, error: BaseException | None) -> Verdict 
         return Verdict("pass", "the test's own assertions hold") if report.when == "call" else None
     if isinstance(error, TooNoisy) or (report.skipped and not hasattr(report, "wasxfail")):
         return Verdict("inconclusive", f"skipped: {error}")
-    return Verdict("fail", f"{type(error).__name__}: {error}".partition("\n")[0] if error else failure_line(report))
+    return failure_verdict(report)
