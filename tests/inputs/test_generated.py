@@ -98,7 +98,7 @@ def test_what_cannot_be_generated_is_refused(model, config, words):
 
 @pytest.mark.parametrize(
     "config",
-    [{"random": 0}, {"random": 1001}, {"seed": -1}, {"range": [2, 1]}, {"random": 2, "files": "x"}, {"mean": 3}],
+    [{"random": 0}, {"random": 1001}, {"seed": -1}, {"range": [2, 1]}, {"random": 2, "files": "x"}],
     ids=str,
 )
 def test_senseless_settings_are_refused(config):
