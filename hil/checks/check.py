@@ -16,7 +16,6 @@ from hil.lab.inventory.delegate_use import DelegateUse
 from hil.lab.session import Session
 from hil.model import Model
 from hil.protocol.evidence import Evidence
-from hil.protocol.files import Outputs
 from hil.protocol.job import DelegateSpec, Job
 
 E_contra = TypeVar("E_contra", contravariant=True)
@@ -68,7 +67,6 @@ class Observation:
     evidence: Evidence
     model: Model
     source: Model
-    reference: tuple[Outputs, ...] = ()  # one for each sample
     prepared: Any = None  # what the check's `prepare` gave
     measured: Any = None  # whatever else its `measure` found
 

@@ -1,6 +1,6 @@
 """What a check concludes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -35,5 +35,6 @@ class Verdict:
     declared: Mapping[str, Figure] = field(default_factory=dict)  # figures whose names only the run knows
     basis: Mapping[str, str] = field(default_factory=dict)  # what a baseline must share, such as {"inputs": HASH}
     kept: Any = None  # JSON values that the check's pictures need from the record
+    live: Any = field(default=None, repr=False, compare=False, metadata=LOCAL)  # what they need only during the run
     # The outputs that the board's were held to. Those of a failure are kept for its pictures and its bundle.
-    reference: tuple[Outputs, ...] = field(default=(), repr=False, metadata=LOCAL)
+    reference: Sequence[Outputs] = field(default=(), repr=False, metadata=LOCAL)

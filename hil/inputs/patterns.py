@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hil.inputs.arrays import Array, numpy_type, to_array, to_input
+from hil.inputs.arrays import Array, numpy_type, to_input
 from hil.inputs.domains import Domain
 from hil.inputs.tensor_specs import TensorSpec
 from hil.protocol.files import InputTensor, Sample
@@ -19,7 +19,6 @@ GUESSED_SPANS = ((-1, 1), (0, 1), (-1, 1), (0, 255))
 _CELLS = (2, 3, 4, 6, 8, 12, 16, 32)
 _CHANNELS = 4  # an axis this short is not a direction in space or time
 _FINE_NOISE = 0.04
-_NUDGE_STEPS = 3
 
 
 class Candidate(NamedTuple):
@@ -33,23 +32,8 @@ class Generator:
     domains: list[Domain]
     seed: int
 
-    @property
-    def is_quantised(self) -> bool:
-        return any(domain.step for domain in self.domains)
-
     def sample(self, candidate: Candidate) -> Sample:
         return tuple(self.tensor(spec, candidate) for spec in self.specs)
-
-    def nudged(self, sample: Sample, variant: int) -> Sample:
-        """Every quantised value moved by a step or two, which changes how each layer rounds."""
-        random = np.random.default_rng([self.seed, variant])
-        moved = list(sample)
-        for position, (tensor, domain) in enumerate(zip(sample, self.domains, strict=True)):
-            if domain.step:
-                steps = random.integers(-_NUDGE_STEPS, _NUDGE_STEPS, tensor.shape, endpoint=True)
-                values = np.clip(to_array(tensor) + domain.step * steps, domain.low, domain.high)
-                moved[position] = to_input(np.asarray(values), tensor.dtype)
-        return tuple(moved)
 
     def tensor(self, spec: TensorSpec, candidate: Candidate) -> InputTensor:
         random = np.random.default_rng([self.seed, *candidate, spec.position])

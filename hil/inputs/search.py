@@ -1,4 +1,4 @@
-"""Looks for inputs that make a model respond: far apart in its outputs, and not on a knife's edge."""
+"""Looks for inputs that make a model respond, with outputs that lie far apart."""
 
 import zlib
 from collections.abc import Callable, Sequence
@@ -18,10 +18,7 @@ _FEATURES = 1024  # elements of each output that the search looks at
 # The merit that ends the search after each round. Pixel values of 0 to 255 overflow many models, so the last round
 # is only for those that have hardly moved.
 _ENOUGH = (0.1, 0.1, 0.01, 0.0)
-_SWING_COST = 4
 _NAN_COST = 10
-_OVERTURNED = 0.75
-_MOST_NUDGES = 8
 
 
 def first_distinct(generator: Generator, count: int) -> dict[Candidate, Sample]:
@@ -43,7 +40,7 @@ def search(
     """As many candidates as `first` holds, judged by the `watched` outputs. None when the reference does not run."""
     size = sum(tensor.data.size for tensor in next(iter(first.values())))
     round_samples = max(4, min(_ROUND_SAMPLES, _ROUND_BYTES // max(size, 1)))
-    pool = _Pool(generator, run, watched)
+    pool = _Pool(run, watched)
     chosen = None
     for round_number, enough in enumerate(_ENOUGH):
         new = (Candidate(round_number, number) for number in range(round_samples))
@@ -62,28 +59,20 @@ class _NoAnswer(Exception):
 
 
 class _Pool:
-    def __init__(self, generator: Generator, run: RunReference, watched: Sequence[int]) -> None:
-        self._generator, self._run, self._watched = generator, run, watched
+    def __init__(self, run: RunReference, watched: Sequence[int]) -> None:
+        self._run, self._watched = run, watched
         self._candidates: list[Candidate] = []
-        self._answers = self._swings = np.empty((0, len(watched), _FEATURES))
+        self._answers = np.empty((0, len(watched), _FEATURES))
 
     def add(self, samples: dict[Candidate, Sample]) -> None:
         answers = self._answer(list(samples.values()))
-        swings = np.zeros_like(answers)
-        for variant in range(_MOST_NUDGES if self._generator.is_quantised else 0):
-            nudged = self._answer([self._generator.nudged(sample, variant) for sample in samples.values()])
-            swings = np.fmax(swings, np.abs(nudged - answers))
-            # Where a nudge can overturn an answer, a saturated output hides how near the edge it is: try more.
-            if _size(swings, _reach(answers)).max() < _OVERTURNED:
-                break
         self._candidates += samples
         self._answers = np.concatenate([self._answers, answers])
-        self._swings = np.concatenate([self._swings, swings])
 
     def pick(self, count: int) -> tuple[list[Candidate], float]:
         """Takes the candidate farthest from those taken, again and again. Gives the least merit of the first few."""
         answers, reach = np.nan_to_num(self._answers), _reach(self._answers)
-        cost = _SWING_COST * _size(self._swings, reach) + _NAN_COST * np.isnan(self._answers).any(axis=(1, 2))
+        cost = _NAN_COST * np.isnan(self._answers).any(axis=(1, 2))
         nearest = _size(answers - answers.mean(axis=0), reach)
         merits: dict[int, float] = {}
         for _ in range(count):

@@ -89,7 +89,7 @@ def _manifest(result: Result, job: Job, evidence: Evidence, files: dict[str, Blo
     places = {blob.sha256: name for name, blob in files.items()}
     check, summary = result.subject.check, result.verdict.summary
     manifest = encode(
-        replay.Manifest(stored.VERSION, check, summary, job, places, evidence, result.verdict.reference), put
+        replay.Manifest(stored.VERSION, check, summary, job, places, evidence, tuple(result.verdict.reference)), put
     )
     return {**contents, replay.MANIFEST: json.dumps(manifest, indent=1).encode()}
 

@@ -59,7 +59,8 @@ class Recorder:
         for blob in blobs_in((result.job, result.source_model)):
             self._keep(blob)
         outputs = result.evidence.outputs if result.evidence else ()
-        return encode((outputs, result.verdict.reference), lambda data: self._keep(Blob.of_bytes(data)))
+        sides = (outputs, result.verdict.reference)  # The reference is read from the cache one sample at a time.
+        return [[encode(sample, lambda data: self._keep(Blob.of_bytes(data))) for sample in side] for side in sides]
 
     def _keep(self, blob: Blob) -> str:
         path = self._folder / FILES / blob.sha256

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hil.config import Document
 from hil.errors import UsageError
-from hil.lab.inventory import Inventory, load_inventory
+from hil.lab.inventory import Inventory, load_inventory, project_inventory
 from hil.lab.inventory.board import Board
 from hil.lab.lab import Lab
 from hil.lab.session import Session
@@ -16,7 +16,11 @@ from hil.protocol.evidence import Evidence
 from hil.protocol.files import Sample
 from hil.protocol.job import Job
 from hil.runner.prepared import Prepared
+from hil.suite import Target
+from hil.suite.lookup import targets_named, targets_running
 from hil.suite.schema import Settings
+
+_LENT_KEYS = ("inputs", "task", "labels", "signature", "custom_ops", "source_model")
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,57 @@ def prepare(board: Board, samples: tuple[Sample, ...] | None = None, **settings:
 def prepare_one_run(board: Board, model: Path, **settings: Any) -> Prepared:
     """For a command that compares no outputs, and so needs no reference."""
     return prepare(board, model=model, inputs={"random": 1}, expect={"parity": {"skip": "not compared"}}, **settings)
+
+
+class LikeACase(NamedTuple):
+    inventory: Inventory
+    board: Board
+    case: Prepared
+    origin: str  # the case whose inputs it has, if any
+
+
+def prepare_like_a_case(what: Path, boards: Path | None, board_name: str | None, given: dict[str, Any]) -> LikeACase:
+    """`what` names a case of the suites here, or a model, which is then fed and judged as a case that runs it is.
+
+    `given` are keys of a case, which replace the case's own.
+    """
+    if what.is_file() or what.suffix == ".tflite" or (len(what.parts) > 1 and "::" not in str(what)):
+        inventory, board = choose_board(boards, board_name)
+        running = sorted(targets_running(what, board, Path()), key=lambda target: not _suits(board, target))
+        target, own = next(iter(running), None), {"model": what, "timeout_s": 60, **given}
+        lent = set(_LENT_KEYS)
+    else:
+        inventory, board, target = _case_and_board(str(what), boards, board_name)
+        own, lent = {"model": target.settings(board).model, **given}, set(Settings.model_fields) - {"expect"}
+    settings = Document(None, own).validate(Settings)
+    if target:
+        theirs = target.settings(board)
+        taken = {key: getattr(theirs, key) for key in (lent & theirs.model_fields_set) - set(own)}
+        if "inputs" in given:  # The files are new, and the way to prepare them stays.
+            taken["inputs"] = theirs.inputs.model_copy(update={"files": settings.inputs.files})
+        if "expect" not in given:
+            parity = theirs.expect.parity.model_copy(update={"skip": None})
+            taken["expect"] = settings.expect.model_copy(update={"parity": parity})
+        settings = settings.model_copy(update=taken)
+    origin = f"{target.case}-{target.name}" if target and "inputs" not in given else ""
+    return LikeACase(inventory, board, Prepared(settings, board), origin)
+
+
+def _case_and_board(name: str, boards: Path | None, board_name: str | None) -> tuple[Inventory, Board, Target]:
+    inventory, targets = project_inventory(boards), targets_named(name, Path())
+    board_name = board_name or name.partition("@")[2]
+    offered = [inventory.board(board_name)] if board_name else list(inventory.boards.values())
+    able = {target: board for target in targets for board in reversed(offered) if _suits(board, target)}
+    if len(able) != 1:
+        names = ", ".join(f"{target.case}-{target.name}" for target in able or targets)
+        problem = f"has several targets. Name one: {names}" if able else f"needs a board that suits {names}"
+        raise UsageError(f"{name} {problem}.")
+    ((target, board),) = able.items()
+    return inventory, board, target
+
+
+def _suits(board: Board, target: Target) -> bool:
+    return target.soc in board.socs and set(target.tags) <= set(board.tags)
 
 
 def choose_board(boards: Path | None, name: str | None) -> tuple[Inventory, Board]:

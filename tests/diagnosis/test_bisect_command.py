@@ -4,6 +4,7 @@ from fixtures.models import model_path
 from hil.config import read
 from hil.suite.schema import Settings
 from tests.diagnosis.conftest import chain
+from tests.support.project import simulated
 
 
 @pytest.fixture
@@ -121,3 +122,16 @@ def test_a_healthy_chain_and_one_that_cannot_be_judged(bisect):
 def test_a_delegate_that_cannot_be_fenced_is_refused(bisect, model, delegate, board, expected):
     said = bisect(model, delegate, **board)
     assert (said.status, expected in said.text) == (2, True)
+
+
+@pytest.mark.parametrize("named", ["noisy", "noisy-imx8mp-parity", "test_models.yaml::noisy-imx8mp", "model.tflite"])
+def test_a_case_lends_its_inputs_and_its_limits(project, named):
+    (project.folder / "model.tflite").write_bytes(model_path("classifier_int8").read_bytes())
+    project.boards(evk=simulated("imx8mp", "vx"))
+    target = {"delegates": [{"name": "vx", "options": {"fault": "wrong@3"}}]}
+    project.suite(noisy={"model": "model.tflite", "inputs": {"random": 3}, "targets": {"imx8mp": target}})
+    by_file = ["--board", "evk", "--delegate", "vx"] * named.endswith(".tflite")
+    found = project.hil("bisect", named, *by_file, env={"STANDIN_FAULT": "wrong@3"})
+    assert found.returncode == 1, found
+    assert "with the inputs of noisy-imx8mp" in found.stdout
+    assert "exclude_nodes: [3]" in found.stdout

@@ -4,31 +4,30 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 from fixtures.models.graph import Graph, serialize
-from hil.checks import Observation, parity
+from hil.answers import recognise
+from hil.checks.parity import Expectation, verdict
+from hil.checks.parity.gauge import Gauge
+from hil.checks.parity.noise import NOISE_RUNS, Noise, sample_noise
+from hil.checks.parity.outputs import Pairing
+from hil.checks.parity.runs import Runs
 from hil.config import read
 from hil.inputs.arrays import to_buffer, to_input
 from hil.model import Model
-from hil.protocol.evidence import Evidence
-from hil.protocol.files import Blob, OutputTensor
-from hil.protocol.job import Job
+from hil.protocol.files import OutputTensor
 
 SCALE = 0.125
 
 
-def model(dtype="int8", *, names=("y",), layers=3, last="ADD", scale=SCALE, zero_point=0, dequantized=False):
-    """Never run: parity only reads how many ops of which kind lead to each output."""
+def model(dtype="int8", *, names=("y",), last="ADD", scale=SCALE, zero_point=0, dequantized=False, shapes=None):
+    """Never run: parity only reads the outputs' types and shapes, and which op each comes from."""
     graph = Graph()
     details = {"scale": scale, "zero_point": zero_point} if dtype in ("int8", "uint8", "int16") else {}
-    inner = {"scale": SCALE} if details else {}
-    trunk = graph.input("x", dtype, (1,), **inner)
-    for layer in range(layers - 1):
-        before, trunk = trunk, graph.tensor(f"t{layer}", dtype, (1,), **inner)
-        graph.op("ADD", [before, before], [trunk])
-    for name in names:
-        head = (graph.tensor if dequantized else graph.output)(name, dtype, (1,), **details)
-        graph.op(last, [trunk], [head])
+    image = graph.input("x", "float32", (1, 640, 640, 3) if shapes else (1,))
+    for name, shape in zip(names, shapes or [(1,)] * len(names), strict=True):
+        head = (graph.tensor if dequantized else graph.output)(name, dtype, shape, **details)
+        graph.op(last, [image], [head])
         if dequantized:
-            graph.op("DEQUANTIZE", [head], [graph.output(name, "float32", (1,))])
+            graph.op("DEQUANTIZE", [head], [graph.output(name, "float32", shape)])
     return Model.from_bytes(serialize(graph))
 
 
@@ -58,14 +57,25 @@ def outputs(of, *columns):
     )
 
 
-def judge(of, reference, got, compiled=None, /, **expect):
-    samples = tuple((to_input(np.array(number), "int32"),) for number in range(len(reference)))
-    seen = Observation(Job(Blob.of_bytes(b""), samples), Evidence(outputs=got), compiled or of, of, reference)
-    return parity.judge(parity.Expectation(**expect), seen)
+def judge(of, reference, got, compiled=None, /, *, noisy=None, first=None, task=None, photos=False, **expect):
+    """`noisy` holds the outputs of each noise run. Without it, the model has no noise at all."""
+    expectation = Expectation(**expect)
+    boxes = expectation.detections
+    gauge = Gauge(recognise(of, task=task, box_format=boxes and boxes.format), boxes and boxes.min_score)
+
+    def measure(samples):
+        runs = noisy or [reference] * NOISE_RUNS
+        return [sample_noise(gauge, Pairing(of, of, None), reference[at], [run[at] for run in runs]) for at in samples]
+
+    samples = [(to_input(np.array(number), "int32", f"{number}.jpg"),) for number in range(len(reference))]
+    with np.errstate(all="ignore"):
+        noise = Noise(measure, range(len(reference)) if first is None else first)
+    runs = Runs(samples, reference, got, Pairing(of, compiled or of, None), gauge, noise, photos)
+    return verdict.judge(expectation, runs)
 
 
-def judge_one(of, expected, got, **expect):
-    return judge(of, outputs(of, expected), outputs(of, got), **expect)
+def judge_one(of, expected, got, noisy=(), **keys):
+    return judge(of, outputs(of, expected), outputs(of, got), noisy=[outputs(of, run) for run in noisy], **keys)
 
 
 def codes(verdict):

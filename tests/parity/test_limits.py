@@ -11,7 +11,7 @@ from tests.parity.made_up import SCALE, codes, judge, judge_one, model, outputs,
 RIGHT = signal()
 INT8 = model()
 FLOAT = model("float32")
-SOFTMAX = model(last="SOFTMAX", layers=12, scale=1 / 256, zero_point=-128)
+SOFTMAX = model(last="SOFTMAX", scale=1 / 256, zero_point=-128)
 
 
 def off(by, at=np.s_[2, 0, 5], right=RIGHT):
@@ -46,41 +46,16 @@ def test_max_steps_leaves_a_float_output_to_the_defaults():
     assert judge_one(FLOAT, RIGHT, off(2), max_steps=50).outcome == "fail"
 
 
-@pytest.mark.parametrize("layers", [1, 4, 12])
-def test_the_default_allows_one_step_for_each_layer(layers):
-    of = model(layers=layers)
-    assert judge_one(of, RIGHT, off(layers + 1)).outcome == "pass"
-    assert judge_one(of, RIGHT, off(layers + 2)).outcome == "fail"
-
-
-def test_the_default_does_not_allow_that_much_everywhere():
-    of = model(layers=16)
-    assert judge_one(of, RIGHT, RIGHT + scattered(5)).outcome == "pass"
-    assert "RMS" in judge_one(of, RIGHT, RIGHT + scattered(6)).causes[0].message
-
-
 def test_rounding_down_passes_and_a_wrong_zero_point_does_not():
     assert judge_one(INT8, RIGHT, RIGHT - (scattered(1) > 0)).outcome == "pass"
     assert "too low by 1 step on average" in judge_one(INT8, RIGHT, RIGHT - 1).causes[0].message
 
 
-def test_a_probability_may_move_more_near_a_half_than_near_zero():
-    expected = np.array([[[0, 0, -128]], [[127, -128, -128]], [[-128, -128, 127]]])
-    assert judge_one(SOFTMAX, expected, off([40, -40, 0], 0, expected)).outcome == "pass"
-    assert judge_one(SOFTMAX, expected, off([-10, 10, 0], 1, expected)).outcome == "fail"
-
-
 def test_probabilities_must_still_sum_to_one():
     expected = np.array([[[100, -100]], [[-30, 30]]])
-    assert judge_one(SOFTMAX, expected, expected + np.array([3, -3])).outcome == "pass"
-    assert judge_one(SOFTMAX, expected, expected + np.array([3, -1])).outcome == "fail"
-
-
-def test_pixel_coordinates_do_not_widen_the_limit_of_scores():
-    head = np.random.default_rng(0).random((3, 1, 6, 200)) * [[640], [640], [640], [640], [1], [1]]
-    of = model("float32", layers=50)
-    assert judge_one(of, head, off(3, np.s_[1, 0, 0, 9], head)).outcome == "pass"
-    assert judge_one(of, head, off(0.1, np.s_[1, 0, 5, 9], head)).outcome == "fail"
+    noisy = [expected + np.array([3, -3])]
+    assert judge_one(SOFTMAX, expected, expected + np.array([3, -3]), noisy).outcome == "pass"
+    assert judge_one(SOFTMAX, expected, expected + np.array([3, -1]), noisy).outcome == "fail"
 
 
 @pytest.mark.parametrize(
@@ -102,7 +77,7 @@ def test_other_types(dtype, expected, got):
 def test_a_neighbouring_class_is_not_close(limits):
     verdict = judge_one(model("int32", last="ARG_MAX"), [[5], [90]], [[6], [90]], **limits)
     assert codes(verdict) == ["output-mismatch"]
-    assert "No tolerance" in verdict.causes[0].remedy
+    assert "No limit is offered" in verdict.causes[0].remedy
 
 
 def test_shapes_may_differ_between_samples():
@@ -175,12 +150,27 @@ def test_the_suggestion_is_the_least_that_passes(tmp_path):
     assert verdict.causes[0].remedy.endswith("parity: {max_steps: 9, reference: board-cpu}")
 
 
-def test_nothing_is_suggested_that_could_not_fail():
-    expected = np.array([[-128, 127], [127, -128], [0, 50]])
-    verdict = judge_one(INT8, expected, np.array([[127, 127], [127, -128], [0, 50]]))
-    assert (
-        "No tolerance that could fail would pass: it would take `parity: {max_steps: 255}`" in verdict.causes[0].remedy
-    )
+@pytest.mark.parametrize(
+    "limits", [{}, {"max_steps": 2}, {"max_abs": 0.1}, {"min_cosine": 0.999}, {"top_k": 1}], ids=str
+)
+def test_no_limit_is_offered_for_a_wrecked_sample(limits):
+    verdict = judge_one(INT8, RIGHT, off(-2 * RIGHT[2], 2), **limits)
+    assert codes(verdict) == ["output-mismatch"]
+    assert "No limit is offered" in verdict.causes[0].remedy
+
+
+def test_top_k_excuses_only_a_swap_that_the_models_own_noise_can_make():
+    expected = np.array([[[50, 46, 0, 0]], [[0, 0, 90, 9]]])
+    swapped, noisy = off([-3, 3, 0, 0], 0, expected), [off([2, -2, 0, 0], 0, expected)]
+    assert judge_one(INT8, expected, swapped, noisy, top_k=1).outcome == "pass"
+    assert judge_one(INT8, expected, swapped, top_k=1).outcome == "fail"
+    assert judge_one(INT8, expected, off([0, 0, 60, 0], 0, expected), noisy, top_k=1).outcome == "fail"
+
+
+def test_a_written_limit_holds_however_noisy_the_model_is():
+    verdict = judge_one(INT8, RIGHT, off(5), [RIGHT + scattered(9)], max_steps=4)
+    assert codes(verdict) == ["output-mismatch"]
+    assert "within the model's own noise" in verdict.causes[0].remedy
 
 
 @given(
@@ -198,7 +188,8 @@ def test_the_suggested_line_passes(tmp_path_factory, of, names, limits, size, se
     reference, got = outputs(of, *[RIGHT] * len(names)), outputs(of, *[RIGHT + errors] * len(names))
     verdict = judge(of, reference, got, **limits)
     assert verdict.outcome == "fail"
-    assert judge(of, reference, got, **pasted(verdict, tmp_path_factory.mktemp("line"))).outcome == "pass"
+    if "top_k" not in limits or "this passes" in verdict.causes[0].remedy:  # A best class in place 6 is wrecked.
+        assert judge(of, reference, got, **pasted(verdict, tmp_path_factory.mktemp("line"))).outcome == "pass"
 
 
 @given(

@@ -103,5 +103,27 @@ def test_images_golden_files_and_other_references(project):
     passing = ["golden", "quantised", "own_cpu", "xnnpack"]
     assert parity_of(finished) == dict.fromkeys(passing, "passed") | dict.fromkeys(failing, "failed"), finished
     assert all(words in finished.messages[f"{case}-host-parity"] for case, words in failing.items()), finished
-    assert 'reference: {files: "stale/*.npy"}}' in finished.messages["stale-host-parity"]
+    assert "No limit is offered" in finished.messages["stale-host-parity"]
     assert "Traceback" not in finished.output
+
+
+@pytest.mark.parametrize("folder", ["references", "noise"])
+def test_a_damaged_cache_file_is_rebuilt(project, tmp_path, folder):
+    project.suite(classifier=on_host())
+    own_cache = {"HIL_CACHE_DIR": str(tmp_path / "cache")}
+    assert project.pytest("-m", "parity", env=own_cache).status == 0
+    whole = {file: file.read_bytes() for file in (tmp_path / "cache" / folder).iterdir()}
+    for file, content in whole.items():
+        file.write_bytes(content[:-9] + bytes([content[-9] ^ 1]) + content[-8:])
+    finished = project.pytest("-m", "parity", env=own_cache)
+    assert finished.status == 0, finished
+    assert any(file.read_bytes()[-64:] == content[-64:] for file, content in whole.items())
+
+
+def test_other_inputs_are_not_compared_with_the_baseline(project):
+    project.suite(classifier=on_host(inputs={"random": 2}))
+    project.pytest()
+    assert project.hil("approve").returncode == 0
+    project.suite(classifier=on_host(inputs={"random": 9}))
+    assert project.pytest().status == 0
+    assert "the inputs changed" in project.hil("gate").stdout

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hil.checks.parity import pictures
 from tests.parity.made_up import codes, judge, judge_one, model, outputs, pasted, post_process_model, signal
 
 SSD = post_process_model(threshold=0.3)
@@ -51,36 +50,53 @@ def test_what_lies_beyond_the_count_is_ignored():
         [*STREET, (0.7, 0.1, 0.9, 0.3, 0, 0.6), (0.7, 0.8, 0.9, 1, 0, 0.6)],
         [*STREET, STREET[0], STREET[0]],
         [changed(STREET[0], label=0), *STREET[1:]],
-        [changed(STREET[0], score=0.75), *STREET[1:]],
+        [changed(STREET[0], score=0.55), *STREET[1:]],
         [changed(STREET[0], left=0.2, right=0.4), *STREET[1:]],
     ],
     ids=["missed", "invented", "repeated", "class", "score", "moved"],
 )
-def test_a_wrong_detection_fails_and_the_suggestion_passes(street, tmp_path):
-    reference, got = listed(STREET, FIELD), listed(street, FIELD)
-    verdict = judge(SSD, reference, got)
+@pytest.mark.parametrize("limits", [{}, {"detections": {"min_matched": 0.75}}], ids=["default", "written"])
+def test_a_wrong_detection_fails_and_no_limit_is_offered(street, limits):
+    verdict = judge(SSD, listed(STREET, FIELD), listed(street, FIELD), **limits)
     assert codes(verdict) == ["output-mismatch"]
+    assert "this passes" not in verdict.causes[0].remedy
+
+
+def test_a_written_limit_on_scores_holds_where_the_default_would_pass(tmp_path):
+    reference, got = listed(STREET, FIELD), listed([changed(STREET[0], score=0.85), *STREET[1:]], FIELD)
+    verdict = judge(SSD, reference, got, detections={"max_score_diff": 0.02})
+    assert "2 of 3 boxes have a partner in sample 0" in verdict.summary
     assert judge(SSD, reference, got, **pasted(verdict, tmp_path)).outcome == "pass"
 
 
-def test_scores_that_are_all_too_high_fail_by_default_only(tmp_path):
-    scenes = [STREET, FIELD, STREET[:2], STREET[1:]]
-    higher = [[changed(box, score=box[5] + 0.02) for box in scene] for scene in scenes]
-    verdict = judge(SSD, listed(*scenes), listed(*higher))
-    assert "scores are off by +0.020 on average" in verdict.summary
-    assert judge(SSD, listed(*scenes), listed(*higher), **pasted(verdict, tmp_path)).outcome == "pass"
+def test_a_lost_class_is_named_although_it_weighs_little_in_the_mean():
+    crowd = [(0.1 * at, 0.1, 0.1 * at + 0.09, 0.4, 1, 0.9) for at in range(4)]
+    scenes = [[*crowd[: 3 + at % 2], (0.5, 0.5, 0.9, 0.8, 0, 0.8)][: 4 + (at == 7)] for at in range(1, 40, 2)]
+    scenes = [[changed(box, top=box[1] + at / 200) for box in scene] for at, scene in enumerate(scenes)]
+    without = [[box for box in scene if box[4]] for scene in scenes]
+    verdict = judge(SSD, listed(*scenes, places=8), listed(*without, places=8), photos=True)
+    assert "class 0: 1 box in the reference, 0 on the board" in verdict.summary
+    assert verdict.kept["sample"] == 3
+
+
+def test_one_photo_is_enough_when_the_reference_finds_something():
+    assert judge(SSD, listed(STREET), listed(STREET), photos=True).outcome == "pass"
+    assert codes(judge(SSD, listed(STREET), listed(STREET))) == ["reference-constant"]
+    assert codes(judge(SSD, listed([]), listed([]), photos=True)) == ["reference-constant"]
 
 
 def test_a_box_at_the_threshold_may_come_and_go():
     faint = (0.7, 0.7, 0.9, 0.9, 0, 0.31)
     assert judge(SSD, listed(STREET, [*FIELD, faint]), listed(STREET, FIELD)).outcome == "pass"
-    assert judge(SSD, listed(STREET, [*FIELD, changed(faint, score=0.4)]), listed(STREET, FIELD)).outcome == "fail"
+    clearer = listed(STREET, [*FIELD, changed(faint, score=0.4)])
+    assert judge(SSD, clearer, listed(STREET, FIELD), detections={"min_iou": 0.5}).outcome == "fail"
 
 
 def test_a_tie_for_the_last_place_of_a_full_list_may_go_either_way():
     rival = [*STREET[:2], (0.7, 0.1, 0.9, 0.3, 0, 0.5)]
-    assert judge(SSD, listed(STREET, FIELD, places=3), listed(rival, FIELD, places=3)).outcome == "pass"
-    assert judge(SSD, listed(STREET, FIELD), listed(rival, FIELD)).outcome == "fail"
+    for limits in ({}, {"detections": {"min_iou": 0.5}}):
+        assert judge(SSD, listed(STREET, FIELD, places=3), listed(rival, FIELD, places=3), **limits).outcome == "pass"
+        assert judge(SSD, listed(STREET, FIELD), listed(rival, FIELD), **limits).outcome == "fail"
 
 
 def test_no_detections_and_frozen_ones():
@@ -110,20 +126,34 @@ def head(scene, kind, seed=0):
 def test_raw_yolo_heads_are_matched_by_their_objects(kind):
     expected = [head(STREET, kind), head(FIELD, kind)]
     same = [head(STREET, kind, seed=1), head(FIELD, kind, seed=2)]
-    assert judge_one(FLOAT, expected, same).outcome == "fail"
-    assert judge_one(FLOAT, expected, same, detections={}).outcome == "pass"
-    assert judge_one(FLOAT, expected, same, detections=kind).outcome == "pass"
-    verdict = judge_one(FLOAT, expected, [head(STREET[1:], kind), same[1]], detections={})
-    assert "2 of 3 boxes have a partner in sample 0" in verdict.summary
+    of = model("float32", shapes=[expected[0].shape])
+    assert judge_one(of, expected, same, task="tensor").outcome == "fail"
+    assert "agree as detections" in judge_one(of, expected, same, detections=kind).summary
+    written = {"format": kind, "min_matched": 0.75}
+    assert judge_one(of, expected, same, detections=written).outcome == "pass"
+    fewer = [head(STREET[1:], kind), same[1]]
+    assert "2 of 3 boxes have a partner in sample 0" in judge_one(of, expected, fewer, detections=written).summary
+    assert (
+        "class 1: 2 boxes in the reference, 1 on the board" in judge_one(of, expected, fewer, detections=kind).summary
+    )
+
+
+def test_a_detector_that_finds_nothing_is_compared_as_tensors():
+    expected = [head([], "yolov8", seed) for seed in range(2)]
+    of = model("float32", shapes=[expected[0].shape])
+    verdict = judge_one(of, expected, expected, task="detect")
+    assert verdict.summary.startswith("2 samples agree as tensors")
+    assert "compared as tensors, since the model finds nothing clear in these inputs" in verdict.details
+    assert judge_one(of, expected, [each * 1.1 for each in expected], task="detect").outcome == "fail"
 
 
 def test_a_head_that_lists_corners_scores_and_classes():
     def rows(scene):
         return np.array([[*scene, *[[0] * 6] * (20 - len(scene))]])[..., [0, 1, 2, 3, 5, 4]]
 
-    expected = [rows(STREET), rows(FIELD)]
-    assert judge_one(FLOAT, expected, [rows(STREET[::-1]), rows(FIELD)], detections={}).outcome == "pass"
-    assert judge_one(FLOAT, expected, [rows(STREET[:1]), rows(FIELD)], detections={}).outcome == "fail"
+    expected, of = [rows(STREET), rows(FIELD)], model("float32", shapes=[(1, 20, 6)])
+    assert judge_one(of, expected, [rows(STREET[::-1]), rows(FIELD)], detections="end2end").outcome == "pass"
+    assert judge_one(of, expected, [rows(STREET[:1]), rows(FIELD)], detections="end2end").outcome == "fail"
 
 
 def test_a_limit_for_a_task_that_no_output_suits_is_refused():
@@ -157,25 +187,31 @@ def test_masks_are_judged_by_their_worst_class(of, encode, tmp_path):
     assert pasted(verdict, tmp_path) == {"mask": {"min_iou": "0.81"}}
 
 
-def test_a_map_of_classes_gets_mask_overlap_by_default():
-    of = model("int32", last="ARG_MAX")
-    assert judge_one(of, [square(2), square(18)], [square(3), square(18)]).outcome == "pass"
-    assert judge_one(of, [square(2), square(18)], [square(6), square(18)]).outcome == "fail"
+def test_a_map_of_classes_is_judged_as_a_whole_and_by_each_clear_class():
+    of, expected = model("int32", last="ARG_MAX", shapes=[(1, 32, 32)]), [square(2), square(18)]
+    stray = square(2)
+    stray[0, 30, :10] = 7
+    assert "agree as masks" in judge_one(of, [stray, expected[1]], expected, task="segment").summary
+    assert judge_one(of, expected, [square(6), square(18)], task="segment").outcome == "fail"
+    verdict = judge_one(of, expected, [each * 2 for each in expected], task="segment")
+    assert "class 1: 9.8% of the pixels in the reference, 0.0% on the board" in verdict.summary
+
+
+def test_only_keypoints_that_are_seen_must_stay_in_place():
+    of = model("float32", shapes=[(1, 1, 17, 3)])
+    poses = np.random.default_rng(0).uniform(0.3, 0.7, (3, 1, 1, 17, 3))
+    poses[..., :5, 2] = 0.1
+
+    def moved(points):
+        got = poses.copy()
+        got[..., points, :2] += 0.05
+        return got
+
+    assert "agree as poses" in judge_one(of, poses, moved(np.s_[:5]), task="pose").summary
+    assert "keypoints differ" in judge_one(of, poses, moved(np.s_[5:]), task="pose").summary
+    assert "12 keypoints seen in the reference, 0 on" in judge_one(of, poses, poses * [1, 1, 0.3], task="pose").summary
 
 
 def test_empty_masks_prove_nothing():
     faint = [square(2)[..., None] * 0.1, square(18)[..., None] * 0.1]
     assert codes(judge_one(FLOAT, faint, faint, mask={})) == ["reference-constant"]
-
-
-def test_pictures_get_boxes_as_parts_of_the_input():
-    for found in (listed(STREET)[0], outputs(FLOAT, [head(STREET, "yolov8")])[0]):
-        drawn = [(*each.corners, each.label, each.score) for each in pictures.detections(found, 640, 640)]
-        assert np.allclose(drawn, STREET, atol=0.02)
-    assert pictures.detections(outputs(FLOAT, signal(shape=(1, 8, 200)))[0], 640, 640) == []
-
-
-def test_pictures_get_signed_errors_in_steps():
-    of = model(zero_point=3)
-    (difference,) = pictures.differences(outputs(of, [[1, 5]])[0], outputs(of, [[3, 4]])[0])
-    assert (difference.errors.tolist(), difference.unit) == ([2, -1], "steps")

@@ -2,6 +2,5 @@
 
 from hil.checks.parity.check import CHECK
 from hil.checks.parity.expectation import Expectation
-from hil.checks.parity.verdict import judge
 
-__all__ = ["CHECK", "Expectation", "judge"]
+__all__ = ["CHECK", "Expectation"]

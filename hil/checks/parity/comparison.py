@@ -1,115 +1,115 @@
-"""Holds a case's limits against all outputs, and asks whether they could have failed."""
+"""One pass over all samples, and what it found."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Sequence
+from functools import cached_property
 
-import numpy as np
-
-from hil.checks.parity.detections import (
-    default_detections,
-    post_process_min_score,
-    post_process_scenes,
-    read_detections,
-)
-from hil.checks.parity.expectation import Expectation, Limits
-from hil.checks.parity.metrics import default_reading, given_readings
-from hil.checks.parity.outputs import Incomparable, Output
-from hil.checks.parity.reading import Reading
-from hil.errors import UsageError
-from hil.inputs.arrays import Array
-from hil.inputs.tensor_specs import by_position
-
-_TASKS = {
-    "detections": "the SSD post-process, or a YOLO head such as [1, 84, 8400]",
-    "mask": "an output with a height and a width",
-}
+from hil.checks.parity.against_noise import AgainstNoise
+from hil.checks.parity.bias import Bias
+from hil.checks.parity.expectation import Expectation
+from hil.checks.parity.faults import Watch
+from hil.checks.parity.outputs import Pair
+from hil.checks.parity.reading import Finding
+from hil.checks.parity.runs import Runs
+from hil.checks.parity.tensor_limits import cosine, steps_off
+from hil.checks.parity.written import Written, answers_to_other_inputs, plainly_wrong
+from hil.diagnosis.cause import Cause
 
 
-@dataclass(frozen=True)
-class Finding:
-    output: Output
-    limits: Limits
-    reading: Reading
-    of_boxes: bool = False  # the post-process's outputs, taken together
+class Comparison:
+    """Raises Incomparable."""
 
-    def __str__(self) -> str:
-        return f"{'detections' if self.of_boxes else self.output}: {self.reading.text}"
+    def __init__(self, expectation: Expectation, runs: Runs) -> None:
+        self.runs, first = runs, runs.pairs(0)
+        self.outputs = [pair.output for pair in first]
+        self.written = written = Written(expectation, runs, first)
+        explained = runs.gauge.task.outputs
+        self._answer = [at for at in explained if at in written.left_to_noise]
+        # With no output left to the noise, the answers are still measured against it, for the baseline.
+        left_out = [at for at in explained if at not in (self._answer or written.judged)]
+        self.against_noise = AgainstNoise(runs, self.outputs, left_out)
+        self.watches = [Watch(pair) for pair in first]
+        self._biases = {at: Bias(self.outputs[at]) for at in written.left_to_noise}
+        self.extremes: dict[str, float] = {}
+        for sample in range(len(runs)):
+            self._add(runs.pairs(sample) if sample else first)
 
+    @cached_property
+    def by_answers(self) -> bool:
+        """A model that finds nothing in its inputs is compared as tensors, since any two empty answers agree."""
+        return self.against_noise.finds_something
 
-def limits_by_position(expectation: Expectation, outputs: Sequence[Output]) -> dict[int, Limits]:
-    try:
-        own = by_position(expectation.outputs, [output.spec for output in outputs], "parity.outputs")
-    except UsageError as error:
-        raise Incomparable("bad-input", str(error), "`hil inspect` lists the model's outputs.") from None
-    return {output.spec.position: own.get(output.spec.position, expectation) for output in outputs}
+    @cached_property
+    def findings(self) -> list[Finding]:
+        found = self.written.findings()
+        if self._answer and self.by_answers:
+            found += self._answer_findings
+        elif self._answer and self.against_noise.has_answers:
+            found += [each for each in self._answer_findings if not each.passed]  # The board may invent objects.
+        for at in self.written.left_to_noise:
+            counted = self.written.counts_boxes and at in self._answer
+            if not counted and not (at in self._answer and self.by_answers) and (finding := self._as_tensor(at)):
+                found.append(finding)
+            if not counted and (finding := self._biases[at].finding(self.runs.noise)):
+                found.append(finding)
+        return found
 
+    @cached_property
+    def failed(self) -> list[Finding]:
+        """Those in the user's terms come first, and then the worst."""
+        failed = (each for each in self.findings if not each.passed)
+        return sorted(failed, key=lambda each: (not each.is_lost_class, bool(each.subject), -each.load))
 
-def compare(outputs: Sequence[Output], limits: dict[int, Limits]) -> list[Finding]:
-    scenes = post_process_scenes(outputs)
-    findings = []
-    boxes: list[Output] = []  # the outputs that box matching covers
-    for output in outputs:
-        own = limits[output.spec.position]
-        if own.skip:
-            continue
-        readings = list(given_readings(output, own))
-        if scenes and output.is_box_list and (own.detections or not readings):
-            boxes.append(output)
-        elif not readings:
-            readings = [default_reading(output)]
-        findings += [Finding(output, own, reading) for reading in readings]
-    if boxes:
-        lead = max(boxes, key=lambda output: limits[output.spec.position].detections is not None)
-        own = limits[lead.spec.position]
-        floor = post_process_min_score(lead)
-        reading = (
-            read_detections(scenes, own.detections, floor) if own.detections else default_detections(scenes, floor)
-        )
-        findings.append(Finding(lead, own, reading, of_boxes=True))
-    return findings
+    @cached_property
+    def by_noise_alone(self) -> list[Finding]:
+        """What the defaults make of every output that is not skipped, whatever limits were written."""
+        explained = self.runs.gauge.task.outputs if self.by_answers else ()
+        found = self.against_noise.answer_findings() if set(explained) & set(self.written.judged) else []
+        return found + [
+            finding for at in self.written.judged if at not in explained and (finding := self._as_tensor(at))
+        ]
 
+    def faults(self) -> list[Cause]:
+        watches = [self.watches[at] for at in self.written.judged]
+        all_still = all(watch.never_changed for watch in watches)
+        return [cause for watch in watches if (cause := watch.fault(self.runs.noise, all_still))]
 
-def refuse_unsuited(findings: Sequence[Finding]) -> None:
-    """Asking for boxes or masks where there are none is a mistake, which the defaults must not hide."""
-    for key, needs in _TASKS.items():
-        met = [finding.limits for finding in findings if key in finding.reading.fix]
-        for finding in findings:
-            if getattr(finding.limits, key) and finding.limits not in met:
-                shape = list(finding.output.expected[0].shape)
-                message = f"`{key}` does not suit {finding.output}, whose shape is {shape}."
-                raise Incomparable("bad-input", message, f"It needs {needs}. Choose another limit.")
+    def could_fail(self) -> set[int]:
+        """The positions of the outputs whose limits refuse at least one of a few plainly wrong answers."""
+        bounds = {at: watch.bounds for at, watch in enumerate(self.watches)}
+        by_noise = (each for each in self.findings if not each.fix and not each.vacuous)
+        return self.written.refusing(plainly_wrong(self.runs, bounds)) | {
+            output.position for each in by_noise for output in each.outputs
+        }
 
+    def tells_samples_apart(self) -> bool:
+        """Whether an answer to the wrong input would be noticed."""
+        if any(self.watches[at].varies for at in self.written.judged):
+            return True
+        return bool(self.written.refusing(answers_to_other_inputs(self.runs)))
 
-def tells_samples_apart(outputs: Sequence[Output], limits: dict[int, Limits]) -> bool:
-    """Whether an answer to the wrong input would be noticed."""
-    if any(output.varies for output in outputs if not limits[output.spec.position].skip):
-        return True
-    shifted = [
-        output if output.varies else replace(output, got=output.expected[1:] + output.expected[:1])
-        for output in outputs
-    ]
-    return not all(finding.reading.passed for finding in compare(shifted, limits))
+    def _add(self, pairs: Sequence[Pair]) -> None:
+        self.written.add(pairs)
+        self.against_noise.add(pairs)
+        for at in self.written.judged:
+            self.watches[at].add(pairs[at])
+            self._note_extremes(pairs[at])
+        for at, bias in self._biases.items():
+            bias.add(pairs[at])
 
+    def _note_extremes(self, pair: Pair) -> None:
+        if pair.output.is_box_list or pair.output.is_label:
+            return
+        found = self.extremes
+        found["max_abs"] = max(found.get("max_abs", 0), pair.largest_error)
+        if pair.output.step:
+            found["max_steps"] = max(found.get("max_steps", 0), steps_off(pair))
+        if pair.got.size > 1:
+            found["min_cosine"] = min(found.get("min_cosine", math.inf), cosine(pair))
 
-def could_fail(outputs: Sequence[Output], limits: dict[int, Limits]) -> set[int]:
-    """The positions of the outputs whose limits refuse at least one of a few plainly wrong answers."""
-    judged = {position for position, own in limits.items() if not own.skip}
-    strict: set[int] = set()
-    for decoys in _decoys(outputs):
-        for finding in compare(decoys, limits):
-            if not finding.reading.passed and not finding.reading.vacuous:
-                covered = [each for each in outputs if each.is_box_list] if finding.of_boxes else [finding.output]
-                strict.update(each.spec.position for each in covered)
-        if strict >= judged:
-            break
-    return strict & judged
+    @cached_property
+    def _answer_findings(self) -> list[Finding]:
+        return self.against_noise.answer_findings(but=("objects", "boxes") if self.written.counts_boxes else ())
 
-
-def _decoys(outputs: Sequence[Output]) -> Iterator[list[Output]]:
-    """Each value at the far end of the reference's range; then the range mirrored; then zeros."""
-
-    def far_end(values: Array, low: float, high: float) -> Array:
-        return np.where(values - low > high - values, low, high)
-
-    for spoil in (far_end, lambda values, low, high: low + high - values, lambda values, *_: np.zeros_like(values)):
-        yield [replace(each, got=tuple(spoil(values, *each.bounds) for values in each.expected)) for each in outputs]
+    def _as_tensor(self, position: int) -> Finding | None:
+        return self.against_noise.tensor_finding(self.outputs[position], self.watches[position].bounds)

@@ -16,20 +16,29 @@ class Detections(Strict):
 
     format: BoxFormat | None = None
     min_score: float | None = Field(default=None, ge=0, le=1)
-    min_iou: float = Field(default=0.5, gt=0, le=1)
-    max_score_diff: float = Field(default=0.1, ge=0, le=1)
-    min_matched: float = Field(default=0.75, gt=0, le=1)
+    min_iou: float | None = Field(default=None, gt=0, le=1)
+    max_score_diff: float | None = Field(default=None, ge=0, le=1)
+    min_matched: float | None = Field(default=None, gt=0, le=1)
+
+    @property
+    def has_numbers(self) -> bool:
+        """Without any, the limit comes from the model's own noise."""
+        return (self.min_iou, self.max_score_diff, self.min_matched) != (None, None, None)
 
 
 class Mask(Strict):
     short_form: ClassVar[str | None] = "min_iou"
 
-    min_iou: float = Field(default=0.8, gt=0, le=1)
-    threshold: float = 0.5
+    min_iou: float | None = Field(default=None, gt=0, le=1)
+    threshold: float | None = None
+
+    @property
+    def has_numbers(self) -> bool:
+        return (self.min_iou, self.threshold) != (None, None)
 
 
 class Limits(Strict):
-    """Every limit that is given must hold. An output that none of them applies to gets the defaults."""
+    """Every limit that is given must hold. An output that none of them applies to is held to the model's own noise."""
 
     skip: str | None = None
     max_steps: int | None = Field(default=None, ge=0, le=2**64)

@@ -1,119 +1,198 @@
 """Faults with a shape of their own, which no tolerance excuses."""
 
-from dataclasses import replace
-from itertools import pairwise
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from hil.checks.parity.defaults import allowed_errors
-from hil.checks.parity.metrics import default_reading
-from hil.checks.parity.outputs import Output
+from hil.checks.parity.gauge import Measure
+from hil.checks.parity.noise import Noise, largest
+from hil.checks.parity.outputs import Output, Pair
 from hil.diagnosis.cause import Cause
 from hil.inputs.arrays import Array
 
-_FEWEST_LOST = 8  # values; fewer can be zero by chance
+_FEWEST_LOST = 8  # Fewer values can be zero by chance.
+_FEWEST_MOVED = 4  # Fewer values, or saturated ones, can round to the same for two inputs.
+_FAINT_PART = 0.01  # A reference may rise above zero in this part of its values through noise alone.
+_NOISE_MARGIN = 6
+_MOST_REPEATS = 8  # Each may need its noise measured.
 _LAG_MARGIN = 4
 
 _ZERO_REMEDY = "The delegate wrote no result there. Find the node with `hil bisect`, and check the driver's version."
 
 
-def find_fault(output: Output) -> Cause | None:
-    if output.is_box_list and output.origin.port not in (0, 2):  # classes and counts repeat by nature
-        return None
-    return _lagging(output) or _zero(output) or _frozen(output)
+class _Repeat(NamedTuple):
+    """The board gave this sample the output of the one before."""
+
+    sample: int
+    error: float  # as a mean, and 0 where the reference has hardly moved
+    is_certain: bool
 
 
-def _lagging(output: Output) -> Cause | None:
-    if len({each.shape for each in output.expected}) > 1 or len(output.expected) < 2:
-        return None
-    expected, got = np.stack(output.expected), np.stack(output.got)
-    errors = np.abs(got[1:] - expected[1:])
-    if (got == got[0]).all() or errors.max(initial=0) <= 2 * output.rounding:
-        return None
-    if output.exact and np.count_nonzero(errors) < 3:  # a wrong class can be the last one's by chance
-        return None
-    if _LAG_MARGIN * np.abs(got[1:] - expected[:-1]).sum() >= errors.sum():
-        return None
-    return Cause(
-        "stale-buffer",
-        f"The board's {output} lags: each invoke gives the answer to the input before it.",
-        "The delegate returns before the accelerator is done, or a cache is not synchronised. Report it to the vendor.",
-    )
+class Watch:
+    """Follows one output through the samples, and keeps only the last of them."""
 
+    def __init__(self, first: Pair) -> None:
+        self.output: Output = first.output
+        self.bounds = first.bounds  # the least and the greatest value of the reference
+        self.varies = False  # whether the reference changes by more than rounding
+        self._last: Pair | None = None
+        self._samples = 0
+        self._lowest = self._highest = first.expected
+        self._one_shape = True
+        self._has_pattern = False
+        self._got_low, self._got_high = math.inf, -math.inf
+        self._always: dict[float, Array] = {zero: np.ones(first.got.shape, bool) for zero in (0.0, self.output.blank)}
+        self._times_wrong = np.zeros(first.got.shape, np.int32)
+        self._blank_sample: dict[float, int] = {}
+        self._repeats: list[_Repeat] = []
+        self._error = self._error_if_lagging = self._largest_later_error = 0.0
+        self._later_errors = 0
+        self._largest_error = 0.0
 
-def _zero(output: Output) -> Cause | None:
-    for zero in dict.fromkeys((0.0, output.blank)):
-        if where := _zero_region(output, zero):
-            reading = f" (zero bytes, which read as {zero:.3g})" if zero else ""
-            return Cause("output-zero", f"The board's {output} is zero{reading} {where}.", _ZERO_REMEDY)
-    values = np.concatenate([each.ravel() for each in output.got])
-    has_pattern = any(each.size and np.ptp(each) > 2 * output.rounding for each in output.expected)
-    if has_pattern and not output.is_box_list and np.ptp(values) == 0:
-        message = f"The board's {output} is {values[0]:.3g} throughout: what the last ops make of zeros before them."
-        return Cause("output-zero", message, _ZERO_REMEDY)
-    return None
+    @property
+    def rounding(self) -> float:
+        return self.output.rounding(max(map(abs, self.bounds)))
 
+    def add(self, pair: Pair) -> None:
+        self._samples += 1
+        self._largest_error = max(self._largest_error, pair.largest_error)
+        self._one_shape &= pair.got.shape == self._times_wrong.shape
+        self.varies |= not self._one_shape
+        if pair.got.size:
+            self.bounds = min(self.bounds[0], pair.bounds[0]), max(self.bounds[1], pair.bounds[1])
+            self._has_pattern |= pair.bounds[1] - pair.bounds[0] > 2 * pair.rounding
+            self._watch_zeros(pair)
+        if self._last is not None and self._last.got.shape == pair.got.shape:
+            self._watch_succession(self._last, pair)
+        if not self.varies:
+            self._lowest, self._highest = (
+                np.minimum(self._lowest, pair.expected),
+                np.maximum(self._highest, pair.expected),
+            )
+            self.varies = bool((self._highest - self._lowest > self.rounding).any())
+        self._last = pair
 
-def _zero_region(output: Output, zero: float) -> str | None:
-    is_zero = [each == zero for each in output.got]
-    matters = [np.abs(each - zero) > output.rounding for each in output.expected]
-    if all(each.all() for each in is_zero):
-        return "for every input" if any(each.any() for each in matters) else None
-    if output.is_box_list:
-        return None
-    for sample, (blank, lost) in enumerate(zip(is_zero, matters, strict=True)):
-        if blank.all() and _is_much(lost):
-            return f"for sample {sample}"
-    if len({each.shape for each in is_zero}) > 1:
-        return None
-    return _zero_slices(np.stack(is_zero), np.stack(matters))
-
-
-def _zero_slices(is_zero: Array, matters: Array) -> str | None:
-    """The first axis of both is the sample."""
-    for axis in range(1, is_zero.ndim):
-        others = tuple(other for other in range(is_zero.ndim) if other != axis)
-        slices = np.flatnonzero(is_zero.all(axis=others) & matters.any(axis=others))
-        if _is_much(matters.take(slices, axis)):
-            listed = ", ".join(map(str, slices[:8])) + (f"... {slices[-1]}" if len(slices) > 8 else "")
-            return f"for every input at index {listed} of axis {axis - 1}"
-    return None
-
-
-def _is_much(matters: Array) -> bool:
-    return int(matters.sum()) >= max(_FEWEST_LOST, matters.size / 2)
-
-
-def only_zeros_are_wrong(output: Output) -> Cause | None:
-    """Names the cause of a failed limit, for zeros too few or too scattered to be a fault by themselves."""
-    wrong = [got[output.errors[sample] > allowed_errors(output, sample)] for sample, got in enumerate(output.got)]
-    values = np.concatenate(wrong)
-    if output.is_box_list or values.size < 2 or not ((values == 0).all() or (values == output.blank).all()):
-        return None
-    return Cause("output-zero", f"All {values.size} wrong values of {output} are zero.", _ZERO_REMEDY)
-
-
-def _frozen(output: Output) -> Cause | None:
-    repeats = [np.array_equal(before, after) for before, after in pairwise(output.got)]
-    if not any(repeats):
-        return None
-    if all(repeats) and output.varies:
-        when = "for every input"
-    else:
-        # Two samples can round to the same answer, so there the reference must have moved beyond the default limits.
-        stuck = (sample for sample, same in enumerate(repeats) if same and _reference_moves(output, sample))
-        if (first := next(stuck, None)) is None:
+    def fault(self, noise: Noise, all_still: bool) -> Cause | None:
+        """`all_still` says that no output of the board changed from one sample to another."""
+        if self.output.is_box_list and self.output.origin.port not in (0, 2):  # Classes and counts repeat by nature.
             return None
-        when = f"for samples {first} and {first + 1}"
-    return Cause(
-        "output-frozen",
-        f"The board's {output} is the same {when}, while the reference changes.",
-        "The accelerator ignores new inputs or has stopped. Look for a hang in the kernel log, and reboot the board.",
-    )
+        return self._lagging() or self._zero(noise) or self._frozen(noise, all_still)
+
+    def _watch_zeros(self, pair: Pair) -> None:
+        low, high = float(pair.got.min()), float(pair.got.max())
+        self._got_low, self._got_high = min(self._got_low, low), max(self._got_high, high)
+        wrong = pair.errors > self.rounding
+        if low == high and low in self._always and _is_much(int(wrong.sum()), wrong.size):
+            self._blank_sample.setdefault(low, pair.sample)
+        if self._one_shape:
+            self._times_wrong += wrong
+            for zero, always in self._always.items():
+                always &= pair.got == zero
+
+    def _watch_succession(self, before: Pair, pair: Pair) -> None:
+        if pair.largest_error:
+            self._error += float(pair.errors.sum())
+            self._largest_later_error = max(self._largest_later_error, pair.largest_error)
+            self._later_errors += int(np.count_nonzero(pair.errors)) if self.output.exact else 0
+        self._error_if_lagging += float(np.abs(pair.got - before.expected).sum())
+        if np.array_equal(before.got, pair.got):
+            moved = int((np.abs(pair.expected - before.expected) > self.rounding).sum())
+            certain = not self.output.exact and moved >= _FEWEST_MOVED and np.unique(pair.got).size >= _FEWEST_MOVED
+            is_off = moved and pair.largest_error > self.rounding
+            error = (pair.errors > 0 if self.output.is_label else pair.errors).mean() if is_off else 0.0
+            self._repeats.append(_Repeat(pair.sample, float(error), certain))
+
+    def _lagging(self) -> Cause | None:
+        if not self._one_shape or self.never_changed or self._largest_later_error <= 2 * self.rounding:
+            return None
+        if self.output.exact and self._later_errors < 3:  # A wrong class can be the last one's by chance.
+            return None
+        if _LAG_MARGIN * self._error_if_lagging >= self._error:
+            return None
+        return Cause(
+            "stale-buffer",
+            f"The board's {self.output} lags: each invoke gives the answer to the input before it.",
+            "The delegate returns before the accelerator is done, or a cache is not synchronised. Report it to the "
+            "vendor.",
+        )
+
+    def _zero(self, noise: Noise) -> Cause | None:
+        if self._lost_only_noise(noise):
+            return None
+        for zero in self._always:
+            if where := self._zero_region(zero):
+                reading = f" (zero bytes, which read as {zero:.3g})" if zero else ""
+                return Cause("output-zero", f"The board's {self.output} is zero{reading} {where}.", _ZERO_REMEDY)
+        if self._has_pattern and not self.output.is_box_list and self._got_low == self._got_high:
+            message = f"The board's {self.output} is {self._got_low:.3g} throughout"
+            return Cause("output-zero", f"{message}: what the last ops make of zeros before them.", _ZERO_REMEDY)
+        return None
+
+    def _lost_only_noise(self, noise: Noise) -> bool:
+        """Where a detector sees next to nothing, a healthy board may round all of it to zero."""
+        is_sparse = self._one_shape and self._times_wrong.sum() <= _FAINT_PART * self._times_wrong.size
+        if not is_sparse or self.output.origin.op == "SOFTMAX":
+            return False
+        return self._largest_error <= self.rounding + 2 * largest(noise.first, Measure(self.output.position, "largest"))
+
+    def _zero_region(self, zero: float) -> str | None:
+        if self._got_low == self._got_high == zero:
+            return "for every input" if max(abs(each - zero) for each in self.bounds) > self.rounding else None
+        if self.output.is_box_list:
+            return None
+        if zero in self._blank_sample:
+            return f"for sample {self._blank_sample[zero]}"
+        return self._zero_slices(self._always[zero]) if self._one_shape else None
+
+    def _zero_slices(self, always_zero: Array) -> str | None:
+        for axis in range(always_zero.ndim if (always_zero & (self._times_wrong > 0)).any() else 0):
+            others = tuple(other for other in range(always_zero.ndim) if other != axis)
+            slices = np.flatnonzero(always_zero.all(axis=others) & self._times_wrong.any(axis=others))
+            wrong = self._times_wrong.take(slices, axis)
+            if _is_much(int(wrong.sum()), wrong.size * self._samples):
+                listed = ", ".join(map(str, slices[:8])) + (f"... {slices[-1]}" if len(slices) > 8 else "")
+                return f"for every input at index {listed} of axis {axis}"
+        return None
+
+    @property
+    def never_changed(self) -> bool:
+        return len(self._repeats) == self._samples - 1
+
+    def _frozen(self, noise: Noise, all_still: bool) -> Cause | None:
+        suspects = [each for each in self._repeats if each.error or each.is_certain][:_MOST_REPEATS]
+        stuck = next((each.sample for each in suspects if self._is_stuck(each, noise)), None)
+        if stuck is None and not (self._repeats and all_still and self.varies):
+            return None
+        when = "for every input" if stuck is None or self.never_changed else f"for samples {stuck - 1} and {stuck}"
+        return Cause(
+            "output-frozen",
+            f"The board's {self.output} is the same {when}, while the reference changes.",
+            "The accelerator ignores new inputs or has stopped. Look for a hang in the kernel log, and reboot the "
+            "board.",
+        )
+
+    def _is_stuck(self, repeat: _Repeat, noise: Noise) -> bool:
+        """Two samples can round to the same answer, so the repeated one must be further off than its own noise."""
+        if self.output.is_box_list or (self.output.exact and self._times_wrong.size == 1):
+            return False
+        if repeat.is_certain or not repeat.error:
+            return repeat.is_certain
+        measure = Measure(self.output.position, "labels" if self.output.is_label else "mean")
+        floor = _FAINT_PART if self.output.is_label else self.rounding
+        return repeat.error > floor + _NOISE_MARGIN * largest(noise.on([repeat.sample]), measure)
 
 
-def _reference_moves(output: Output, sample: int) -> bool:
-    before, after = output.expected[sample : sample + 2]
-    if output.is_box_list or not output.differ(before, after) or (output.exact and after.size == 1):
-        return False
-    return not default_reading(replace(output, expected=(after,), got=(before,))).passed
+def _is_much(wrong: int, of: int) -> bool:
+    return wrong >= max(_FEWEST_LOST, of / 2)
+
+
+def only_zeros_are_wrong(pair: Pair) -> Cause | None:
+    """Names the cause of a failed limit, for zeros too few or too scattered to be a fault by themselves."""
+    output, values = pair.output, pair.got[pair.errors > max(pair.rounding, pair.largest_error / 4)]
+    if output.is_box_list or output.exact or values.size < 2:
+        return None
+    if not ((values == 0).all() or (values == output.blank).all()):
+        return None
+    message = f"In sample {pair.sample}, all {values.size} wrong values of {output} are zero."
+    return Cause("output-zero", message, _ZERO_REMEDY)

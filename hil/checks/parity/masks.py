@@ -1,13 +1,27 @@
-"""Overlap of segmentation masks."""
+"""The overlap that a user asks of segmentation masks, held against one sample."""
 
 import numpy as np
 
 from hil.checks.parity.expectation import Mask
-from hil.checks.parity.outputs import Output
-from hil.checks.parity.reading import Reading, load, round_down, worst
+from hil.checks.parity.outputs import Pair
+from hil.checks.parity.reading import Reading, load, round_down
 from hil.inputs.arrays import Array
 
-_SMALLEST_CLASS = 0.01  # of a mask's pixels; the overlap of anything smaller is mostly its edge
+_MIN_IOU = 0.8
+_THRESHOLD = 0.5
+_SMALLEST_CLASS = 0.01  # This is a part of the pixels. The overlap of anything smaller is mostly its edge.
+
+
+def read_mask(pair: Pair, limits: Mask) -> Reading:
+    threshold, min_iou = _THRESHOLD if limits.threshold is None else limits.threshold, limits.min_iou or _MIN_IOU
+    expected, got = (_labels(side, pair.output.exact, threshold) for side in (pair.expected, pair.got))
+    overlap = _least_overlap(expected, got)
+    return Reading(
+        f"masks overlap by {overlap:.3f} in sample {pair.sample} (min_iou {min_iou:g})",
+        load(1 - overlap, 1 - min_iou + 1e-12),
+        round_down(overlap),
+        vacuous=not expected.any(),
+    )
 
 
 def _labels(values: Array, exact: bool, threshold: float) -> Array:
@@ -18,22 +32,6 @@ def _labels(values: Array, exact: bool, threshold: float) -> Array:
         return values > threshold
     axis = -3 if values.shape[-3] < min(values.shape[-2:]) else -1
     return values > threshold if values.shape[axis] == 1 else np.asarray(values.argmax(axis=axis))
-
-
-def read_mask(output: Output, limits: Mask) -> Reading:
-    expected, got = (
-        [_labels(each, output.exact, limits.threshold) for each in side] for side in (output.expected, output.got)
-    )
-    gaps = [1 - _least_overlap(a, b) for a, b in zip(expected, got, strict=True)]
-    sample = worst(gaps)
-    overlap = round_down(1 - gaps[sample])
-    classes = {label for each in expected for label in np.unique(each).tolist()}
-    return Reading(
-        f"masks overlap by {1 - gaps[sample]:.3f} in sample {sample} (min_iou {limits.min_iou:g})",
-        [load(gap, 1 - limits.min_iou + 1e-12) for gap in gaps],
-        {"mask": limits.model_copy(update={"min_iou": overlap}) if overlap else limits},
-        vacuous=len(classes) < 2,
-    )
 
 
 def _least_overlap(expected: Array, got: Array) -> float:

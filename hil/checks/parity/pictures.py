@@ -1,75 +1,103 @@
-"""What reports draw, from the outputs of one sample."""
+"""Draws the samples that the verdict speaks of: the answers side by side, and the error of each value."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from hil.checks.parity.boxes import Boxes, head_format, ssd_boxes, yolo_boxes
-from hil.checks.parity.detections import YOLO_MIN_SCORE
-from hil.inputs.arrays import Array, real_values, to_array
+from hil.answers import overlay
+from hil.answers.kinds import Answer, Objects
+from hil.checks import Picture, Recorded
+from hil.checks.parity.comparison import Comparison
+from hil.checks.parity.reading import Finding
+from hil.checks.parity.wording import SHOWN_SCORE
+from hil.drawing import photos, svg
+from hil.drawing.chart import Chart, ticks
+from hil.inputs.arrays import real_values, to_array
+from hil.inputs.images import input_picture
 from hil.inputs.tensor_specs import pair_by_name
 from hil.protocol.files import Outputs, OutputTensor
 
-_MOST_BOXES = 20
+_MOST_SAMPLES = 3
+_MOST_BARS = 180
 
 
 @dataclass(frozen=True)
-class Difference:
-    name: str
-    expected: Array  # real values
-    got: Array
-    errors: Array  # got - expected, in `unit`; NaN where either is
-    unit: str  # "steps", or "" for real values
+class Shown:
+    """What to draw. The drawing waits until a report asks for it, or until a failure is recorded."""
+
+    compared: Comparison
+    samples: list[int]  # The worst comes first.
+    output: int
+
+    @classmethod
+    def of(cls, compared: Comparison, finding: Finding) -> "Shown":
+        loads = finding.sample_loads
+        ranked = sorted(range(len(loads)), key=lambda sample: -loads[sample])
+        also = [each for each in ranked[1:_MOST_SAMPLES] if not finding.passed and loads[each] > max(loads) / 4]
+        return cls(compared, [ranked[0], *also], finding.outputs[0].position)
+
+    def for_the_record(self) -> dict[str, Any]:
+        rows = [row for sample in self.samples if (row := self._row(sample))]
+        return {"sample": self.samples[0], "output": self.output, "rows": rows}
+
+    def _row(self, sample: int) -> photos.Row | None:
+        runs = self.compared.runs
+        if runs.gauge.task.name in ("embed", "tensor") or not runs.samples[sample]:
+            return None
+        answers, image = self.compared.against_noise.answers_of(sample), input_picture(runs.samples[sample][0])
+        if not answers or not image:
+            return None
+        drawn = (overlay.draw(photos.scaled(image), _as_shown(answer), runs.gauge.task) for answer in answers)
+        return runs.name(sample), list(map(photos.panel, ("reference", "board"), drawn))
 
 
-@dataclass(frozen=True)
-class Detection:
-    corners: tuple[float, ...]  # left, top, right, bottom, as parts of the input's width and height
-    label: int
-    score: float
+def _as_shown(answer: Answer) -> Answer:
+    return answer.take(np.flatnonzero(answer.scores >= SHOWN_SCORE)) if isinstance(answer, Objects) else answer
 
 
-def differences(reference: Outputs, got: Outputs) -> list[Difference]:
-    """For each output that is numeric and has the same shape on both sides."""
-    found = []
-    partners = pair_by_name([each.name for each in reference], [each.name for each in got])
-    for want, have in ((each, got[at]) for each, at in zip(reference, partners, strict=True) if at is not None):
-        expected, values = _numbers(want), _numbers(have)
-        if expected is not None and values is not None and expected.shape == values.shape:
-            with np.errstate(all="ignore"):
-                errors = (values - expected) / (have.scale or 1)
-            found.append(Difference(want.name, expected, values, errors, "steps" if have.scale else ""))
-    return found
+def pictures(result: Recorded) -> Iterator[Picture]:
+    verdict, stamp = result.verdict, result.stamp
+    shown = verdict.kept or (verdict.live.for_the_record() if verdict.live else {})
+    if shown.get("rows"):
+        yield Picture("answers", photos.gallery("Answers of the reference and the board", stamp, shown["rows"]))
+    reference, outputs = verdict.reference, result.evidence.outputs
+    both = range(min(len(reference), len(outputs)))
+    # A verdict of the first release, or on outputs that could not be compared, names no sample.
+    sample = shown["sample"] if shown else next((each for each in both if reference[each] != outputs[each]), 0)
+    if sample in both and (tensors := _comparable(reference[sample], outputs[sample], shown.get("output", 0))):
+        yield Picture("parity error", _error_plot(stamp, sample, *tensors))
 
 
-def detections(outputs: Outputs, width: int, height: int) -> list[Detection]:
-    """The best boxes, if the outputs look like a detector's. `width` and `height` are the input's."""
-    boxes = _boxes([values for tensor in outputs if (values := _numbers(tensor)) is not None])
-    if boxes is None:
-        return []
-    in_pixels = len(boxes) and np.median(boxes.corners[:, 2:]) > 2
-    corners = boxes.corners / ([width, height] * 2 if in_pixels else 1)
-    return [
-        Detection(tuple(corners[at].tolist()), int(boxes.classes[at]), float(boxes.scores[at]))
-        for at in range(min(len(boxes), _MOST_BOXES))
-    ]
-
-
-def _boxes(arrays: list[Array]) -> Boxes | None:
-    arrays = [np.nan_to_num(each, posinf=0, neginf=0) for each in arrays]
-    lists = [each for each in arrays if each.ndim == 2]
-    corners = [each for each in arrays if each.ndim == 3 and [(*part.shape, 4) for part in lists] == [each.shape] * 2]
-    if len(arrays) == 4 and corners:
-        classes, scores = sorted(lists, key=lambda each: bool((each % 1).any()))  # exporters differ on their order
-        return ssd_boxes(corners[0], classes, scores).found(0)
-    kind = head_format(arrays[0].shape) if len(arrays) == 1 else None
-    boxes = yolo_boxes(arrays[0], kind) if kind else None
-    plausible = boxes and boxes.scores.min() >= 0 and boxes.scores.max() <= 1.01 and len(boxes) >= 100
-    return boxes.found(YOLO_MIN_SCORE) if boxes and plausible else None
-
-
-def _numbers(tensor: OutputTensor) -> Array | None:
-    try:
-        return None if tensor.dtype == "string" else real_values(to_array(tensor), tensor.scale, tensor.zero_point)
-    except ValueError:
+def _comparable(reference: Outputs, outputs: Outputs, position: int) -> tuple[OutputTensor, OutputTensor] | None:
+    partner = pair_by_name([each.name for each in reference], [each.name for each in outputs])[position]
+    if partner is None or outputs[partner].dtype == "string" or outputs[partner].shape != reference[position].shape:
         return None
+    return reference[position], outputs[partner]
+
+
+def _error_plot(stamp: str, sample: int, expected: OutputTensor, got: OutputTensor) -> str:
+    ours, theirs = (real_values(to_array(each), each.scale, each.zero_point).ravel() for each in (expected, got))
+    with np.errstate(all="ignore"):
+        errors = np.abs(theirs - ours) / (got.scale or 1)
+    starts = np.arange(0, errors.size, errors.size // _MOST_BARS + 1)
+    heights = np.maximum.reduceat(errors, starts)
+    highest = float(np.max(errors, initial=0, where=np.isfinite(errors)))
+    chart = Chart(
+        "element of the output",
+        ticks(errors.size, whole=True),
+        "error in quantisation steps" if got.scale else "absolute error",
+        ticks(highest, whole=bool(got.scale)),
+    )
+    width = max(2, min(14, (chart.at(errors.size / max(len(starts), 1), 0)[0] - chart.at(0, 0)[0]) - 1))
+    parts = []
+    for start, height in zip(starts.tolist(), heights.tolist(), strict=True):
+        if height:
+            finite = height < float("inf")
+            (x, top), (_, bottom) = chart.at(start, height if finite else chart.y_ticks[-1]), chart.at(start, 0)
+            parts.append(svg.rect(x, top, width, bottom - top, f'fill="{svg.BLUE if finite else svg.RED}"'))
+    legend = [(f"largest {highest:.4g}; {np.count_nonzero(errors)} of {errors.size} elements differ", svg.BLUE)]
+    if not np.isfinite(errors).all():
+        legend.append(("NaN or infinite", svg.RED))
+    return chart.document(f"Parity of {expected.name}, sample {sample}", stamp, legend, parts)

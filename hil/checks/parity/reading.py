@@ -1,27 +1,50 @@
-"""One limit held against one output."""
+"""A limit held against one sample, and against a whole set."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import Any
 
+from hil.checks.parity.outputs import Output
+
 _FAR_OVER = 1e6
 
 
 @dataclass(frozen=True)
 class Reading:
-    text: str  # about the worst sample
-    loads: Sequence[float]  # for each sample, the error over the limit; above 1 fails
-    fix: Mapping[str, Any] = field(default_factory=dict)  # the limits that would have passed
-    vacuous: bool = False  # the reference holds nothing for this limit to look at
+    """About one sample."""
 
-    @property
-    def load(self) -> float:
-        return max(self.loads)
+    text: str
+    load: float  # the error over the limit, which fails above 1
+    passes_at: Any = None  # the value of the limit that would have passed
+    vacuous: bool = False  # The reference holds nothing for this limit to look at.
+
+
+@dataclass(frozen=True)
+class Finding:
+    """About all samples."""
+
+    subject: str
+    text: str
+    load: float
+    sample_loads: Sequence[float]  # These rank the samples. A set can fail although none of them is over 1.
+    outputs: tuple[Output, ...]  # those that it covers
+    fix: Mapping[str, Any] = field(default_factory=dict)  # the limits that would have passed
+    vacuous: bool = False
+    over_noise: float = 0.0  # the error over the model's own noise, where that was the limit
+    distance: float | None = None  # between the answers
+    is_lost_class: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.text}" if self.subject else self.text
 
     @property
     def passed(self) -> bool:
         return self.load <= 1
+
+    @property
+    def worst_sample(self) -> int:
+        return worst(self.sample_loads)
 
 
 def load(error: float, limit: float) -> float:

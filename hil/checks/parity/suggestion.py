@@ -1,39 +1,74 @@
-"""The tolerance that would have passed, as a line for a suite."""
+"""The limit that would have passed, as a line for a suite. None is offered that would also pass a wrecked output."""
 
 import json
 import re
-from collections.abc import Sequence
 from typing import Any
 
-from hil.checks.parity.comparison import Finding, compare, could_fail, limits_by_position
+from hil.checks.parity.comparison import Comparison
 from hil.checks.parity.expectation import Expectation, Limits
 from hil.checks.parity.outputs import Output
+from hil.checks.parity.reading import Finding, round_up
 from hil.inputs.tensor_specs import find_spec
 
+_MOST_OF_RANGE = 1 / 6
+_LEAST = {"min_cosine": 0.9, "mask": 0.7}
+_MOST_PLACES = 5
+# One step of a box's corner or of a class map's score has no meaning that a user could weigh.
+_JUDGED_BY_VALUE = ("tensor", "classify", "embed")
 
-def suggest(expectation: Expectation, outputs: Sequence[Output], failed: Sequence[Finding]) -> str:
+
+def suggest(expectation: Expectation, compared: Comparison) -> str:
     """Loosens only what failed, and tries the result before offering it."""
+    within_noise = all(each.passed for each in compared.by_noise_alone)
+    advice = "That is within the model's own noise, which is the limit where none is written. "
+    advice = advice if within_noise and all(each.fix for each in compared.failed) else ""
     loosened: dict[int, Limits] = {}
-    for finding in failed:
-        position = finding.output.spec.position
-        loosened[position] = loosened.get(position, finding.limits).model_copy(update=finding.reading.fix)
-    wider = _with_limits(expectation, outputs, loosened)
-    limits = limits_by_position(wider, outputs)
-    if not all(each.reading.passed for each in compare(outputs, limits)):
-        return "No tolerance would pass."
-    line = f"parity: {_flow(wider.model_dump(mode='json', exclude_defaults=True))}"
-    if could_fail(outputs, limits) >= set(loosened):
-        return f"If that is close enough, this passes: {line}"
-    return f"No tolerance that could fail would pass: it would take `{line}`."
+    for finding in compared.failed:
+        position = finding.outputs[0].position
+        fix = _safe_fix(finding, compared)
+        if fix is None:
+            return advice or "No limit is offered, since one that passed this would also pass a wrecked output."
+        loosened[position] = loosened.get(position, compared.written.limits[position]).model_copy(update=fix)
+    wider = _with_limits(expectation, compared, loosened)
+    retried = Comparison(wider, compared.runs)
+    if retried.failed or not retried.could_fail() >= set(loosened):
+        return advice or "No tolerance that could fail would pass."
+    line = _flow(wider.model_dump(mode="json", exclude_defaults=True))
+    return f"{advice}If that is close enough, this passes: parity: {line}"
 
 
-def _with_limits(expectation: Expectation, outputs: Sequence[Output], loosened: dict[int, Limits]) -> Expectation:
-    one_result = len(outputs) == 1 or all(output.is_box_list for output in outputs)
-    if one_result and len(loosened) == 1 and not expectation.outputs:
+def _safe_fix(finding: Finding, compared: Comparison) -> dict[str, Any] | None:
+    output, task = finding.outputs[0], compared.runs.gauge.task
+    fix = dict(finding.fix)
+    if "detections" in fix:
+        return fix
+    if "mask" in fix:
+        return fix if fix["mask"].min_iou >= _LEAST["mask"] else None
+    if (
+        output.is_label
+        or finding.is_lost_class
+        or (output.position in task.outputs and task.name not in _JUDGED_BY_VALUE)
+    ):
+        return None
+    largest = max(pairs[output.position].largest_error for pairs in compared.runs)
+    low, high = compared.watches[output.position].bounds
+    if "min_cosine" in fix:
+        return fix if fix["min_cosine"] >= _LEAST["min_cosine"] else None
+    if largest > max(_MOST_OF_RANGE * (high - low), output.rounding(high)) or fix.get("top_k", 0) > _MOST_PLACES:
+        return None
+    return fix or _largest_error(output, largest)
+
+
+def _largest_error(output: Output, largest: float) -> dict[str, Any]:
+    return {"max_steps": round(largest / output.step)} if output.step else {"max_abs": round_up(largest)}
+
+
+def _with_limits(expectation: Expectation, compared: Comparison, loosened: dict[int, Limits]) -> Expectation:
+    if len(loosened) == 1 and not expectation.outputs:
         (limits,) = loosened.values()
-        if limits.detections or len(outputs) == 1:
+        if limits.detections or len(compared.outputs) == 1:
             return expectation.model_copy(update=_fields(limits))
-    specs = [output.spec for output in outputs]
+    specs = compared.runs.pairing.specs
     keys = {spec.position: key for key in expectation.outputs if (spec := find_spec(key, specs))}
     own = dict(expectation.outputs)
     for position, limits in loosened.items():

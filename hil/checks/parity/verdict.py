@@ -1,120 +1,160 @@
 """The verdict, with its causes and figures."""
 
 import math
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from hil.checks import Observation
-from hil.checks.parity.comparison import (
-    Finding,
-    compare,
-    could_fail,
-    limits_by_position,
-    refuse_unsuited,
-    tells_samples_apart,
-)
-from hil.checks.parity.expectation import Expectation, Limits
-from hil.checks.parity.faults import find_fault, only_zeros_are_wrong
-from hil.checks.parity.metrics import cosines, largest_error, steps_off
-from hil.checks.parity.outputs import Incomparable, Output, pair_outputs
+from hil.checks.parity.comparison import Comparison
+from hil.checks.parity.expectation import Expectation
+from hil.checks.parity.faults import only_zeros_are_wrong
+from hil.checks.parity.outputs import Incomparable
+from hil.checks.parity.pictures import Shown
+from hil.checks.parity.reading import Finding
+from hil.checks.parity.runs import Runs
 from hil.checks.parity.suggestion import suggest
 from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
 from hil.text import count
 
+_ANSWERS = {
+    "classify": "classes",
+    "detect": "detections",
+    "instances": "detections and masks",
+    "segment": "masks",
+    "pose": "poses",
+    "embed": "embeddings",
+}
 
-def judge(expectation: Expectation, seen: Observation) -> Verdict:
-    with np.errstate(all="ignore"):  # garbage from a board may overflow
+
+def judge(expectation: Expectation, runs: Runs) -> Verdict:
+    if not runs.reference or len(runs.got) != len(runs):
+        message = f"The board gave outputs for {count(len(runs.got), 'sample')}, and the reference for {len(runs)}."
+        remedy = "Golden files must hold one set of outputs for each input."
+        return Verdict("fail", message, (Cause("output-mismatch" if runs else "reference-failed", message, remedy),))
+    with np.errstate(all="ignore"):  # Garbage from a board may overflow.
         try:
-            outputs = pair_outputs(seen)
-            return _verdict(expectation, outputs, limits_by_position(expectation, outputs), seen)
+            return _verdict(expectation, Comparison(expectation, runs))
         except Incomparable as error:
             return Verdict("fail", error.cause.message, (error.cause,))
 
 
-def _verdict(expectation: Expectation, outputs: list[Output], limits: dict[int, Limits], seen: Observation) -> Verdict:
-    judged = [output for output in outputs if not limits[output.spec.position].skip]
-    findings = compare(outputs, limits)
-    refuse_unsuited(findings)
-    failed = sorted((each for each in findings if not each.reading.passed), key=lambda each: -each.reading.load)
-    details = [str(finding) for finding in findings]
-    details += [f"{each}: not compared: {reason}" for each in outputs if (reason := limits[each.spec.position].skip)]
-    causes = [cause for output in judged if (cause := find_fault(output))]
+def _verdict(expectation: Expectation, compared: Comparison) -> Verdict:
+    findings, failed, limits = compared.findings, compared.failed, compared.written.limits
+    details = [*_method(compared), *(str(each) for each in findings if each.passed)]
+    details += [
+        f"{each}: not compared: {reason}" for each in compared.outputs if (reason := limits[each.position].skip)
+    ]
+    causes = compared.faults()
     if failed and not causes:
-        causes = [only_zeros_are_wrong(failed[0].output) or _mismatch(expectation, outputs, failed, seen)]
+        causes = [_mismatch(expectation, compared)]
+    elif failed:
+        causes[0] = replace(causes[0], evidence=tuple(map(str, failed)))
     if not causes:
-        strict = could_fail(outputs, limits)
-        causes = _lack_of_proof(outputs, limits, findings, strict, seen)
-        lax = [each for each in judged if each.varies and each.spec.position not in strict]
-        details += [f"{each}: its limits could not have failed" for each in lax]
-    figures = _figures(judged, findings)
+        strict = compared.could_fail()
+        causes = _lack_of_proof(compared, strict)
+        lax = (watch.output for watch in compared.watches if watch.varies and watch.output.position not in strict)
+        details += [f"{each}: its limits could not have failed" for each in lax if each.keeps_its_order]
+    lead = failed[0] if failed else max(findings, key=lambda finding: finding.load, default=None)
+    shown = Shown.of(compared, lead) if lead else None
     if causes:
-        return Verdict("fail", causes[0].message, tuple(causes), tuple(details), figures)
-    closest = max(findings, key=lambda finding: finding.reading.load)
-    samples = count(len(seen.reference), "step" if seen.source.is_stateful else "sample")
-    summary = f"{samples}{' in sequence' if seen.source.is_stateful else ''} agree; {closest}"
-    return Verdict("pass", summary, details=tuple(details), figures=figures)
+        kept = shown.for_the_record() if shown else None
+        return Verdict("fail", causes[0].message, tuple(causes), tuple(details), _figures(compared), kept=kept)
+    runs = compared.runs
+    samples = f"{count(len(runs), 'step')} in sequence" if runs.stateful else count(len(runs), "sample")
+    summary = f"{samples} agree{'s' * (len(runs) == 1)} as {_compared_as(compared)}; {lead}"
+    return Verdict("pass", summary, details=tuple(details), figures=_figures(compared), live=shown)
 
 
-def _mismatch(expectation: Expectation, outputs: list[Output], failed: list[Finding], seen: Observation) -> Cause:
-    wrong = sorted({sample for each in failed for sample, load in enumerate(each.reading.loads) if load > 1})
-    total = len(seen.reference)
-    tolerance = suggest(expectation, outputs, failed)
-    evidence = tuple(map(str, failed))
-    # Rounding that happens to spare the first sample is not that much smaller there.
-    first_is_clean = all(3 * each.reading.loads[0] <= max(min(each.reading.loads[1:], default=0), 1) for each in failed)
-    if total > 2 and wrong == list(range(1, total)) and first_is_clean:
+def _compared_as(compared: Comparison) -> str:
+    """Findings about answers have no subject, and a written `detections` has that for one."""
+    subjects = {finding.subject for finding in compared.findings}
+    kinds = [_ANSWERS[compared.runs.gauge.task.name]] if subjects & {"", "detections"} else []
+    return " and ".join(kinds + ["tensors"] * bool(subjects - {"", "detections"}))
+
+
+def _method(compared: Comparison) -> list[str]:
+    runs, task = compared.runs, compared.runs.gauge.task
+    lines = [f"task: {task.name}, recognised by {task.recognised_by}"]
+    if task.name != "tensor" and not compared.by_answers:
+        why = "finds nothing clear in these inputs" if compared.against_noise.has_answers else "is given a batch"
+        lines.append(f"compared as tensors, since the model {why}")
+    if runs.noise.assumed:
+        lines.append("noise: assumed, since it cannot be measured for this model on the host")
+    elif compared.written.left_to_noise:
+        lines.append(f"noise: measured on the host, on {len(runs.noise.first)} of {count(len(runs), 'sample')}")
+    return lines
+
+
+def _mismatch(expectation: Expectation, compared: Comparison) -> Cause:
+    runs, failed = compared.runs, compared.failed
+    lead, evidence = failed[0], tuple(map(str, failed[1:]))
+    if lead.subject and (zeros := only_zeros_are_wrong(runs.pairs(lead.worst_sample)[lead.outputs[0].position])):
+        return zeros
+    limit = suggest(expectation, compared)
+    if len(runs) > 2 and all(
+        map(_spares_only_the_first, [each for each in failed if not each.is_lost_class] or failed)
+    ):
         advice = (
             "The model keeps state between invokes, and the delegate may lose it."
-            if seen.source.is_stateful
+            if runs.stateful
             else "Invoke may overwrite its own inputs or constants. Report it to the delegate's vendor."
         )
-        return Cause("output-drift", f"Only the first invoke is right; {failed[0]}.", f"{advice} {tolerance}", evidence)
-    message = (
-        f"{len(wrong)} of {count(total, 'sample')} differ{'s' * (len(wrong) == 1)} from the reference; {failed[0]}."
-    )
-    if any(each.output.is_box_list and not each.of_boxes for each in failed):
+        return Cause("output-drift", f"Only the first invoke is right; {lead}.", f"{advice} {limit}", evidence)
+    what = "outputs" if lead.subject else _ANSWERS[runs.gauge.task.name]
+    message = f"The board's {what} differ from the reference's; {lead}."
+    if any(each.outputs[0].is_box_list and each.fix.keys() - {"detections"} for each in failed):
         remedy = "Detections of nearly equal score change places. Use `detections`, which matches boxes in any order."
         return Cause("output-mismatch", message, remedy, evidence)
-    return Cause("output-mismatch", message, f"Find the node with `hil bisect`. {tolerance}", evidence)
+    return Cause("output-mismatch", message, f"Find the node with `hil bisect` and this test's name. {limit}", evidence)
 
 
-def _lack_of_proof(
-    outputs: list[Output], limits: dict[int, Limits], findings: list[Finding], strict: set[int], seen: Observation
-) -> list[Cause]:
+def _spares_only_the_first(finding: Finding) -> bool:
+    """Rounding that happens to spare the first sample is not that much smaller there."""
+    first, *others = finding.sample_loads
+    return not finding.is_lost_class and first <= 1 and 10 * first < min(others) and min(others) > 0.3
+
+
+def _lack_of_proof(compared: Comparison, strict: set[int]) -> list[Cause]:
     """Why a comparison that found nothing wrong proves nothing."""
-    if not findings:
+    runs, findings = compared.runs, compared.findings
+    if not compared.written.judged:
         return [Cause("bad-input", "No output was compared.", "To leave parity out, write `parity: {skip: REASON}`.")]
-    if not tells_samples_apart(outputs, limits):
-        if len(set(seen.job.samples)) == 1:
+    if len(set(runs.samples)) == 1 and not compared.tells_samples_apart():
+        if not (runs.real_inputs and compared.by_answers):
             message = "With only one distinct input, a frozen output would pass."
-            return [Cause("reference-constant", message, "Give `inputs` two or more different samples.")]
-        return [
-            Cause(
-                "reference-constant",
-                f"The reference gives the same outputs for all {len(seen.reference)} inputs, so a dead accelerator "
-                "could pass.",
-                "Give inputs that the model responds to, with `inputs.files` or `inputs.range`. If it never does, "
-                "write `parity: {skip: REASON}`.",
-            )
-        ]
-    if strict:
-        return []
-    if any(finding.reading.vacuous for finding in findings):
+            remedy = "Give `inputs` two or more different samples, or a file in which the model finds something."
+            return [Cause("reference-constant", message, remedy)]
+    elif not compared.tells_samples_apart():
+        message = f"The reference gives the same outputs for all {len(runs)} inputs, so a dead accelerator could pass."
+        remedy = (
+            "Give inputs that the model responds to, with `inputs.files` or `inputs.range`. If it never does, "
+            "write `parity: {skip: REASON}`."
+        )
+        return [Cause("reference-constant", message, remedy)]
+    asks_for_objects = any(each.detections or each.mask for each in compared.written.limits if not each.skip)
+    if asks_for_objects and (
+        any(each.vacuous and each.fix for each in findings)
+        if any(each.fix for each in findings)
+        else not compared.by_answers
+    ):
         message = "The reference finds no object in any input, so there is nothing to match."
         remedy = "Give images with objects in `inputs.files`, or lower `min_score` or the mask's `threshold`."
         return [Cause("reference-constant", message, remedy)]
+    if strict:
+        return []
+    if not any(each.fix for each in findings):
+        message = "On these inputs the model's own noise is as wide as its outputs, so the comparison could not fail."
+        return [Cause("reference-constant", message, "Give real inputs, with `inputs.files`.")]
     message = "The tolerance is so wide that the comparison could not have failed."
     return [Cause("bad-input", message, "Tighten it, or remove it to get the defaults.", tuple(map(str, findings)))]
 
 
-def _figures(judged: Sequence[Output], findings: Sequence[Finding]) -> dict[str, float]:
-    ordered = [each for each in judged if not each.is_box_list and not each.is_label]
-    found = {
-        "max_steps": max((max(steps_off(each)) for each in ordered if each.step), default=math.nan),
-        "max_abs": max(map(largest_error, ordered), default=math.nan),
-        "min_cosine": min((min(cosines(each)) for each in ordered if each.expected[0].size > 1), default=math.nan),
-        "error_over_limit": max((finding.reading.load for finding in findings), default=math.nan),
+def _figures(compared: Comparison) -> dict[str, float]:
+    distances = (each.distance for each in compared.findings if each.distance is not None)
+    found = compared.extremes | {
+        "answer_distance": max(distances, default=math.nan),
+        "error_over_limit": max((each.load for each in compared.findings), default=math.nan),
+        "error_over_noise": max((each.over_noise for each in compared.by_noise_alone), default=math.nan),
     }
     return {name: float(value) for name, value in found.items() if math.isfinite(value)}

@@ -1,0 +1,182 @@
+"""The default comparison: answers, and the tensors that no answer explains, each held to the model's own noise."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from hil.answers.distance import gaps, nothing_found, presence
+from hil.answers.kinds import Answer
+from hil.checks.parity import wording
+from hil.checks.parity.band import Allowance, Held, hold
+from hil.checks.parity.gauge import ANSWER, Distances, Errors, Measure
+from hil.checks.parity.noise import SampleNoise, of_measure
+from hil.checks.parity.outputs import Output, Pair
+from hil.checks.parity.reading import Finding, load, worst
+from hil.checks.parity.runs import Runs
+
+# The floors are differences that harm no application, in the units of `hil.answers.distance`.
+_ANSWER_MARGIN = 1.5
+_ANSWER_FLOORS = {
+    "classes": (0.01, 0.05),
+    "objects": (0.02, 0.2),
+    "boxes": (0.01, 0.08),
+    "masks": (0.02, 0.1),
+    "keypoints": (0.02, 0.02),
+    "keypoint scores": (0.03, 0.04),
+    "pixels": (0.01, 0.01),
+    "embedding": (0.01, 0.0),
+}
+_TENSOR_MARGIN = 2.0
+_FAINT_MARGIN = 3.0  # Where a model finds nothing, its best guesses jump about.
+# A class is clearly there from this much on, in the units of `presence`.
+_CLEARLY_THERE = {"classify": 0.5, "detect": 0.4, "instances": 0.4, "pose": 0.4, "segment": 0.03}
+_CLEAREST = 3  # It must stay so in every noise run of the samples that lost most of it, taken together.
+_LOST_BELOW = 0.2  # A class is lost when less than this part of it is left.
+_MOST_DOUBTFUL = 8  # The noise is also measured on this many of the samples that look wrong.
+_FLOAT_FLOOR = 1e-5
+_BLIND_PART = 0.75  # A limit of this part of an output's range lets anything pass.
+
+
+class AgainstNoise:
+    """Takes the samples one by one, and keeps only their distances."""
+
+    def __init__(self, runs: Runs, outputs: Sequence[Output], left_out: Collection[int]) -> None:
+        self._runs, self._outputs, self._left_out = runs, outputs, left_out
+        self._distances: list[Distances] = []
+        self._if_blind: list[Distances] = []
+        self._presence: list[tuple[dict[int, float], dict[int, float]]] = []
+        self._tallies: wording.Tallies = Counter(), Counter()
+        self._held: dict[Measure, Held] = {}
+
+    def add(self, pairs: Sequence[Pair]) -> None:
+        gauge = self._runs.gauge
+        answers = gauge.answers(pairs, self._left_out)
+        self._distances.append(gauge.distances(pairs, answers))
+        if answers:
+            expected, got, faintest = *answers, gauge.faintest(pairs)
+            blind = gaps(expected, nothing_found(expected), faintest)
+            self._if_blind.append({Measure(ANSWER, name): Errors(*gap) for name, gap in blind.items()})
+            self._presence.append((presence(expected, faintest), presence(got, faintest)))
+            for tally, answer in zip(self._tallies, answers, strict=True):
+                tally.update(wording.tally(answer))
+
+    @property
+    def has_answers(self) -> bool:
+        return len(self._if_blind) == len(self._runs)
+
+    @property
+    def finds_something(self) -> bool:
+        """Whether a board that found nothing at all would fail."""
+        if not self.has_answers:
+            return False
+        return any(self._hold(self._if_blind, each, self._runs.noise.first).load > 1 for each in self._if_blind[0])
+
+    def answer_findings(self, but: Collection[str] = ()) -> list[Finding]:
+        measures = [each for each in self._if_blind[0] if each.name not in but]
+        found = [self._answer_finding(measure, self._settled(measure)) for measure in measures]
+        return [*self._lost_classes(), *found] if len(measures) == len(self._if_blind[0]) else found
+
+    def tensor_finding(self, output: Output, bounds: tuple[float, float]) -> Finding | None:
+        """The measure that comes closest to its limit speaks for the output."""
+        measures = dict.fromkeys(each for found in self._distances for each in found if each.output == output.position)
+        held = {measure: self._settled(measure, max(map(abs, bounds))) for measure in measures}
+        if not held:
+            return None
+        measure = max(held, key=lambda each: _telling(each, held[each]))
+        one = held[measure]
+        pair = self._runs.pairs(worst(one.sample_loads))[output.position] if one.distance else None
+        reach = 1.0 if output.is_label else bounds[1] - bounds[0]
+        blind = min(each.limit for each in held.values()) >= _BLIND_PART * reach
+        text = wording.of_tensor(measure, one, pair) if pair else "identical"
+        over_noise = max(each.over_noise for each in held.values())
+        over = max(each.load for each in held.values())
+        return Finding(str(output), text, over, one.sample_loads, (output,), vacuous=blind, over_noise=over_noise)
+
+    def answers_of(self, sample: int) -> tuple[Answer, Answer] | None:
+        return self._runs.gauge.answers(self._runs.pairs(sample), self._left_out)
+
+    def _settled(self, measure: Measure, peak: float = 0.0) -> Held:
+        """A sample may look wrong only because it sits on a knife's edge, which its own noise then shows."""
+        if measure not in self._held:
+            noise = self._runs.noise
+            held = self._hold(self._distances, measure, noise.first, peak)
+            if held.load > 1 and len(noise.first) < len(self._runs):
+                doubtful = np.argsort(held.sample_loads)[::-1][:_MOST_DOUBTFUL].tolist()
+                held = self._hold(self._distances, measure, noise.on([*noise.first, *doubtful]), peak)
+            self._held[measure] = held
+        return self._held[measure]
+
+    def _hold(
+        self, found: list[Distances], measure: Measure, noise: Mapping[int, SampleNoise], peak: float = 0
+    ) -> Held:
+        return hold([each.get(measure) for each in found], of_measure(noise, measure), self._allowance(measure, peak))
+
+    def _allowance(self, measure: Measure, peak: float) -> Allowance:
+        if measure.output == ANSWER:
+            return Allowance(_ANSWER_MARGIN, *_ANSWER_FLOORS[measure.name])
+        output = self._outputs[measure.output]
+        margin = _FAINT_MARGIN if measure.output in self._runs.gauge.task.outputs else _TENSOR_MARGIN
+        if output.exact or measure.name == "largest":
+            return Allowance(margin, output.rounding(peak))
+        return Allowance(margin, output.step or _FLOAT_FLOOR * peak)
+
+    def _answer_finding(self, measure: Measure, held: Held) -> Finding:
+        task, sample = self._runs.gauge.task, worst(held.sample_loads)
+        parts = [wording.of_distance(measure.name, held)]
+        if held.load > 1 and (answers := self.answers_of(sample)):
+            there = wording.of_sample(measure.name, task, *answers)
+            parts.insert(
+                held.set_load > 1,
+                f"{'worst is' if held.set_load > 1 else 'in'} {self._runs.name(sample)}" + f", {there}" * bool(there),
+            )
+            if held.set_load > 1 and measure.name in ("objects", "pixels") and len(self._runs) > 1:
+                parts.insert(0, wording.of_counts(task, self._tallies, len(self._runs)))
+        text = "; ".join(filter(None, parts))
+        return Finding(
+            "",
+            text,
+            held.load,
+            held.sample_loads,
+            self._answer_outputs,
+            over_noise=held.over_noise,
+            distance=held.distance,
+        )
+
+    @property
+    def _answer_outputs(self) -> tuple[Output, ...]:
+        return tuple(self._outputs[at] for at in self._runs.gauge.task.outputs if at not in self._left_out)
+
+    def _lost_classes(self) -> Iterator[Finding]:
+        """One class among many weighs little in any mean, so each is also looked for by itself."""
+        task, noise = self._runs.gauge.task, self._runs.noise
+        enough = _CLEARLY_THERE.get(task.name, np.inf)
+        expected, got = (_totals(side) for side in zip(*self._presence, strict=True))
+        faded = [kind for kind, amount in expected.items() if amount >= enough and got[kind] < _LOST_BELOW * amount]
+        lost = []
+        for kind in sorted(faded, key=lambda kind: -expected[kind])[:_MOST_DOUBTFUL]:
+            losses = [ours.get(kind, 0.0) - theirs.get(kind, 0.0) for ours, theirs in self._presence]
+            clearest = np.argsort(losses)[::-1][:_CLEAREST].tolist()
+            steady = sum(each.steady.get(kind, 0.0) for each in noise.on(clearest).values())
+            if steady >= enough and got[kind] < _LOST_BELOW * steady:
+                lost.append((kind, steady, losses))
+        if lost:
+            text = "; ".join(
+                wording.of_class(task, kind, self._tallies, len(self._runs)) for kind, *_ in lost[:_CLEAREST]
+            )
+            _, steady, losses = lost[0]
+            yield Finding("", text, 1 + load(steady, enough), losses, self._answer_outputs, is_lost_class=True)
+
+
+def _telling(measure: Measure, held: Held) -> tuple[bool, bool, float]:
+    """Where one value is wrong, its place says more than any mean. Where all are, the mean says most."""
+    is_one_value = measure.name == "largest" and max(held.sample_loads) > 1
+    return is_one_value, measure.name == "mean" and held.load > 1, held.load
+
+
+def _totals(each_sample: Sequence[dict[int, float]]) -> dict[int, float]:
+    totals: dict[int, float] = defaultdict(float)
+    for amounts in each_sample:
+        for kind, amount in amounts.items():
+            totals[kind] += amount
+    return totals

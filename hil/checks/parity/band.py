@@ -1,0 +1,69 @@
+"""Holds one measure to the model's noise band. docs/parity.md has the method, and the rates that it gives."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hil.checks.parity.gauge import Errors
+from hil.checks.parity.reading import load
+from hil.inputs.arrays import Array
+
+
+class Allowance(NamedTuple):
+    margin: float  # A set may lie this many times as far from the reference as the noise does.
+    floor: float = 0.0  # Every sample may lie this far off, even where the noise runs saw nothing.
+    once: float = 0.0  # One sample of a set may have this much more error.
+
+
+@dataclass(frozen=True)
+class Held:
+    distance: float
+    noise: float
+    limit: float
+    over_noise: float  # Above 1, the distance is more than the noise explains.
+    sample_loads: Sequence[float]  # each sample's error over the limit for that sample alone
+    slice: int = 0  # which slice of a tensor all this is about
+
+    @property
+    def set_load(self) -> float:
+        return load(self.distance, self.limit)
+
+    @property
+    def load(self) -> float:
+        return max(self.set_load, *self.sample_loads)
+
+
+def hold(found: Sequence[Errors | None], noise: Mapping[int, Sequence[Errors]], allowed: Allowance) -> Held:
+    """`found` has an entry for each sample. `noise` has each noise run's, for the samples that it was measured on."""
+    size = max(np.size(each.error) for each in found if each)
+    errors, weights = _stacked([each or Errors(np.zeros(size), 0) for each in found])
+    band, largest, own = np.zeros(size), np.zeros(size), np.zeros_like(errors)
+    if noise:
+        by_run = [_stacked(run) for run in zip(*noise.values(), strict=True)]
+        band = np.max([run.sum(axis=0) / max(weight.sum(), allowed.once, 1e-9) for run, weight in by_run], axis=0)
+        own[list(noise)] = np.max([run for run, _ in by_run], axis=0)
+        largest = own.max(axis=0)
+    total = max(weights.sum(), 1e-9)
+    # The noise runs may have missed a jump, so the largest that they saw may come once more.
+    limit = allowed.margin * (band * total + largest) + allowed.floor * total + allowed.once
+    # The worst of many samples strays further than their mean.
+    usual = np.maximum(own, band * weights[:, None]) + largest / 6
+    sample_limits = 2 * (allowed.margin * usual + allowed.floor * weights[:, None] + allowed.once)
+    sample_loads, set_loads = _loads(errors, sample_limits), _loads(errors.sum(axis=0), limit)
+    worst = int(np.maximum(set_loads, sample_loads.max(axis=0)).argmax())
+    distance, highest = (float(each[worst] / total) for each in (errors.sum(axis=0), limit))
+    explained = band * total + (largest + allowed.floor * total + allowed.once) / 2
+    over_noise = float(_loads(errors.sum(axis=0), explained).max())
+    return Held(distance, float(band[worst]), highest, over_noise, sample_loads[:, worst].tolist(), worst)
+
+
+def _stacked(column: Sequence[Errors]) -> tuple[Array, Array]:
+    """The errors as [samples, slices], and the weights."""
+    errors, weights = zip(*column, strict=True)
+    return np.array([np.ravel(error) for error in errors], float), np.array(weights, float)
+
+
+def _loads(errors: Array, limits: Array) -> Array:
+    return np.asarray(errors / np.maximum(limits, errors * 1e-6 + 1e-300))

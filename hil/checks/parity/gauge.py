@@ -1,0 +1,94 @@
+"""Measures how far one run of a sample lies from the reference: by its answer, and output by output."""
+
+import struct
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from flatbuffers import flexbuffers
+
+from hil.answers import Task
+from hil.answers.distance import FAINTEST_OBJECT, gaps
+from hil.answers.kinds import Answer
+from hil.checks.parity.outputs import Pair
+from hil.inputs.arrays import Array
+
+ANSWER = -1
+_MOST_SLICES = 256
+_SMALLEST_SLICE = 16
+
+
+class Measure(NamedTuple):
+    output: int  # its position, or ANSWER
+    name: str  # one of `hil.answers.distance`, or else mean, largest or slices
+    axis: int = 0  # for slices
+    size: int = 1  # for slices: how many there are
+
+
+class Errors(NamedTuple):
+    """A `Gap` that may hold an error for each slice of a tensor."""
+
+    error: Array | float
+    weight: float = 1.0
+
+
+Distances = dict[Measure, Errors]
+
+
+@dataclass(frozen=True)
+class Gauge:
+    task: Task
+    min_score: float | None = None  # Fainter objects do not count.
+
+    def faintest(self, pairs: Sequence[Pair]) -> float:
+        if self.min_score is not None:
+            return self.min_score
+        return max(FAINTEST_OBJECT, *map(post_process_threshold, pairs))
+
+    def answers(self, pairs: Sequence[Pair], left_out: Collection[int] = ()) -> tuple[Answer, Answer] | None:
+        """The reference's and the run's. The run's is decoded as if the outputs that are left out were right."""
+        real = [pair.expected for pair in pairs]
+        if self.task.name == "tensor" or not self.task.fits(real):
+            return None
+        faintest = self.faintest(pairs)
+        expected = self.task.decode(real, faintest)
+        if not any(pair.largest_error for pair in pairs if pair.output.position not in left_out):
+            return expected, expected
+        got = [pair.expected if pair.output.position in left_out else pair.got for pair in pairs]
+        return expected, self.task.decode(got, faintest)
+
+    def distances(self, pairs: Sequence[Pair], answers: tuple[Answer, Answer] | None) -> Distances:
+        found: Distances = {}
+        if answers:
+            found = {Measure(ANSWER, name): Errors(*gap) for name, gap in gaps(*answers, self.faintest(pairs)).items()}
+        for pair in pairs:
+            if pair.output.keeps_its_order and pair.errors.size:
+                found |= _tensor_distances(pair)
+        return found
+
+
+def post_process_threshold(pair: Pair) -> float:
+    """The score below which TFLite_Detection_PostProcess lists no object, or 0 for any other output."""
+    if not pair.output.is_box_list:
+        return 0.0
+    try:
+        return float(flexbuffers.GetRoot(pair.output.origin.options).AsMap["nms_score_threshold"].AsFloat)
+    except (LookupError, ValueError, TypeError, struct.error):
+        return 0.0
+
+
+def _tensor_distances(pair: Pair) -> Distances:
+    position, errors = pair.output.position, pair.errors
+    if pair.output.is_label:
+        return {Measure(position, "labels"): Errors(float(np.mean(errors > 0)))}
+    found = {
+        Measure(position, "mean"): Errors(float(errors.mean())),
+        Measure(position, "largest"): Errors(pair.largest_error),
+    }
+    # Each channel has a noise of its own: pixel coordinates must not set the limit for scores.
+    for axis, size in enumerate(errors.shape):
+        if 1 < size <= min(_MOST_SLICES, errors.size / _SMALLEST_SLICE):
+            others = tuple(other for other in range(errors.ndim) if other != axis)
+            found[Measure(position, "slices", axis, size)] = Errors(errors.mean(axis=others))
+    return found

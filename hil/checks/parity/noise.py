@@ -1,0 +1,98 @@
+"""The model's own noise: how far the reference moves when its inputs move by one level."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hil.answers.distance import presence
+from hil.checks.parity.gauge import Distances, Errors, Gauge, Measure
+from hil.checks.parity.outputs import Incomparable, Pair, Pairing
+from hil.protocol.files import Outputs
+
+NOISE_RUNS = 4
+_FLOAT16_PART = 2**-10
+# Where the host cannot run the model, each output is taken to be this noisy.
+_ASSUMED_STEPS = 3
+_ASSUMED_PART = 2**-8
+
+
+@dataclass(frozen=True)
+class SampleNoise:
+    runs: tuple[Distances, ...]  # Each is one noise run's distances from the reference.
+    steady: dict[int, float]  # This much of each class is there in the reference and in every noise run.
+
+
+class Noise:
+    """It is measured on `first` from the start, and on another sample only when that one is in doubt."""
+
+    def __init__(
+        self, measure: Callable[[list[int]], Iterable[SampleNoise]], first: Iterable[int], assumed: bool = False
+    ) -> None:
+        self._measure = measure
+        self.assumed = assumed
+        self._measured: dict[int, SampleNoise] = {}
+        self.first = self.on(first)
+
+    def on(self, samples: Iterable[int]) -> dict[int, SampleNoise]:
+        wanted = sorted(set(samples))
+        if missing := [sample for sample in wanted if sample not in self._measured]:
+            self._measured.update(zip(missing, self._measure(missing), strict=True))
+        return {sample: self._measured[sample] for sample in wanted}
+
+
+def of_measure(noise: Mapping[int, SampleNoise], measure: Measure) -> dict[int, list[Errors]]:
+    return {
+        sample: [run[measure] for run in each.runs]
+        for sample, each in noise.items()
+        if all(measure in run for run in each.runs)
+    }
+
+
+def largest(noise: Mapping[int, SampleNoise], measure: Measure) -> float:
+    return max((float(np.max(run.error)) for runs in of_measure(noise, measure).values() for run in runs), default=0.0)
+
+
+def sample_noise(gauge: Gauge, pairing: Pairing, reference: Outputs, runs: Iterable[Outputs]) -> SampleNoise:
+    def paired(run: Outputs) -> list[Pair]:
+        try:
+            return pairing.pairs(0, reference, run)
+        except Incomparable:  # A run that overflowed or changed its shape says nothing about rounding.
+            return pairing.pairs(0, reference, reference)
+
+    return _summed_up(gauge, map(paired, runs))
+
+
+def assumed_noise(gauge: Gauge, pairing: Pairing, reference: Sequence[Outputs], first: Iterable[int]) -> Noise:
+    def shaken(sample: int, run: int) -> list[Pair]:
+        random = np.random.default_rng([sample, run])
+        pairs = pairing.pairs(sample, reference[sample], reference[sample])
+        return [_shaken(pair, random) if pair.output.keeps_its_order else pair for pair in pairs]
+
+    def measure(samples: list[int]) -> list[SampleNoise]:
+        return [_summed_up(gauge, (shaken(sample, run) for run in range(NOISE_RUNS))) for sample in samples]
+
+    return Noise(measure, first, assumed=True)
+
+
+def _shaken(pair: Pair, random: np.random.Generator) -> Pair:
+    size = _ASSUMED_STEPS * pair.output.step or _ASSUMED_PART * np.abs(pair.expected)
+    return pair if pair.output.exact else replace(pair, got=pair.got + size * random.uniform(-1, 1, pair.got.shape))
+
+
+def _summed_up(gauge: Gauge, runs: Iterable[list[Pair]]) -> SampleNoise:
+    distances = []
+    amounts: list[dict[int, float]] = []
+    for pairs in runs:
+        answers = gauge.answers(pairs)
+        distances.append(gauge.distances([_in_half_precision(pair) for pair in pairs], answers))
+        amounts += [presence(answer, gauge.faintest(pairs)) for answer in answers or ()]
+    steady = {kind: min(each.get(kind, 0.0) for each in amounts) for kind in (amounts[0] if amounts else ())}
+    return SampleNoise(tuple(distances), {kind: amount for kind, amount in steady.items() if amount})
+
+
+def _in_half_precision(pair: Pair) -> Pair:
+    """An accelerator may round even a float that does not depend on the input."""
+    if pair.output.step:
+        return pair
+    return replace(pair, got=pair.got + np.copysign(pair.expected * _FLOAT16_PART, pair.got - pair.expected))

@@ -1,0 +1,137 @@
+"""The host's part: the reference's outputs and the model's noise, both cached."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import overload
+
+import numpy as np
+
+from hil.cache import recall, remember
+from hil.checks import Case
+from hil.checks.parity.gauge import Errors, Gauge, Measure
+from hil.checks.parity.noise import NOISE_RUNS, Noise, SampleNoise, assumed_noise, sample_noise
+from hil.checks.parity.outputs import Pairing
+from hil.inputs.nudging import Nudger
+from hil.progress import Progress
+from hil.protocol.evidence import Evidence
+from hil.protocol.files import Blob, Outputs, Sample
+
+_BATCH_BYTES = 6 << 20  # This much of the inputs goes into one job, so that memory does not grow with their number.
+_MOST_IN_BATCH = 64
+_NOISE_BYTES = 4 << 20  # The noise is measured on this much of the inputs, within the two bounds below.
+_FEWEST_NOISE_SAMPLES, _MOST_NOISE_SAMPLES = 8, 64
+_NOISE_VERSION = 1  # Raise it whenever a nudge or a distance changes.
+
+
+class HostFailed(Exception):
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+
+
+class HostOutputs(Sequence[Outputs]):
+    """Raises HostFailed. Only one batch is in memory, and the others wait in the cache."""
+
+    def __init__(self, case: Case, xnnpack: bool) -> None:
+        self._case, self._xnnpack, self._job = case, xnnpack, case.source_job
+        self._size = len(self._job.samples) if case.source.is_stateful else _batch_size(self._job.samples)
+        self._batch = lru_cache(maxsize=1)(self._run)
+        progress = Progress(f"the reference of {case.source_job.model.name}", len(self))
+        for start in range(0, len(self), self._size):
+            progress.advance(len(self._batch(start)))
+
+    def __len__(self) -> int:
+        return len(self._job.samples)
+
+    @overload
+    def __getitem__(self, index: int) -> Outputs: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Outputs]: ...
+    def __getitem__(self, index: int | slice) -> Outputs | Sequence[Outputs]:
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return [self[each] for each in chosen]
+        return self._batch(chosen - chosen % self._size)[chosen % self._size]
+
+    def _run(self, start: int) -> tuple[Outputs, ...]:
+        job = replace(self._job, samples=self._job.samples[start : start + self._size])
+        return _outputs(self._case.run_on_host(job, self._xnnpack))
+
+
+def noise_of(case: Case, xnnpack: bool, gauge: Gauge, on_host: Sequence[Outputs]) -> Noise:
+    meter = _NoiseMeter(case, xnnpack, gauge, on_host)
+    first = noise_samples(case.source_job.samples, case.source.is_stateful)
+    try:
+        if meter.nudger.has_effect:
+            return Noise(meter.measure, first)
+    except HostFailed:  # A model may loop for ever, or fail, on an input that is one level off.
+        pass
+    return assumed_noise(gauge, meter.pairing, on_host, first)
+
+
+def noise_samples(samples: Sequence[Sample], stateful: bool) -> list[int]:
+    """They are spread evenly over the set. The steps of a sequence can only be run from its start."""
+    number = min(len(samples), max(_FEWEST_NOISE_SAMPLES, min(_NOISE_BYTES // _largest(samples), _MOST_NOISE_SAMPLES)))
+    return [each if stateful else each * len(samples) // number for each in range(number)]
+
+
+class _NoiseMeter:
+    def __init__(self, case: Case, xnnpack: bool, gauge: Gauge, on_host: Sequence[Outputs]) -> None:
+        self._case, self._xnnpack, self._gauge, self._on_host = case, xnnpack, gauge, on_host
+        self._job, self._stateful = case.source_job, case.source.is_stateful
+        self.nudger = Nudger(case.source, self._job.signature)
+        self.pairing = Pairing(case.source, case.source, self._job.signature)
+
+    def measure(self, samples: list[int]) -> list[SampleNoise]:
+        found = {sample: _decoded(stored) for sample in samples if (stored := recall("noise", self._key(sample)))}
+        missing = [sample for sample in samples if sample not in found]
+        progress = Progress(f"the noise of {self._job.model.name}", len(missing))
+        size = len(samples) if self._stateful else max(1, _batch_size(self._job.samples) // 2)
+        for batch in (missing[start : start + size] for start in range(0, len(missing), size)):
+            for sample, runs in zip(batch, zip(*self._nudged_runs(batch), strict=True), strict=True):
+                found[sample] = sample_noise(self._gauge, self.pairing, self._on_host[sample], runs)
+                remember("noise", self._key(sample), _encoded(found[sample]))
+            progress.advance(len(batch))
+        return [found[sample] for sample in samples]
+
+    def _nudged_runs(self, batch: list[int]) -> Iterator[list[Outputs]]:
+        fed = list(range(batch[-1] + 1)) if self._stateful else batch
+        for run in range(NOISE_RUNS):
+            job = replace(self._job, samples=tuple(self.nudger.sample(self._job.samples[each], run) for each in fed))
+            if model := self.nudger.model(run):
+                job = replace(job, model=Blob.of_bytes(model, job.model.name))
+            outputs = dict(zip(fed, _outputs(self._case.run_on_host(job, self._xnnpack, keep=False)), strict=True))
+            yield [outputs[sample] for sample in batch]
+
+    def _key(self, sample: int) -> str:
+        fed = self._job.samples[0 if self._stateful else sample : sample + 1]
+        task, run = self._gauge.task, self._case.host_key(replace(self._job, samples=fed), self._xnnpack)
+        reading = (_NOISE_VERSION, task.name, task.layout and task.layout.description, self._gauge.min_score)
+        return hashlib.sha256(f"{run}{reading}".encode()).hexdigest()
+
+
+def _outputs(evidence: Evidence) -> tuple[Outputs, ...]:
+    if evidence.status != "ok":
+        raise HostFailed(evidence)
+    return evidence.outputs
+
+
+def _largest(samples: Sequence[Sample]) -> int:
+    return max(1, *(sum(tensor.data.size for tensor in sample) for sample in samples))
+
+
+def _batch_size(samples: Sequence[Sample]) -> int:
+    return max(1, min(_BATCH_BYTES // _largest(samples), _MOST_IN_BATCH))
+
+
+def _encoded(noise: SampleNoise) -> bytes:
+    runs = [[(key, np.asarray(error).tolist(), weight) for key, (error, weight) in run.items()] for run in noise.runs]
+    return json.dumps([runs, list(noise.steady.items())]).encode()
+
+
+def _decoded(stored: bytes) -> SampleNoise:
+    runs, steady = json.loads(stored)
+    distances = ({Measure(*key): Errors(error, weight) for key, error, weight in run} for run in runs)
+    return SampleNoise(tuple(distances), dict(steady))

@@ -1,0 +1,36 @@
+"""All that parity's judgement is given."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from hil.checks.parity.gauge import Gauge
+from hil.checks.parity.noise import Noise
+from hil.checks.parity.outputs import Pair, Pairing
+from hil.protocol.files import Outputs, Sample
+from hil.text import printable
+
+
+@dataclass(frozen=True)
+class Runs:
+    samples: Sequence[Sample]
+    reference: Sequence[Outputs]
+    got: Sequence[Outputs]
+    pairing: Pairing
+    gauge: Gauge
+    noise: Noise
+    real_inputs: bool = False  # They come from files, and were not generated.
+    stateful: bool = False
+
+    def __len__(self) -> int:
+        return len(self.reference)
+
+    def __iter__(self) -> Iterator[list[Pair]]:
+        return map(self.pairs, range(len(self)))
+
+    def pairs(self, sample: int) -> list[Pair]:
+        """Real values take eight times the memory of int8, so they are made when needed and never kept."""
+        return self.pairing.pairs(sample, self.reference[sample], self.got[sample])
+
+    def name(self, sample: int) -> str:
+        file = self.samples[sample][0].data.name if self.real_inputs and self.samples[sample] else ""
+        return f"sample {sample} ({printable(file)})" if file else f"sample {sample}"

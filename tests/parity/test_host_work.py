@@ -1,0 +1,59 @@
+"""What the reference and the noise cost on the host."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fixtures.models import model_path
+from hil.checks.parity import CHECK, Expectation
+from hil.inputs import InputsConfig, make_samples
+from hil.inputs.arrays import to_array
+from hil.inputs.nudging import Nudger
+from hil.lab.lab import host_session
+from hil.model import Model
+from hil.runner import reference
+from hil.runner.adhoc import prepare
+from tests.inputs import graphs
+
+
+@pytest.fixture
+def invokes(monkeypatch, tmp_path):
+    monkeypatch.setenv("HIL_CACHE_DIR", str(tmp_path))
+    counted = Counter()
+
+    class Counting:
+        def run(self, job):
+            counted["invokes"] += len(job.samples)
+            return host_session().run(job)
+
+    monkeypatch.setattr(reference, "host_session", Counting)
+    return counted
+
+
+@pytest.mark.parametrize(("samples", "most"), [(6, 6 * 5), (300, 300 + 64 * 4)])
+def test_a_cold_case_costs_five_runs_a_sample_up_to_a_cap_and_a_warm_one_none(invokes, tmp_path, samples, most):
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).integers(-128, 128, (samples, 1, 32, 32, 3), np.int8))
+    for expected in (most, 0):
+        case = prepare(host_session().board, model=model_path("classifier_int8"), inputs={"files": tmp_path / "x.npy"})
+        assert len(list(CHECK.prepare(Expectation(), case).reference)) == samples
+        assert invokes.pop("invokes", 0) == expected
+
+
+@given(seed=st.integers(0, 1000), variant=st.integers(0, 3))
+def test_a_nudge_moves_a_quantised_input_by_at_most_one_step(seed, variant):
+    model = Model.open(model_path("classifier_int8"))
+    (sample,) = make_samples(InputsConfig(random=1, seed=seed), model)
+    nudged = Nudger(model, None).sample(sample, variant)
+    assert set(np.unique(to_array(nudged[0]).astype(int) - to_array(sample[0]))) == {-1, 0, 1}
+    assert nudged == Nudger(model, None).sample(sample, variant)
+
+
+def test_ids_stay_as_they_are_and_the_table_that_they_look_up_moves():
+    model = Model.from_bytes(graphs.lookup())
+    nudger, (sample,) = Nudger(model, None), make_samples(InputsConfig(random=1), model)
+    assert nudger.sample(sample, 0) == sample
+    assert len(nudger.model(0)) == len(model.data)
+    assert nudger.model(0) not in (model.data, nudger.model(1))
