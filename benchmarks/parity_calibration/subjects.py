@@ -1,0 +1,111 @@
+"""The models, the real inputs that each is fed, and which half of the models it belongs to."""
+
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from fixtures.models import FOLDER
+from hil.inputs import InputsConfig, make_samples
+from hil.inputs.models import open_model
+from hil.model import Model
+from hil.protocol.files import Blob, Sample
+from hil.protocol.job import Job
+from hil.runner.reference import host_reference
+
+Half = Literal["tuning", "held out"]
+GENERATED_SAMPLES = 4  # This many are a case's default.
+_SIGNED = {"mean": [127.5], "std": [127.5]}
+
+
+def public_folder() -> Path:
+    """Holds models/, vision/ and data/."""
+    if not (models := os.environ.get("HIL_PUBLIC_MODELS")):
+        raise SystemExit("Set HIL_PUBLIC_MODELS to the folder of public models, with vision/ and data/ beside it.")
+    return Path(models).parent
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    half: Half
+    data: Literal["photos", "keywords", None] = None
+    real_samples: int = 0
+    seeds: int = 6  # Each seed gives one set of generated inputs.
+    labels: str | None = None  # This names the function in `harm` that scores the model.
+    preparation: dict[str, Any] = field(default_factory=dict, hash=False)
+    needs_xnnpack: bool = False
+    on_gpu: bool = False  # The software GPU is slow, and it computes resnet8_int8 wrongly.
+    emulated: int | None = None  # The emulator runs only this many samples of a set, since each takes ten seconds.
+
+    @cached_property
+    def path(self) -> Path:
+        own = FOLDER / f"{self.name}.tflite"
+        return own if own.exists() else next(public_folder().glob(f"*/{self.name}.tflite"))
+
+    @property
+    def file(self) -> Blob:
+        return open_model(self.path)[0]
+
+    @property
+    def model(self) -> Model:
+        return open_model(self.path)[1]
+
+    @property
+    def is_float(self) -> bool:
+        return not any(tensor.scales or tensor.block_size for tensor in self.model.subgraphs[0].tensors)
+
+    @cached_property
+    def files(self) -> list[Path]:
+        """The photos are those that have every kind of label."""
+        data = public_folder() / "data"
+        if self.data == "keywords":
+            return sorted(data.glob("kws/*.bin"))[: self.real_samples]
+        names = [mask.stem for mask in sorted(data.glob("coco/masks/val2017/*.png"))]
+        return [data / f"coco/images/val2017/{name}.jpg" for name in names[: self.real_samples]]
+
+    @cached_property
+    def real(self) -> tuple[Sample, ...]:
+        return (
+            make_samples(InputsConfig.model_validate({"files": self.files, **self.preparation}), self.model)
+            if self.files
+            else ()
+        )
+
+    def generated(self, seed: int) -> tuple[Sample, ...]:
+        def run_reference(samples: tuple[Sample, ...]) -> Any:
+            return host_reference(Job(self.file, samples), self.needs_xnnpack)
+
+        return make_samples(InputsConfig(seed=seed, random=GENERATED_SAMPLES), self.model, run_reference=run_reference)
+
+
+SUBJECTS = (
+    Subject("kws_int8", "tuning", "keywords", 200, labels="keywords", on_gpu=True),
+    Subject("resnet8_int8", "tuning", "photos", 64),
+    Subject("vww96_float", "tuning", "photos", 64, labels="person_present", on_gpu=True),
+    Subject("mobilenet_v1_025_128_uint8", "tuning", "photos", 64),
+    Subject("mediapipe_selfie_segmentation", "tuning", "photos", 32, 2, "person_masks", needs_xnnpack=True),
+    Subject("movenet_lightning_int8", "tuning", "photos", 32, 3),
+    Subject("yolov8n_int8", "tuning", "photos", 16, 1, "boxes"),
+    Subject("yolov8n_seg_combined_int8", "tuning", "photos", 16, 1, "boxes"),
+    Subject("stateful_dtln", "tuning"),
+    Subject("dynamic_batch_add", "tuning"),
+    Subject("classifier_int8", "tuning"),
+    Subject("classifier_twin_float", "tuning"),
+    Subject("detector", "tuning"),
+    Subject("resnet8_float", "held out", "photos", 64, preparation={"mean": [0], "std": [1]}, on_gpu=True),
+    Subject("vww96_int8", "held out", "photos", 64, labels="person_present", on_gpu=True),
+    Subject("mobilenet_v1_025_128_int8", "held out", "photos", 64),
+    Subject("mobilenet_v1_025_224_float_meta", "held out", "photos", 32, 3, preparation=_SIGNED),
+    Subject("mediapipe_face_float16", "held out", "photos", 32, 3, preparation=_SIGNED),
+    Subject("ssd_mobilenet_v1_uint8_postprocess", "held out", "photos", 32, 2, "boxes"),
+    Subject("deeplabv3_dm05_uint8", "held out", "photos", 32, 0, "class_maps"),
+    Subject("yolov8n_seg_int8", "held out", "photos", 16, 1, "boxes", emulated=8),
+    Subject("yolov8n_seg_smart_int8", "held out", "photos", 16, 1, "boxes", emulated=8),
+    Subject("ds_cnn_s_int8", "held out", on_gpu=True),
+    Subject("stateful_lstm_int8", "held out"),
+    Subject("int4_blockwise_fc", "held out"),
+    Subject("multi_signature_add_sub", "held out"),
+    Subject("classifier_float16", "held out", on_gpu=True),
+)

@@ -1,0 +1,146 @@
+"""Parity's own verdict on each healthy and each faulty run of one model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from benchmarks.parity_calibration import harm
+from benchmarks.parity_calibration.accelerators import ACCELERATORS, XNNPACK, Run, Samples, run
+from benchmarks.parity_calibration.damage import damaged_copies
+from benchmarks.parity_calibration.stored import stored
+from benchmarks.parity_calibration.subjects import Half, Subject
+from fixtures.standins import build
+from hil.answers import recognise
+from hil.checks import Verdict
+from hil.checks.parity import Expectation
+from hil.checks.parity.gauge import Gauge
+from hil.checks.parity.noise import NOISE_RUNS, Noise, sample_noise
+from hil.checks.parity.on_host import noise_samples
+from hil.checks.parity.outputs import Pairing
+from hil.checks.parity.runs import Runs
+from hil.checks.parity.verdict import judge
+from hil.inputs.nudging import Nudger
+from hil.protocol.files import Blob, Outputs, Sample
+from hil.protocol.job import DelegateSpec, Job
+
+STAND_IN_FAULTS = (
+    "zeros",
+    "zeros=real",
+    "zeros=part",
+    "wrong",
+    "nan",
+    "frozen",
+    "frozen=0",
+    "frozen=2",
+    "first-run-only",
+)
+_DAMAGED_COPIES = 16
+_SMALL_SET = 4
+_MOST_SMALL_SETS = 8  # of each size, for each model and accelerator
+
+
+@dataclass(frozen=True)
+class Trial:
+    model: str
+    half: Half
+    group: str
+    what: str
+    should_fail: bool | None  # None where either verdict is defensible.
+    failed: bool
+    summary: str
+
+
+class _Set:
+    """A set of inputs, with the reference's outputs and the noise that the harness would measure on it."""
+
+    def __init__(self, subject: Subject, name: str, samples: Samples) -> None:
+        self.subject, self.name, self.samples = subject, name, samples
+        self.is_real = samples is subject.real
+        self.gauge, self._pairing = Gauge(recognise(subject.model)), Pairing(subject.model, subject.model, None)
+        self.reference = self._on_host(samples)
+        nudger = Nudger(subject.model, None)
+        nudged = [self._on_host([nudger.sample(each, run) for each in samples]) for run in range(NOISE_RUNS)]
+        self._noise = [
+            sample_noise(self.gauge, self._pairing, first, runs)
+            for first, *runs in zip(self.reference, *nudged, strict=True)
+        ]
+
+    def _on_host(self, fed: Sequence[Sample]) -> tuple[Outputs, ...]:
+        job = Job(self.subject.file, tuple(fed), (XNNPACK,) if self.subject.needs_xnnpack else ())
+        return stored("plain", self.subject.file.sha256, job.samples, partial(run, job)) or ()
+
+    def verdict(self, got: tuple[Outputs, ...], chosen: range) -> Verdict:
+        part, stateful = slice(chosen.start, chosen.stop), self.subject.model.is_stateful
+        noise = Noise(
+            lambda wanted: [self._noise[chosen[each]] for each in wanted], noise_samples(self.samples[part], stateful)
+        )
+        runs = Runs(
+            self.samples[part],
+            self.reference[part],
+            got[part],
+            self._pairing,
+            self.gauge,
+            noise,
+            self.is_real,
+            stateful,
+        )
+        return judge(Expectation(), runs)
+
+    def trial(
+        self, group: str, what: str, should_fail: bool | None, got: tuple[Outputs, ...], chosen: range
+    ) -> Iterator[Trial]:
+        """A verdict that asks for other inputs is neither an alarm nor a pass, and is counted apart."""
+        verdict, subject = self.verdict(got, chosen), self.subject
+        if should_fail is False and verdict.causes and verdict.causes[0].code == "reference-constant":
+            group, should_fail = "healthy runs that were refused for their inputs", None
+        where = f"{what}, {self.name} {chosen.start} to {chosen.stop - 1}"
+        yield Trial(subject.name, subject.half, group, where, should_fail, verdict.outcome == "fail", verdict.summary)
+
+
+def trials_of(subject: Subject) -> Iterator[Trial]:
+    for seed in range(subject.seeds):
+        generated = _Set(subject, f"seed {seed}", subject.generated(seed))
+        yield from _healthy(generated)
+        if seed == 0:
+            yield from _stand_in_faults(generated)
+    if subject.real:
+        real = _Set(subject, "real samples", subject.real)
+        yield from _healthy(real)
+        if subject.labels:
+            yield from _damaged_weights(real)
+
+
+def _healthy(inputs: _Set) -> Iterator[Trial]:
+    """Real samples are judged as a whole, in sets of four, and one by one."""
+    subject = inputs.subject
+    for name, accelerator in ACCELERATORS.items():
+        got = stored(name, subject.file.sha256, inputs.samples, partial(accelerator, subject, inputs.samples)) or ()
+        for size in {len(got), *((_SMALL_SET, 1) if inputs.is_real else ())} if got else ():
+            for start in range(0, len(got) - size + 1, size)[:_MOST_SMALL_SETS]:
+                yield from inputs.trial(f"false alarms, {name}", name, False, got, range(start, start + size))
+
+
+def _stand_in_faults(inputs: _Set) -> Iterator[Trial]:
+    """A fault that changes no output of this model, such as NaN on integers, is no test."""
+    subject = inputs.subject
+    for fault in STAND_IN_FAULTS:
+        chain = (DelegateSpec("vx", library=str(build("vx")), options={"fault": fault}),)
+        got: Run = stored(
+            fault, subject.file.sha256, inputs.samples, partial(run, Job(subject.file, inputs.samples, chain))
+        )
+        if got and got != inputs.reference:
+            yield from inputs.trial("stand-in faults", fault, True, got, range(len(got)))
+
+
+def _damaged_weights(inputs: _Set) -> Iterator[Trial]:
+    subject, task = inputs.subject, inputs.gauge.task
+    healthy = harm.score(subject, task, inputs.reference)
+    for what, data in damaged_copies(subject.model, _DAMAGED_COPIES):
+        job = Job(Blob.of_bytes(data), inputs.samples, (XNNPACK,))
+        if not (got := stored("XNNPACK", job.model.sha256, inputs.samples, partial(run, job))):
+            continue
+        score = harm.score(subject, task, got)
+        what = f"{what}, score {healthy.whole:.3f} -> {score.whole:.3f}"
+        if harm.is_harmful(healthy, score):
+            yield from inputs.trial("harmful damage, whole set", what, True, got, range(len(got)))
+            yield from inputs.trial("harmful damage, four samples", what, None, got, range(_SMALL_SET))
