@@ -107,10 +107,13 @@ class Baselines:
         for result in results:
             with suppress(NotCompared):
                 answered.add((self._source(result), result.subject.check))
+        # A check whose board was offline is still asked for, and has its own verdict.
+        unreached = {result.subject.name for result in results if result.board is None}
         for kind in sorted({str(hardware(result.board)) for result in results}):
             for path in sorted((self.folder / kind).rglob("*@*.json")):
                 case, _, target = map(unquote, path.stem.rpartition("@"))
-                yield from ((f"{case}-{target}-{c}", path) for c in self._read(path) if (path, c) not in answered)
+                names = (f"{case}-{target}-{check}" for check in self._read(path) if (path, check) not in answered)
+                yield from ((name, path) for name in names if name not in unreached)
 
     def path(self, result: Result) -> Path:
         subject = result.subject

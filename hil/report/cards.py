@@ -59,9 +59,7 @@ class Cards:
             for cause in result.verdict.causes
         ]
         change = problem.entry.change
-        moved = (
-            [change.text.replace(result.verdict.summary, "").strip(": ")] if change and change.trend != "same" else []
-        )
+        moved = [change.text.replace(f": {result.verdict.summary}", "")] if change and change.trend != "same" else []
         # The checks that one board's fault stopped may each have heard of it in other words.
         others = dict.fromkeys(entry.result.verdict.summary for entry in problem.entries)
         faults = [f"Lab fault on the way: {fault}" for fault in said.new(dict.fromkeys(result.lab_faults))]

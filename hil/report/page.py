@@ -154,7 +154,7 @@ def _when(moment: float) -> str:
 
 def _code(text: str) -> Markup:
     """What a message puts in backticks is shown as code."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(printable(text))))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
 def _prose(text: str) -> Markup:

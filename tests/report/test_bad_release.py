@@ -76,6 +76,7 @@ def test_a_python_test_shows_its_message_line_traceback_and_output(bad):
 
 def test_an_offline_board_has_its_name_one_card_one_column_and_one_suite(bad):
     assert "no board" not in bad.page.text + bad.summary
+    assert bad.page.section("gone") == ""
     (card,) = bad.page.texts("details.problem.lab-fault")
     assert card.startswith("6 checks of 2 cases snapdragon-sim (simulated)")
     assert "snapdragon-sim (simulated) snapdragon offline \N{EN DASH} 6 \N{EN DASH}" in bad.page.texts(".totals tr")
@@ -95,6 +96,7 @@ def test_approval_is_not_suggested_for_what_it_would_refuse(bad):
 def test_cards_explain_their_cause_and_say_nothing_three_times(bad):
     assert "The job's process died of a signal." in bad.page.text
     assert "`" not in bad.page.text
+    assert "hil doctor --board snapdragon-sim" in bad.page.texts("code")
     assert "\\`" not in bad.summary
     for card in bad.page.select("details.problem"):
         lines = Counter(line.strip(" .\n").casefold() for text in card.strings for line in text.splitlines())
