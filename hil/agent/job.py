@@ -60,6 +60,11 @@ class ChildProgress:
     def report(self, **evidence: Any) -> None:
         self.write(b"".join(_report(name, value) for name, value in evidence.items()))
 
+    def reply(self, streamed: Streamed) -> None:
+        parts = Parts()
+        encoded = encode(streamed, parts.put)
+        self.write(pack("outputs", parts, streamed=encoded))
+
     def write(self, data: bytes) -> None:
         rest = memoryview(data)
         while rest:
@@ -72,11 +77,6 @@ class StreamingProgress(ChildProgress):
         self.next_sample = ring.take
         with suppress(OSError):  # With room for its outputs, the child goes on without waiting for the agent.
             fcntl.fcntl(pipe, _F_SETPIPE_SZ, _LARGEST_PIPE)
-
-    def reply(self, streamed: Streamed) -> None:
-        parts = Parts()
-        encoded = encode(streamed, parts.put)
-        self.write(pack("outputs", parts, streamed=encoded))
 
 
 def run_in_child(job: Job, cache_dir: str, pipes: Sequence[int], ring: Optional[SampleRing] = None) -> None:

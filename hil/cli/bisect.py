@@ -11,8 +11,8 @@ from hil.diagnosis.bisection import bisect
 from hil.diagnosis.bisection_report import bisection_json, bisection_lines
 from hil.errors import UsageError
 from hil.runner.adhoc import hold, prepare_like_a_case
+from hil.runner.bisecting import Trials
 from hil.runner.message import board_label
-from hil.runner.trials import Trials
 
 
 def command(

@@ -15,6 +15,7 @@ import numpy as np
 from hil.errors import UsageError
 from hil.inputs.arrays import Array, from_buffer, to_input
 from hil.inputs.config import EVERY_INPUT, MAX_SAMPLES, InputsConfig
+from hil.inputs.overflow import Overflow
 from hil.inputs.tensor_specs import TensorSpec, by_position, find_spec, fit_shape, fit_type
 from hil.model import dtypes
 from hil.protocol.files import InputTensor
@@ -60,14 +61,13 @@ def read_inputs(config: InputsConfig, specs: Sequence[TensorSpec]) -> list[dict[
     if EVERY_INPUT in config.files:
         sources.append(([spec for spec in specs if spec.position not in named], config.files[EVERY_INPUT]))
     columns: dict[int, list[InputTensor]] = {}
-    size = 0
+    overflow = Overflow()
     for targets, globs in sources:
         for path in (path for pattern in globs for path in find_files(pattern)):
             for spec, tensor in read_file(path, targets, config):
                 column = columns.setdefault(spec.position, [])
-                column.append(tensor)
-                size += tensor.data.size
-                if len(column) > MAX_SAMPLES or size > MAX_BYTES:
+                column.append(overflow.keep(tensor))
+                if len(column) > MAX_SAMPLES or overflow.size > MAX_BYTES:
                     raise UsageError(f"{path}: over {MAX_SAMPLES} samples or {MAX_BYTES >> 20} MiB. Use fewer inputs.")
     longest = max(map(len, columns.values()))
     if any(len(column) not in (1, longest) for column in columns.values()):

@@ -12,6 +12,7 @@ from hil.inputs.arrays import numpy_type, quantise, real_values, to_array, to_in
 from hil.inputs.config import InputsConfig
 from hil.inputs.domains import POST_PROCESS, domains
 from hil.inputs.files import MAX_BYTES, read_inputs
+from hil.inputs.overflow import Overflow
 from hil.inputs.patterns import Candidate, Generator
 from hil.inputs.search import RunReference, first_distinct, search
 from hil.inputs.tensor_specs import TensorSpec, by_position, fit_shape, fit_type, input_specs, pair_by_name
@@ -102,7 +103,8 @@ def adapt_samples(
     partners = pair_by_name([spec.name for spec in after], [spec.name for spec in before])
     pairs = [(before[partner], spec) for partner, spec in zip(partners, after, strict=True) if partner is not None]
     where = f"{compiled.name} does not take the inputs of {source.name}"
-    return tuple(tuple(_adapted(sample[old.position], old, new, where) for old, new in pairs) for sample in samples)
+    keep = Overflow().keep
+    return tuple(tuple(keep(_adapted(each[old.position], old, new, where)) for old, new in pairs) for each in samples)
 
 
 def _adapted(tensor: InputTensor, old: TensorSpec, new: TensorSpec, where: str) -> InputTensor:

@@ -18,6 +18,7 @@ class InferTask:
 
     timed_runs: int = 0  # further invokes, only for `Evidence.invoke_ms`
     profile: bool = False  # fill `Evidence.op_timings` where the library has a profiler
+    one_by_one: bool = False  # send each sample's outputs at once; the driver asks for it when they are many
 
 
 Task = Union[

@@ -1,13 +1,16 @@
 """What the reference and the noise cost on the host."""
 
+import re
 from collections import Counter
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from fixtures.models import model_path
+from fixtures.models.graph import Graph, serialize
 from hil.checks.parity import CHECK, Expectation
 from hil.inputs import InputsConfig, make_samples
 from hil.inputs.arrays import to_array
@@ -57,3 +60,29 @@ def test_ids_stay_as_they_are_and_the_table_that_they_look_up_moves():
     assert nudger.sample(sample, 0) == sample
     assert len(nudger.model(0)) == len(model.data)
     assert nudger.model(0) not in (model.data, nudger.model(1))
+
+
+@pytest.mark.slow
+def test_memory_does_not_grow_with_the_number_of_samples(project):
+    graph = Graph()
+    frame = graph.input("frame", "uint8", (1, 600, 600, 3), scale=1 / 255)
+    graph.op("ADD", [frame, frame], [graph.output("twice", "uint8", (1, 600, 600, 3), scale=2 / 255)])
+    (project.folder / "large.tflite").write_bytes(serialize(graph))
+    for number in range(96):
+        pixels = np.random.default_rng(number).integers(0, 256, (6, 6, 3), np.uint8)
+        Image.fromarray(pixels).save(project.folder / f"{number:02}.png")
+    project.write(
+        "conftest.py",
+        "import resource\n"
+        "def pytest_unconfigure():\n"
+        "    print('peak KiB', resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)\n",
+    )
+    peaks = []
+    for files in ("0*.png", "*.png"):
+        case = {"model": "large.tflite", "inputs": {"files": files}, "targets": {"host": {"delegates": []}}}
+        project.suite(large=case)
+        finished = project.pytest("-m", "parity", timeout=400)
+        assert finished.status == 0, finished
+        peaks.append(int(re.search(r"peak KiB (\d+)", finished.output)[1]))
+    # The 86 more samples take 93 MB as inputs, and as much again on each side as outputs.
+    assert peaks[1] - peaks[0] < 40_000

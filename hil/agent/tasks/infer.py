@@ -1,13 +1,16 @@
 """Runs every sample in order through one interpreter, and keeps the outputs."""
 
+from collections.abc import Callable
 from time import monotonic
 from typing import cast
 
 from hil.agent.tasks import Progress
 from hil.agent.tasks.loaded import Loaded, engine_for, load
 from hil.agent.tasks.op_timings import time_ops
+from hil.agent.tasks.stream import StreamProgress
 from hil.protocol.files import Outputs
 from hil.protocol.job import Job
+from hil.protocol.stream import Streamed
 from hil.protocol.tasks import InferTask
 from hil.runtime.errors import InvalidArgumentError
 
@@ -18,9 +21,13 @@ def run(job: Job, progress: Progress) -> None:
         raise InvalidArgumentError("The job has no input sample.")
     outputs: list[Outputs] = []
     invoke_ms: list[float] = []
+
+    def send(one: Outputs) -> None:
+        cast(StreamProgress, progress).reply(Streamed(one, 0.0))
+
     with load(job, progress) as loaded:
         try:
-            _run_samples(job, progress, loaded, outputs, invoke_ms)
+            _run_samples(job, progress, loaded, send if task.one_by_one else outputs.append, invoke_ms)
             _time_more(job, progress, loaded, task.timed_runs, invoke_ms)
         finally:
             progress.report(outputs=tuple(outputs), invoke_ms=tuple(invoke_ms))
@@ -29,15 +36,17 @@ def run(job: Job, progress: Progress) -> None:
         progress.report(op_timings=time_ops(job, progress))
 
 
-def _run_samples(job: Job, progress: Progress, loaded: Loaded, outputs: list[Outputs], invoke_ms: list[float]) -> None:
+def _run_samples(
+    job: Job, progress: Progress, loaded: Loaded, keep: Callable[[Outputs], None], invoke_ms: list[float]
+) -> None:
     loaded.write(job.samples[0])
     loaded.first_invoke()
-    outputs.append(loaded.read())
+    keep(loaded.read())
     for sample in job.samples[1:]:
         resized = loaded.write(sample)
         progress.phase("invoke", job.first_invoke_timeout_s if resized else None)
         invoke_ms.append(loaded.timed_invoke())
-        outputs.append(loaded.read())
+        keep(loaded.read())
         if resized:  # TFLite may have applied the delegates again, with another result
             progress.report(placement=loaded.placement())
 

@@ -6,14 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from hil.config import file_blob
 from hil.errors import HilError, LabFault, UsageError
 from hil.lab.drivers import Claim, Feed, Finished
 from hil.lab.drivers.agent.connection import Connection
 from hil.lab.drivers.agent.launch import launch, start_timeout_s
-from hil.lab.drivers.agent.stream import Pump
+from hil.lab.drivers.agent.spool import Spool, is_large
+from hil.lab.drivers.agent.stream import Pump, streamed_in
 from hil.lab.faults import BoardBusy, BoardDown, LinkLost, Unfit
 from hil.lab.inventory.board import Board
 from hil.lab.transports import Transport
@@ -21,9 +22,10 @@ from hil.protocol.blobs import blobs_in
 from hil.protocol.board import BoardInfo, Fingerprint
 from hil.protocol.codec import DecodeError, decode, encode
 from hil.protocol.evidence import Evidence
-from hil.protocol.files import Blob
+from hil.protocol.files import Blob, Outputs
 from hil.protocol.job import Job
 from hil.protocol.stream import StreamTask
+from hil.protocol.tasks import InferTask
 from hil.protocol.wire import Message, Parts, pack
 
 _MACHINE_LOCK = "/tmp/tflite-hil.lock"
@@ -54,6 +56,7 @@ class Survey:
 class _Reply:
     pump: Pump | None = None
     download: BinaryIO | None = None
+    spool: Spool | None = None
     parts: tuple[bytes, ...] = ()
     begun: bool = False
     fields: dict[str, Any] = field(default_factory=dict)  # of the last message
@@ -98,6 +101,8 @@ class AgentDriver:
 
     def start(self, job: Job) -> None:
         """Start the job without waiting. `run` collects it; anything else kills it."""
+        if is_large(job):  # Its outputs must be read as they come.
+            return
         request, connection = self._job_request(job, more_follow=True), self._connect()
         connection.in_use = self._locked = True
         self._started = job
@@ -119,6 +124,8 @@ class AgentDriver:
         except DecodeError as error:
             raise LabFault(f"the agent's reply makes no sense: {error}") from None
         evidence = replace(evidence, board=BoardInfo(self._board.name, self._board.soc, fingerprint=fingerprint))
+        if reply.spool:
+            evidence = replace(evidence, outputs=cast(tuple[Outputs, ...], reply.spool))
         if pid := reply.fields["stuck"]:
             raise BoardDown(f"the job's process {pid} survived SIGKILL: it is stuck in a driver", evidence)
         return evidence
@@ -182,6 +189,8 @@ class AgentDriver:
 
     def _job_request(self, job: Job, more_follow: bool = False) -> bytes:
         parts = Parts()
+        if isinstance(job.task, InferTask) and is_large(job):
+            job = replace(job, task=replace(job.task, one_by_one=True))
         encoded = encode(job, parts.put)
         return pack("job", parts, lease=self._lease, job=encoded, more_follow=more_follow)
 
@@ -241,6 +250,9 @@ def _take(message: Message, reply: _Reply, connection: Connection, blobs: dict[s
             connection.upload([blobs[sha256] for sha256 in message["sha256"]])
         elif message.kind == "chunk" and reply.download:
             reply.download.write(message.parts[0])
+        elif message.kind == "outputs" and not reply.pump:
+            reply.spool = Spool() if reply.spool is None else reply.spool
+            reply.spool.add(streamed_in(message).outputs)
         elif message.kind == "started":
             reply.begun = True
         elif message.kind == "progress":

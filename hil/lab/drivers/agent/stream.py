@@ -24,13 +24,7 @@ class Pump:
         self._is_loaded = False
 
     def take(self, message: Message, so_far: Callable[[], Evidence]) -> None:
-        try:
-            parts = list(message.parts)
-            for position in message["compressed"]:
-                parts[position] = zlib.decompress(parts[position])
-            streamed = decode(Streamed, message["streamed"], parts.__getitem__)
-        except (DecodeError, zlib.error, LookupError) as error:
-            raise LabFault(f"the agent's reply makes no sense: {error}") from None
+        streamed = streamed_in(message)
         if self._feed and self._is_loaded:
             self._unanswered -= 1
             self._feed.answered(streamed)
@@ -47,3 +41,13 @@ class Pump:
             self._unanswered += 1
         if not self._unanswered:
             self._write(pack("sample"))
+
+
+def streamed_in(message: Message) -> Streamed:
+    try:
+        parts = list(message.parts)
+        for position in message["compressed"]:
+            parts[position] = zlib.decompress(parts[position])
+        return decode(Streamed, message["streamed"], parts.__getitem__)
+    except (DecodeError, zlib.error, LookupError) as error:
+        raise LabFault(f"the agent's reply makes no sense: {error}") from None
