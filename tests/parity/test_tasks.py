@@ -81,6 +81,8 @@ def test_a_lost_class_is_named_although_it_weighs_little_in_the_mean():
 
 def test_one_photo_is_enough_when_the_reference_finds_something():
     assert judge(SSD, listed(STREET), listed(STREET), photos=True).outcome == "pass"
+    faint = listed([changed(STREET[0], score=0.4)])
+    assert judge(SSD, faint, faint, photos=True).outcome == "pass"
     assert codes(judge(SSD, listed(STREET), listed(STREET))) == ["reference-constant"]
     assert codes(judge(SSD, listed([]), listed([]), photos=True)) == ["reference-constant"]
 

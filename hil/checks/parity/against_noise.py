@@ -70,7 +70,16 @@ class AgainstNoise:
         """Whether a board that found nothing at all would fail."""
         if not self.has_answers:
             return False
+        enough = _CLEARLY_THERE.get(self._runs.gauge.task.name, np.inf)
+        if any(amount >= enough for each in self._runs.noise.first.values() for amount in each.steady.values()):
+            return True
         return any(self._hold(self._if_blind, each, self._runs.noise.first).load > 1 for each in self._if_blind[0])
+
+    @property
+    def shows_something(self) -> bool:
+        """Whether an application would show an object, a mask or a pose, however unsteady."""
+        task = self._runs.gauge.task.name
+        return task != "classify" and any(kind or task != "segment" for kind in +self._tallies[0])
 
     def answer_findings(self, but: Collection[str] = ()) -> list[Finding]:
         measures = [each for each in self._if_blind[0] if each.name not in but]

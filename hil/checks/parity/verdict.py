@@ -121,7 +121,7 @@ def _lack_of_proof(compared: Comparison, strict: set[int]) -> list[Cause]:
     if not compared.written.judged:
         return [Cause("bad-input", "No output was compared.", "To leave parity out, write `parity: {skip: REASON}`.")]
     if len(set(runs.samples)) == 1 and not compared.tells_samples_apart():
-        if not (runs.real_inputs and compared.by_answers):
+        if not (runs.real_inputs and (compared.by_answers or compared.against_noise.shows_something)):
             message = "With only one distinct input, a frozen output would pass."
             remedy = "Give `inputs` two or more different samples, or a file in which the model finds something."
             return [Cause("reference-constant", message, remedy)]

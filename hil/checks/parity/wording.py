@@ -29,12 +29,14 @@ _DIFFERS = {
 
 
 def tally(answer: Answer) -> Counter[int]:
-    """For each class: whether it is the best one, its number of boxes, or its pixels in every 10,000."""
+    """For each class: whether it is the best one, its number of boxes or poses, or its pixels in every 10,000."""
     match answer:
         case Classes(scores):
             return Counter([int(scores.argmax())])
         case Objects():
             return Counter(answer.classes[answer.scores >= SHOWN_SCORE].tolist())
+        case Keypoints(points):
+            return Counter({0: int(np.median(points[:, 2]) >= _SEEN_POINT)})
         case ClassMap(classes):
             kinds, pixels = np.unique(classes, return_counts=True)
             return Counter(dict(zip(kinds.tolist(), (pixels * 10_000 // classes.size).tolist(), strict=True)))
