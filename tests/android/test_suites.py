@@ -14,6 +14,7 @@ def on_phone(**keys):
     ("keys", "message"),
     [
         ({"expect": {"stability": {"runs": 100}}}, "Run stability on a Linux board"),
+        ({"expect": {"accuracy": {"data": "labels.csv"}}}, "Run accuracy on a Linux board"),
         ({"expect": {"latency": {"max_p99_ms": 5}}}, "Use max_median_ms"),
     ],
 )
