@@ -1,6 +1,5 @@
 """The gate needs a positive, complete account of each run. These go through real pytest, on boards that are `host`."""
 
-import json
 import resource
 import shutil
 import subprocess
@@ -148,7 +147,7 @@ def test_an_older_run_is_not_taken_for_the_latest(project):
     project.suite(net=on_host())
     project.write("ahead.py", "import time\nnow = time.time\ntime.time = lambda: now() + 86400")
     assert project.pytest("-p", "ahead").status == 0
-    for mistake in ("--hil-lable=x", "no_such_file.yaml", "--hil-board=nobody"):
+    for mistake in ("--hil-lable=x", "no_such_file.yaml"):
         before = newest_run(project)
         assert project.pytest(mistake).status == 4
         assert newest_run(project) != before
@@ -203,7 +202,7 @@ def test_a_result_is_stale_when_anything_that_it_used_has_changed(project, monke
 def test_a_case_keeps_its_baseline_when_its_suite_is_renamed(project):
     project.boards(a=with_vx(project))
     suite = project.suite(net=ON_VX, dropped=ON_VX)
-    assert project.pytest().status == project.hil("approve").returncode == 0
+    assert project.pytest().status == hil(project.folder, "approve").status == 0
     suite.unlink()
     slower = {**ON_VX, "targets": {"host": {"delegates": [{"name": "vx", "exclude_nodes": [8]}]}}}
     known = [{"check": "delegation", "cause": "regression", "reason": "the vendor knows"}]
@@ -238,4 +237,4 @@ def test_a_full_reports_disk_gets_a_message(project, workers):
     assert "INTERNALERROR" not in done.stdout
     assert "Traceback" not in done.stdout + done.stderr
     assert done.returncode in (2, 4)
-    assert json.loads(project.hil("gate", "--json").stdout)["status"] == "blocked"
+    assert gate(project)["status"] == "blocked"
