@@ -84,9 +84,10 @@ def _titled(entry: Entry) -> dict[str, Figure]:
 
 def _measured(entry: Entry, earlier: dict[str, list[Point]], label: str) -> Measured:
     verdict, before = entry.result.verdict, entry.earlier.figures if entry.earlier else {}
+    users_own = not check_named(entry.result.subject.check).figures
     series, others = [], []
     for name, figure in _titled(entry).items():
-        if figure.better or name in verdict.declared:
+        if figure.better or users_own:
             points = (*earlier[name], Point(label, verdict.figures[name]))
             series.append(Series(figure.title or name, figure, before.get(name), points))
         else:
