@@ -56,7 +56,7 @@ def entry(check="parity", outcome="pass", *, case="net", soc="imx95", board=REAL
     placed = placement(more.pop("on_cpu", ()), model)
     evidence = Evidence(engine=Engine("c", "2.17.1", "lib.so"), placement=placed, log=text, board=board)
     evidence = replace(evidence, invoke_ms=more.pop("invoke_ms", ()))
-    causes = (Cause("output-mismatch", text, text, (text,)),) if outcome == "fail" else ()
+    causes = (Cause("output-mismatch", text, f"{text}: mend it", (text,)),) if outcome == "fail" else ()
     verdict = Verdict(outcome, text, causes, (text,), _FIGURES.get(check, {}) if figures is None else figures)
     verdict = replace(verdict, reference=more.pop("reference", ()))
     result = replace(Result(subject(check, case, soc), verdict, 1.7e9, 1.0, board, model, job, evidence), **more)

@@ -76,7 +76,7 @@ def test_hostile_text_runs_nowhere_and_rendering_again_adds_no_history(tmp_path,
     before, data, after = dashboard.read_text().partition("<script async>")
     assert data
     dashboard.write_text(before + '<script src="data:text/javascript,0"></script>' * 40 + data + after)
-    for path, first in ((page, "</script><img src=x onerror"), (dashboard, "</script><img src=x onerror")):
+    for path, first in ((page, "net on imx95: parity"), (dashboard, "</script><img src=x onerror")):
         browser.open(path)
         browser.click(first)
         browser.text("Regression: </script>" if path == dashboard else "Remedy: </script>")
