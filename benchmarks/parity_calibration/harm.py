@@ -36,7 +36,7 @@ def is_harmful(healthy: Score, faulty: Score) -> bool:
 
 def score(subject: Subject, task: Task, outputs: Sequence[Outputs]) -> Score:
     answers = [task.decode(real_outputs(each), 0.01, iou=0.7, masks=False) for each in outputs]
-    return _SCORES[subject.labels or ""](subject.files, answers, task)
+    return _SCORES[subject.labels or ""](subject.files[: len(answers)], answers, task)
 
 
 def _top_1(truth: list[int], answers: list[Any]) -> Score:
@@ -74,7 +74,7 @@ def _boxes(files: list[Path], answers: list[Any], task: Task) -> Score:
         {"image_id": at, "category_id": ids[name], "bbox": [*box[:2], *(box[2:] - box[:2])], "score": float(sure)}
         for at, answer in enumerate(answers)
         for box, kind, sure in zip(answer.boxes.astype(float), answer.classes, answer.scores, strict=True)
-        if (name := task.label(int(kind))) in ids
+        if (name := task.label(int(kind)) if task.class_count != 1 else "person") in ids
     ]
     kinds = [each["category_id"] for each in truth]
     common = [kind for kind in names if kinds.count(kind) >= _FEWEST_EXAMPLES]

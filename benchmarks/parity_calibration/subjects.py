@@ -40,9 +40,14 @@ class Subject:
     emulated: int | None = None  # The emulator runs only this many samples of a set, since each takes ten seconds.
 
     @cached_property
+    def places(self) -> list[Path]:
+        public, more = (os.environ.get(name) for name in ("HIL_PUBLIC_MODELS", "HIL_MORE_MODELS"))
+        folders = [FOLDER, *([Path(public), Path(public).parent / "vision"] if public else []), *filter(None, [more])]
+        return [file for folder in folders if (file := Path(folder, f"{self.name}.tflite")).exists()]
+
+    @property
     def path(self) -> Path:
-        own = FOLDER / f"{self.name}.tflite"
-        return own if own.exists() else next(public_folder().glob(f"*/{self.name}.tflite"))
+        return self.places[0]
 
     @property
     def file(self) -> Blob:
@@ -80,7 +85,7 @@ class Subject:
         return make_samples(InputsConfig(seed=seed, random=GENERATED_SAMPLES), self.model, run_reference=run_reference)
 
 
-SUBJECTS = (
+_ALL = (
     Subject("kws_int8", "tuning", "keywords", 200, labels="keywords", on_gpu=True),
     Subject("resnet8_int8", "tuning", "photos", 64),
     Subject("vww96_float", "tuning", "photos", 64, labels="person_present", on_gpu=True),
@@ -94,18 +99,27 @@ SUBJECTS = (
     Subject("classifier_int8", "tuning"),
     Subject("classifier_twin_float", "tuning"),
     Subject("detector", "tuning"),
+    Subject("mobilenet_v1_025_128_int8", "tuning", "photos", 64),
+    Subject("mobilenet_v1_025_224_float_meta", "tuning", "photos", 32, 3, preparation=_SIGNED),
+    Subject("ssd_mobilenet_v1_uint8_postprocess", "tuning", "photos", 32, 2, "boxes"),
+    Subject("deeplabv3_dm05_uint8", "tuning", "photos", 32, 0, "class_maps"),
+    Subject("ds_cnn_s_int8", "tuning", on_gpu=True),
+    Subject("multi_signature_add_sub", "tuning"),
     Subject("resnet8_float", "held out", "photos", 64, preparation={"mean": [0], "std": [1]}, on_gpu=True),
     Subject("vww96_int8", "held out", "photos", 64, labels="person_present", on_gpu=True),
-    Subject("mobilenet_v1_025_128_int8", "held out", "photos", 64),
-    Subject("mobilenet_v1_025_224_float_meta", "held out", "photos", 32, 3, preparation=_SIGNED),
     Subject("mediapipe_face_float16", "held out", "photos", 32, 3, preparation=_SIGNED),
-    Subject("ssd_mobilenet_v1_uint8_postprocess", "held out", "photos", 32, 2, "boxes"),
-    Subject("deeplabv3_dm05_uint8", "held out", "photos", 32, 0, "class_maps"),
     Subject("yolov8n_seg_int8", "held out", "photos", 16, 1, "boxes", emulated=8),
     Subject("yolov8n_seg_smart_int8", "held out", "photos", 16, 1, "boxes", emulated=8),
-    Subject("ds_cnn_s_int8", "held out", on_gpu=True),
     Subject("stateful_lstm_int8", "held out"),
     Subject("int4_blockwise_fc", "held out"),
-    Subject("multi_signature_add_sub", "held out"),
     Subject("classifier_float16", "held out", on_gpu=True),
+    # These are from Coral's test data and ST's YOLO exports. They are looked for in the folder HIL_MORE_MODELS.
+    Subject("mobilenet_v1_0.5_160_quant", "held out", "photos", 32, 2),
+    Subject("tf2_mobilenet_v2_1.0_224_ptq", "held out", "photos", 16, 1, emulated=8),
+    Subject("mobilenet_v1_1.0_224_quant_embedding_extractor", "held out", "photos", 16, 1, emulated=8),
+    Subject("deeplabv3_mnv2_pascal_quant", "held out", "photos", 12, 0, "class_maps", emulated=4),
+    Subject("yolov8n_192_quant_pc_uf_od_coco-person-st", "held out", "photos", 48, 2, "boxes", emulated=16),
+    Subject("yolov8n_192_quant_pc_uf_pose_coco-st", "held out", "photos", 32, 2, emulated=16),
+    Subject("yolov8n_256_quant_pc_ii_seg_coco-st", "held out", "photos", 24, 1, emulated=8),
 )
+SUBJECTS = tuple(subject for subject in _ALL if subject.places)

@@ -1,6 +1,6 @@
 """Parity's own verdict on each healthy and each faulty run of one model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -69,6 +69,10 @@ class _Set:
         job = Job(self.subject.file, tuple(fed), (XNNPACK,) if self.subject.needs_xnnpack else ())
         return stored("plain", self.subject.file.sha256, job.samples, partial(run, job)) or ()
 
+    def on(self, accelerator: str) -> tuple[Outputs, ...]:
+        make = partial(ACCELERATORS[accelerator], self.subject, self.samples)
+        return stored(accelerator, self.subject.file.sha256, self.samples, make) or ()
+
     def verdict(self, got: tuple[Outputs, ...], chosen: range) -> Verdict:
         part, stateful = slice(chosen.start, chosen.stop), self.subject.model.is_stateful
         noise = Noise(
@@ -98,23 +102,32 @@ class _Set:
 
 
 def trials_of(subject: Subject) -> Iterator[Trial]:
-    for seed in range(subject.seeds):
-        generated = _Set(subject, f"seed {seed}", subject.generated(seed))
-        yield from _healthy(generated)
-        if seed == 0:
-            yield from _stand_in_faults(generated)
+    unsound: list[str] = []
     if subject.real:
         real = _Set(subject, "real samples", subject.real)
-        yield from _healthy(real)
         if subject.labels:
+            unsound = [name for name in ACCELERATORS if _does_harm(real, real.on(name))]
             yield from _damaged_weights(real)
+        for name in unsound:
+            yield from real.trial("accelerators that do harm", name, True, real.on(name), range(len(real.on(name))))
+        yield from _healthy(real, unsound)
+    for seed in range(subject.seeds):
+        generated = _Set(subject, f"seed {seed}", subject.generated(seed))
+        yield from _healthy(generated, unsound)
+        if seed == 0:
+            yield from _stand_in_faults(generated)
 
 
-def _healthy(inputs: _Set) -> Iterator[Trial]:
+def _does_harm(inputs: _Set, got: tuple[Outputs, ...]) -> bool:
+    """An accelerator that costs a model a tenth of its score is not healthy for that model."""
+    score = partial(harm.score, inputs.subject, inputs.gauge.task)
+    return bool(got) and harm.is_harmful(score(inputs.reference[: len(got)]), score(got))
+
+
+def _healthy(inputs: _Set, unsound: Collection[str]) -> Iterator[Trial]:
     """Real samples are judged as a whole, in sets of four, and one by one."""
-    subject = inputs.subject
-    for name, accelerator in ACCELERATORS.items():
-        got = stored(name, subject.file.sha256, inputs.samples, partial(accelerator, subject, inputs.samples)) or ()
+    for name in ACCELERATORS:
+        got = () if name in unsound else inputs.on(name)
         for size in {len(got), *((_SMALL_SET, 1) if inputs.is_real else ())} if got else ():
             for start in range(0, len(got) - size + 1, size)[:_MOST_SMALL_SETS]:
                 yield from inputs.trial(f"false alarms, {name}", name, False, got, range(start, start + size))

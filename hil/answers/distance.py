@@ -12,6 +12,7 @@ from hil.inputs.arrays import Array
 
 FAINTEST_OBJECT = 0.2  # An object counts by how far its score is above this.
 _FAINTEST_POINT = 0.2
+_FAINTEST_CLASS = 0.001  # Float16 flushes smaller probabilities to zero, and a thousand of those add up.
 _APART, _TOGETHER = 0.2, 0.5  # From the first overlap to the second, two boxes become the same object.
 _SAME_BOX = 0.9
 _LOST_POINT = 0.2  # A keypoint that is off by this part of the object's size is simply wrong.
@@ -29,7 +30,7 @@ def gaps(reference: Answer, other: Answer, faintest: float = FAINTEST_OBJECT) ->
     match reference, other:
         case Classes(ours), Classes(theirs):
             # This is the Hellinger distance, which sees a change near 0 or 1 as well as one near a half.
-            roots = np.sqrt(np.clip([ours, theirs], 0, 1))
+            roots = np.sqrt(np.clip([ours, theirs], 0, 1) + _FAINTEST_CLASS)
             return {"classes": Gap(float(np.linalg.norm(roots[0] - roots[1]) / np.sqrt(2)))}
         case Objects(), Objects():
             return _object_gaps(reference, other, max(faintest, reference.cut_off))

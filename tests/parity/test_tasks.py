@@ -217,3 +217,27 @@ def test_only_keypoints_that_are_seen_must_stay_in_place():
 def test_empty_masks_prove_nothing():
     faint = [square(2)[..., None] * 0.1, square(18)[..., None] * 0.1]
     assert codes(judge_one(FLOAT, faint, faint, mask={})) == ["reference-constant"]
+
+
+def test_a_region_of_one_picture_may_change_its_class_but_not_that_of_several():
+    of = model("int32", last="ARG_MAX", shapes=[(1, 32, 32)])
+    scenes = [square(at) + np.pad(np.ones((1, 16, 32), int) * 2, ((0, 0), (16, 0), (0, 0))) for at in range(20)]
+    scenes = [np.where(scene == 1, 2, scene) if at > 1 else scene for at, scene in enumerate(scenes)]
+    relabelled = [np.where(scene == 1, 3, scene) for scene in scenes]
+    noisy = [[*scenes[:5], np.where(square(5), 4, scenes[5]), *scenes[6:]]]
+    assert "class 1: 1.0% of the pixels" in judge_one(of, scenes, relabelled, noisy, task="segment").summary
+    verdict = judge_one(of, scenes[1:], relabelled[1:], [run[1:] for run in noisy], task="segment")
+    assert "class 1: 0.5% of the pixels" not in verdict.summary
+
+
+def test_the_tail_of_a_thousand_classes_may_vanish_but_not_a_share_of_the_sum():
+    of = model("float32", last="SOFTMAX", shapes=[(1, 1000)])
+    scores = np.full((2, 1, 1000), 5e-6)
+    scores[0, 0, :10] = scores[1, 0, 10:20] = np.linspace(0.05, 0.15, 10)
+    assert "agree as classes" in judge_one(of, scores, np.where(scores < 6e-5, 0, scores), task="classify").summary
+    assert "lack 20% of their sum" in judge_one(of, scores, scores * 0.8, [scores * 0.8], task="classify").summary
+
+
+def test_detections_that_freeze_halfway_are_called_frozen():
+    verdict = judge(SSD, listed(FIELD, STREET, STREET[1:]), listed(FIELD, STREET, STREET))
+    assert set(codes(verdict)) == {"output-frozen"}

@@ -32,6 +32,7 @@ _FAINT_MARGIN = 3.0  # Where a model finds nothing, its best guesses jump about.
 # A class is clearly there from this much on, in the units of `presence`.
 _CLEARLY_THERE = {"classify": 0.5, "detect": 0.4, "instances": 0.4, "pose": 0.4, "segment": 0.03}
 _CLEAREST = 3  # It must stay so in every noise run of the samples that lost most of it, taken together.
+_ONE_SAMPLE_WEIGHT = {"segment": 0.15}  # A whole region of one picture can tip from one class to another.
 _LOST_BELOW = 0.2  # A class is lost when less than this part of it is left.
 _MOST_DOUBTFUL = 8  # The noise is also measured on this many of the samples that look wrong.
 _FLOAT_FLOOR = 1e-5
@@ -71,6 +72,7 @@ class AgainstNoise:
         if not self.has_answers:
             return False
         enough = _CLEARLY_THERE.get(self._runs.gauge.task.name, np.inf)
+        enough /= _ONE_SAMPLE_WEIGHT.get(self._runs.gauge.task.name, 1)
         if any(amount >= enough for each in self._runs.noise.first.values() for amount in each.steady.values()):
             return True
         return any(self._hold(self._if_blind, each, self._runs.noise.first).load > 1 for each in self._if_blind[0])
@@ -166,8 +168,9 @@ class AgainstNoise:
         for kind in sorted(faded, key=lambda kind: -expected[kind])[:_MOST_DOUBTFUL]:
             losses = [ours.get(kind, 0.0) - theirs.get(kind, 0.0) for ours, theirs in self._presence]
             clearest = np.argsort(losses)[::-1][:_CLEAREST].tolist()
-            steady = sum(each.steady.get(kind, 0.0) for each in noise.on(clearest).values())
-            if steady >= enough and got[kind] < _LOST_BELOW * steady:
+            amounts = sorted(each.steady.get(kind, 0.0) for each in noise.on(clearest).values())
+            steady = sum(amounts[:-1]) + amounts[-1] * _ONE_SAMPLE_WEIGHT.get(task.name, 1)
+            if steady >= enough and got[kind] < _LOST_BELOW * sum(amounts):
                 lost.append((kind, steady, losses))
         if lost:
             text = "; ".join(

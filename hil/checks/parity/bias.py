@@ -11,6 +11,7 @@ from hil.checks.parity.reading import Finding, load, worst
 _MOST_STEPS = 0.75
 _FEWEST_VALUES = 16
 _ONE_SIDED = 0.9
+_MOST_LOST = 0.15  # Rounding a long tail of classes to zero takes less than this from a softmax's sum.
 
 
 class Bias:
@@ -20,6 +21,7 @@ class Bias:
         self._values = self._too_high = self._too_low = 0
         self._peaks: list[float] = []
         self._beyond: list[float] = []  # For a probability, this is how far each sample lies outside 0 to 1.
+        self._lost: list[float] = []
 
     def add(self, pair: Pair) -> None:
         # The places that a list of detections leaves unused are zero on both sides.
@@ -28,6 +30,8 @@ class Bias:
         if self._output.origin.op in ("SOFTMAX", "LOGISTIC") and not self._output.exact:
             low, high = min(pair.bounds[0], 0), max(pair.bounds[1], 1)
             self._beyond.append(float(max(low - pair.got.min(initial=0), pair.got.max(initial=1) - high)))
+        if self._output.origin.op == "SOFTMAX" and not self._output.exact:
+            self._lost.append(float(pair.expected.sum() - pair.got.sum()) / max(pair.expected.sum(), 1))
         if pair.largest_error:
             self._sum += float(pair.got.sum() - pair.expected.sum())
             self._too_high += int(np.count_nonzero(pair.got > pair.expected))
@@ -41,6 +45,9 @@ class Bias:
         if (over := load(max(self._beyond, default=0), output.rounding(1))) > 1:
             text = f"a probability of sample {worst(self._beyond)} is {max(self._beyond):.3g} outside 0 to 1"
             return Finding(str(output), text, over, self._beyond, (output,))
+        if (over := load(max(self._lost, default=0), _MOST_LOST)) > 1:
+            text = f"the probabilities of sample {worst(self._lost)} lack {max(self._lost):.0%} of their sum"
+            return Finding(str(output), text, over, self._lost, (output,))
         one_sided = self._values >= _FEWEST_VALUES and max(self._too_high, self._too_low) >= _ONE_SIDED * self._values
         # A softmax sums to 1 whatever its logits are, so its errors must cancel, however few they are.
         mean = self._sum / self._values if one_sided or output.origin.op == "SOFTMAX" else 0.0

@@ -174,9 +174,9 @@ class Watch:
 
     def _is_stuck(self, repeat: _Repeat, noise: Noise) -> bool:
         """Two samples can round to the same answer, so the repeated one must be further off than its own noise."""
-        if self.output.is_box_list or (self.output.exact and self._times_wrong.size == 1):
+        if self.output.exact and self._times_wrong.size == 1:
             return False
-        if repeat.is_certain or not repeat.error:
+        if repeat.is_certain or not repeat.error or self.output.is_box_list:
             return repeat.is_certain
         measure = Measure(self.output.position, "labels" if self.output.is_label else "mean")
         floor = _FAINT_PART if self.output.is_label else self.rounding

@@ -23,7 +23,7 @@ _BATCH_BYTES = 6 << 20  # This much of the inputs goes into one job, so that mem
 _MOST_IN_BATCH = 64
 _NOISE_BYTES = 4 << 20  # The noise is measured on this much of the inputs, within the two bounds below.
 _FEWEST_NOISE_SAMPLES, _MOST_NOISE_SAMPLES = 8, 64
-_NOISE_VERSION = 1  # Raise it whenever a nudge or a distance changes.
+_NOISE_VERSION = 2  # Raise it whenever a nudge or a distance changes.
 
 
 class HostFailed(Exception):
