@@ -177,7 +177,7 @@ FAULTS = {
         "ERROR: QNN backend SoC mismatch: current SM8550, target SM8650",
         "ERROR: Unexpected SoC model: SM1234",
         "<E> Request feature arch with value 75 unsupported",
-        "binary target=0x88, actually target=0x9f",
+        "binary target: 0x88, actually target: 0x9f",
     ],
     "wrong-thread": [
         "ERROR: TfLiteGpuDelegate Invoke: GpuDelegate must run on the same thread where it was initialized.",

@@ -129,3 +129,21 @@ def test_a_suite_names_reasons_beside_nodes_and_does_not_blame_a_neutron_that_co
     refused = r"refused TFLite_Detection_PostProcess \(node \d+\): VX does not have this op"
     assert re.search(refused, messages["detector-imx8mp-delegation"])
     assert re.findall(r"hil explain (\S+)", messages["classifier-imx95-parity"]) == ["output-mismatch"]
+
+
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        ("QnnDsp <E> Failed to find available PD for contextId 1 on deviceId 0", "out-of-memory"),
+        ("usbpd: failed to find available pdo(0)", "unknown"),
+        ("<E> Failed to map weights buffer to device!", "out-of-memory"),
+        ("loader: failed to map weights: no such file", "unknown"),
+        ("NPU crashed. SSR detected. Caused QNN graph execute error", "npu-fault"),
+        ("baseband SSR detected", "unknown"),
+        ("readBinHeader[12]: binary target: 0x9f, actually target: 0x88", "wrong-target"),
+        ("plugin: binary version 3 does not match", "unknown"),
+        ("Please check driver settings", "unknown"),
+    ],
+)
+def test_a_vendors_line_is_told_from_another_programs_like_it(line, code):
+    assert [cause.code for cause in explain(line).causes] == [code]

@@ -119,15 +119,15 @@ SIGNATURES = (
     ),
     Signature(
         "version-mismatch",
-        r"hal kernel version:? \d|gcvstatus_version_mismatch|please (?:upgrade|check) (?:openvx |vivant sdk )?driver",
+        r"hal kernel version:? \d|gcvstatus_version_mismatch",
         "The Vivante libraries are of another release than the driver beneath them.",
         "Take galcore, the OpenVX libraries, TIM-VX and the delegate from one BSP.",
         Role.SETUP,
     ),
     Signature(
         "wrong-target",
-        r"binary (?:target|version)[^\n]{0,60}(?:actually|not match|mismatch)|nbg.{0,40}(?:not match|mismatch)",
-        "The compiled graph was made for another Vivante NPU or driver.",
+        r"binary target: \w+, actually target",
+        "The compiled graph was made for another Vivante NPU.",
         "Delete the graph cache, or compile the graph again for this chip.",
     ),
     Signature(

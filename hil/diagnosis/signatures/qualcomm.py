@@ -17,8 +17,7 @@ SIGNATURES = (
     ),
     Signature(
         "version-mismatch",
-        r"qairt sdk v[\d.]{1,20} is not supported|unable to find a valid (?:system )?interface"
-        r"|qnn.{0,60}(?:api|interface) version.{0,60}(?:mismatch|incompatible|not (?:match|supported|compatible))",
+        r"qairt sdk v[\d.]{1,20} is not supported|unable to find a valid (?:system )?interface",
         "The QNN libraries are of another release than the program that loads them.",
         _ONE_RELEASE,
         Role.SETUP,
@@ -26,14 +25,14 @@ SIGNATURES = (
     Signature(
         "version-mismatch",
         r"unsupported context binary version|using newer context binary on old sdk"
-        r"|can't read future blob|context binary.{0,60}(?:newer|older|incompatible|mismatch)",
+        r"|can't read future blob",
         "The compiled context in the model is not one that the device's QNN reads.",
         remedies.COMPILE_FOR_DEVICE,
         Role.SETUP,
     ),
     Signature(
         "wrong-target",
-        r"request feature (?:arch|vtcm size) with value \d+ unsupported|(?:arch|soc ?model).{0,40}doesn't match",
+        r"request feature (?:arch|vtcm size) with value \d+ unsupported",
         "The compiled context was made for another Hexagon version than this chip's.",
         remedies.COMPILE_FOR_DEVICE,
     ),
@@ -64,7 +63,8 @@ SIGNATURES = (
     ),
     Signature(
         "out-of-memory",
-        r"failed to find available pd|fastrpc memory (?:failed to )?map.{0,80}(?:fail|error)|failed to map weights",
+        r"failed to find available pd\b|fastrpc memory (?:failed to )?map.{0,80}(?:fail|error)"
+        r"|failed to map weights buffer",
         "The DSP could not map the graph's memory.",
         "Load fewer models on the DSP at once, or use a smaller model or input.",
     ),
@@ -165,7 +165,8 @@ SIGNATURES = (
     ),
     Signature(
         "npu-fault",
-        r"ssr detected|(?:qnn|dsp).{0,60}(?:failed to execute graph|graph .{0,40}failed in execution)",
+        r"npu crashed\. ssr detected|ssr detected - you must"
+        r"|(?:qnn|dsp).{0,60}(?:failed to execute graph|graph .{0,40}failed in execution)",
         "QNN compiled its graph, but the DSP could not run it.",
         "Read the kernel log for a crash of the DSP. Check that libraries, skel and firmware are of one release.",
     ),
