@@ -27,7 +27,7 @@ def command(
     threads: Annotated[int | None, typer.Option(min=1, max=256, help="Default: 1.")] = None,
     signature: Annotated[str | None, typer.Option(help="The entry point, for a model with several.")] = None,
     timeout: Annotated[
-        float | None, typer.Option(help="Seconds after which a phase counts as hung. Default: 60.")
+        float | None, typer.Option(help="Seconds after which a phase counts as hung. Default: 60; 300 to compile.")
     ] = None,
     boards: Boards = None,
     board: BoardName = None,

@@ -29,9 +29,7 @@ def command(
     threads: Annotated[int, typer.Option(min=1, max=256)] = 1,
     runs: Annotated[int, typer.Option(min=1, max=100_000, help="Timed invokes.")] = 10,
     signature: Annotated[str | None, typer.Option(help="The entry point, for a model with several.")] = None,
-    timeout: Annotated[
-        float | None, typer.Option(help="Seconds for each phase. Default: 60; first invoke 300.")
-    ] = None,
+    timeout: Annotated[float | None, typer.Option(help="Seconds for each phase. Default: 60; 300 to compile.")] = None,
     boards: Boards = None,
     board: BoardName = None,
     as_json: Json = False,

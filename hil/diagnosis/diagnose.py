@@ -14,7 +14,7 @@ from hil.diagnosis.quantisation import degenerate_scales, invalid_axes
 from hil.diagnosis.signatures import SIGNATURES, Role
 from hil.model import Model
 from hil.protocol.evidence import Evidence
-from hil.protocol.job import Job
+from hil.protocol.job import Job, may_compile
 from hil.protocol.stability import StabilityMeasurement, StabilityTask
 
 _FATAL = tuple(signature for signature in SIGNATURES if signature.fatal)
@@ -122,7 +122,7 @@ def _ending(job: Job, evidence: Evidence) -> Iterator[Cause]:
         message = f"The process died{f' of {evidence.signal}' if evidence.signal else ''} {where}."
         yield Cause("crash", message, remedies.CRASH, _last_lines(evidence.log))
     elif evidence.status == "timeout":
-        key = "first_invoke_timeout_s" if evidence.phase == "first-invoke" else "timeout_s"
+        key = "first_invoke_timeout_s" if may_compile(evidence.phase) else "timeout_s"
         remedy = f"If it is only slow, raise `{key}` (now {getattr(job, key):g}). " + (
             remedies.BISECT if job.delegates else "A loop in the model may never end for these inputs."
         )

@@ -49,7 +49,7 @@ class Job:
     signature: Optional[str] = None
     custom_ops: tuple[CustomOp, ...] = ()
     timeout_s: float = 60.0  # for each phase
-    first_invoke_timeout_s: float = 300.0
+    first_invoke_timeout_s: float = 300.0  # for each phase in which a delegate may compile
     env: Mapping[str, str] = field(default_factory=dict)  # set in the child, before any library is loaded
     library: Optional[BoardFile] = None  # the board's session fills this in from the inventory
     engine: EngineName = "tflite"
@@ -59,3 +59,8 @@ class Job:
     @property
     def pushed_libraries(self) -> Iterator[Blob]:
         return blobs_in((self.library, self.delegates, self.custom_ops, [each.delegates for each in self.companions]))
+
+
+def may_compile(phase: str) -> bool:
+    """QNN, the GPU and older Neutron compile while they are applied or prepared, and VX in the first invoke."""
+    return phase.partition(":")[0] in ("delegate", "allocate", "first-invoke")

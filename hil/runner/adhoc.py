@@ -65,7 +65,7 @@ def prepare_like_a_case(what: Path, boards: Path | None, board_name: str | None,
     if what.is_file() or what.suffix == ".tflite" or (len(what.parts) > 1 and "::" not in str(what)):
         inventory, board = choose_board(boards, board_name)
         running = sorted(targets_running(what, board, Path()), key=lambda target: not _suits(board, target))
-        target, own = next(iter(running), None), {"model": what, "timeout_s": 60, **given}
+        target, own = next(iter(running), None), {"model": what, **given}
         lent = set(_LENT_KEYS)
     else:
         inventory, board, target = _case_and_board(str(what), boards, board_name)

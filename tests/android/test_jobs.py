@@ -1,6 +1,7 @@
 """Jobs through the stand-in for benchmark_model, held to what the agent says of the same job."""
 
 import shlex
+import time
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -148,6 +149,14 @@ def test_a_hang_costs_one_job_and_leaves_no_process(phone):
     assert (evidence.status, evidence.phase) == ("timeout", "first-invoke")
     wait_until(lambda: not running())
     assert session.run(job_for(session, "classifier_int8")).status == "ok"
+
+
+def test_a_delegate_that_is_being_applied_has_the_deadline_for_compiling(phone):
+    session = phone(env={"STANDIN_FAULT": "hang=delegate"})
+    began = time.monotonic()
+    evidence = session.run(job_for(session, "classifier_int8", "qnn", timeout_s=90, first_invoke_timeout_s=0.5))
+    assert (evidence.status, evidence.phase) == ("timeout", "delegate:qnn")
+    assert time.monotonic() - began < 90
 
 
 def test_latency_is_the_tools_own_figure(phone):

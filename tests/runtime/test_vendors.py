@@ -8,7 +8,9 @@ from dataclasses import replace
 import pytest
 
 from fixtures import standins
+from hil.diagnosis.diagnose import diagnose
 from hil.diagnosis.op_versions import tensorflow_version
+from hil.model import Model
 from hil.protocol.evidence import Engine
 from hil.protocol.job import DelegateSpec
 from hil.runtime.delegates import create_delegate
@@ -90,6 +92,17 @@ def test_the_first_invoke_has_its_own_deadline(newest):
     job = make_job("classifier_int8", stand_in("vx", fault="compile=500"), timeout_s=60, first_invoke_timeout_s=0.1)
     evidence = newest.run(job)
     assert (evidence.status, evidence.phase) == ("timeout", "first-invoke")
+
+
+@pytest.mark.parametrize("during", ["delegate", "prepare"])
+def test_applying_a_delegate_has_the_deadline_for_compiling_too(newest, during):
+    job = make_job("classifier_int8", stand_in("qnn", fault=f"hang={during}"), timeout_s=60, first_invoke_timeout_s=0.1)
+    evidence = newest.run(job)
+    assert (evidence.status, evidence.phase) == ("timeout", "delegate:qnn")
+    assert (
+        "raise `first_invoke_timeout_s` (now 0.1)"
+        in diagnose(job, evidence, Model.from_bytes(job.model.read()))[0].remedy
+    )
 
 
 def test_qnn_puts_its_skels_first_on_the_dsps_path(monkeypatch):

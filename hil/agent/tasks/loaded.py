@@ -183,7 +183,7 @@ class Loaded:
                     self._compile(self._library, sample)
                 else:
                     self._interpret(self._library, sample)
-                self._progress.phase("allocate")
+                self._progress.phase("allocate", self._job.first_invoke_timeout_s)
                 self._report(unresolved_ops=self.interpreter.ledger.unresolved_ops(self.entry.subgraph))
                 with self._blaming_delegates():
                     self.interpreter.allocate(self.entry.subgraph)
@@ -228,6 +228,7 @@ class Loaded:
         self._resize(sample)  # LiteRT offers no way to do that before its accelerators
 
     def _begin_delegate(self, name: str) -> None:
+        """QNN, the GPU and older Neutron compile here, for up to minutes."""
         self._progress.phase(f"delegate:{name}", self._job.first_invoke_timeout_s)
 
     @contextmanager

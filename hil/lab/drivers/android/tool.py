@@ -17,7 +17,7 @@ from hil.model import Model
 from hil.protocol.evidence import DelegateOutcome, Evidence
 from hil.protocol.fatal_phrases import FATAL_PHRASES
 from hil.protocol.files import Blob, BoardFile, Sample
-from hil.protocol.job import DelegateSpec, Job
+from hil.protocol.job import DelegateSpec, Job, may_compile
 
 _CANNOT_EXECUTE = (126, 127)
 _SYSTEM_SKELS = "/vendor/lib/rfsa/adsp;/vendor/dsp/cdsp;/vendor/dsp;/system/lib/rfsa/adsp;/dsp"
@@ -142,6 +142,6 @@ class _Deadlines:
         if PHASES.index(phase := phase_after(self._heard)) <= PHASES.index(self.phase):
             return None
         self.phase = phase
-        if phase == "first-invoke":
+        if may_compile(phase):
             return self._job.first_invoke_timeout_s
         return self._job.timeout_s + (self._repeats.longest_s(self._job) if phase == "invoke" else 0)
