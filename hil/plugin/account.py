@@ -20,6 +20,7 @@ _NAME = "hil-account"
 _RUN = "hil_run"
 _STOPPED = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
 _LONGEST_MESSAGE = 300
+_NOT_COLLECTED = "it could not be collected"
 
 
 def accountant(config: pytest.Config) -> "Accountant":
@@ -61,7 +62,7 @@ class Accountant:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
-            self._failures[report.nodeid] = "it could not be collected"
+            self._failures[report.nodeid] = _NOT_COLLECTED
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, RECORDED):
@@ -81,7 +82,9 @@ class Accountant:
             return
         opened = "run" in vars(self) and (self.reports / self.run[0] / HEADER).exists()
         # A run that stopped before its first test leaves a record too, or an older one would pass for the latest.
-        if opened or (status in _STOPPED and newest(self.reports)):
+        nothing_selected = status == pytest.ExitCode.NO_TESTS_COLLECTED and "run" in vars(self)
+        stopped = status in _STOPPED or nothing_selected or _NOT_COLLECTED in self._failures.values()
+        if opened or (stopped and newest(self.reports)):
             self._write(int(status))
 
     def _write(self, status: int) -> None:

@@ -100,7 +100,7 @@ def lease(item: pytest.Item, selection: Selection, lease_one: Lease, conclude: C
         yield board
         if not (own := item.stash.get(OUTCOME, None)):  # it never ran, as under --setup-only, or it was interrupted
             return
-        if own.outcome == "lab-fault" or not board.checked:
+        if own.outcome == "lab-fault" or not board.checked or (own.outcome == "pass" and board.used_files):
             conclude(partial(board.result, own, started))
         board.record_runs()
         board.record_figures()

@@ -34,7 +34,7 @@ from hil.runner.judge import job_failure
 from hil.runner.message import explain_result
 from hil.runner.prepared import Prepared
 from hil.runner.result import Result
-from hil.runner.used import Used, UsedFile, content_hash, of_board, of_case
+from hil.runner.used import Used, UsedFile, content_hash, of_board, of_case, of_variables
 from hil.suite import Subject
 from hil.suite.loader import target_of_keys
 from hil.suite.target import Target
@@ -73,6 +73,7 @@ class LeasedBoard:
         self._figures: OwnFigures | None = OwnFigures()  # None once they have been recorded
         self._files: dict[str, UsedFile] = {}  # that the test has run or sent
         self._chain: dict[str, None] = {}
+        self._variables = of_variables(session.board).digest
         self._in_use = threading.RLock()
 
     def run(
@@ -125,9 +126,8 @@ class LeasedBoard:
         subjects = [
             replace(self._subject, case=case, check=name) for name in target.checks if not target.skip_reason(name)
         ]
-        checks = (partial(run.result, subject, [self._session.board]) for subject in subjects)
         with self._taking_turns():
-            results = [self._conclude(check) for check in checks]
+            results = [self._conclude(partial(self._checked, run, subject)) for subject in subjects]
         gravity = ("lab-fault", "fail", "inconclusive", "pass")
         raise_unless_passed(min(results, key=lambda result: gravity.index(result.verdict.outcome)), self._strict)
 
@@ -214,6 +214,11 @@ class LeasedBoard:
     def checked(self) -> bool:
         return self._checks_made > 0
 
+    @property
+    def used_files(self) -> bool:
+        """Outside `check`, whose results name their own."""
+        return bool(self._files or self._chain)
+
     def result(self, verdict: Verdict, started: float) -> Result:
         """The test's own verdict. If it ran just one model, this has the evidence."""
         if verdict.outcome == "fail" and not verdict.causes:
@@ -222,12 +227,16 @@ class LeasedBoard:
         result = self._result(self._subject, verdict, *(() if others else (job, evidence)))
         return replace(result, started=started, duration_s=time.time() - started)
 
+    def _checked(self, run: CaseRun, subject: Subject) -> Result:
+        result = run.result(subject, [self._session.board])
+        return replace(result, used=result.used and replace(result.used, settings=self._variables))
+
     def _result(
         self, subject: Subject, verdict: Verdict, job: Job | None = None, evidence: Evidence | None = None
     ) -> Result:
         software = of_board(self._session.board, list(self._chain))
         sent = {f"file.{number}": file for number, file in enumerate(self._files.values())}
-        used = Used("", software.digest, tuple(self._chain), sent | software.files())
+        used = Used(self._variables, software.digest, tuple(self._chain), sent | software.files())
         return Result(subject, verdict, time.time(), board=self._session.info, job=job, evidence=evidence, used=used)
 
     def _uses(self, *paths: Path) -> None:

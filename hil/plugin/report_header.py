@@ -1,12 +1,14 @@
 """What a run set out to do, as pytest collected it: the gate holds the results to this."""
 
 import os
+import sys
+import sysconfig
 from collections.abc import Iterable
 from pathlib import Path
 
 import pytest
 
-from hil import __version__
+import hil
 from hil.config.secrets import redact
 from hil.lab.inventory.board import Board
 from hil.plugin.board_needs import BOARD_NEED
@@ -30,6 +32,10 @@ class Collection:
         """Note what a suite asks for, even if it is then deselected or left out, so that the gate can miss it."""
         self._plan.setdefault(subject, {}).update(dict.fromkeys(board.name for board in boards))
 
+    @property
+    def asks_for_boards(self) -> bool:
+        return bool(self._plan)
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._errors.append(report.nodeid)
@@ -46,7 +52,7 @@ class Collection:
             run[0],
             label,
             started,
-            hil=__version__,
+            hil=hil.__version__,
             root=str(config.rootpath),
             suite_paths=tuple(self._suite_paths()),
             baselines=os.path.relpath(baselines.folder.parent, config.rootpath),
@@ -66,6 +72,7 @@ class Collection:
             conftests=self._hashes(
                 {folder / "conftest.py" for file in self._python_files for folder in self._up(file)}
             ),
+            imported=self._hashes(self._imported()),
             skipped=tuple((subject, redact(reason)) for subject, reason in self.skipped.items()),
             without_values=tuple(dict.fromkeys(self.without_values)),
         )
@@ -76,6 +83,17 @@ class Collection:
         wanted = {subject: boards for subject, boards in self._plan.items() if subject.soc in socs}
         names = sorted({name for boards in wanted.values() for name in boards})
         return {name: tuple(subject for subject, boards in wanted.items() if name in boards) for name in names}
+
+    def _imported(self) -> set[Path]:
+        """The project's own modules, apart from tests and conftest.py. Any Python test may depend on them."""
+        if not any(subject.is_python for subject in self._plan):
+            return set()
+        root = os.path.join(self._config.rootpath, "")
+        installed = (*hil.__path__, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+        elsewhere = tuple(os.path.join(folder, "") for folder in installed)
+        names = (str(getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values()))
+        own = {Path(name) for name in names if name.startswith(root) and not name.startswith(elsewhere)}
+        return {file for file in own - self._python_files if file.suffix == ".py" and file.name != "conftest.py"}
 
     def _up(self, file: Path) -> Iterable[Path]:
         return (folder for folder in file.parents if folder.is_relative_to(self._config.rootpath))

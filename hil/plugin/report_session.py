@@ -69,7 +69,13 @@ class Reporting:
                 self._open()
         if self._unwritable and not self._is_worker:
             pytest.exit(self._unwritable, pytest.ExitCode.USAGE_ERROR)
-        return (yield)
+        try:
+            return (yield)
+        finally:
+            # A failure must be on record even if the project's board tests were all deselected.
+            if session.testsfailed and self.collection.asks_for_boards and not self._accountant.rehearsing:
+                with self._stopping_if_unwritable():
+                    self._open()
 
     def pytest_runtest_logstart(self) -> None:
         self._entries = []

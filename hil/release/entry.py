@@ -50,6 +50,7 @@ class Header:
     inventory: str = ""  # relative to the root if under it; empty for this machine alone
     plan_by_board: Mapping[str, tuple[Subject, ...]] = field(default_factory=dict)  # under --hil-each-board
     conftests: Mapping[str, str] = field(default_factory=dict)  # SHA-256 of those above its Python tests
+    imported: Mapping[str, str] = field(default_factory=dict)  # and of the project's other modules that were loaded
     skipped: tuple[tuple[Subject, str], ...] = ()  # Python tests with a plain `skip` marker, and why
     without_values: tuple[str, ...] = ()  # Python tests that `parametrize` gave no values
 

@@ -3,11 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import Literal
 
+from hil.checks import NotCompared
 from hil.checks.registry import check_named
 from hil.errors import UsageError
 from hil.release.baselines import Baselines
@@ -16,7 +18,7 @@ from hil.release.entry import Run, board_title, hardware
 from hil.release.merge import Release, question
 from hil.release.staleness import Staleness
 from hil.runner.result import Entry
-from hil.runner.snapshots import has_baseline
+from hil.runner.snapshots import compared, has_baseline, snapshot
 from hil.suite import Subject
 from hil.text import count
 
@@ -89,6 +91,7 @@ def judge(release: Release, suites: Sequence[Path] = (), today: date | None = No
         *(Blocker("stale", name, "", why) for name, why in changes.stale.items()),
         *(Blocker("incomplete", name, "", why) for name, why in asked.unknown.items()),
         *_measured_elsewhere(release),
+        *_behind_baseline(release, checkout),
     ]
     if not release.kept and not release.plan and not release.runs[-1].header.never_began:
         remarks.append(Blocker("incomplete", "the release", "", "it has no results"))
@@ -166,6 +169,23 @@ def _measured_elsewhere(release: Release) -> Iterator[Blocker]:
             yield Blocker(
                 "incomplete", result.subject.name, board_title(result.board), f"in its job, {result.misplaced}"
             )
+
+
+def _behind_baseline(release: Release, checkout: Checkout) -> Iterator[Blocker]:
+    """Passes that the baseline would fail as it is now. An approval of these very results leaves them standing."""
+    stores = {
+        run.header.id: Baselines(checkout.root / run.header.baselines, run.header.against, checkout)
+        for run in release.runs
+        if run.header.against
+    }
+    for run, entry in release.kept:
+        result, store = entry.result, stores.get(run.header.id)
+        if store and entry.state == "pass" and has_baseline(result):
+            with suppress(NotCompared, UsageError):  # `_gone` reports a baseline that cannot be read
+                change = compared(check_named(result.subject.check), store.approved(result), snapshot(entry))
+                if change.trend == "regressed":
+                    message = f"baseline '{store.label}' has changed since run {run.header.id}: {change.text}"
+                    yield Blocker("stale", result.subject.name, board_title(result.board), message)
 
 
 def _not_compared(release: Release) -> Iterator[Note]:

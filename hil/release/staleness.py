@@ -14,7 +14,7 @@ from hil.release.entry import Run
 from hil.release.merge import Kept, Release, question
 from hil.runner.result import Entry, Result
 from hil.runner.snapshots import setup
-from hil.runner.used import Described, Used, content_hash, of_board, of_case
+from hil.runner.used import Described, Used, content_hash, of_board, of_case, of_variables
 from hil.suite import Subject
 
 _AGAIN = "Run its tests again"
@@ -65,7 +65,12 @@ class Staleness:
         kept = sorted(release.kept, key=lambda pair: order[pair[0].header.id])
         found = [(run, entry, self._findings(run, entry)) for run, entry in kept]
         # A sibling board may have answered since, and the old answer is then only history.
-        fresh = {question(e.result.subject) for _, e, seen in found if e.result.used and e.good and not seen.changed}
+        # A Python test has several results, and its answer is fresh only if all of them are.
+        answers = [((question(entry.result.subject), entry.board), entry, seen) for _, entry, seen in found]
+        outdated = {answer for answer, _, seen in answers if seen.changed}
+        fresh = {
+            answer[0] for answer, entry, _ in answers if entry.result.used and entry.good and answer not in outdated
+        }
         on_each = {(question(subject), board) for subject, board in release.plan_by_board}
         counted = [
             (run, entry, seen)
@@ -89,7 +94,7 @@ class Staleness:
             helpers = {
                 name: sha for name, sha in run.header.conftests.items() if Path(name).parent in Path(suite).parents
             }
-            files = ({suite: sources[suite]} if suite in sources else {}) | helpers | files
+            files = ({suite: sources[suite]} if suite in sources else {}) | helpers | dict(run.header.imported) | files
         for name, digest in files.items():
             self._compare(seen, name, digest, (self._checkout.root / name,))
         if result.used:
@@ -112,6 +117,8 @@ class Staleness:
             board = self._checkout.board(run.header.inventory, entry.board)
             now = of_board(board, used.chain)
             hold(entry.board, "its settings in the inventory", used.board, now)
+            if subject.is_python:
+                hold(entry.board, "its `vars`", used.settings, of_variables(board))
         except UsageError as error:
             seen.unknown[entry.board] = f"its settings cannot be read here: {error}"
         if not subject.is_python:

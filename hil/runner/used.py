@@ -94,6 +94,11 @@ def of_board(board: Board, chain: Sequence[str]) -> Described:
     return _described({"board": {**software, "chain": profile.chain, "profiles": profile.lineage}})
 
 
+def of_variables(board: Board) -> Described:
+    """Stands for the settings of a Python test, which may read any of them."""
+    return _described({"vars": board.vars})
+
+
 def content_hash(paths: Sequence[Path]) -> str | None:
     """Of files, folders and globs. None when none of them is here."""
     if len(paths) == 1 and paths[0].is_file():

@@ -199,6 +199,48 @@ def test_a_result_is_stale_when_anything_that_it_used_has_changed(project, monke
     assert {note["name"] for note in found["unverified"]} == {"a", "test_models.yaml", "other.tflite"}
 
 
+def test_a_python_test_is_stale_when_anything_that_it_used_has_changed(project):
+    tests = """
+import limits
+pytestmark = pytest.mark.host
+def test_measures(board):
+    board.check("first.tflite", ["xnnpack"])
+    board.measure("size", limits.SIZE)
+def test_pushes(board):
+    board.check(MODEL, ["xnnpack"])
+    board.push("app.sh")
+"""
+    project.boards(a=with_vx(project, vars={"sdk": "old"}))
+    shutil.copy(model_path("classifier_int8"), project.folder / "first.tflite")
+    for name, text in {"test_own.py": HEAD + tests, "limits.py": "SIZE = 750", "app.sh": "true"}.items():
+        project.write(name, text)
+    assert project.pytest().status == hil(project.folder, "approve").status == 0
+    assert blockers(project) == set()
+    for pattern, old, new, stale in [
+        ("first.tflite", b"TFL3", b"TFL4", "first.tflite"),
+        ("app.sh", b"true", b"false", "app.sh"),
+        ("limits.py", b"750", b"751", "limits.py"),
+        ("boards/lab.yaml", b'"old"', b'"new"', "a"),
+        ("baselines/**/test_measures@*", b"750", b"500", "test_measures-host-measure"),
+    ]:
+        (file,) = project.folder.glob(pattern)
+        before = file.read_bytes()
+        file.write_bytes(before.replace(old, new))
+        assert blockers(project) == {("stale", stale)}
+        file.write_bytes(before)
+
+
+def test_a_run_that_failed_without_reaching_a_board_is_the_latest(project):
+    project.write("test_own.py", HEAD + "@pytest.mark.host\ndef test_a(board): pass\ndef test_plain(): assert 0")
+    assert project.pytest("-k", "plain").status == 1
+    assert ("fail", "test_own.py::test_plain") in blockers(project)
+    assert project.pytest("-k", "misspelt").status == 5
+    assert ("incomplete", f"run {newest_run(project).name}") in blockers(project)
+    project.write("test_own.py", "import no_such_module")
+    assert project.pytest("--continue-on-collection-errors").status == 1
+    assert ("fail", "test_own.py") in blockers(project)
+
+
 def test_a_case_keeps_its_baseline_when_its_suite_is_renamed(project):
     project.boards(a=with_vx(project))
     suite = project.suite(net=ON_VX, dropped=ON_VX)
