@@ -1,5 +1,6 @@
 """What an application has to do to apply the delegates as hil did, whatever its language."""
 
+import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -52,6 +53,10 @@ class ExportedChain:
         return any(step.hidden for step in self.steps)
 
     @property
+    def has_cache(self) -> bool:
+        return any({"cache_file_path", "model_token"} & step.options.keys() for step in self.steps)
+
+    @property
     def ends_in_default_xnnpack(self) -> bool:
         """Whether the last step is just what a Python wheel does by itself."""
         last = self.steps[-1]
@@ -87,6 +92,11 @@ def _step(spec: DelegateSpec, job: Job, model: Model) -> Step:
         options["num_threads"] = str(xnnpack.thread_count(options, job.threads))
     if _CACHE_OPTIONS.get(spec.kind) in options:
         options.setdefault("model_token", job.model.sha256[:16])
+    if spec.kind == "vx" and options.get("allowed_cache_mode") in ("true", "1"):
+        # VX caches nothing without a path, and runs whatever graph it finds at one, even another model's.
+        folder, name = posixpath.split(options.get("cache_file_path", ""))
+        prefix = posixpath.splitext(name)[0] or "vx"
+        options["cache_file_path"] = posixpath.join(folder, f"{prefix}-{job.model.sha256[:16]}.nb")
     hidden = sorted(hidden_nodes(graph, spec.exclude_nodes))
     # A library that hil pushes has no path on the board, so the loader has to find it by its name.
     library = spec.library.name if isinstance(spec.library, Blob) else spec.library

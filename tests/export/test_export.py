@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -81,7 +82,7 @@ def run(folder, command, job, **env):
 
 def assert_as_in_hil(folder, done, evidence):
     assert done.returncode == 0, done.stderr
-    placed = {tuple(line.split()[1:]) for line in done.stdout.splitlines() if line.startswith("placed")}
+    placed = set(re.findall(r"^placed (.+) (\d+)$", done.stdout, re.MULTILINE))
     delegated = {(each.kernel, str(node)) for each in evidence.placement.delegates for node in each.node_indices}
     assert placed == delegated | {("cpu", str(node)) for node in cpu_nodes(evidence.placement)}
     assert (folder / "output").read_bytes() == evidence.outputs[0][0].data
@@ -111,6 +112,15 @@ def test_options_the_environment_and_a_fenced_plugin(tmp_path, newest):  # noqa:
     evidence = newest.ok(job)
     assert cpu_nodes(evidence.placement) == [0, 8]
     assert_as_in_hil(tmp_path, run(tmp_path, build(tmp_path, code_for(job, "c")), job), evidence)
+
+
+@pytest.mark.parametrize("path", [{}, {"cache_file_path": "./shared.nb"}])
+def test_each_model_of_an_application_gets_a_vx_cache_of_its_own(tmp_path, newest, path):  # noqa: F811
+    for model in ("classifier_int8", "classifier_twin_float"):
+        job = make_job(model, stand_in("vx", options={"allowed_cache_mode": "true", **path}))
+        done = run(tmp_path, build(tmp_path, code_for(job, "c")), job)
+        assert_as_in_hil(tmp_path, done, newest.ok(make_job(model, stand_in("vx"))))
+    assert len(list(tmp_path.glob("*.nb"))) == 2
 
 
 def test_a_plugin_that_is_missing_is_an_error(tmp_path):
