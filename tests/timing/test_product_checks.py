@@ -146,20 +146,24 @@ def test_a_sensor_that_cannot_serve_says_why(tmp_path, kind, files, keys, said):
 
 @given(
     st.integers(0, 99_999),
-    st.sampled_from(["{w}", " {w}\t", "{comma}", "{w} W", "{w}w", "power: {mw} mW", "5.02V 0.5A {w}W 7mWh", "{w:e}"]),
+    st.sampled_from(
+        ["{w}", " {w}\t", "{comma}", "{w} W", "{w}w", "power: {mw} mW", "5.02V 0.5A {w}W 7mWh", "{w:e}", "{mw}000 µW"]
+    ),
 )
 def test_a_commands_reading_may_be_spelt_in_many_ways(mw, spelling):
     line = spelling.format(mw=mw, w=mw / 1000, comma=str(mw / 1000).replace(".", ","))
     assert watts_in(line) == pytest.approx(mw / 1000)
 
 
-@pytest.mark.parametrize("line", ["", "watts", "nan", "inf", "5.02 0.5 2.5", "1 W of 2 W", "5.02 V", "error 5"])
+@pytest.mark.parametrize(
+    "line", ["", "watts", "nan", "inf", "5.02 0.5 2.5", "1 W of 2 W", "5.02 V", "error 5", "2,500 mW"]
+)
 def test_any_other_line_is_no_reading(line):
     assert watts_in(line) is None
 
 
 def test_a_command_that_ends_is_run_again():
-    meter = CommandMeter("echo a header; printf 2.5")
+    meter = CommandMeter(r"echo a header; printf '\033[32m2.5\033[0m'")
     with meter.running():
         wait_until(lambda: len(meter.readings) >= 3)
     assert ({watts for _, watts in meter.readings}, meter.last_other_line) == ({2.5}, "a header")

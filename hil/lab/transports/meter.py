@@ -19,9 +19,11 @@ from hil.config.fields import Argument
 from hil.protocol.energy import PowerSensor
 
 _NUMBER = r"[-+]?(?P<number>\d{1,12}(?:[.,]\d*)?(?:e[-+]?\d\d?)?|\.\d+)"
-_WITH_UNIT = re.compile(rf"(?<![\w.,]){_NUMBER} ?(?P<prefix>[mu]?)w(?:atts?)?\b", re.IGNORECASE)
+_WITH_UNIT = re.compile(rf"(?<![\w.,]){_NUMBER} ?(?P<prefix>[muµ]?)w(?:atts?)?\b", re.IGNORECASE)
 _BARE = re.compile(rf"^{_NUMBER}(?P<prefix>)$", re.IGNORECASE)
-_PREFIXES = {"": 1.0, "m": 1e-3, "u": 1e-6}
+_PREFIXES = {"": 1.0, "m": 1e-3, "u": 1e-6, "\N{GREEK SMALL LETTER MU}": 1e-6}
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")  # programs add it when they write to a terminal
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _PAUSE_S = 0.02
 _Text = Annotated[Argument, Field(min_length=1)]
 
@@ -48,11 +50,14 @@ class MeterConfig(Strict):
 
 
 def watts_in(line: str) -> float | None:
-    """A number alone, or the only one that has a unit of power, as in "5.02 V, 0.5 A, 2.51 W"."""
+    """A number alone, or the only one that has a unit of power, as in "5.02 V, 0.5 A, 2.51 W".
+
+    "2,500 mW" is no reading, since it may be either of two that are a thousand times apart.
+    """
     found = list(_WITH_UNIT.finditer(line)) or list(_BARE.finditer(line.strip()))
-    if len(found) != 1:
+    if len(found) != 1 or (found[0]["prefix"] and _MAYBE_THOUSANDS.fullmatch(found[0]["number"])):
         return None
-    return float(found[0]["number"].replace(",", ".")) * _PREFIXES[found[0]["prefix"].lower()]
+    return float(found[0]["number"].replace(",", ".")) * _PREFIXES[found[0]["prefix"].casefold()]
 
 
 class CommandMeter:
@@ -108,7 +113,7 @@ class CommandMeter:
                     self._note(line)
 
     def _note(self, line: bytes) -> None:
-        text = line[:1000].decode(errors="replace")
+        text = _COLOUR.sub("", line[:1000].decode(errors="replace"))
         if (watts := watts_in(text)) is not None:
             if not self.readings or time.monotonic() - self.readings[-1][0] >= _PAUSE_S / 4:
                 self.readings.append((time.monotonic(), watts))
