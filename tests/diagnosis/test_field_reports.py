@@ -1,4 +1,4 @@
-"""Faults that users have reported, through pytest as they would meet them. docs/diagnosis.md lists them all.
+"""Faults that users have reported, through pytest as they would meet them.
 
 tests/timing has those of threads, leaks, freezes, heat, reloads and interference, and tests/zero_copy those of DMA-BUF.
 """
