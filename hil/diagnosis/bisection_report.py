@@ -63,6 +63,8 @@ def bisection_lines(found: Bisection, graph: Subgraph) -> list[str]:
     if found.working and (placement := found.last.evidence.placement):
         lines += ["", f"This was tried, and works ({_shares(found.last)}):"]
         lines.append(f"  {delegates_line(found.working)}")
+        if (engine := found.last.evidence.engine) and engine.kind != "litert":
+            lines.append("Once that is in your case, `hil export` writes it as code for your application.")
         lines += [
             f"That leaves {part.name} no node: suspect the delegate or its driver, and leave it out of the chain."
             for part in placement.delegates

@@ -7,7 +7,7 @@ from dataclasses import replace
 from hil.diagnosis import chain, custom_ops, inspection, remedies
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.log import Log
-from hil.diagnosis.log_causes import Finding, in_order, log_findings, signature_findings
+from hil.diagnosis.log_causes import Finding, in_order, leading_to_the_board, log_findings, signature_findings
 from hil.diagnosis.log_placement import LogPlacement
 from hil.diagnosis.op_versions import tensorflow_version
 from hil.diagnosis.quantisation import degenerate_scales, invalid_axes
@@ -49,7 +49,9 @@ def diagnose(job: Job, evidence: Evidence, model: Model, *, check_failed: bool =
         return (_unknown(evidence),)
     # What the file makes certain lies behind whatever the driver then said.
     roots = {cause.code for cause in certain}
-    return tuple(sorted(causes, key=lambda cause: cause.code not in roots))
+    causes = tuple(sorted(causes, key=lambda cause: cause.code not in roots))
+    # What stopped an optional delegate says nothing about why the others then failed.
+    return causes if any(each.state == "dropped" for each in evidence.delegates) else leading_to_the_board(causes)
 
 
 def fatal_warnings(evidence: Evidence) -> tuple[Cause, ...]:

@@ -10,7 +10,7 @@ from hil.diagnosis import remedies
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.fallback import fallback_note
 from hil.diagnosis.log import Hit, Log
-from hil.diagnosis.log_causes import Finding, in_order, log_findings
+from hil.diagnosis.log_causes import Finding, in_order, leading_to_the_board, log_findings
 from hil.diagnosis.log_placement import XNNPACK, LogPlacement
 from hil.diagnosis.refusals import GPU_BLOCK, Refusal, refusals
 from hil.diagnosis.signatures import HARMLESS, SIGNATURES, Role
@@ -22,8 +22,6 @@ _ALARMING = (
     # The level, as QNN, logcat, TIM-VX and Abseil write it.
     r"|<e>|\b[ef][ /](?:tflite|litert|qnn\w*)\b|\d [ef] \w|(?m:^e \[|^[ef]\d{4} )"
 )
-_OF_THE_BOARD = ("delegate-missing", "dsp-unavailable", "library-missing", "permission-denied", "version-mismatch")
-_CONSEQUENCES = ("crash", "delegate-failed", "delegate-rollback", "nothing-delegated")
 _BENCHMARK = (
     r"(?:num threads|threads used for cpu inference): \[(?P<threads>\d{1,4})\]"
     r"|inference \(avg\): (?P<us>\d+(?:\.\d+)?(?:e\+\d\d)?)"
@@ -69,14 +67,11 @@ def explain(text: str) -> Explanation:
 
 
 def _without_false_leads(causes: tuple[Cause, ...]) -> tuple[Cause, ...]:
-    """When the board or its software is at fault, the delegate fails as a result, and no node is to blame."""
-    if not causes or causes[0].code not in _OF_THE_BOARD:
-        return causes
-    follows = f"This follows from {causes[0].code}, so start there."
+    """Also leaves out a consequence that rests on the very lines of its cause."""
     return tuple(
-        replace(each, remedy=follows) if each.code in _CONSEQUENCES else each
-        for each in causes
-        if each.code not in _CONSEQUENCES or not set(each.evidence) <= set(causes[0].evidence)
+        led
+        for each, led in zip(causes, leading_to_the_board(causes), strict=True)
+        if led is each or not set(each.evidence) <= set(causes[0].evidence)
     )
 
 

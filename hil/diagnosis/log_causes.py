@@ -14,6 +14,8 @@ from hil.diagnosis.signatures import MISLEADING, SIGNATURES, Role, Signature
 _MOST_HITS = 200  # a line that repeats says nothing new
 _MOST_LINES = 6
 _MISLEADING = re.compile("|".join(MISLEADING))
+_OF_THE_BOARD = ("delegate-missing", "dsp-unavailable", "library-missing", "permission-denied", "version-mismatch")
+_CONSEQUENCES = ("crash", "delegate-failed", "delegate-rollback", "nothing-delegated")
 _FLEX_NODE = r"node number \d+ \((?P<op>flex\w+)\) failed to prepare"
 
 
@@ -58,6 +60,14 @@ def in_order(findings: Iterable[Finding]) -> tuple[Cause, ...]:
         whole = (line for line in lines if not any(other != line and other.endswith(line) for other in lines))
         causes.append(replace(group[0].cause, evidence=_first_distinct(whole)))
     return tuple(causes)
+
+
+def leading_to_the_board(causes: tuple[Cause, ...]) -> tuple[Cause, ...]:
+    """When the board or its software is at fault, the delegate fails as a result, and no node is to blame."""
+    if not causes or causes[0].code not in _OF_THE_BOARD:
+        return causes
+    follows = f"This follows from {causes[0].code}, so start there."
+    return tuple(replace(each, remedy=follows) if each.code in _CONSEQUENCES else each for each in causes)
 
 
 def rollback_message(failed: str | None, removed: Sequence[str], orphans: Sequence[str]) -> str:

@@ -149,3 +149,9 @@ def test_a_compiled_graph_that_its_own_delegate_was_kept_off():
         "unresolved-custom-op",
         True,
     )
+
+
+def test_nobody_is_sent_to_bisect_when_the_dsp_cannot_be_opened(run):
+    root, *consequences = run("classifier_int8", "qnn", fault="no-dsp").data["causes"]
+    assert root["code"] == "dsp-unavailable"
+    assert {each["remedy"] for each in consequences} == {"This follows from dsp-unavailable, so start there."}
