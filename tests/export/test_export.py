@@ -25,7 +25,7 @@ from tests.support.project import Project
 
 HERE = Path(__file__).parent
 FENCED = {"name": "xnnpack", "exclude_nodes": [2]}
-COMPILERS = {"c": ("gcc", "-std=gnu11"), "c++": ("g++", "-std=c++11", "-xc++")}
+COMPILERS = {"c": ("gcc", "-std=c11"), "c++": ("g++", "-std=c++11", "-xc++")}
 PYTHON_APPLICATION = """
 import sys, numpy, chain
 interpreter = chain.make_interpreter(sys.argv[1])
@@ -67,7 +67,7 @@ def code_for(job, language):
 def build(folder, header, language="c"):
     (folder / "chain.h").write_text(header)
     library, headers = tools.c_library(), tools.c_library("2.9.0").parents[1] / "include"
-    flags = ("-Wall", "-Wextra", "-Werror", f"-I{folder}", f"-I{HERE / 'c/include'}", "-isystem", headers)
+    flags = ("-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{folder}", f"-I{HERE / 'c/include'}", "-isystem", headers)
     linked = ("-xnone", library, f"-Wl,-rpath,{library.parent}", "-ldl")
     tools.run(*COMPILERS[language], *flags, HERE / "c/application.c", *linked, "-o", folder / "application")
     return [folder / "application"]
