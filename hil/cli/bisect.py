@@ -54,10 +54,10 @@ def command(
     with hold(inventory, chosen, f"hil bisect {case.model_file.name}") as bench:
         trials = Trials(bench, case, host_work)
         found = bisect(case.delegates, graph, trials.run, trials.own_error)
-        where = board_label(bench.session.info)
+        ran_on = bench.session.info
     status = Exit.GOOD if trials.compares else Exit.INCONCLUSIVE
     note = trials.note if found.last.evidence.status == "ok" else ""  # It is about outputs.
-    data = bisection_json(found, graph) | {"note": note or None, "board": chosen.name, "simulated": chosen.simulated}
-    heading = f"{case.model_file.name} on {where}" + (f", with the inputs of {origin}" if origin else "")
+    data = bisection_json(found, graph) | {"note": note or None, "board": chosen.name, "simulated": ran_on.simulated}
+    heading = f"{case.model_file.name} on {board_label(ran_on)}" + (f", with the inputs of {origin}" if origin else "")
     lines = [heading, *bisection_lines(found, graph), *filter(None, [note])]
     finish(Exit.FINDING if found.culprits or found.first.causes else status, as_json=as_json, data=data, lines=lines)

@@ -50,15 +50,15 @@ def command(
     exact = Model.open(twin).verified() if twin else None
     status = Exit.GOOD
     with hold(inventory, chosen, f"hil layers {model.name}") as bench:
-        heading = f"{model.name} on {board_label(bench.session.info)}"
         try:
             data, lines = _errors(bench, prepared, exact) if exact else _timings(bench, prepared)
         except _Failed as failed:
             (verdict,) = failed.args
             status, lines = Exit.FINDING, [verdict.summary, *cause_lines(verdict.causes)]
             data = {"causes": [cause.as_json() for cause in verdict.causes]}
-    data |= {"board": chosen.name, "simulated": chosen.simulated}
-    finish(status, as_json=as_json, data=data, lines=[heading, *lines])
+        ran_on = bench.session.info  # only a run shows that the GPU is a software one
+    data |= {"board": chosen.name, "simulated": ran_on.simulated}
+    finish(status, as_json=as_json, data=data, lines=[f"{model.name} on {board_label(ran_on)}", *lines])
 
 
 def _run(bench: Bench, prepared: Prepared, job: Job) -> Evidence:

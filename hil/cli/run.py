@@ -56,7 +56,10 @@ def command(
     failure = job_failure(job, evidence, prepared.model)
     causes = failure.causes if failure else diagnose(job, evidence, prepared.model)
     status = "failed" if failure and evidence.status == "ok" else evidence.status
-    data = _as_json(status, evidence, causes) | {"board": chosen.name, "simulated": chosen.simulated}
+    data = _as_json(status, evidence, causes) | {
+        "board": chosen.name,
+        "simulated": (evidence.board or chosen).simulated,
+    }
     where = board_label(evidence.board) if evidence.board else chosen.name
     on_cpu = off_accelerator(job, evidence.placement, prepared.model) if evidence.placement else ()
     lines = [

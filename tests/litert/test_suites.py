@@ -125,3 +125,12 @@ def test_a_plugin_that_an_inventory_calls_npu_stays_tflites(project):
     board = load_inventory(inventory).board("a")
     assert board.delegate("npu").kind == "external"
     assert board.delegate("npu", engine="litert").library is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["run", "layers", "bisect"])
+def test_the_commands_label_a_software_gpu_too(project, software_gpu, tmp_path, command):
+    (model := tmp_path / "small.tflite").write_bytes(small_net())
+    project.boards(pc={"soc": "host", "local": True, "env": software_gpu})
+    done = project.hil(command, model, "--engine=litert", "--delegate=gpu", "--board=pc", "--json")
+    assert json.loads(done.stdout)["simulated"] is True
