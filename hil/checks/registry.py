@@ -5,7 +5,6 @@ from typing import Any
 
 from hil.check_sources import check_sources
 from hil.checks import Check, Observation, Picture, Recorded, Verdict
-from hil.checks.placement import placement_picture
 from hil.errors import UsageError
 
 ALWAYS = ("ops_resolved", "delegation", "parity")  # they run for every case, on one lease of a board
@@ -34,8 +33,7 @@ class _Unlisted(Check[None]):
         raise TypeError("no suite can ask for this check")
 
     def pictures(self, result: Recorded) -> Iterable[Picture]:
-        if result.evidence.placement:
-            yield Picture("graph", placement_picture(result.job, result.evidence.placement, result.stamp))
+        return CHECKS["delegation"].pictures(result)
 
 
 def check_named(name: str) -> Check[Any]:

@@ -91,7 +91,7 @@ def trust(name: Name, boards: Boards = None, as_json: Json = False) -> None:
 
 
 @command.command("quarantine")
-def bar(
+def take_out_of_service(
     name: Name,
     reason: Annotated[str, typer.Option("--reason", help="Shown to whoever asks for the board.")] = "taken out by hand",
     boards: Boards = None,

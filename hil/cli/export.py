@@ -41,7 +41,7 @@ def command(
 
 def _one_target(case: str, board: Board | None) -> Target:
     targets = targets_named(case, Path())
-    fitting = [target for target in targets if board is None or _serves(board, target)]
+    fitting = [target for target in targets if board is None or target.runs_on(board)]
     if len(fitting) == 1:
         return fitting[0]
     names = [f"{each.case}-{each.name}" for each in fitting or targets]
@@ -52,11 +52,7 @@ def _one_target(case: str, board: Board | None) -> Target:
     raise UsageError(f"'{case}' has a chain for each of its targets. Name one: {', '.join(names)}.")
 
 
-def _serves(board: Board, target: Target) -> bool:
-    return target.soc in board.socs and set(target.tags) <= set(board.tags)
-
-
 def _board_for(target: Target, inventory: Inventory) -> Board:
     """The code is for the product, so a simulated board's stand-ins are used only when that board is named."""
-    real = (board for board in inventory.boards.values() if _serves(board, target) and not board.simulated)
+    real = (board for board in inventory.boards.values() if target.runs_on(board) and not board.simulated)
     return next(real, None) or inventory.plain_board(target.soc)

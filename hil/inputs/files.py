@@ -12,6 +12,7 @@ from tokenize import TokenError
 
 import numpy as np
 
+from hil.config.secrets import redact
 from hil.errors import UsageError
 from hil.inputs.arrays import Array, from_buffer, to_input
 from hil.inputs.config import EVERY_INPUT, MAX_SAMPLES, InputsConfig
@@ -94,14 +95,14 @@ def read_file(
         from hil.inputs.images import image_to_array  # Pillow is slow to import
 
         spec = _only(path, specs)
-        yield spec, to_input(image_to_array(file_content(path), str(path), spec, config), spec.dtype, path.name)
+        yield spec, to_input(image_to_array(file_content(path), str(path), spec, config), spec.dtype, redact(path.name))
 
 
 def _numbered(
     arrays: Iterable[Array], total: int, spec: TensorSpec, path: Path
 ) -> Iterator[tuple[TensorSpec, InputTensor]]:
     for number, array in enumerate(arrays):
-        yield spec, to_input(array, spec.dtype, f"{path.name}[{number}]" if total > 1 else path.name)
+        yield spec, to_input(array, spec.dtype, redact(path.name) + (f"[{number}]" if total > 1 else ""))
 
 
 def holds_arrays(path: Path) -> bool:

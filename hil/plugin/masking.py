@@ -27,6 +27,10 @@ class Masking:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "wasxfail"):  # which pytest adds after the report has been masked
             report.wasxfail = redact(report.wasxfail)
+        if context := getattr(report, "context", None):  # a subtest's title and output are added that late too
+            _mask(report)
+            object.__setattr__(context, "msg", context.msg and redact(str(context.msg)))
+            context.kwargs.update({name: _masked(name, value) for name, value in context.kwargs.items()})
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:

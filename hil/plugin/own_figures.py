@@ -5,6 +5,7 @@ from typing import Any
 
 from hil.checks import Figure, Verdict
 from hil.config.fields import check_name
+from hil.config.secrets import redact
 from hil.errors import UsageError
 from hil.text import printable
 
@@ -30,7 +31,8 @@ class OwnFigures:
             )
         if name in self._values:
             raise UsageError(f"board.measure: this test has already reported '{name}'. Report the median, once.")
-        self._values[name], self._declared[name] = number, Figure(name, printable(str(unit)), better, float(tolerance))
+        self._values[name] = number
+        self._declared[name] = Figure(name, printable(redact(str(unit))), better, float(tolerance))
 
     def verdict(self) -> Verdict | None:
         if not self._values:

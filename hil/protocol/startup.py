@@ -12,7 +12,6 @@ class StartupTask:
 @dataclass(frozen=True)
 class CacheUse:
     files_before: int
-    files_after: int
     # This and the next are None on a kernel without inotify.
     files_opened: Optional[int] = None
     files_written: Optional[int] = None

@@ -64,7 +64,7 @@ def prepare_like_a_case(what: Path, boards: Path | None, board_name: str | None,
     """
     if what.is_file() or what.suffix == ".tflite" or (len(what.parts) > 1 and "::" not in str(what)):
         inventory, board = choose_board(boards, board_name)
-        running = sorted(targets_running(what, board, Path()), key=lambda target: not _suits(board, target))
+        running = sorted(targets_running(what, board, Path()), key=lambda target: not target.runs_on(board))
         target, own = next(iter(running), None), {"model": what, **given}
         lent = set(_LENT_KEYS)
     else:
@@ -88,17 +88,13 @@ def _case_and_board(name: str, boards: Path | None, board_name: str | None) -> t
     inventory, targets = project_inventory(boards), targets_named(name, Path())
     board_name = board_name or name.partition("@")[2]
     offered = [inventory.board(board_name)] if board_name else list(inventory.boards.values())
-    able = {target: board for target in targets for board in reversed(offered) if _suits(board, target)}
+    able = {target: board for target in targets for board in reversed(offered) if target.runs_on(board)}
     if len(able) != 1:
         names = ", ".join(f"{target.case}-{target.name}" for target in able or targets)
         problem = f"has several targets. Name one: {names}" if able else f"needs a board that suits {names}"
         raise UsageError(f"{name} {problem}.")
     ((target, board),) = able.items()
     return inventory, board, target
-
-
-def _suits(board: Board, target: Target) -> bool:
-    return target.soc in board.socs and set(target.tags) <= set(board.tags)
 
 
 def choose_board(boards: Path | None, name: str | None) -> tuple[Inventory, Board]:

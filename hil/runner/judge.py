@@ -1,5 +1,6 @@
 """What holds for every check, and a check's own verdict with the causes that diagnosis adds."""
 
+import json
 import math
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -9,12 +10,14 @@ from typing import Any, get_args
 from hil.checks import Case, Check, Observation, Verdict
 from hil.checks.check import SiblingWork
 from hil.checks.registry import CHECKS
+from hil.checks.verdict import Outcome
 from hil.diagnosis.cause import Cause, Code
 from hil.diagnosis.diagnose import describe_failure, diagnose, fatal_warnings
 from hil.errors import UsageError
 from hil.lab.inventory.board import Board
 from hil.lab.session import Session
 from hil.model import Model, ModelError
+from hil.protocol.codec import encode
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job
 from hil.runner.siblings import Siblings
@@ -87,8 +90,7 @@ def misplacement(case: Case, seen: Observation) -> Verdict | None:
 
 
 def judge(check: Check[Any], expectation: Any, seen: Observation) -> Verdict:
-    verdict = check.judge(expectation, seen)
-    _refuse_unrecordable(check, verdict)
+    verdict = _recordable(check, check.judge(expectation, seen))
     if verdict.outcome != "fail":
         return verdict
     found = diagnose(seen.job, seen.evidence, seen.model, check_failed=True)
@@ -98,12 +100,19 @@ def judge(check: Check[Any], expectation: Any, seen: Observation) -> Verdict:
     return replace(verdict, causes=(*first, *(cause for cause in rest if cause.code not in said)))
 
 
-def _refuse_unrecordable(check: Check[Any], verdict: Verdict) -> None:
+def _recordable(check: Check[Any], verdict: Verdict) -> Verdict:
+    """A slip in a check must fail that check. Further on, it would stop pytest and spoil the run's record."""
+    if not isinstance(verdict, Verdict) or verdict.outcome not in get_args(Outcome):
+        raise TypeError(f"the check {check.name} must give a Verdict whose outcome is one of {get_args(Outcome)}.")
     for name, value in verdict.figures.items():
         if not (name in check.figures or name in verdict.declared) or not math.isfinite(value):
             raise TypeError(f"the check {check.name} gave {name} = {value}. A figure must be declared, and finite.")
     if unknown := {cause.code for cause in verdict.causes}.difference(get_args(Code)):
         raise TypeError(f"the check {check.name} gave the cause {min(unknown)}, which hil does not know.")
+    figures = {name: value if isinstance(value, int) else float(value) for name, value in verdict.figures.items()}
+    verdict = replace(verdict, figures=figures)  # numpy's numbers are no JSON
+    json.dumps(encode(verdict))
+    return verdict
 
 
 def bad_input(error: UsageError) -> Verdict:

@@ -81,6 +81,9 @@ class Target:
     def checks(self) -> tuple[str, ...]:
         return (*ALWAYS, *(check for check in ON_REQUEST if check in self._merged["expect"]))
 
+    def runs_on(self, board: Board) -> bool:
+        return self.soc in board.socs and set(self.tags) <= set(board.tags)
+
     def skip_reason(self, check: str) -> str | None:
         expectation = self._merged["expect"].get(check)
         reason = expectation.get("skip") if isinstance(expectation, Mapping) else None

@@ -70,10 +70,18 @@ def test_table(board):
     assert dict(board.vars) == {"pw": 1}
 
 def test_xfail(board):
+    board.measure("size", 1, unit=board.vars["long"])
     pytest.xfail(board.vars["pw"])
 
 def test_command(board):
     board.shell(["sh", "-c", 'echo "$0" >&2; false', board.vars["pw"]], check=True)
+"""
+if pytest.version_tuple >= (9,):
+    TESTS += """
+def test_subtest(board, subtests):
+    with subtests.test(board.vars["pw"], token=board.vars["long"]):
+        print(board.vars["long"])
+        assert False
 """
 
 
@@ -91,7 +99,7 @@ def test_no_piece_of_a_secret_reaches_any_output(project, options):
     project.write("test_import.py", "import os\nraise OSError(os.environ['LAB_TOKEN'])")
     env = {"LAB_TOKEN": token}
     run = project.pytest("-rA", "--continue-on-collection-errors", *options, env=env)
-    assert len(run.outcomes) == 9, run
+    assert len(run.outcomes) == 9 + (pytest.version_tuple >= (9,)), run
     commands = [project.hil(*words, env=env) for words in (["report", "--no-allure"], ["gate"], ["gate", "--json"])]
     outputs = {"pytest": run.output, **{str(done.args): done.stdout + done.stderr for done in commands}}
     files = [project.folder / "junit.xml", *project.folder.glob("reports/**/*.*")]

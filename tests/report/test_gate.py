@@ -56,7 +56,7 @@ def test_an_unexpired_known_failure_passes_and_is_shown(root):
     assert done.status == 0
     assert "vendor ticket 1234" in done.out
     hil(root, "report", "--no-allure")
-    assert f"Known until {until}: vendor ticket 1234" in (run / "release.html").read_text()
+    assert f"Known until {until}:</b> vendor ticket 1234" in (run / "release.html").read_text()
     assert "vendor ticket 1234" in (run / "summary.md").read_text()
 
 

@@ -68,8 +68,8 @@ def metered(above=(2, 2, 2, 2, 2), idle=lambda at: 1.0, per_s=20, lag_s=0.0, **k
         (started, {"waiting": 0.3}, "inconclusive", None),
         (started, {"max_memory_mb": 50, "waiting": 0.3}, "fail", "too-much-memory"),
         (started, {"max_memory_mb": 50, "kib": None}, "inconclusive", None),
-        (started, {"cache": CacheUse(1, 1, 0, 0)}, "fail", "cache-unused"),
-        (started, {"cache": CacheUse(2, 2, 2, 1)}, "pass", None),  # it may keep an index or a log there
+        (started, {"cache": CacheUse(1, 0, 0)}, "fail", "cache-unused"),
+        (started, {"cache": CacheUse(2, 2, 1)}, "pass", None),  # it may keep an index or a log there
         (metered, {"max_mj": 21}, "pass", None),
         (metered, {"max_mj": 19}, "fail", "too-much-energy"),
         (metered, {"above": (2, 2, 3, 2, 2), "max_mj": 21}, "inconclusive", None),

@@ -68,7 +68,7 @@ class _CacheWatch:
         self._watching = all(libc.inotify_add_watch(self._events, each, _IN_MODIFY | _IN_OPEN) >= 0 for each in folders)
 
     def use(self) -> CacheUse:
-        use = CacheUse(self._files_before, _files_in(self._folder))
+        use = CacheUse(self._files_before)
         if not self._watching:
             return use
         events = b""

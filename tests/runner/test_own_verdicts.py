@@ -1,0 +1,25 @@
+"""What a check from another package may get wrong."""
+
+import numpy as np
+import pytest
+
+from hil.checks import Check, Figure, Verdict
+from hil.runner.judge import judge
+
+
+class Echo(Check):
+    name, expectation, figures = "echo", None, {"size": Figure()}
+
+    def judge(self, expectation, seen):
+        return expectation
+
+
+@pytest.mark.parametrize("verdict", [None, Verdict("failed", "a typo"), Verdict("pass", "", kept=np.float32(1))])
+def test_what_cannot_be_recorded_fails_its_own_check(verdict):
+    with pytest.raises(TypeError):
+        judge(Echo(), verdict, None)
+
+
+def test_a_figure_may_come_from_numpy():
+    size = judge(Echo(), Verdict("pass", "", figures={"size": np.float32(3)}), None).figures["size"]
+    assert (type(size), size) == (float, 3)
