@@ -1,12 +1,14 @@
 """What a fault costs on the labels. None of this uses parity's own distances."""
 
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from faster_coco_eval import COCO, COCOeval_faster
 from PIL import Image
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 from ruamel.yaml import YAML
 
 from benchmarks.parity_calibration.subjects import Subject, public_folder
@@ -80,16 +82,19 @@ def _boxes(files: list[Path], answers: list[Any], task: Task) -> Score:
     common = [kind for kind in names if kinds.count(kind) >= _FEWEST_EXAMPLES]
     if not found:
         return Score(0.0, dict.fromkeys(common, 0.0))
-    labelled = COCO(
-        {
-            "images": [{"id": at, "width": 1, "height": 1} for at in range(len(files))],
+    with redirect_stdout(None):
+        labelled = COCO()
+        labelled.dataset = {
+            "info": {},
+            "images": [{"id": at} for at in range(len(files))],
             "categories": [{"id": index} for index in names],
             "annotations": [each | {"id": number + 1} for number, each in enumerate(truth)],
         }
-    )
-    evaluation = COCOeval_faster(labelled, labelled.loadRes(found), "bbox", print_function=lambda *_: None)
-    evaluation.evaluate()
-    evaluation.accumulate()
+        labelled.createIndex()
+        evaluation = COCOeval(labelled, labelled.loadRes(found), "bbox")
+        evaluation.params.areaRng, evaluation.params.maxDets = evaluation.params.areaRng[:1], [100]
+        evaluation.evaluate()
+        evaluation.accumulate()
     precision = evaluation.eval["precision"][..., 0, -1]  # by overlap, recall and class
     return Score(float(precision[precision >= 0].mean()), {kind: float(precision[..., kind].mean()) for kind in common})
 

@@ -42,8 +42,9 @@ class Subject:
     @cached_property
     def places(self) -> list[Path]:
         public, more = (os.environ.get(name) for name in ("HIL_PUBLIC_MODELS", "HIL_MORE_MODELS"))
-        folders = [FOLDER, *([Path(public), Path(public).parent / "vision"] if public else []), *filter(None, [more])]
-        return [file for folder in folders if (file := Path(folder, f"{self.name}.tflite")).exists()]
+        folders = [FOLDER, *([Path(public), Path(public).parent / "vision"] if public else [])]
+        folders += [Path(more)] if more else []
+        return [file for folder in folders if (file := folder / f"{self.name}.tflite").exists()]
 
     @property
     def path(self) -> Path:

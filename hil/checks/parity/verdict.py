@@ -10,6 +10,7 @@ from hil.checks.parity.expectation import Expectation
 from hil.checks.parity.faults import only_zeros_are_wrong
 from hil.checks.parity.outputs import Incomparable
 from hil.checks.parity.pictures import Shown
+from hil.checks.parity.proof import lack_of_proof
 from hil.checks.parity.reading import Finding
 from hil.checks.parity.runs import Runs
 from hil.checks.parity.suggestion import suggest
@@ -52,7 +53,7 @@ def _verdict(expectation: Expectation, compared: Comparison) -> Verdict:
         causes[0] = replace(causes[0], evidence=tuple(map(str, failed)))
     if not causes:
         strict = compared.could_fail()
-        causes = _lack_of_proof(compared, strict)
+        causes = [cause] if (cause := lack_of_proof(compared, strict)) else []
         lax = (watch.output for watch in compared.watches if watch.varies and watch.output.position not in strict)
         details += [f"{each}: its limits could not have failed" for each in lax if each.keeps_its_order]
     lead = failed[0] if failed else max(findings, key=lambda finding: finding.load, default=None)
@@ -92,9 +93,8 @@ def _mismatch(expectation: Expectation, compared: Comparison) -> Cause:
     if lead.subject and (zeros := only_zeros_are_wrong(runs.pairs(lead.worst_sample)[lead.outputs[0].position])):
         return zeros
     limit = suggest(expectation, compared)
-    if len(runs) > 2 and all(
-        map(_spares_only_the_first, [each for each in failed if not each.is_lost_class] or failed)
-    ):
+    graded = [each for each in failed if not each.is_lost_class]
+    if len(runs) > 2 and graded and all(map(_spares_only_the_first, graded)):
         advice = (
             "The model keeps state between invokes, and the delegate may lose it."
             if runs.stateful
@@ -112,42 +112,7 @@ def _mismatch(expectation: Expectation, compared: Comparison) -> Cause:
 def _spares_only_the_first(finding: Finding) -> bool:
     """Rounding that happens to spare the first sample is not that much smaller there."""
     first, *others = finding.sample_loads
-    return not finding.is_lost_class and first <= 1 and 10 * first < min(others) and min(others) > 0.3
-
-
-def _lack_of_proof(compared: Comparison, strict: set[int]) -> list[Cause]:
-    """Why a comparison that found nothing wrong proves nothing."""
-    runs, findings = compared.runs, compared.findings
-    if not compared.written.judged:
-        return [Cause("bad-input", "No output was compared.", "To leave parity out, write `parity: {skip: REASON}`.")]
-    if len(set(runs.samples)) == 1 and not compared.tells_samples_apart():
-        if not (runs.real_inputs and (compared.by_answers or compared.against_noise.shows_something)):
-            message = "With only one distinct input, a frozen output would pass."
-            remedy = "Give `inputs` two or more different samples, or a file in which the model finds something."
-            return [Cause("reference-constant", message, remedy)]
-    elif not compared.tells_samples_apart():
-        message = f"The reference gives the same outputs for all {len(runs)} inputs, so a dead accelerator could pass."
-        remedy = (
-            "Give inputs that the model responds to, with `inputs.files` or `inputs.range`. If it never does, "
-            "write `parity: {skip: REASON}`."
-        )
-        return [Cause("reference-constant", message, remedy)]
-    asks_for_objects = any(each.detections or each.mask for each in compared.written.limits if not each.skip)
-    if asks_for_objects and (
-        any(each.vacuous and each.fix for each in findings)
-        if any(each.fix for each in findings)
-        else not compared.by_answers
-    ):
-        message = "The reference finds no object in any input, so there is nothing to match."
-        remedy = "Give images with objects in `inputs.files`, or lower `min_score` or the mask's `threshold`."
-        return [Cause("reference-constant", message, remedy)]
-    if strict:
-        return []
-    if not any(each.fix for each in findings):
-        message = "On these inputs the model's own noise is as wide as its outputs, so the comparison could not fail."
-        return [Cause("reference-constant", message, "Give real inputs, with `inputs.files`.")]
-    message = "The tolerance is so wide that the comparison could not have failed."
-    return [Cause("bad-input", message, "Tighten it, or remove it to get the defaults.", tuple(map(str, findings)))]
+    return first <= 1 and 10 * first < min(others) and min(others) > 0.3
 
 
 def _figures(compared: Comparison) -> dict[str, float]:
