@@ -27,7 +27,7 @@ _EMULATOR = ("onnxruntime-qnn==2.7.0", "ai-edge-litert==2.3.0", "onnx")
 
 def run(job: Job) -> Run:
     evidence = host_session().run(job)
-    return evidence.outputs if evidence.status == "ok" else None
+    return tuple(evidence.outputs) if evidence.status == "ok" else None
 
 
 def xnnpack(subject: Subject, samples: Samples) -> Run:

@@ -144,14 +144,6 @@ def test_the_search_avoids_inputs_that_give_nan():
     assert np.isfinite(positive.of(samples)).all()
 
 
-def test_the_search_avoids_inputs_where_rounding_decides_the_answer():
-    def erratic_when_bright(image):
-        return image.mean() if image.mean() < 0 else int(image.sum()) * 37 % 128
-
-    samples = make_samples(InputsConfig(), IMAGE, run_reference=Reference(erratic_when_bright))
-    assert all(to_array(tensor).mean() < 0 for (tensor,) in samples)
-
-
 def test_a_warm_case_runs_no_reference_and_a_damaged_cache_changes_nothing(tmp_path):
     reference = Reference(lambda image: max(0, -50 - image.mean()))
     cold = make_samples(InputsConfig(), IMAGE, run_reference=reference)

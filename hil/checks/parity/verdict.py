@@ -93,7 +93,7 @@ def _mismatch(expectation: Expectation, compared: Comparison) -> Cause:
     if lead.subject and (zeros := only_zeros_are_wrong(runs.pairs(lead.worst_sample)[lead.outputs[0].position])):
         return zeros
     limit = suggest(expectation, compared)
-    graded = [each for each in failed if not each.is_lost_class]
+    graded = [each for each in failed if each.over_noise or each.fix]  # The others are about the set alone.
     if len(runs) > 2 and graded and all(map(_spares_only_the_first, graded)):
         advice = (
             "The model keeps state between invokes, and the delegate may lose it."
