@@ -34,5 +34,5 @@ def test_a_check_from_another_package_is_run_baselined_gated_and_reported(projec
     blockers = json.loads(project.hil("gate", "--json", env=env).stdout)["blockers"]
     assert [(blocker["reason"], blocker["name"]) for blocker in blockers] == [("fail", "net-host-model_size")]
     assert project.hil("report", "--no-allure", "--out", "site", env=env).returncode == 0
-    assert "<dd>13.86 KiB</dd>" in (project.folder / "site/release.html").read_text()
+    assert "<b>13.86 KiB</b>" in (project.folder / "site/release.html").read_text()
     assert "unknown key 'model_size'" in project.hil("gate").stdout
