@@ -56,6 +56,9 @@ def command(
     socs += [soc] if soc else ["imx95"] if for_neutron else []
     suite = _SUITES / f"test_{plain_name(model.stem)}.yaml"
     chains = {each: load_inventory(None).profile(each).chain for each in socs}
+    if trial.xnnpack_takes_nothing and HOST in chains:
+        chains[HOST] = ()
+        plan.notes.append("XNNPACK takes no node of this model, so the host target runs it on the plain kernels.")
     _add_suite(plan, suite, StarterCase(model, chains, compiled, globs, parity))
     if soc == "imx95" and not for_neutron:
         plan.notes.append(f"Neutron takes nothing of an unconverted model: name the converted one in {suite}.")

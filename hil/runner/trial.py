@@ -1,7 +1,7 @@
 """A first run of a model on this machine, which shows what its case will need."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +20,11 @@ _MOST_SAMPLES = 8
 
 @dataclass(frozen=True)
 class Trial:
-    """All is false for a model that does not run here, and for many samples, which would take long."""
+    """All is false for a model that does not run here. Many samples would take long, so their answers are not tried."""
 
     is_constant: bool = False
     finds_nothing: bool = False
+    xnnpack_takes_nothing: bool = False
 
 
 def try_on_host(model: Path, files: Sequence[Path]) -> Trial:
@@ -36,8 +37,11 @@ def try_on_host(model: Path, files: Sequence[Path]) -> Trial:
         if files:
             raise
         return Trial()
-    if case.model.converter or len(samples) > _MOST_SAMPLES:
+    if case.model.converter:
         return Trial()
+    takes_nothing = _delegates_nothing(case.run_on_host(replace(case.source_job, samples=samples[:1]), xnnpack=True))
+    if len(samples) > _MOST_SAMPLES:
+        return Trial(xnnpack_takes_nothing=takes_nothing)
     evidence = case.run_on_host(case.source_job)
     if evidence.status != "ok":
         return Trial()
@@ -47,12 +51,19 @@ def try_on_host(model: Path, files: Sequence[Path]) -> Trial:
     if _is_constant(evidence) and not files and case.task.name != "segment":
         searched = _case(model, inputs, {})
         evidence = searched.run_on_host(searched.source_job)
-    return Trial(_is_constant(evidence), finds_nothing)
+    return Trial(_is_constant(evidence), finds_nothing, takes_nothing)
 
 
 def _case(model: Path, inputs: dict[str, Any], parity: dict[str, str]) -> Prepared:
     board = load_inventory(None).board(HOST)
     return prepare(board, model=model, inputs=inputs, timeout_s=_PATIENCE_S, expect={"parity": parity})
+
+
+def _delegates_nothing(evidence: Evidence) -> bool:
+    if evidence.placement is None:
+        return False
+    graphs = (evidence.placement, *evidence.placement.subgraphs)
+    return not any(part.node_indices for graph in graphs for part in graph.delegates)
 
 
 def _is_constant(evidence: Evidence) -> bool:

@@ -56,12 +56,8 @@ def target_lines(suite: Path, soc: str, chain: Sequence[str], compiled: Path | N
         lines += [f"        model: {_path(compiled, suite)}"]
     elif "neutron" in chain:
         lines += ["        # model: model.imx95.tflite  # Neutron runs only what neutron-converter has compiled"]
-    return [
-        *lines,
-        "        # expect:",
-        f"        #   delegation: {{{chain[0]}: {{min_share: 0.9}}}}",
-        "        #   latency: {max_median_ms: 50}",
-    ]
+    delegation = [f"        #   delegation: {{{chain[0]}: {{min_share: 0.9}}}}"] if chain else []
+    return [*lines, "        # expect:", *delegation, "        #   latency: {max_median_ms: 50}"]
 
 
 def _path(file: Path, suite: Path) -> str:

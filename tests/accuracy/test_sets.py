@@ -202,6 +202,8 @@ def test_masks_pair_with_pictures_by_name(tmp_path):
     ((picture, mask),) = ((each.file.name, read_mask(each.label).tolist()) for each in found.examples)
     assert (picture, mask, found.names) == ("a.jpg", [[0, 3]], {0: "x", 1: "y"})
     assert "1 picture with no mask" in found.notes[0]
+    with pytest.raises(UsageError, match="such as 'x', and the model carries no names"):
+        match_classes(found, ModelClasses([], 21))
     colours = write(tmp_path, {"masks/c.png": png([[[255, 0, 0]]])})
     with pytest.raises(UsageError, match=r"c\.png: its picture, such as .* is missing"):
         read_set(tmp_path / "masks", tmp_path / "images")

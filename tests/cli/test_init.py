@@ -44,6 +44,16 @@ def test_a_model_that_needs_real_inputs_is_pointed_out_and_then_gets_them(projec
     assert 'inputs: {files: "../my photos/*.png"}' in (project.folder / "testsuites/test_blind.yaml").read_text()
 
 
+def test_a_model_that_xnnpack_leaves_alone_gets_the_plain_kernels(project):
+    graph = Graph()
+    values, sums = graph.input("values", "float32", (1, 64)), graph.output("sums", "float32", (1, 64))
+    graph.op("CUMSUM", [values, graph.constant("axis", np.array(1, "int32"))], [sums], options("Cumsum"))
+    (project.folder / "sums.tflite").write_bytes(serialize(graph))
+    assert "XNNPACK takes no node" in project.hil("init", "sums.tflite").stdout
+    assert "delegates: []" in (project.folder / "testsuites/test_sums.yaml").read_text()
+    assert "XNNPACK takes no node" not in project.hil("init", model_path("squares")).stdout
+
+
 def test_inputs_that_the_model_cannot_take_write_nothing(project):
     done = project.hil("init", model_path("squares"), "--inputs", FOLDER / "pictures/squares_0.png", "pytest.ini")
     assert (done.returncode, "pytest.ini: not an image" in done.stderr) == (2, True)

@@ -122,7 +122,10 @@ def _by_number(found: LabelledSet, used: Sequence[int], model: ModelClasses) -> 
         return {class_id: class_id for class_id in used}
     uses = found.first_uses()
     named = (class_id for class_id in used if whole_number(found.names[class_id]) is None)
-    example = next((f", such as '{found.names[class_id]}' for {uses[class_id].name}" for class_id in named), "")
+    example = ""
+    if (first := next(named, None)) is not None:
+        where = "" if uses[first] == found.path else f" for {uses[first].name}"
+        example = f", such as '{found.names[first]}'{where}"
     raise UsageError(
         f"{found.path} names its classes{example}, and the model carries no names. "
         "Give the case `labels`: a file with one name on each line, in the order of the model's classes."
