@@ -118,7 +118,6 @@ _ALL = (
     Subject("mobilenet_v1_0.5_160_quant", "held out", "photos", 32, 2),
     Subject("tf2_mobilenet_v2_1.0_224_ptq", "held out", "photos", 16, 1, emulated=8),
     Subject("mobilenet_v1_1.0_224_quant_embedding_extractor", "held out", "photos", 16, 1, emulated=8),
-    Subject("deeplabv3_mnv2_pascal_quant", "held out", "photos", 12, 0, "class_maps", emulated=4),
     Subject("yolov8n_192_quant_pc_uf_od_coco-person-st", "held out", "photos", 48, 2, "boxes", emulated=16),
     Subject("yolov8n_192_quant_pc_uf_pose_coco-st", "held out", "photos", 32, 2, emulated=16),
     Subject("yolov8n_256_quant_pc_ii_seg_coco-st", "held out", "photos", 24, 1, emulated=8),

@@ -134,3 +134,15 @@ def test_the_commands_label_a_software_gpu_too(project, software_gpu, tmp_path, 
     project.boards(pc={"soc": "host", "local": True, "env": software_gpu})
     done = project.hil(command, model, "--engine=litert", "--delegate=gpu", "--board=pc", "--json")
     assert json.loads(done.stdout)["simulated"] is True
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(400)
+def test_parity_catches_the_gpus_real_fault_and_bisect_finds_it(project, software_gpu, public_models, public_data):
+    photos = [str(each) for each in sorted((public_data / "coco/images/val2017").glob("*.jpg"))[:8]]
+    keys = {"engine": "litert", "inputs": {"files": photos}, "targets": {"host": {"delegates": ["gpu", "xnnpack"]}}}
+    project.suite(resnet={"model": public_models / "resnet8_int8.tflite", "env": software_gpu, **keys})
+    assert "output-mismatch" in project.pytest("-m", "parity").messages["resnet-host-parity"]
+    found = json.loads(project.hil("bisect", "resnet", "--json", timeout=300).stdout)
+    # Nodes 6 and 10 are the two 1x1 convolutions with a stride of 2.
+    assert found["exclude_nodes"] == {"gpu": [6, 10]}

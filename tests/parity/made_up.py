@@ -57,7 +57,9 @@ def outputs(of, *columns):
     )
 
 
-def judge(of, reference, got, compiled=None, /, *, noisy=None, first=None, task=None, photos=False, **expect):
+def judge(
+    of, reference, got, compiled=None, /, *, noisy=None, first=None, task=None, photos=False, input_shape=(), **expect
+):
     """`noisy` holds the outputs of each noise run. Without it, the model has no noise at all."""
     expectation = Expectation(**expect)
     boxes = expectation.detections
@@ -67,7 +69,7 @@ def judge(of, reference, got, compiled=None, /, *, noisy=None, first=None, task=
         runs = noisy or [reference] * NOISE_RUNS
         return [sample_noise(gauge, Pairing(of, of, None), reference[at], [run[at] for run in runs]) for at in samples]
 
-    samples = [(to_input(np.array(number), "int32", f"{number}.jpg"),) for number in range(len(reference))]
+    samples = [(to_input(np.full(input_shape, number), "int32", f"{number}.jpg"),) for number in range(len(reference))]
     with np.errstate(all="ignore"):
         noise = Noise(measure, range(len(reference)) if first is None else first)
     runs = Runs(samples, reference, got, Pairing(of, compiled or of, None), gauge, noise, photos)

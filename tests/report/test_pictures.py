@@ -7,12 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fixtures.models.graph import Graph, serialize
+from hil.checks import Verdict
 from hil.drawing import svg
 from hil.drawing.chart import ticks
-from hil.inputs.arrays import to_input
+from hil.protocol.codec import decode, encode
 from hil.protocol.files import Blob, OutputTensor
 from hil.protocol.timing import LatencyMeasurement, ThreadRound, ThreadScalingMeasurement
 from hil.report.pictures import pictures
+from tests.parity import made_up
+from tests.parity.test_tasks import listed
 from tests.report.records import SIMULATED, entry
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -94,21 +97,16 @@ def test_any_output_can_be_plotted(values):
     assert all(np.isfinite(float(bar.get("height"))) for bar in plot.findall(f"{SVG}rect")[1:])
 
 
-def test_boxes_are_drawn_on_the_image():
-    def found(corners):
-        return ((floats([[corners]], "boxes"), floats([[7]], "classes"), floats([[0.9]], "scores"), floats([1], "n")),)
-
-    one = entry(reference=found([0.25, 0.5, 0.75, 1.0]))
-    image = to_input(np.arange(32 * 32 * 3, dtype=np.uint8).reshape(1, 32, 32, 3), "uint8")
-    one = replace(one, result=replace(one.result, job=replace(one.result.job, samples=((image,),))))
-    picture = drawn(one, outputs=found([0, 0, 0.5, 0.5]))["detections"]
-    assert picture.find(f".//{SVG}image").get("href").startswith("data:image/jpeg")
-    outlines = [panel.find(f"{SVG}rect") for panel in picture.findall(f"{SVG}svg")]
-    assert [(box.get("x"), box.get("y"), box.get("width")) for box in outlines] == [
-        ("190.0", "95.0", "190.0"),
-        ("0.0", "0.0", "190.0"),
-    ]
-    assert "7: 0.90" in texts(picture)
+def test_the_worst_sample_is_drawn_for_both_sides_from_the_record():
+    of = made_up.post_process_model()
+    scenes = [[(0.1, 0.1, 0.5, 0.5, 7, 0.9)], [(0.5, 0.5, 0.9, 0.9, 7, 0.8)]]
+    moved = [scenes[0], [(0.0, 0.5, 0.4, 0.9, 7, 0.8)]]
+    verdict = made_up.judge(of, listed(*scenes), listed(*moved), photos=True, input_shape=(1, 32, 32, 3))
+    one = entry()
+    picture = drawn(replace(one, result=replace(one.result, verdict=decode(Verdict, encode(verdict)))))["detections"]
+    assert "sample 1 (1.jpg)" in verdict.summary
+    assert {"sample 1 (1.jpg)", "reference", "board"} <= set(texts(picture))
+    assert len({image.get("href") for image in picture.iter(f"{SVG}image")}) == 2
 
 
 @given(st.floats(1e-12, 1e12), st.booleans())

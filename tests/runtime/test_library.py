@@ -13,7 +13,7 @@ from tests.runtime.jobs import ROOT
 @pytest.fixture
 def system(tmp_path, monkeypatch):
     """A machine whose only library folder is empty."""
-    monkeypatch.setattr(library, "_FOLDERS", (str(tmp_path),))
+    monkeypatch.setattr(library, "SYSTEM_FOLDERS", (str(tmp_path),))
     monkeypatch.setattr(library, "_LOADER_CACHE", str(tmp_path / "ld.so.cache"))
     monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
     library._search.cache_clear()

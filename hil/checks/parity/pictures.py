@@ -14,7 +14,7 @@ from hil.checks.parity.reading import Finding
 from hil.checks.parity.wording import SHOWN_SCORE
 from hil.drawing import photos, svg
 from hil.drawing.chart import Chart, ticks
-from hil.inputs.arrays import real_values, to_array
+from hil.inputs.arrays import Array, real_values, to_array
 from hil.inputs.images import input_picture
 from hil.inputs.tensor_specs import pair_by_name
 from hil.protocol.files import Outputs, OutputTensor
@@ -40,7 +40,8 @@ class Shown:
 
     def for_the_record(self) -> dict[str, Any]:
         rows = [row for sample in self.samples if (row := self._row(sample))]
-        return {"sample": self.samples[0], "output": self.output, "rows": rows}
+        title = "detections" if self.compared.runs.gauge.task.name in ("detect", "instances") else "answers"
+        return {"sample": self.samples[0], "output": self.output, "rows": rows, "title": title}
 
     def _row(self, sample: int) -> photos.Row | None:
         runs = self.compared.runs
@@ -61,13 +62,24 @@ def pictures(result: Recorded) -> Iterator[Picture]:
     verdict, stamp = result.verdict, result.stamp
     shown = verdict.kept or (verdict.live.for_the_record() if verdict.live else {})
     if shown.get("rows"):
-        yield Picture("answers", photos.gallery("Answers of the reference and the board", stamp, shown["rows"]))
+        yield Picture(shown["title"], photos.gallery("Answers of the reference and the board", stamp, shown["rows"]))
     reference, outputs = verdict.reference, result.evidence.outputs
     both = range(min(len(reference), len(outputs)))
     # A verdict of the first release, or on outputs that could not be compared, names no sample.
-    sample = shown["sample"] if shown else next((each for each in both if reference[each] != outputs[each]), 0)
-    if sample in both and (tensors := _comparable(reference[sample], outputs[sample], shown.get("output", 0))):
-        yield Picture("parity error", _error_plot(stamp, sample, *tensors))
+    candidates = [shown["sample"]] if shown else both
+    found = (
+        (sample, tensors)
+        for sample in candidates
+        if sample in both and (tensors := _comparable(reference[sample], outputs[sample], shown.get("output", 0)))
+    )
+    if worst := max(found, key=lambda each: np.nan_to_num(_errors(*each[1]), nan=np.inf).max(initial=0), default=None):
+        yield Picture("parity error", _error_plot(stamp, worst[0], *worst[1]))
+
+
+def _errors(expected: OutputTensor, got: OutputTensor) -> Array:
+    ours, theirs = (real_values(to_array(each), each.scale, each.zero_point).ravel() for each in (expected, got))
+    with np.errstate(all="ignore"):
+        return np.asarray(np.abs(theirs - ours) / (got.scale or 1))
 
 
 def _comparable(reference: Outputs, outputs: Outputs, position: int) -> tuple[OutputTensor, OutputTensor] | None:
@@ -78,9 +90,7 @@ def _comparable(reference: Outputs, outputs: Outputs, position: int) -> tuple[Ou
 
 
 def _error_plot(stamp: str, sample: int, expected: OutputTensor, got: OutputTensor) -> str:
-    ours, theirs = (real_values(to_array(each), each.scale, each.zero_point).ravel() for each in (expected, got))
-    with np.errstate(all="ignore"):
-        errors = np.abs(theirs - ours) / (got.scale or 1)
+    errors = _errors(expected, got)
     starts = np.arange(0, errors.size, errors.size // _MOST_BARS + 1)
     heights = np.maximum.reduceat(errors, starts)
     highest = float(np.max(errors, initial=0, where=np.isfinite(errors)))
