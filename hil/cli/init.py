@@ -83,7 +83,7 @@ def _advice(trial: Trial, *, has_real_inputs: bool) -> list[str]:
     if trial.is_constant and has_real_inputs:
         return ["The model gives the same answer to all these inputs, so parity would fail. Give others."]
     if trial.is_constant:
-        return [f"The model needs real inputs: it gave the same answer to all generated ones. {again}"]
+        return [f"The model needs real inputs: it gave the same answer to the generated ones tried. {again}"]
     if trial.finds_nothing and has_real_inputs:
         return ["The model finds nothing in these inputs. Parity tests more with some in which it does."]
     return [f"The model found nothing in generated inputs. Photos test more. {again}"] if trial.finds_nothing else []

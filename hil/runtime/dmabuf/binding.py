@@ -18,12 +18,12 @@ class Binding:
 
     def __init__(
         self,
-        regions: Sequence[Region],
+        slots: Sequence[Region],
         size: int,
         use: Callable[[int], "AbstractContextManager[None]"],
         delegate: Optional[str] = None,
     ) -> None:
-        self._regions, self._use = tuple(regions), use
+        self._regions, self._use = tuple(slots), use
         self.size = size  # of one frame, in bytes
         self.delegate = delegate  # the name of the one that reads the buffers; None for TFLite itself
 
