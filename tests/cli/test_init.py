@@ -118,7 +118,7 @@ def test_init_and_doctor_over_real_ssh(project, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.exhaustive)])
 def test_installed_outside_the_checkout(project, tmp_path, source):
     def run(*command):
         done = subprocess.run(list(map(str, command)), cwd=project.folder, capture_output=True, text=True, timeout=500)

@@ -136,13 +136,22 @@ def test_the_commands_label_a_software_gpu_too(project, software_gpu, tmp_path, 
     assert json.loads(done.stdout)["simulated"] is True
 
 
-@pytest.mark.slow
-@pytest.mark.timeout(400)
-def test_parity_catches_the_gpus_real_fault_and_bisect_finds_it(project, software_gpu, public_models, public_data):
+@pytest.fixture
+def resnet_on_the_gpu(project, software_gpu, public_models, public_data):
     photos = [str(each) for each in sorted((public_data / "coco/images/val2017").glob("*.jpg"))[:8]]
     keys = {"engine": "litert", "inputs": {"files": photos}, "targets": {"host": {"delegates": ["gpu", "xnnpack"]}}}
     project.suite(resnet={"model": public_models / "resnet8_int8.tflite", "env": software_gpu, **keys})
-    assert "output-mismatch" in project.pytest("-m", "parity").messages["resnet-host-parity"]
-    found = json.loads(project.hil("bisect", "resnet", "--json", timeout=300).stdout)
-    # Nodes 6 and 10 are the two 1x1 convolutions with a stride of 2.
-    assert found["exclude_nodes"] == {"gpu": [6, 10]}
+    return project
+
+
+@pytest.mark.slow
+def test_parity_catches_the_gpus_real_fault(resnet_on_the_gpu):
+    assert "output-mismatch" in resnet_on_the_gpu.pytest("-m", "parity").messages["resnet-host-parity"]
+
+
+@pytest.mark.slow
+@pytest.mark.exhaustive
+@pytest.mark.timeout(400)
+def test_bisect_finds_the_nodes_of_the_gpus_real_fault(resnet_on_the_gpu):
+    found = json.loads(resnet_on_the_gpu.hil("bisect", "resnet", "--json", timeout=300).stdout)
+    assert found["exclude_nodes"] == {"gpu": [6, 10]}  # These are the two 1x1 convolutions with a stride of 2.

@@ -68,6 +68,7 @@ def test_public_models(public_models, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", HEALTHY_ONLY.split())
+@pytest.mark.exhaustive
 def test_public_models_raise_no_false_alarm(public_models, name):
     check(public_models / f"{name}.tflite", ("healthy",))
 

@@ -63,6 +63,7 @@ def test_ids_stay_as_they_are_and_the_table_that_they_look_up_moves():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_memory_does_not_grow_with_the_number_of_samples(project):
     graph = Graph()
     frame = graph.input("frame", "uint8", (1, 600, 600, 3), scale=1 / 255)

@@ -241,3 +241,11 @@ def test_the_tail_of_a_thousand_classes_may_vanish_but_not_a_share_of_the_sum():
 def test_detections_that_freeze_halfway_are_called_frozen():
     verdict = judge(SSD, listed(FIELD, STREET, STREET[1:]), listed(FIELD, STREET, STREET))
     assert set(codes(verdict)) == {"output-frozen"}
+
+
+@pytest.mark.parametrize("limits", [{}, {"detections": "true"}], ids=str)
+def test_detections_too_faint_to_weigh_are_matched_box_by_box(limits):
+    faint = [[changed(box, score=0.37 + at / 100) for box in scene[:1]] for at, scene in enumerate((STREET, FIELD))]
+    assert judge(SSD, listed(*faint), listed(*faint), **limits).outcome == "pass"
+    moved = [[changed(faint[0][0], left=0.7, right=0.9)], faint[1]]
+    assert "0 of 1 boxes have a partner" in judge(SSD, listed(*faint), listed(*moved), **limits).summary

@@ -63,7 +63,12 @@ def test_a_wrong_key_gives_one_message_that_names_the_board(project, sshd, tmp_p
 
 @pytest.mark.parametrize(
     ("stop", "options"),
-    [(signal.SIGINT, ()), (signal.SIGTERM, ()), (signal.SIGINT, ("-n", "1")), (signal.SIGTERM, ("-n", "1"))],
+    [
+        (signal.SIGINT, ()),
+        (signal.SIGTERM, ()),
+        (signal.SIGINT, ("-n", "1")),
+        pytest.param(signal.SIGTERM, ("-n", "1"), marks=pytest.mark.exhaustive),
+    ],
     ids=["ctrl-c", "cancelled", "ctrl-c-xdist", "cancelled-xdist"],
 )
 def test_a_stopped_run_keeps_its_results_and_leaves_nothing_behind(project, sshd, stop, options):

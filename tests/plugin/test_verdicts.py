@@ -106,7 +106,9 @@ def closed_port():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [(), ("-n", "2")], ids=["alone", "xdist"])
+@pytest.mark.parametrize(
+    "options", [(), pytest.param(("-n", "2"), marks=pytest.mark.exhaustive)], ids=["alone", "xdist"]
+)
 def test_a_lab_fault_is_an_error_and_status_75_unless_a_model_failed_too(project, closed_port, options):
     dead = {"soc": "imx95", "ssh": {"host": "127.0.0.1", "port": closed_port}}
     project.boards(dead=dead, host={"soc": "host", "local": True})

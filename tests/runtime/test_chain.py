@@ -142,6 +142,7 @@ def test_the_fence_works_under_the_wheel_engine_too(wheel):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_every_cut_point_of_a_public_float16_model(newest, public_models):
     check_every_cut(newest, public_models / "mediapipe_face_float16.tflite", XNNPACK)
 

@@ -97,7 +97,7 @@ class AgainstNoise:
         measure = max(held, key=lambda each: _telling(each, held[each]))
         one = held[measure]
         pair = self._runs.pairs(worst(one.sample_loads))[output.position] if one.distance else None
-        reach = 1.0 if output.is_label else bounds[1] - bounds[0]
+        reach = 1.0 if output.is_label else max(bounds[1], 0) - min(bounds[0], 0)
         blind = min(each.limit for each in held.values()) >= _BLIND_PART * reach
         text = wording.of_tensor(measure, one, pair) if pair else "identical"
         over_noise = max(each.over_noise for each in held.values())

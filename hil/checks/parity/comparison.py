@@ -6,10 +6,11 @@ from functools import cached_property
 
 from hil.checks.parity.against_noise import AgainstNoise
 from hil.checks.parity.bias import Bias
-from hil.checks.parity.expectation import Expectation
+from hil.checks.parity.detections import read_detections
+from hil.checks.parity.expectation import Detections, Expectation
 from hil.checks.parity.faults import Watch
 from hil.checks.parity.outputs import Pair
-from hil.checks.parity.reading import Finding
+from hil.checks.parity.reading import Finding, worst
 from hil.checks.parity.runs import Runs
 from hil.checks.parity.tensor_limits import cosine, steps_off
 from hil.checks.parity.written import Written, answers_to_other_inputs, plainly_wrong
@@ -46,6 +47,8 @@ class Comparison:
             found += self._answer_findings
         elif self._answer and self.against_noise.has_answers:
             found += [each for each in self._answer_findings if not each.passed]  # The board may invent objects.
+            if self.outputs[self._answer[0]].is_box_list and not self.written.counts_boxes:
+                found.append(self._box_by_box())
         for at in self.written.left_to_noise:
             counted = self.written.counts_boxes and at in self._answer
             if not counted and not (at in self._answer and self.by_answers) and (finding := self._as_tensor(at)):
@@ -110,6 +113,14 @@ class Comparison:
     @cached_property
     def _answer_findings(self) -> list[Finding]:
         return self.against_noise.answer_findings(but=("objects", "boxes") if self.written.counts_boxes else ())
+
+    def _box_by_box(self) -> Finding:
+        """A list of faint detections cannot be compared as a tensor, since their order means nothing."""
+        limits = self.written.limits[self._answer[0]].detections or Detections()
+        readings = [read_detections(pairs, self.runs.gauge.task, limits) for pairs in self.runs]
+        loads, outputs = [each.load for each in readings], tuple(self.outputs[at] for at in self._answer)
+        vacuous = all(each.vacuous for each in readings)
+        return Finding("detections", readings[worst(loads)].text, max(loads), loads, outputs, vacuous=vacuous)
 
     def _as_tensor(self, position: int) -> Finding | None:
         return self.against_noise.tensor_finding(self.outputs[position], self.watches[position].bounds)

@@ -22,7 +22,7 @@ def _constant_reference(compared: Comparison) -> Cause | None:
             "Give inputs that the model responds to, with `inputs.files` or `inputs.range`. If it never does, "
             "write `parity: {skip: REASON}`.",
         )
-    if runs.real_inputs and (compared.by_answers or compared.against_noise.shows_something):
+    if runs.real_inputs and _sees_something(compared):
         return None
     return Cause(
         "reference-constant",
@@ -31,12 +31,16 @@ def _constant_reference(compared: Comparison) -> Cause | None:
     )
 
 
+def _sees_something(compared: Comparison) -> bool:
+    return compared.by_answers or compared.against_noise.shows_something
+
+
 def _no_objects(compared: Comparison) -> Cause | None:
     """A user who asks for boxes or masks does not want tensors compared in their place."""
     if not any(each.detections or each.mask for each in compared.written.limits if not each.skip):
         return None
-    matched = [each for each in compared.findings if each.fix.keys() & {"detections", "mask"}]
-    if any(not each.vacuous for each in matched) or (not matched and compared.by_answers):
+    matched = [each for each in compared.findings if each.subject == "detections" or "mask" in each.fix]
+    if any(not each.vacuous for each in matched) or (not matched and _sees_something(compared)):
         return None
     return Cause(
         "reference-constant",

@@ -79,7 +79,8 @@ def _method(compared: Comparison) -> list[str]:
     lines = [f"task: {task.name}, recognised by {task.recognised_by}"]
     if task.name != "tensor" and not compared.by_answers:
         why = "finds nothing clear in these inputs" if compared.against_noise.has_answers else "is given a batch"
-        lines.append(f"compared as tensors, since the model {why}")
+        how = "box by box" if compared.outputs[task.outputs[0]].is_box_list else "as tensors"
+        lines.append(f"compared {how}, since the model {why}")
     if runs.noise.assumed:
         lines.append("noise: assumed, since it cannot be measured for this model on the host")
     elif compared.written.left_to_noise:
