@@ -14,6 +14,7 @@ from hil.checks.registry import check_named
 from hil.errors import UsageError
 from hil.release.baselines import Baselines
 from hil.release.checkout import Checkout, required_by_checkout
+from hil.release.describe import boards_of
 from hil.release.entry import Run, board_title, hardware
 from hil.release.merge import Release, question
 from hil.release.staleness import Staleness
@@ -110,6 +111,8 @@ def judge(release: Release, suites: Sequence[Path] = (), today: date | None = No
 def _blocker(entry: Entry, today: date) -> Blocker | None:
     result = entry.result
     name, board, kind = result.subject.name, board_title(result.board), hardware(result.board)
+    if result.board is None and result.meant_for:
+        board = ", ".join(boards_of(result).values())
     if entry.state in ("fail", "lab-fault", "inconclusive"):
         return Blocker(result.verdict.outcome, name, board, result.verdict.summary)  # type: ignore[arg-type]
     if entry.state == "known-failure" and result.known_until and result.known_until < today.isoformat():

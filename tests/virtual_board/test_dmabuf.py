@@ -30,7 +30,7 @@ def camera_model():
 def case(delegate, fault=None, model="classifier_int8", **zero_copy):
     return {
         "model": "camera.tflite" if "camera" in zero_copy else model_path(model),
-        "delegates": [delegate],
+        "delegates": [delegate] if delegate else [],
         "env": {"STANDIN_FAULT": fault or ""},
         "expect": {"zero_copy": zero_copy},
         "targets": {"host": {}},
@@ -40,7 +40,7 @@ def case(delegate, fault=None, model="classifier_int8", **zero_copy):
 ON_STOCK_NEUTRON = case("stock", model="classifier_neutron", path="cpu")
 # Each case, then what its verdict says: the exporter after a pass, else the cause.
 PASSING = {
-    "camera": (case("xnnpack", path="cpu", buffers=2, camera="/dev/video0"), "videobuf2_vmalloc"),
+    "camera": (case(None, path="cpu", buffers=2, camera="/dev/video0"), "videobuf2_vmalloc"),
     "cpu": (case("xnnpack", path="cpu", buffers=3), "udmabuf"),
     "vx_camera": (case("vx", path="vx", camera="/dev/video0", camera_format="bgrx"), "videobuf2_vmalloc"),
     "vx_import": (case("vx", path="vx", camera_format="rgba"), "udmabuf"),

@@ -102,6 +102,8 @@ def _of_best_box(task: Task, expected: Objects, got: Objects) -> str:
 
 
 def of_distance(measure: str, held: Held) -> str:
+    if not held.distance and held.limit > 1:
+        return f"{measure}: too little to compare"
     if held.set_load <= 1 < held.load:
         return f"{_DIFFERS[measure]} there by {held.load:.1f} times the limit for one sample"
     # Missed and invented objects both count, so their sum can exceed all that the reference has.
