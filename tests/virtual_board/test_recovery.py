@@ -3,6 +3,8 @@
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from fixtures.tools import run as run_tool
 from hil.lab.transports.console import Console, SerialConfig
 from tests.support.project import Project, on_host
@@ -11,6 +13,7 @@ from tests.support.virtual_board import inventory_entry, results
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 
 
+@pytest.mark.exhaustive
 def test_a_panic_in_mid_job_is_seen_and_the_run_finishes_with_the_right_verdicts(virtual_board, tmp_path):
     def panicking(**options):
         return on_host(targets={"host": {"delegates": ["xnnpack", {"name": "panic", "options": options}]}})
