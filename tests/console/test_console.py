@@ -150,6 +150,7 @@ def test_a_command_that_hangs_costs_only_itself():
         assert console.run("echo next", 60).output == "next\n"
 
 
+@pytest.mark.quiet  # On a loaded machine, the prompts can fall out of step with what is typed.
 def test_a_wrong_password_says_so():
     with (
         getty() as device,
