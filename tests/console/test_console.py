@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import socket
 import subprocess
 import threading
@@ -20,7 +21,10 @@ GETTY = r"""
 trap : INT
 while [ "$FIRST" = loader ] && printf 'u-boot=> ' && { read -r line; [ "$line" != boot ]; }; do :; done
 while :; do
-    printf '\nboard login: '; read -r user; [ "$user" ] || continue
+    printf '\nboard login: '; read -r user
+    [ -z "$user" ] && [ "$FIRST" = twice ] && printf '\nboard login: ' && sleep 0.5
+    [ "$user" ] || continue
+    [ "$FIRST" = twice ] && sleep 0.5
     printf 'Password: '; read -r password
     [ "$user:$password" = root:open-sesame ] && break
     echo 'Login incorrect'
@@ -55,6 +59,7 @@ def getty(first="login"):
         subprocess.Popen(["cat"], stdin=near, stdout=far),
     ]
     try:
+        assert select.select([far], [], [], 60)[0]  # until its first prompt, Ctrl-C would end the script for good
         with serial.Serial(os.ttyname(device)):  # raw from the start, or the device would echo to the board
             processes.append(subprocess.Popen(["cat"], stdin=far, stdout=near))
         yield os.ttyname(device)
@@ -87,6 +92,18 @@ def test_marks_outlive_old_text_and_reopening(terminal, monkeypatch):
         os.write(terminal.board_end, b"new")
         wait_until(lambda: console.since(50) == "new")
         assert console.since(0) == "xxxxxxxnew"
+
+
+def test_a_fatal_line_outlives_a_flood(terminal, monkeypatch):
+    monkeypatch.setattr(capture, "KEPT_CHARACTERS", 100)
+    alarms, flood = "WARNING: Microcode version mismatch!\n[ 9.1] BUG: soft lockup - CPU#0\n", "frame done\n" * 30
+    with opened(terminal.device) as console:
+        for _job in range(2):
+            mark = console.mark()
+            end = mark + os.write(terminal.board_end, (flood + alarms + flood).encode())
+            wait_until(lambda end=end: console.mark() == end)
+            assert console.since(mark) == alarms + "frame done\n" * 9
+            assert console.since(console.mark() - len(flood)) == "frame done\n" * 9
 
 
 def test_a_device_has_one_reader(terminal):
@@ -150,7 +167,12 @@ def test_a_command_that_hangs_costs_only_itself():
         assert console.run("echo next", 60).output == "next\n"
 
 
-@pytest.mark.quiet  # On a loaded machine, the prompts can fall out of step with what is typed.
+def test_a_slow_board_is_not_given_the_name_as_its_password():
+    """Ctrl-C and the empty line each get a prompt, and the second comes after the name has been typed."""
+    with getty("twice") as device, opened(device, password="open-sesame") as console:
+        assert console.run("echo in", 60).output == "in\n"
+
+
 def test_a_wrong_password_says_so():
     with (
         getty() as device,

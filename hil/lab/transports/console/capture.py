@@ -10,6 +10,8 @@ import serial
 
 from hil.errors import LabFault
 from hil.lab.transports.console.config import SerialConfig
+from hil.lab.transports.console.events import kernel_events
+from hil.protocol.fatal_phrases import FATAL_PHRASES
 
 KEPT_CHARACTERS = 1 << 20
 _POLL_S = 0.02
@@ -28,6 +30,7 @@ class Capture:
         self._changed = threading.Condition()
         self._text = ""
         self._dropped = 0
+        self._alarms: dict[str, tuple[int, str]] = {}  # of each kind, where the last dropped line ended, and its text
 
     def start(self) -> None:
         if self._reader:
@@ -57,6 +60,12 @@ class Capture:
     def since(self, position: int) -> str:
         with self._changed:
             return self._text[max(position - self._dropped, 0) :]
+
+    def with_alarms_since(self, position: int) -> str:
+        """As `since`, after any lines that told of a fault and have been dropped."""
+        with self._changed:
+            alarms = [line for end, line in sorted(set(self._alarms.values())) if end > position]
+            return "".join([*alarms, self.since(position)])
 
     def wait_for(self, pattern: re.Pattern[str], position: int, timeout_s: float) -> re.Match[str] | None:
         with self._changed:
@@ -117,9 +126,16 @@ class Capture:
         with self._changed:
             self._text += text.replace("\r", "").replace("\0", "")
             if (excess := len(self._text) - KEPT_CHARACTERS) > 0:
-                self._text = self._text[excess:]
-                self._dropped += excess
+                self._drop(self._text.find("\n", excess - 1) + 1 or excess)  # whole lines, so that none is missed
             self._changed.notify_all()
+
+    def _drop(self, size: int) -> None:
+        dropped, self._text = self._text[:size], self._text[size:]
+        for line in dropped.splitlines(keepends=True):
+            self._dropped += len(line)
+            phrases = filter(line.lower().__contains__, FATAL_PHRASES)
+            for kind in (*phrases, *(event.kind for event in kernel_events(line))):
+                self._alarms[kind] = self._dropped, line
 
 
 def _close(port: serial.Serial) -> None:

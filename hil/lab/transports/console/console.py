@@ -46,7 +46,7 @@ class Console:
         return self._capture.position()
 
     def since(self, mark: int) -> str:
-        return _readable(self._capture.since(mark))
+        return _readable(self._capture.with_alarms_since(mark))
 
     def run(self, command: str, timeout_s: float = 30) -> ConsoleResult:
         """Log in if need be and run a shell command."""
@@ -90,23 +90,25 @@ class Console:
 
     def _log_in(self, deadline: float) -> None:
         first = start = self._type(_INTERRUPT)  # ends whatever was left running or half typed
-        named = False
+        answered = ""  # the prompt that was last given the user's name or password
         while (left_s := deadline - time.monotonic()) > 0:
             prompt = self._settled_prompt(start, min(left_s, _ANSWER_S))
             if prompt is None:
-                start = self._type("")
-            elif prompt["refused"] and named:
+                # A slow board may take this line for the password, and its refusal then says nothing of ours.
+                start, answered = self._type(""), "" if answered == "login" else answered
+            elif prompt["refused"] and answered:
                 raise LabFault(
                     f"the console {self._config.url} refused the login of {self._config.user}. "
                     "Set `serial.user` and `serial.password`."
                 )
-            elif prompt["refused"]:  # somebody else's attempt
+            elif prompt["refused"] or (prompt["login"] and answered == "login"):
+                # The late answer to something typed earlier. A second name would be taken for the password.
                 start += prompt.end()
             elif prompt["login"]:
-                start, named = self._type(self._config.user), True
+                start, answered = self._type(self._config.user), "login"
             elif prompt["password"]:
-                password = self._config.password
-                start = self._type(password.get_secret_value() if password and named else "")
+                password, answered = self._config.password, "password" if answered == "login" else ""
+                start = self._type(password.get_secret_value() if password and answered else "")
             elif prompt["loader"]:
                 booting = self._type("boot")
                 self._capture.wait_for(_BOOTED, booting, left_s)
