@@ -13,7 +13,7 @@ from hil.lab.health.known_good import known_good_job
 from hil.protocol.files import Blob
 from tests.lab.helpers import agent_pid, controller, eventually, faulty_job, is_running, open_lab, write_inventory
 
-DAEMON = "setsid sh -c 'sleep 300 & echo $!' 2>/dev/null | head -1"
+DAEMON = "env -i setsid sh -c 'sleep 300 & echo $!' 2>/dev/null | head -1"
 
 
 def test_output_comes_as_bytes_on_request_and_is_never_cut(session):
@@ -43,6 +43,17 @@ def test_a_daemon_lasts_as_long_as_the_lease(resident):
         daemon = int(session.shell(DAEMON).stdout)
         assert session.shell(f"kill -0 {daemon}").returncode == 0
     eventually(lambda: not is_running(daemon))
+
+
+def test_a_service_is_kept_on_request(resident):
+    lab, board = resident
+    with lab.lease([board], "a test") as session:
+        service = int(session.shell(DAEMON.replace("env -i", "HIL_STARTED_BY=me")).stdout)
+        eventually(lambda: b"300" in session.shell(f"grep -a ^sleep /proc/{service}/cmdline", text=False).stdout)
+        daemon = int(session.shell(DAEMON).stdout)
+    eventually(lambda: not is_running(daemon))
+    assert is_running(service)
+    os.kill(service, signal.SIGKILL)
 
 
 def test_a_daemon_ends_with_its_controller(tmp_path):
