@@ -1,17 +1,12 @@
 """Bytes to text, for every file that a person may have saved."""
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]  # the last takes any bytes
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
 def decode_text(data: bytes) -> str:
-    """Every line ends in a line feed."""
-    from charset_normalizer import from_bytes  # here, since the plugin imports this module in every pytest run
+    """Every line ends in a line feed. Stray bytes, as a serial line gives them, are replaced."""
+    import chardet  # here, since the plugin imports this module in every pytest run
 
-    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
-    # The library's own choice is the reading that looks most like prose, which garbles some passwords and logs.
-    text = max(map(str, readings), key=_ascii_share)
+    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+    text = data.decode(found["encoding"] or "utf-8", "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")  # Ctrl-Z ends the files of some Windows tools
-
-
-def _ascii_share(text: str) -> float:
-    return (len(text.encode("ascii", "ignore")) - text.count("\0")) / (len(text) or 1)

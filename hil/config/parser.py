@@ -9,19 +9,26 @@ from itertools import chain, islice
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.composer import ComposerError, MaxDepthExceededError
+from ruamel.yaml.composer import Composer, ComposerError, MaxDepthExceededError
 from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.cyaml import CBaseLoader
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.parser import ParserError
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.scanner import ScannerError
+from ruamel.yaml.tag import Tag
 
 from hil.config.variables import expand
 
 MAX_DEPTH = 32
 MAX_VALUES = 1_000_000  # with aliases expanded
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
-# Text copied from a web page has non-breaking spaces, and editors align values with tabs. Quoted text is passed over.
-_ODD_SPACES = re.compile(r"""(^[ \xa0]+-?\xa0*|(?<=[:,])\xa0+|(?<=\S) *\t[ \t]*)|"[^"\n]*"|'[^'\n]*'""", re.MULTILINE)
+_CONSTRUCTOR = SafeConstructor()
+_MERGE = Tag(suffix="tag:yaml.org,2002:merge")
+_NULLS = ("", "~", "null", "Null", "NULL")
+# Text copied from a web page has non-breaking spaces, which YAML would take as part of a key.
+_PASTED_SPACES = re.compile("^[ \\xa0]+-?\\xa0*|[:,]\\xa0+", re.MULTILINE)
 # An error about this unknown key would show the secret.
 _RUN_IN_SECRET = re.compile(r"pass(word|phrase)[:= ]")
 
@@ -40,16 +47,20 @@ class Row(list[Any]):
     lines: dict[int, int]
 
 
+class _Libyaml(CBaseLoader):
+    max_depth = MAX_DEPTH + 1
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        return _MERGE if value == "<<" else super().resolve(kind, value, implicit)  # in quotes too, as JSON has it
+
+
 def parse(text: str) -> Any:
-    text = _ODD_SPACES.sub(lambda match: re.sub("[\xa0\t]", " ", match[1]) if match[1] else match[0], text)
-    # The faster libyaml refuses some YAML 1.2, such as the anchor `&bsp-6.6`.
-    yaml = YAML(typ="safe", pure=True)
-    yaml.max_depth, yaml.composer.warn_double_anchors = MAX_DEPTH + 1, False
+    text = _PASTED_SPACES.sub(lambda match: match[0].replace("\xa0", " "), text)
     try:
-        first, *others = [root for root in yaml.compose_all(text) if not _is_null(root)] or [None]
+        first, *others = [root for root in _documents(text) if not _is_null(root)] or [None]
         if others:
             raise ParseError(_line(others[0]), "a second YAML document starts here. Give it a file of its own.")
-        return first and _value(_within_limits(first), yaml.constructor)
+        return first and _value(_within_limits(first))
     except MarkedYAMLError as error:
         raise ParseError((error.problem_mark or error.context_mark).line + 1, _explain(error, text)) from None
     except ReaderError as error:
@@ -57,6 +68,18 @@ def parse(text: str) -> Any:
         raise ParseError(line, f"the character U+{error.character:04X} is not allowed in YAML. Remove it.") from None
     except (YAMLError, ValueError, AssertionError, OverflowError) as error:
         raise ParseError(1, f"not valid YAML: {error}") from None
+
+
+def _documents(text: str) -> list[Node]:
+    """libyaml is ten times faster, but refuses some YAML 1.2, such as the anchor `&bsp-6.6`, and explains less."""
+    try:
+        composer = Composer(_Libyaml(text))  # the composer in C has no limit on depth, and overflows its stack
+        composer.warn_double_anchors = False
+        return [composer.get_node() for _ in iter(composer.check_node, False)]
+    except (ReaderError, ScannerError, ParserError):
+        yaml = YAML(typ="safe", pure=True)
+        yaml.max_depth, yaml.composer.warn_double_anchors = _Libyaml.max_depth, False
+        return list(yaml.compose_all(text))
 
 
 def _explain(error: MarkedYAMLError, text: str) -> str:
@@ -97,13 +120,13 @@ def _children(node: Node) -> Any:
     return node.value if isinstance(node, SequenceNode) else ()
 
 
-def _value(node: Node, constructor: SafeConstructor) -> Any:
+def _value(node: Node) -> Any:
     if not (node.tag or "").startswith("tag:yaml.org"):
         raise ParseError(_line(node), "YAML tags are not read. Quote a value that starts with !.")
     if isinstance(node, MappingNode):
-        return _table(node, constructor)
+        return _table(node)
     if isinstance(node, SequenceNode):
-        row = Row(_value(item, constructor) for item in node.value)
+        row = Row(_value(item) for item in node.value)
         row.lines = dict(enumerate(map(_line, node.value)))
         return row
     try:
@@ -112,12 +135,12 @@ def _value(node: Node, constructor: SafeConstructor) -> Any:
         raise ParseError(_line(node), str(error)) from None
 
 
-def _table(node: MappingNode, constructor: SafeConstructor) -> Table:
-    constructor.flatten_mapping(node)  # puts what `<<` brings in before the mapping's own entries
+def _table(node: MappingNode) -> Table:
+    _CONSTRUCTOR.flatten_mapping(node)  # puts what `<<` brings in before the mapping's own entries
     table, own_keys = Table(), set()
     table.lines = {}
     for position, (key_node, value_node) in enumerate(node.value):
-        key, line = _value(key_node, constructor), _line(key_node)
+        key, line = _value(key_node), _line(key_node)
         if not isinstance(key, str):
             raise ParseError(line, "a key must be a name. Put quotes around a value that holds { }.")
         if _RUN_IN_SECRET.match(key):
@@ -126,12 +149,12 @@ def _table(node: MappingNode, constructor: SafeConstructor) -> Table:
             raise ParseError(line, f"'{key}' is already on line {table.lines[key]}. Keep one of them.")
         if position >= len(node.merge or ()):
             own_keys.add(key)
-        table[key], table.lines[key] = _value(value_node, constructor), line
+        table[key], table.lines[key] = _value(value_node), line
     return table
 
 
 def _is_null(node: Node) -> bool:
-    return node.tag == "tag:yaml.org,2002:null"
+    return isinstance(node, ScalarNode) and not node.style and node.value in _NULLS
 
 
 def _line(node: Node) -> int:

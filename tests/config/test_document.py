@@ -72,8 +72,9 @@ def test_spaces_pasted_from_a_web_page_work():
     assert parse("a:\n\xa0\xa0b:\xa0[c,\xa0d\xa0e]") == {"a": {"b": ["c", "d\xa0e"]}}
 
 
-def test_tabs_that_align_values_work_and_quoted_ones_stay():
-    assert parse('a:\tb\t# why\nc:\n-\t"d\te"\t\n') == {"a": "b", "c": ["d\te"]}
+def test_tabs_that_align_values_work_and_those_inside_values_stay():
+    text = 'a:\tb\tc\t# why\nd:\n- "e\tf"\t\ng: |\n  cut -d,\t-f1\n'
+    assert parse(text) == {"a": "b\tc", "d": ["e\tf"], "g": "cut -d,\t-f1\n"}
 
 
 def test_yaml_that_libyaml_refuses_works():
@@ -90,6 +91,18 @@ def test_anchors_and_merges_work_and_keep_their_lines():
 def test_valid_utf8_is_never_taken_for_another_encoding(word):
     text = f"version: 1\nboards:\n  evk: {{soc: imx95, ssh: {{host: evk.example, password: {word}}}}}\n"
     assert decode_text(text.encode()) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("padding", [300_000, 300_001])
+def test_a_lone_accent_at_the_end_of_a_long_file_is_read(encoding, padding):
+    text = "#" * padding + "\nmodel: été.tflite\n"
+    assert decode_text(text.encode(encoding)) == text
+
+
+def test_a_merge_works_in_quotes_and_an_anchor_may_be_used_again():
+    data = parse('a: &a {x: 1}\nb: {"<<": *a}\nc: &a 2\nd: *a')
+    assert (data["b"], data["d"]) == ({"x": "1"}, "2")
 
 
 @given(st.binary(max_size=12), st.integers(0, 60))
