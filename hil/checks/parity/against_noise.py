@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -27,6 +28,7 @@ _ANSWER_FLOORS = {
     "pixels": (0.01, 0.01),
     "embedding": (0.01, 0.0),
 }
+_ABOUT_BOXES = ("objects", "boxes")
 _TENSOR_MARGIN = 2.0
 _FAINT_MARGIN = 3.0  # Where a model finds nothing, its best guesses jump about.
 # A class is clearly there from this much on, in the units of `presence`.
@@ -83,10 +85,14 @@ class AgainstNoise:
         task = self._runs.gauge.task.name
         return task != "classify" and any(kind or task != "segment" for kind in +self._tallies[0])
 
-    def answer_findings(self, but: Collection[str] = ()) -> list[Finding]:
-        measures = [each for each in self._if_blind[0] if each.name not in but]
-        found = [self._answer_finding(measure, self._settled(measure)) for measure in measures]
-        return [*self._lost_classes(), *found] if len(measures) == len(self._if_blind[0]) else found
+    @cached_property
+    def answer_findings(self) -> list[Finding]:
+        return [*self._lost_classes(), *map(self._answer_finding, self._if_blind[0])]
+
+    @cached_property
+    def shape_findings(self) -> list[Finding]:
+        """These are about masks and keypoints alone, for a user who has written the limits for the boxes."""
+        return [self._answer_finding(each) for each in self._if_blind[0] if each.name not in _ABOUT_BOXES]
 
     def tensor_finding(self, output: Output, bounds: tuple[float, float]) -> Finding | None:
         """The measure that comes closest to its limit speaks for the output."""
@@ -132,7 +138,8 @@ class AgainstNoise:
             return Allowance(margin, output.rounding(peak))
         return Allowance(margin, output.step or _FLOAT_FLOOR * peak)
 
-    def _answer_finding(self, measure: Measure, held: Held) -> Finding:
+    def _answer_finding(self, measure: Measure) -> Finding:
+        held = self._settled(measure)
         task, sample = self._runs.gauge.task, worst(held.sample_loads)
         parts = [wording.of_distance(measure.name, held)]
         if held.load > 1 and (answers := self.answers_of(sample)):

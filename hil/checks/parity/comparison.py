@@ -6,11 +6,10 @@ from functools import cached_property
 
 from hil.checks.parity.against_noise import AgainstNoise
 from hil.checks.parity.bias import Bias
-from hil.checks.parity.detections import read_detections
-from hil.checks.parity.expectation import Detections, Expectation
+from hil.checks.parity.expectation import Expectation
 from hil.checks.parity.faults import Watch
 from hil.checks.parity.outputs import Pair
-from hil.checks.parity.reading import Finding, worst
+from hil.checks.parity.reading import Finding
 from hil.checks.parity.runs import Runs
 from hil.checks.parity.tensor_limits import cosine, steps_off
 from hil.checks.parity.written import Written, answers_to_other_inputs, plainly_wrong
@@ -31,6 +30,7 @@ class Comparison:
         self.against_noise = AgainstNoise(runs, self.outputs, left_out)
         self.watches = [Watch(pair) for pair in first]
         self._biases = {at: Bias(self.outputs[at]) for at in written.left_to_noise}
+        self._tensor_findings: dict[int, Finding | None] = {}
         self.extremes: dict[str, float] = {}
         for sample in range(len(runs)):
             self._add(runs.pairs(sample) if sample else first)
@@ -48,7 +48,7 @@ class Comparison:
         elif self._answer and self.against_noise.has_answers:
             found += [each for each in self._answer_findings if not each.passed]  # The board may invent objects.
             if self.outputs[self._answer[0]].is_box_list and not self.written.counts_boxes:
-                found.append(self._box_by_box())
+                found.append(self.written.box_by_box(self._answer[0]))
         for at in self.written.left_to_noise:
             counted = self.written.counts_boxes and at in self._answer
             if not counted and not (at in self._answer and self.by_answers) and (finding := self._as_tensor(at)):
@@ -67,7 +67,7 @@ class Comparison:
     def by_noise_alone(self) -> list[Finding]:
         """What the defaults make of every output that is not skipped, whatever limits were written."""
         explained = self.runs.gauge.task.outputs if self.by_answers else ()
-        found = self.against_noise.answer_findings() if set(explained) & set(self.written.judged) else []
+        found = self.against_noise.answer_findings if set(explained) & set(self.written.judged) else []
         return found + [
             finding for at in self.written.judged if at not in explained and (finding := self._as_tensor(at))
         ]
@@ -110,17 +110,12 @@ class Comparison:
         if pair.got.size > 1:
             found["min_cosine"] = min(found.get("min_cosine", math.inf), cosine(pair))
 
-    @cached_property
+    @property
     def _answer_findings(self) -> list[Finding]:
-        return self.against_noise.answer_findings(but=("objects", "boxes") if self.written.counts_boxes else ())
-
-    def _box_by_box(self) -> Finding:
-        """A list of faint detections cannot be compared as a tensor, since their order means nothing."""
-        limits = self.written.limits[self._answer[0]].detections or Detections()
-        readings = [read_detections(pairs, self.runs.gauge.task, limits) for pairs in self.runs]
-        loads, outputs = [each.load for each in readings], tuple(self.outputs[at] for at in self._answer)
-        vacuous = all(each.vacuous for each in readings)
-        return Finding("detections", readings[worst(loads)].text, max(loads), loads, outputs, vacuous=vacuous)
+        return self.against_noise.shape_findings if self.written.counts_boxes else self.against_noise.answer_findings
 
     def _as_tensor(self, position: int) -> Finding | None:
-        return self.against_noise.tensor_finding(self.outputs[position], self.watches[position].bounds)
+        if position not in self._tensor_findings:
+            bounds = self.watches[position].bounds
+            self._tensor_findings[position] = self.against_noise.tensor_finding(self.outputs[position], bounds)
+        return self._tensor_findings[position]

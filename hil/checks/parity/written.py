@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hil.checks.parity.detections import read_detections
-from hil.checks.parity.expectation import Expectation, Limits
+from hil.checks.parity.expectation import Detections, Expectation, Limits
 from hil.checks.parity.gauge import Measure
 from hil.checks.parity.masks import read_mask
 from hil.checks.parity.noise import largest
@@ -59,6 +59,12 @@ class Written:
 
     def findings(self) -> list[Finding]:
         return [self._finding(position, key, readings) for (position, key), readings in self._readings.items()]
+
+    def box_by_box(self, position: int) -> Finding:
+        """A list of faint detections cannot be compared as a tensor, since their order means nothing."""
+        limits = self.limits[position].detections or Detections()
+        readings = [read_detections(pairs, self._runs.gauge.task, limits) for pairs in self._runs]
+        return self._finding(position, "detections", readings)
 
     def refusing(self, decoys: Iterable[Sequence[Pair]]) -> set[int]:
         """The outputs whose limits refuse at least one of these made-up runs of a sample."""
@@ -116,9 +122,9 @@ class Written:
         return (self._outputs[position], *(self._outputs[at] for at in positions if at != position))
 
     def _finding(self, position: int, key: str, readings: list[Reading]) -> Finding:
-        loads = [reading.load for reading in readings]
+        loads, passing = [reading.load for reading in readings], [reading.passes_at for reading in readings]
         subject = key if key == "detections" else str(self._outputs[position])
-        fix = {key: _passing_value(key, self.limits[position], [reading.passes_at for reading in readings])}
+        fix = {key: _passing_value(key, self.limits[position], passing)} if (position, key) in self._rules else {}
         vacuous = all(reading.vacuous for reading in readings)
         return Finding(
             subject, readings[worst(loads)].text, max(loads), loads, self._covered(position, key), fix, vacuous
