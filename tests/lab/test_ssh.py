@@ -230,3 +230,19 @@ def test_the_workdir_is_in_the_home_folder_unless_that_is_read_only(monkeypatch)
     assert _default_workdir() == str(Path.home() / ".cache/tflite-hil/board")
     monkeypatch.setenv("HOME", "/proc")
     assert _default_workdir() == f"/tmp/tflite-hil-{os.geteuid()}"
+
+
+@pytest.mark.parametrize(
+    ("offered", "chosen"), [("aes128-ctr,aes128-gcm@openssh.com", "aes128-gcm@openssh.com"), ("aes256-ctr",) * 2]
+)
+def test_the_cheapest_cipher_is_chosen_and_a_long_stream_outlasts_its_keys(tmp_path, monkeypatch, offered, chosen):
+    monkeypatch.setattr("paramiko.Packetizer.REKEY_BYTES", 1 << 20)
+    data = os.urandom(4 << 20)
+    with (
+        Sshd(tmp_path / "sshd", options=[f"Ciphers {offered}"]) as server,
+        closing(SshTransport(SshConfig(**server.ssh), Timeouts(connect_s=30), "a")) as transport,
+    ):
+        channel = transport.start(f"head -c {len(data)} | sha256sum")
+        channel.send(data, 30)
+        assert channel.receive(30).split()[0].decode() == Blob.of_bytes(data).sha256
+        assert transport._connections[-1].transport.local_cipher == chosen

@@ -115,3 +115,13 @@ def test_ticks_reach_the_highest_value(highest, whole):
     assert found[0] == 0
     assert 2 <= len(found) <= 7
     assert found[-1] >= highest or found[-1] == pytest.approx(highest)
+
+
+@pytest.mark.parametrize("photos", [True, False])
+def test_the_classes_of_a_pass_are_drawn_only_on_real_photos(photos):
+    of = made_up.model("float32", last="SOFTMAX", shapes=[(1, 3)])
+    scores = made_up.outputs(of, np.eye(3)[:, None])
+    verdict = made_up.judge(of, scores, scores, photos=photos, input_shape=(1, 32, 32, 3))
+    one = entry()
+    assert verdict.outcome == "pass"
+    assert ("answers" in drawn(replace(one, result=replace(one.result, verdict=verdict)))) == photos

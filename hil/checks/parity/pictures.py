@@ -38,9 +38,12 @@ class Shown:
         also = [each for each in ranked[1:_MOST_SAMPLES] if not finding.passed and loads[each] > max(loads) / 4]
         return cls(compared, [ranked[0], *also], finding.outputs[0].position)
 
-    def for_the_record(self) -> dict[str, Any]:
-        rows = [row for sample in self.samples if (row := self._row(sample))]
-        title = "detections" if self.compared.runs.gauge.task.name in ("detect", "instances") else "answers"
+    def for_the_record(self, passed: bool = False) -> dict[str, Any]:
+        runs = self.compared.runs
+        title = "detections" if runs.gauge.task.name in ("detect", "instances") else "answers"
+        # Equal classes or masks on a generated pattern show nothing, and take as long to draw as a warm case to run.
+        is_dull = passed and not runs.real_inputs and title != "detections"
+        rows = [] if is_dull else [row for sample in self.samples if (row := self._row(sample))]
         return {"sample": self.samples[0], "output": self.output, "rows": rows, "title": title}
 
     def _row(self, sample: int) -> photos.Row | None:
@@ -50,7 +53,8 @@ class Shown:
         answers, image = self.compared.against_noise.answers_of(sample), input_picture(runs.samples[sample][0])
         if not answers or not image:
             return None
-        drawn = (overlay.draw(photos.scaled(image), _as_shown(answer), runs.gauge.task) for answer in answers)
+        image = photos.scaled(image)
+        drawn = (overlay.draw(image, _as_shown(answer), runs.gauge.task) for answer in answers)
         return runs.name(sample), list(map(photos.panel, ("reference", "board"), drawn))
 
 
@@ -60,7 +64,7 @@ def _as_shown(answer: Answer) -> Answer:
 
 def pictures(result: Recorded) -> Iterator[Picture]:
     verdict, stamp = result.verdict, result.stamp
-    shown = verdict.kept or (verdict.live.for_the_record() if verdict.live else {})
+    shown = verdict.kept or (verdict.live.for_the_record(passed=True) if verdict.live else {})
     if shown.get("rows"):
         yield Picture(shown["title"], photos.gallery("Answers of the reference and the board", stamp, shown["rows"]))
     reference, outputs = verdict.reference, result.evidence.outputs

@@ -85,7 +85,8 @@ class SshTransport:
         known.install(connection.client, hop.host if hop.port == 22 else f"[{hop.host}]:{hop.port}")
         try:
             socket_option = {} if gateway else {"sock": _Socket.to(hop, self._timeouts)}
-            connection.connect_kwargs = {**options, **socket_option, "auth_strategy": Login(hop, connection.user)}
+            login = {"auth_strategy": Login(hop, connection.user), "transport_factory": _preferring_gcm}
+            connection.connect_kwargs = {**options, **socket_option, **login}
             connection.open()
         except paramiko.BadHostKeyException as changed:
             remedy = f"run `hil boards trust {self._board_name}`" if is_board else f"correct it in {known.path}"
@@ -158,6 +159,14 @@ class _Socket(socket.socket):
             raise
         self._stalled_since = None
         return sent
+
+
+def _preferring_gcm(*arguments: Any, **options: Any) -> paramiko.Transport:
+    """paramiko's first choice is AES-CTR with an HMAC, which costs both ends several times the CPU for each byte."""
+    transport = paramiko.Transport(*arguments, **options)
+    security = transport.get_security_options()
+    security.ciphers = sorted(security.ciphers, key=lambda cipher: "gcm" not in cipher)
+    return transport
 
 
 def _reason(error: BaseException) -> str:
