@@ -27,9 +27,13 @@ def register(value: str) -> str:
     return value
 
 
+def names_a_secret(key: str) -> bool:
+    return _SECRET_KEY.search(key) is not None
+
+
 def register_by_key(values: Mapping[str, str]) -> Mapping[str, str]:
     """For a table of the user's own names, such as a board's `vars`."""
-    for key in filter(_SECRET_KEY.search, values):
+    for key in filter(names_a_secret, values):
         register(values[key])
     return values
 

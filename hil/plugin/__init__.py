@@ -1,5 +1,6 @@
 """The pytest plugin. It loads in every pytest run, so all but the options waits until a suite or a board is met."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -8,7 +9,7 @@ import pytest
 
 from hil.check_sources import check_sources
 from hil.plugin.account import accountant
-from hil.plugin.detection import NEED_FIXTURE, has_inventory, uses_hil
+from hil.plugin.detection import NEED_FIXTURE, has_host_tests, has_inventory, uses_hil
 from hil.plugin.options import add_options
 from hil.suite_files import has_suite_name, looks_like_suite
 
@@ -44,11 +45,14 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    accountant(early_config)
+    if "PYTEST_XDIST_WORKER" not in os.environ:  # which is all that tells a worker so early
+        accountant(early_config).begin()
+    if has_inventory(early_config):
+        accountant(early_config).reads.watch()
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    accountant(config)
+    accountant(config).begin()
     for soc in _SOCS:
         config.addinivalue_line("markers", f"{soc}: hil: runs on a board with this SoC")
     for check in check_sources():
@@ -69,6 +73,8 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix == ".py" and has_host_tests(file_path):  # they need no inventory
+        accountant(parent.config).reads.watch()
     if file_path.suffix not in (".yaml", ".yml"):
         return None
     if has_suite_name(file_path):

@@ -1,26 +1,30 @@
-"""Closes a run's record with pytest's own account of it: how it ended, what failed, and what was recorded.
+"""Begins a run's record, and closes it with pytest's own account: how it ended, what failed, and what was recorded.
 
 This watches every pytest run from before its options are read, so it imports nothing heavy until it has to write.
 """
 
+import json
+import os
 import sys
 import time
 from collections import Counter
-from functools import cached_property
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
 import pytest
 
+from hil.atomic import write_atomically
 from hil.errors import UsageError
-from hil.release.folders import HEADER, newest, next_run
+from hil.plugin.reads import Reads
+from hil.release.folders import DEFAULT_LABEL, HEADER, newest, next_run
 
 RECORDED = "hil_recorded"  # an attribute of a report, set when its item has results for the record
+READ = "hil_read"  # another, with the hashes of the files and of the listings that are new since the last
 _NAME = "hil-account"
 _RUN = "hil_run"
 _STOPPED = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
 _LONGEST_MESSAGE = 300
-_NOT_COLLECTED = "it could not be collected"
 
 
 def accountant(config: pytest.Config) -> "Accountant":
@@ -35,22 +39,41 @@ class Accountant:
         self._session: pytest.Session | None = None
         self._recorded: Counter[str] = Counter()
         self._failures: dict[str, str] = {}
+        self._read: dict[str, str] = {}
+        self._listed: dict[str, str] = {}
+        self._runs: dict[Path, tuple[str, float]] = {}  # by folder of reports, since a conftest.py may move that
+        self.reads = Reads(str(config.rootpath))
         config.add_cleanup(self._close)
 
-    @cached_property
+    @property
     def reports(self) -> Path:
         given: Path | None = self._option("hil_reports")
         return self._config.invocation_params.dir / given if given else self._config.rootpath / "reports"
 
-    @cached_property
+    @property
     def run(self) -> tuple[str, float]:
         """Its id, and its place in the order of runs."""
-        return getattr(self._config, "workerinput", {}).get(_RUN) or next_run(self.reports, time.time())
+        if self.reports not in self._runs:
+            given = getattr(self._config, "workerinput", {}).get(_RUN)
+            self._runs[self.reports] = given or next_run(self.reports, time.time())
+        return self._runs[self.reports]
+
+    @property
+    def label(self) -> str:
+        return self._option("hil_label") or DEFAULT_LABEL
 
     @property
     def rehearsing(self) -> bool:
         """Under --setup-only and --setup-plan, fixtures run and tests do not."""
         return any(map(self._option, ("collectonly", "setuponly", "setupplan")))
+
+    def begin(self) -> None:
+        """Leaves an empty record, so that an older run cannot pass for the latest however this one ends."""
+        if newest(self.reports) and not self.rehearsing and not hasattr(self._config, "workerinput"):
+            run_id, order = self.run
+            header = {"id": run_id, "label": self.label, "started": time.time(), "order": order, "account": {}}
+            with suppress(UsageError):  # a run that uses a board will report it
+                write_atomically(self.reports / run_id / HEADER, json.dumps({"version": 1, **header}).encode())
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -62,11 +85,14 @@ class Accountant:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
-            self._failures[report.nodeid] = _NOT_COLLECTED
+            self._failures[report.nodeid] = "it could not be collected"
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, RECORDED):
             self._recorded[report.nodeid] += 1
+        for known, more in zip((self._read, self._listed), getattr(report, READ, ()), strict=False):
+            # The first hash stands, unless the run has since written the file.
+            known.update({name: digest for name, digest in more.items() if name not in known or not digest})
         if report.failed:
             self._failures.setdefault(report.nodeid, failure_line(report))
 
@@ -74,30 +100,36 @@ class Accountant:
         return getattr(self._config.option, name, None) or getattr(self._config.known_args_namespace, name, None)
 
     def _close(self) -> None:
+        self.reads.stop()
         error = sys.exc_info()[1]
         status = int(self._session.exitstatus) if self._session else 0
-        if isinstance(error, Exception):
+        if error:
             status = pytest.ExitCode.USAGE_ERROR if isinstance(error, pytest.UsageError) else status or 3
-        if hasattr(self._config, "workerinput") or self.rehearsing:
+        if hasattr(self._config, "workerinput"):
             return
-        opened = "run" in vars(self) and (self.reports / self.run[0] / HEADER).exists()
-        # A run that stopped before its first test leaves a record too, or an older one would pass for the latest.
-        nothing_selected = status == pytest.ExitCode.NO_TESTS_COLLECTED and "run" in vars(self)
-        stopped = status in _STOPPED or nothing_selected or _NOT_COLLECTED in self._failures.values()
-        if opened or (stopped and newest(self.reports)):
-            self._write(int(status))
+        for reports, (run_id, _) in list(self._runs.items()):
+            went_wrong = reports == self.reports and not self.rehearsing and (status or self._failures)
+            with suppress(OSError):
+                if os.listdir(folder := reports / run_id) != [HEADER]:
+                    self._write(folder, int(status), self._failures)
+                elif went_wrong:  # the inventory may not have been read, so its secrets could not be masked
+                    self._write(folder, int(status), dict.fromkeys(self._failures, "a failure or an error"))
+                else:  # it used no board, and nothing speaks against the run before it
+                    (folder / HEADER).unlink()
+                    folder.rmdir()
 
-    def _write(self, status: int) -> None:
+    def _write(self, folder: Path, status: int, failed: dict[str, str]) -> None:
         from hil.config.secrets import redact
-        from hil.release.entry import DEFAULT_LABEL, Account, Header
+        from hil.release.entry import Account
         from hil.release.recorder import close_record
+        from hil.release.staleness import name_in_record
 
-        failures = {redact(item): redact(line)[:_LONGEST_MESSAGE] for item, line in self._failures.items()}
-        (run_id, order), now = self.run, time.time()
-        empty = Header(run_id, self._option("hil_label") or DEFAULT_LABEL, now, order=order)
+        failures = {redact(item): redact(line)[:_LONGEST_MESSAGE] for item, line in failed.items()}
+        written = {name_in_record(path, self._config.rootpath) for path in self.reads.written}
+        read = {name: digest for name, digest in self._read.items() if digest and name not in written}
         try:
-            account = Account(status, dict(self._recorded), failures)
-            close_record(self.reports / run_id, empty, account, None if status in _STOPPED else now)
+            account = Account(status, dict(self._recorded), failures, read, self._listed)
+            close_record(folder, account, None if status in _STOPPED else time.time())
         except UsageError as error:
             print(f"hil: the run's record could not be closed: {error}", file=sys.stderr)
             if self._session:

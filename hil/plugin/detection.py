@@ -15,10 +15,18 @@ def default_inventory(config: pytest.Config) -> Path | None:
 
 
 def has_inventory(config: pytest.Config) -> bool:
-    if config.option.hil_boards or config.option.hil_board or config.option.hil_tag:
+    options = (config.option, config.known_args_namespace)  # the first is filled in after the first conftest.py
+    if any(getattr(each, name, None) for each in options for name in ("hil_boards", "hil_board", "hil_tag")):
         return True
     folder = default_inventory(config)
     return folder is not None and looks_like_inventory(folder)
+
+
+def has_host_tests(file: Path) -> bool:
+    try:
+        return b"mark.host" in file.read_bytes()
+    except OSError:
+        return False
 
 
 def uses_hil(config: pytest.Config) -> bool:

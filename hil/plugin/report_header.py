@@ -1,21 +1,25 @@
 """What a run set out to do, as pytest collected it: the gate holds the results to this."""
 
 import os
-import sys
-import sysconfig
+import re
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 import pytest
 
 import hil
-from hil.config.secrets import redact
+from hil.config.secrets import names_a_secret, redact
 from hil.lab.inventory.board import Board
+from hil.plugin.account import accountant
 from hil.plugin.board_needs import BOARD_NEED
 from hil.release.baselines import Baselines
 from hil.release.entry import Account, Header
-from hil.runner.used import file_hash
+from hil.release.staleness import name_in_record
+from hil.runner.used import file_hash, listing, names_hash
 from hil.suite import Subject
+
+_IMPORT = re.compile(r"^\s*(?:from|import) (.*)", re.MULTILINE)
 
 
 class Collection:
@@ -72,7 +76,6 @@ class Collection:
             conftests=self._hashes(
                 {folder / "conftest.py" for file in self._python_files for folder in self._up(file)}
             ),
-            imported=self._hashes(self._imported()),
             skipped=tuple((subject, redact(reason)) for subject, reason in self.skipped.items()),
             without_values=tuple(dict.fromkeys(self.without_values)),
         )
@@ -84,16 +87,36 @@ class Collection:
         names = sorted({name for boards in wanted.values() for name in boards})
         return {name: tuple(subject for subject, boards in wanted.items() if name in boards) for name in names}
 
-    def _imported(self) -> set[Path]:
-        """The project's own modules, apart from tests and conftest.py. Any Python test may depend on them."""
-        if not any(subject.is_python for subject in self._plan):
-            return set()
-        root = os.path.join(self._config.rootpath, "")
-        installed = (*hil.__path__, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
-        elsewhere = tuple(os.path.join(folder, "") for folder in installed)
-        names = (str(getattr(module, "__dict__", {}).get("__file__")) for module in list(sys.modules.values()))
-        own = {Path(name) for name in names if name.startswith(root) and not name.startswith(elsewhere)}
-        return {file for file in own - self._python_files if file.suffix == ".py" and file.name != "conftest.py"}
+    def newly_read(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The hashes of files and of listings, for `Account`. A file that the run itself wrote has an empty one."""
+        if not self._has_python_tests:
+            return {}, {}
+        root, reads = self._config.rootpath, accountant(self._config).reads
+        reports = os.path.join(accountant(self._config).reports, "")
+        files = {
+            name_in_record(path, root): "" if reads.is_output(path) else file_hash(Path(path)) or ""
+            for path in reads.new_files()
+            if not (path.startswith(reports) or self._is_named_elsewhere(Path(path)) or names_a_secret(Path(path).stem))
+        }
+        patterns = (name_in_record(each, root) for each in reads.new_patterns() if not each.startswith(reports))
+        return files, {
+            pattern: names_hash(names)
+            for pattern, names in ((pattern, listing(pattern, root)) for pattern in patterns)
+            if not any(reads.is_output(str(root / name)) for name in names)
+        }
+
+    @cached_property
+    def _has_python_tests(self) -> bool:
+        return any(subject.is_python for subject in self._plan)
+
+    def _is_named_elsewhere(self, file: Path) -> bool:
+        """A test's file and its conftest.py count only for that test, unless another test imports the file."""
+        return file.name == "conftest.py" or (file in self._python_files and file.stem not in self._import_words)
+
+    @cached_property
+    def _import_words(self) -> set[str]:
+        texts = (file.read_text(errors="replace") for file in self._python_files if file.is_file())
+        return {word for text in texts for line in _IMPORT.findall(text) for word in re.findall(r"\w+", line)}
 
     def _up(self, file: Path) -> Iterable[Path]:
         return (folder for folder in file.parents if folder.is_relative_to(self._config.rootpath))

@@ -11,7 +11,7 @@ import pytest
 from hil.checks.verdict import Verdict
 from hil.errors import UsageError
 from hil.plugin import own_outcome
-from hil.plugin.account import RECORDED, accountant
+from hil.plugin.account import READ, RECORDED, accountant
 from hil.plugin.board_needs import BOARD_NEED
 from hil.plugin.items import CheckItem
 from hil.plugin.masking import Masking
@@ -20,7 +20,7 @@ from hil.plugin.report_header import Collection
 from hil.plugin.report_terminal import Terminal, carry
 from hil.release.baselines import Baselines
 from hil.release.checkout import Checkout
-from hil.release.entry import DEFAULT_LABEL, WORST_FIRST, hardware
+from hil.release.entry import WORST_FIRST, hardware
 from hil.release.recorder import Recorder
 from hil.release.redaction import redacted
 from hil.release.staleness import model_files, under_root
@@ -35,7 +35,7 @@ class Reporting:
         self._config, self._accountant = config, accountant(config)
         self._is_worker = hasattr(config, "workerinput")
         self._started = time.time()
-        self._label = config.option.hil_label or DEFAULT_LABEL
+        self._label = self._accountant.label
         self.folder = self._accountant.reports / self._accountant.run[0]
         self.baselines = self._open_baselines()
         self.collection = Collection(config, inventory)
@@ -43,6 +43,7 @@ class Reporting:
         self._entries: list[Entry] = []  # of the item that is running
         self._session: pytest.Session | None = None
         self._unwritable = ""
+        self._read: tuple[dict[str, str], dict[str, str]] = {}, {}  # during collection, until a report takes it along
         config.pluginmanager.register(self.collection, "hil-collection")
         config.pluginmanager.register(Masking(), "hil-masking")
         if not self._is_worker:
@@ -53,7 +54,7 @@ class Reporting:
         root, boards = self._config.rootpath, item.stash[BOARD_NEED].boards
         entry = replace(
             entry,
-            result=redacted(under_root(entry.result, root)),
+            result=redacted(under_root(entry.result, root, self._accountant.reads.is_scratch)),
             models=model_files(entry.result, root),
             pinned_to=boards[0].name if self._config.option.hil_each_board and len(boards) == 1 else "",
         )
@@ -62,8 +63,8 @@ class Reporting:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        self._session = session
-        # Opened before the first result, so that a run killed early cannot leave an older one as the latest.
+        self._session, self._read = session, self.collection.newly_read()
+        # Opened before the first result, so that a run that is killed early has its plan on record.
         if not self._accountant.rehearsing and any(BOARD_NEED in item.stash for item in session.items):
             with self._stopping_if_unwritable():
                 self._open()
@@ -88,6 +89,9 @@ class Reporting:
         if BOARD_NEED in item.stash and not isinstance(item, CheckItem):
             error = call.excinfo.value if call.excinfo else None  # only now does it have a unittest.TestCase's
             self._publish_if_graver(item, own_outcome.note(item, report, error))
+        if call.when != "call":
+            read, self._read = self._read if call.when == "setup" else self.collection.newly_read(), ({}, {})
+            setattr(report, READ, read)
         # Not before: a Python test that is killed halfway must not be on record with the checks that it had passed.
         if call.when == "teardown" and self._entries and not self._accountant.rehearsing:
             setattr(report, RECORDED, True)

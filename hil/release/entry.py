@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Literal
 
 from hil.protocol.board import BoardInfo
+from hil.release.folders import DEFAULT_LABEL
 from hil.runner.result import Entry, State
 from hil.suite import Subject
 
 WORST_FIRST: tuple[State, ...] = ("fail", "lab-fault", "missing", "inconclusive", "known-failure", "pass")
 WORDS: Mapping[State, str] = {state: state.replace("-", " ") for state in WORST_FIRST} | {"missing": "not run"}
 Hardware = Literal["real", "simulated", "unidentified"]
-DEFAULT_LABEL = "default"
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Account:
     exit_status: int | None = None  # None until pytest ends
     recorded: Mapping[str, int] = field(default_factory=dict)  # how many times each item's results were written
     failures: Mapping[str, str] = field(default_factory=dict)  # every failure and error, by item
+    read: Mapping[str, str] = field(default_factory=dict)  # SHA-256 of what the project's code imported or opened
+    listed: Mapping[str, str] = field(default_factory=dict)  # and of the names that matched each of its globs
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,12 @@ class Header:
     inventory: str = ""  # relative to the root if under it; empty for this machine alone
     plan_by_board: Mapping[str, tuple[Subject, ...]] = field(default_factory=dict)  # under --hil-each-board
     conftests: Mapping[str, str] = field(default_factory=dict)  # SHA-256 of those above its Python tests
-    imported: Mapping[str, str] = field(default_factory=dict)  # and of the project's other modules that were loaded
     skipped: tuple[tuple[Subject, str], ...] = ()  # Python tests with a plain `skip` marker, and why
     without_values: tuple[str, ...] = ()  # Python tests that `parametrize` gave no values
 
     @property
     def never_began(self) -> bool:
-        """pytest stopped before its first test."""
+        """pytest ended before any test used a board."""
         return self.account is not None and not self.root
 
 

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+DEFAULT_LABEL = "default"
 HEADER = "run.json"
 RESULTS = "results-*.jsonl"
 FILES = "files"

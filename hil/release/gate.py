@@ -147,9 +147,7 @@ def _unaccounted(run: Run) -> Iterator[Blocker]:
     if status is None:
         yield Blocker("incomplete", name, "", f"it is still running, or was killed or ran out of disk. {_LEAVE_OUT}")
     elif header.never_began:
-        yield Blocker(
-            "incomplete", name, "", f"pytest stopped before its first test, with status {status}. Run it again"
-        )
+        yield Blocker("incomplete", name, "", f"pytest ended with status {status} before it used a board. Run it again")
     elif status not in _ORDERLY and not (status in _SOME_FAILED and account.failures):
         yield Blocker(
             "incomplete", name, "", f"pytest ended with status {status}, which no test explains. {_LEAVE_OUT}"

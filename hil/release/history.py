@@ -7,8 +7,8 @@ from pathlib import Path
 
 from hil.errors import UsageError
 from hil.release import stored
-from hil.release.entry import DEFAULT_LABEL, Header
-from hil.release.folders import HEADER
+from hil.release.entry import Header
+from hil.release.folders import DEFAULT_LABEL, HEADER
 from hil.release.merge import Release
 from hil.release.runs import load_runs
 

@@ -71,13 +71,16 @@ def merge(runs: Sequence[Run]) -> Release:
             f"these runs have different labels ({', '.join(labels)}) and are not one release. "
             "Choose one with --label, or set two side by side with `hil compare`."
         )
-    attempts: dict[str, list[list[Kept]]] = defaultdict(list)
+    attempts: dict[tuple[str, ...], list[list[Kept]]] = defaultdict(list)
     for run in runs:
         by_item = defaultdict(list)
         for entry in run.entries:
             by_item[entry.item].append((run, entry))
         for item, attempt in by_item.items():
-            attempts[item.removesuffix(f"@{attempt[0][1].pinned_to}")].append(attempt)
+            first = attempt[0][1]
+            # Under --hil-each-board, hil 0.1 noted the board that was asked only in the item's name.
+            by_name = run.header.each_board and run.header.account is None
+            attempts[(item,) if by_name else question(first.result.subject)].append(attempt)
     return Release(labels[0], tuple(runs), tuple(kept for tries in attempts.values() for kept in _standing(tries)))
 
 

@@ -28,7 +28,7 @@ from hil.runner.result import Entry, Result
 class Recorder:
     def __init__(self, folder: Path, header: Header) -> None:
         self._folder = folder
-        if not (folder / HEADER).exists():
+        if not any(folder.glob(RESULTS)):  # or another worker has been here
             stored.save(folder / HEADER, header)
         self._file = (folder / RESULTS.replace("*", uuid.uuid4().hex[:8])).open("ab")
         self._shared: tuple[object, ...] = ()
@@ -74,7 +74,6 @@ class Recorder:
         return blob.sha256
 
 
-def close_record(folder: Path, empty: Header, account: Account, finished: float | None) -> None:
-    """`empty` serves a run that never opened its record."""
-    header = stored.load(folder / HEADER, Header, "Run it again.") if (folder / HEADER).exists() else empty
+def close_record(folder: Path, account: Account, finished: float | None) -> None:
+    header = stored.load(folder / HEADER, Header, "Run it again.")
     stored.save(folder / HEADER, replace(header, account=account, finished=finished))

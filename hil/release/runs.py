@@ -41,9 +41,13 @@ def load_runs(paths: Sequence[Path], reports: Path, label: str | None = None) ->
     if label is not None and label not in labels:
         raise UsageError(f"no run has the label '{label}'. {did_you_mean(label, labels)}")
     *earlier, latest = [(header, folder) for header, folder in found if label in (None, header.label)]
-    # A run that stopped before its first test has nothing to add once another has followed it.
-    chosen = [*(pair for pair in earlier if paths and not pair[0].never_began), latest]
+    chosen = [*(pair for pair in earlier if paths and _has_a_say(pair[0])), latest]
     return [_run(header, folder) for header, folder in {pair[0].id: pair for pair in chosen}.values()]
+
+
+def _has_a_say(header: Header) -> bool:
+    """A run that used no board and saw no failure has nothing to add once another has followed it."""
+    return not header.never_began or bool(header.account and header.account.failures)
 
 
 def restored(run: Run, entry: Entry) -> Result:

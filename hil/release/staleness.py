@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -10,38 +10,38 @@ from pathlib import Path
 from hil.config.secrets import MASK, redact
 from hil.errors import UsageError
 from hil.release.checkout import Checkout
-from hil.release.entry import Run
+from hil.release.entry import Account, Run
 from hil.release.merge import Kept, Release, question
 from hil.runner.result import Entry, Result
 from hil.runner.snapshots import setup
-from hil.runner.used import Described, Used, content_hash, of_board, of_case, of_variables
+from hil.runner.used import Described, Used, code_of, content_hash, listing, names_hash, of_board, of_case, of_variables
 from hil.suite import Subject
 
 _AGAIN = "Run its tests again"
+_UNWATCHED = "hil cannot see the variables that they read, nor files that native code or another program opened"
 
 
-def under_root(result: Result, root: Path) -> Result:
-    """Names the files behind a result as any checkout would: relative to the root, for those under it."""
+def name_in_record(path: str, root: Path) -> str:
+    """Names a file as any checkout would: relative to the root, if it is under it."""
+    return redact(path.removeprefix(os.path.join(root, "")))
+
+
+def under_root(result: Result, root: Path, is_scratch: Callable[[str], bool] = lambda _path: False) -> Result:
+    """`is_scratch` tells the files that a Python test made for itself, perhaps again and again under one name."""
     if result.used is None:
         return result
-    files = {key: replace(file, path=redact(_relative(file.path, root))) for key, file in result.used.files.items()}
-    if result.subject.is_python:  # it may write one temporary file again and again
-        files = {key: file for key, file in files.items() if key.startswith("board.") or not os.path.isabs(file.path)}
+    files = {
+        key: replace(file, path=name_in_record(file.path, root))
+        for key, file in result.used.files.items()
+        if key.startswith("board.") or not (result.subject.is_python and is_scratch(file.path))
+    }
     return replace(result, used=replace(result.used, files=files))
 
 
 def model_files(result: Result, root: Path) -> dict[str, str]:
     blobs = filter(None, (result.job.model if result.job else None, result.source_model))
-    found = {_relative(blob.source, root): blob.sha256 for blob in blobs if isinstance(blob.source, str)}
-    return {
-        redact(path): sha
-        for path, sha in found.items()
-        if path and not (os.path.isabs(path) and result.subject.is_python)
-    }
-
-
-def _relative(path: str, root: Path) -> str:
-    return path.removeprefix(os.path.join(root, ""))
+    found = {name_in_record(blob.source, root): blob.sha256 for blob in blobs if isinstance(blob.source, str)}
+    return {path: sha for path, sha in found.items() if path and not (os.path.isabs(path) and result.subject.is_python)}
 
 
 @dataclass
@@ -61,6 +61,7 @@ class Staleness:
         self._in_checkout = any((checkout.root / suite).is_file() for suite in {one.suite for one in asked})
         self.stale: dict[str, str] = {}
         self.unverified: dict[str, str] = {}
+        self._read: dict[str, _Findings] = {}  # by run
         order = {run.header.id: index for index, run in enumerate(release.runs)}
         kept = sorted(release.kept, key=lambda pair: order[pair[0].header.id])
         found = [(run, entry, self._findings(run, entry)) for run, entry in kept]
@@ -94,11 +95,29 @@ class Staleness:
             helpers = {
                 name: sha for name, sha in run.header.conftests.items() if Path(name).parent in Path(suite).parents
             }
-            files = ({suite: sources[suite]} if suite in sources else {}) | helpers | dict(run.header.imported) | files
+            files = ({suite: sources[suite]} if suite in sources else {}) | helpers | files
         for name, digest in files.items():
             self._compare(seen, name, digest, (self._checkout.root / name,))
         if result.used:
             self._compare_used(seen, run, entry, result.used)
+        if result.subject.is_python and run.header.account:
+            if run.header.id not in self._read:
+                self._read[run.header.id] = self._compare_read(run.header.account)
+            shared = self._read[run.header.id]
+            return _Findings(seen.changed | shared.changed, seen.unknown | shared.unknown, seen.absent | shared.absent)
+        return seen
+
+    def _compare_read(self, account: Account) -> _Findings:
+        """Tests share modules and fixtures, so what any of them read counts for all of a run's."""
+        seen, root = _Findings(unknown={"Python tests": _UNWATCHED}), self._checkout.root
+        for name, digest in account.read.items():
+            self._compare(seen, name, digest, (root / name,))
+        for pattern, digest in account.listed.items():
+            if names_hash(names := listing(pattern, root)) != digest:
+                if names:
+                    seen.changed[pattern] = "files have been added or removed"
+                else:
+                    seen.absent[pattern] = digest
         return seen
 
     def _compare_used(self, seen: _Findings, run: Run, entry: Entry, used: Used) -> None:
@@ -131,6 +150,11 @@ class Staleness:
                 hold(subject.suite, f"the settings of {subject.case}", used.settings, now)
             except UsageError as error:
                 seen.unknown[subject.suite] = f"its settings cannot be resolved here: {error}"
+        if used.code and (code := code_of(subject.check)) != used.code:
+            if code:
+                seen.changed[f"the check {subject.check}"] = "its code or version has changed"
+            else:
+                seen.unknown[f"the check {subject.check}"] = "it is not installed here"
         for key, file in used.files.items():
             recorded = (self._checkout.root / file.path,) if file.path else ()
             self._compare(seen, file.path or f"the data of {subject.name}", file.sha256, paths.get(key, recorded))

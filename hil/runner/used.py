@@ -1,16 +1,20 @@
 """All that a verdict depends on, as hashes. The runner takes them before a job, and the gate takes them again."""
 
+import glob
 import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
+from hil.check_sources import check_sources
 from hil.checks.registry import CHECKS, ON_REQUEST
 from hil.config import file_blob
 from hil.config.secrets import redact
@@ -39,6 +43,7 @@ class Used:
     board: str  # of what the inventory adds to them
     chain: tuple[str, ...]
     files: Mapping[str, UsedFile] = field(default_factory=dict)  # by the key that names each
+    code: str = ""  # of a check from another package
 
     def with_files_of(self, job: Job) -> "Used":
         """Adds those that a check found by itself, such as the pushed delegate of a model that runs beside the case."""
@@ -66,7 +71,7 @@ class Described:
 
 def used(target: Target, settings: Settings, board: Board, check: str, chain: Sequence[str]) -> Used:
     case, software = of_case(target, settings, check), of_board(board, chain)
-    return Used(case.digest, software.digest, tuple(chain), case.files() | software.files())
+    return Used(case.digest, software.digest, tuple(chain), case.files() | software.files(), code_of(check))
 
 
 def of_case(target: Target, settings: Settings, check: str) -> Described:
@@ -97,6 +102,25 @@ def of_board(board: Board, chain: Sequence[str]) -> Described:
 def of_variables(board: Board) -> Described:
     """Stands for the settings of a Python test, which may read any of them."""
     return _described({"vars": board.vars})
+
+
+@cache
+def code_of(check: str) -> str:
+    """The version and the sources of a check from another package. Empty for hil's own, and one not installed."""
+    source = next((source for source in check_sources() if source.name == check), None)
+    if source is None or source.dist is None:
+        return ""
+    top = import_module(source.module.partition(".")[0])
+    places = [Path(folder, "**/*.py") for folder in getattr(top, "__path__", ())] or [Path(str(top.__file__))]
+    return f"{source.dist.version} {content_hash(places)}"
+
+
+def listing(pattern: str, root: Path) -> list[str]:
+    return sorted(name for name in glob.glob(pattern, root_dir=root, recursive=True) if "__pycache__" not in name)
+
+
+def names_hash(names: Sequence[str]) -> str:
+    return hashlib.sha256(json.dumps(names).encode()).hexdigest()
 
 
 def content_hash(paths: Sequence[Path]) -> str | None:

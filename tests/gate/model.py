@@ -13,6 +13,11 @@ class Question(NamedTuple):
     check: str
 
 
+PYTHON_TEST = Question("test_own.py", "test_own", "test")
+# The run ends before any test has used a board.
+FALSE_STARTS = ("usage error", "killed in collection", "no board test")
+
+
 @dataclass
 class Case:
     """Each number stands for one content."""
@@ -31,15 +36,20 @@ class Project:
     sdk: dict = field(default_factory=lambda: dict.fromkeys(BOARDS, 0))  # a variable of each board
     delegate: int = 0  # a pushed library
     comments: int = 0
+    limits: int = 0  # a file that the Python test opens
+    cards: int = 1  # how many files its glob finds
+    notes: int = 0  # a file beside them that nothing reads
 
     def questions(self):
-        return [Question(self.suite, case, check) for case in self.cases for check in CHECKS]
+        return [*(Question(self.suite, case, check) for case in self.cases for check in CHECKS), PYTHON_TEST]
 
     def excuses(self, question):
         return question.check == "parity" and self.cases[question.case].parity_is_known_to_fail
 
     def facts(self, question, board):
         """All that an answer depends on."""
+        if question == PYTHON_TEST:
+            return self.limits, self.cards, self.sdk[board]
         case = self.cases[question.case]
         return (
             case.model,
@@ -56,7 +66,7 @@ class Project:
 class Run:
     planned: list
     each_board: bool = False
-    ending: str = "finished"  # or interrupted, killed, usage error
+    ending: str = "finished"  # or interrupted, killed, or a false start
     answers: dict = field(default_factory=dict)  # facts, by question and board
     failed: bool = False
     damaged: bool = False
@@ -69,7 +79,7 @@ class Run:
 
 
 def shown_good(project, runs):
-    if not runs or runs[-1].ending == "usage error":
+    if not runs or runs[-1].ending in FALSE_STARTS:
         return False
     if any(run.failed or run.damaged or run.ending == "killed" for run in runs):
         return False

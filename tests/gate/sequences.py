@@ -14,11 +14,12 @@ from hil.errors import UsageError
 from hil.release.gate import judge
 from hil.release.merge import merge
 from hil.release.runs import load_runs
-from tests.gate.model import BOARDS, Case, Project, Run, shown_good
-from tests.gate.runs import Script
+from tests.gate.model import BOARDS, FALSE_STARTS, PYTHON_TEST, Case, Project, Run, shown_good
+from tests.gate.runs import OWN_TEST, Script
 
-_ENDINGS = {"finished": 20, "interrupted": 2, "killed": 1, "usage error": 2}
+_ENDINGS = {"finished": 24, "interrupted": 2, "killed": 1, **dict.fromkeys(FALSE_STARTS, 1)}
 _EDITS = ("model", "photo", "timeout", "known", "threads", "sdk", "delegate", "comment", "case", "rename")
+_EDITS += ("limits", "cards", "notes")
 
 
 @cache
@@ -68,23 +69,25 @@ class _Sequence:
     def run(self):
         chance, project = self.random, self.project
         (ending,) = chance.choices(list(_ENDINGS), list(_ENDINGS.values()))
-        if ending == "usage error" and not self.runs:
+        if ending in FALSE_STARTS and not self.runs:
             return
-        run = Run([] if ending == "usage error" else project.questions(), chance.random() < 0.3, ending)
+        run = Run([] if ending in FALSE_STARTS else project.questions(), chance.random() < 0.3, ending)
         items = {}
         for question in run.planned:
             for board in BOARDS if run.each_board else [chance.choice(BOARDS)]:
                 item = f"{question.suite}::{question.case}-host-{question.check}" + f"@{board}" * run.each_board
+                if question == PYTHON_TEST:
+                    item = "test_own.py::test_own" + f"[host@{board}]" * run.each_board
                 items[item] = question, board, "fail" if project.excuses(question) else "pass"
         if items and chance.random() < 0.3:
-            item = chance.choice(list(items))
+            item = chance.choice([item for item in items if not item.startswith(PYTHON_TEST.suite)])
             items[item] = *items[item][:2], chance.choice(("pass", "fail", "lab-fault", "inconclusive"))
         if items and (ending != "finished" or chance.random() < 0.25):
             chosen = chance.sample(list(items), chance.randint(ending == "finished", len(items)))
             items = {item: items[item] for item in chosen}
         for answer in items.values():
             run.note(project, *answer)
-        plain_test_fails = ending != "usage error" and chance.random() < 0.04
+        plain_test_fails = ending == "no board test" or (ending not in FALSE_STARTS and chance.random() < 0.04)
         run.failed |= plain_test_fails
         self._clock += chance.choice((0.01, 60, 60, 86_400, -86_400))
         script = Script(project.suite, items, run.each_board, plain_test_fails, ending, self._clock)
@@ -109,6 +112,9 @@ class _Sequence:
         project.threads ^= 3 * (what == "threads")
         project.sdk[self.random.choice(BOARDS)] ^= what == "sdk"
         project.delegate ^= what == "delegate"
+        project.limits ^= what == "limits"
+        project.cards ^= 3 * (what == "cards")
+        project.notes += what == "notes"
         project.comments += what == "comment"
         self.story.append(what)
         self._save()
@@ -138,6 +144,10 @@ class _Sequence:
     def _save(self):
         project, cases = self.project, {}
         files = {"pytest.ini": "[pytest]", "test_plain.py": "def test_plain(): pass", "npu.so": "n" * project.delegate}
+        files |= {"test_own.py": OWN_TEST, "limits.txt": str(project.limits), "notes.txt": str(project.notes)}
+        files |= {f"{number}.card": "" for number in range(project.cards)}
+        if project.cards == 1 and self._written.pop("1.card", None) is not None:
+            (self._root / "1.card").unlink()
         for name, case in project.cases.items():
             files |= {f"{name}.tflite": "m" * case.model, f"{name}.jpg": "p" * case.photo}
             known = [{"check": "parity", "reason": "known"}] * case.parity_is_known_to_fail

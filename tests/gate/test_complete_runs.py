@@ -230,6 +230,62 @@ def test_pushes(board):
         file.write_bytes(before)
 
 
+READS = """
+import glob, json, os, pathlib, subprocess
+from test_other import SHARED
+pytestmark = pytest.mark.host
+HISTORY = open("history.log").read()
+
+@pytest.mark.parametrize("card", glob.glob("cards/*.txt"))
+def test_reads(board, card, tmp_path):
+    import late
+    assert json.loads(pathlib.Path("limits.json").read_text()) and os.listdir("photos") and os.listdir()
+    assert open("api_key.txt").read()
+    with open("history.log", "a") as log:
+        log.write("once more")
+    subprocess.run("mkdir -p out; date > out/$$.txt", shell=True)
+    assert all(open(name).read() for name in glob.glob("out/*"))
+    board.push(os.environ["TOOL"])
+    (tmp_path / "made").write_text(card)
+    board.push(tmp_path / "made")
+"""
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_what_a_python_test_reads_counts_and_what_it_writes_does_not(project, tmp_path_factory, workers):
+    used = ("limits.json", "late.py", "test_other.py", "early.txt")
+    beside = ("history.log", "api_key.txt", "README.md", "cards/a.txt", "photos/a.jpg")
+    for name in (*used, *beside):
+        project.write(name, "1")
+    project.boards(a={"soc": "host", "local": True})
+    project.write("conftest.py", "open('early.txt').close()")
+    project.write("test_other.py", "SHARED = 1\ndef test_plain(): pass")
+    project.write("test_own.py", HEAD + READS)
+    (tool := tmp_path_factory.mktemp("outside") / "tool").write_text("1")
+    assert (done := project.pytest(workers, env={"TOOL": str(tool)})).status == 0, done
+    for name in (*beside, "cards/b.png", "out/more.txt", "new.html"):
+        project.write(name, "2")
+    found = gate(project)
+    assert (found["blockers"], [note["name"] for note in found["unverified"]]) == ([], ["Python tests"])
+    for name in (*used, tool, "cards/b.txt", "photos/b.png", "new.json"):
+        project.write(name, "2")
+    globs = ("cards/*.txt", "photos/*", "*.json")
+    assert blockers(project) == {("stale", name) for name in (*used, str(tool), *globs)}
+
+
+def test_a_run_that_is_killed_early_or_fails_without_boards_is_the_latest(project):
+    project.suite(net=on_host())
+    project.write("test_plain.py", "import os\ndef test_plain(): assert not os.getenv('FAIL')")
+    project.write("conftest.py", "import os\nif os.getenv('DIE'): os.kill(os.getpid(), 9)")
+    assert project.pytest().status == 0
+    good = newest_run(project)
+    assert (project.pytest("test_plain.py").status, newest_run(project)) == (0, good)
+    assert project.pytest(env={"DIE": "1"}).status == -9
+    assert ("incomplete", f"run {newest_run(project).name}") in blockers(project)
+    assert project.pytest("test_plain.py", env={"FAIL": "1"}).status == 1
+    assert ("fail", "test_plain.py::test_plain") in blockers(project)
+
+
 def test_a_run_that_failed_without_reaching_a_board_is_the_latest(project):
     project.write("test_own.py", HEAD + "@pytest.mark.host\ndef test_a(board): pass\ndef test_plain(): assert 0")
     assert project.pytest("-k", "plain").status == 1

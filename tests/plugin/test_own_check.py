@@ -29,6 +29,10 @@ def test_a_check_from_another_package_is_run_baselined_gated_and_reported(projec
     assert 'name="hil.model_size.kib"' in (project.folder / "junit.xml").read_text()
     assert project.hil("approve", env=env).returncode == 0
 
+    with (site / "hil_model_size.py").open("a") as code:
+        code.write("ModelSize.heading = 'Size'")
+    assert "its code or version has changed" in project.hil("gate", env=env).stdout
+
     model.write_bytes(model.read_bytes() + bytes(1024))
     assert "size 12.86 KiB -> 13.86 KiB" in project.pytest(env=env).messages["net-host-model_size"]
     blockers = json.loads(project.hil("gate", "--json", env=env).stdout)["blockers"]

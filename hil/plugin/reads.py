@@ -1,0 +1,136 @@
+"""Sees which files a project's own code reads, and which folders it searches. A Python test may depend on any of them.
+
+It starts before the first conftest.py is imported, so it imports nothing heavy.
+"""
+
+import glob
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from types import FrameType
+from typing import Any
+
+# Python's audit events. It raises none for what native code or another process reads.
+_LISTINGS = ("os.listdir", "os.scandir")
+_GLOBS = ("glob.glob/2", "pathlib.Path.glob", "pathlib.Path.rglob")
+_EVENTS = frozenset(("open", "os.rename", "ctypes.dlopen", *_LISTINGS, *_GLOBS))
+_TOOLS = ("hil.", "_pytest.", "importlib._bootstrap", "importlib.metadata", "_frozen_importlib")
+_RUNNERS = ("hil", "__main__")
+_NOT_THE_PROJECTS = {"site-packages", "dist-packages", "__pycache__"}
+_SYSTEM = ("/dev", "/etc", "/lib", "/proc", "/run", "/sys", "/usr")
+_STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
+_watching: list["Reads"] = []  # pytest may run within pytest
+
+
+class Reads:
+    def __init__(self, root: str) -> None:
+        self._started = time.time()
+        self.written: set[str] = set()
+        self._root = os.path.join(root, "")
+        self._elsewhere = tuple(os.path.join(folder, "") for folder in (*_SYSTEM, tempfile.gettempdir()))
+        self._files: list[str] = []
+        self._patterns: list[str] = []
+        self._taken: set[str] = set()
+        self._modules = 0
+
+    def watch(self) -> None:
+        _add_hook()
+        if self not in _watching:
+            _watching.append(self)
+
+    def stop(self) -> None:
+        with suppress(ValueError):
+            _watching.remove(self)
+
+    def new_files(self) -> Iterator[str]:
+        """Those opened or imported since the last call, and those that have since been written."""
+        if self._modules != len(sys.modules):
+            modules = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
+            self._modules = len(modules)
+            others = (module for module in modules if str(module.get("__name__")).split(".")[0] not in _RUNNERS)
+            self._files += filter(self._is_own, (str(module.get("__file__")) for module in others))
+        return self._take(self._files)
+
+    def new_patterns(self) -> Iterator[str]:
+        return self._take(self._patterns)
+
+    def is_output(self, path: str) -> bool:
+        """Whether the file was written during this run, by whatever process."""
+        return os.path.isfile(path) and self._started <= os.path.getctime(path) <= time.time()
+
+    def is_scratch(self, path: str) -> bool:
+        """Whether a test made the file for itself. In the project, one that changed may also have been edited."""
+        is_outside = not path.startswith(self._root)
+        return path in self.written or (is_outside and (self.is_output(path) or not os.path.exists(path)))
+
+    def note(self, event: str, arguments: tuple[Any, ...], caller: FrameType | None) -> None:
+        path = os.path.abspath(os.fsdecode(_subject(event, arguments)))
+        if not self._is_own(path) or not self._asked_for(event, caller):
+            return
+        if event == "os.rename" or (event == "open" and arguments[2] & os.O_ACCMODE != os.O_RDONLY):
+            self.written.add(path)
+            if path in self._taken:
+                self._taken.remove(path)
+                self._files.append(path)
+        elif event in _GLOBS:
+            self._patterns.append(path)
+        elif event not in _LISTINGS:
+            self._files.append(path)
+        elif os.path.join(path, "") != self._root:
+            self._patterns.append(os.path.join(glob.escape(path), "*"))
+        else:  # reports and logs gather in the root, so only a new file of a kind that is there already counts
+            kinds = {os.path.splitext(name)[1] for name in os.listdir(path)} - {""}
+            self._patterns += (os.path.join(glob.escape(path), f"*{glob.escape(kind)}") for kind in kinds)
+
+    def _take(self, paths: list[str]) -> Iterator[str]:
+        while paths:
+            if (path := paths.pop()) not in self._taken:
+                self._taken.add(path)
+                yield path
+
+    def _is_own(self, path: str) -> bool:
+        """Not the system's, a library's or a temporary file, nor in a hidden folder, as caches are."""
+        inside = os.path.join(path, "").startswith(self._root)
+        if not inside and (not os.path.isabs(path) or os.path.join(path, "").startswith(self._elsewhere)):
+            return False
+        names = (path[len(self._root) :] if inside else path).split("/")
+        is_apart = any(name.startswith(".") or name in _NOT_THE_PROJECTS for name in names)
+        return not (is_apart or path.startswith(_STANDARD_LIBRARY))
+
+    def _asked_for(self, event: str, frame: FrameType | None) -> bool:
+        """Whether the project's code is behind the event, perhaps through a library, and not hil or pytest."""
+        while frame:
+            module, function = frame.f_globals.get("__name__", ""), frame.f_code.co_name
+            if module.startswith(_TOOLS) and not module.startswith("hil.runtime"):
+                return False
+            is_globbing = module == "glob" or (module.startswith("pathlib") and function.endswith("glob"))
+            if is_globbing and event in _LISTINGS:  # its pattern says more
+                return False
+            if not module.startswith("hil.") and self._is_own(frame.f_code.co_filename):
+                return True
+            frame = frame.f_back
+        return True  # a thread that was given a library's function
+
+
+def _subject(event: str, arguments: tuple[Any, ...]) -> Any:
+    if event == "glob.glob/2":
+        return os.path.join(glob.escape(os.fsdecode(arguments[2] or "")), os.fsdecode(arguments[0]))
+    if event in _GLOBS:
+        return os.path.join(glob.escape(str(arguments[0])), "**" if event.endswith("rglob") else "", arguments[1])
+    return arguments[1] if event == "os.rename" else arguments[0] or "."
+
+
+@cache
+def _add_hook() -> None:
+    """Python cannot remove one."""
+
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _EVENTS and _watching:
+            with suppress(TypeError, AttributeError, OSError):  # such as a descriptor in the place of a path
+                _watching[-1].note(event, arguments, sys._getframe().f_back)
+
+    sys.addaudithook(hook)
