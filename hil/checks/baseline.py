@@ -25,6 +25,7 @@ class Snapshot:
     setup: Mapping[str, str] = field(default_factory=dict)
     basis: Mapping[str, str] = field(default_factory=dict)
     declared: Mapping[str, Figure] = field(default_factory=dict)  # only of the later result
+    runtime: tuple[str, str] | None = None  # the kind of engine, and its version
     invoke_ms: float | None = None  # the median of the job's own invokes, taken in passing with no warm-up
 
 

@@ -12,6 +12,7 @@ from hil.checks.verdict import Figure, Figures, Verdict
 from hil.config.fields import paths_in
 from hil.inputs import InputsConfig
 from hil.lab.drivers import Feed
+from hil.lab.inventory.board import Board
 from hil.lab.inventory.delegate_use import DelegateUse
 from hil.lab.session import Session
 from hil.model import Model
@@ -115,6 +116,17 @@ class Check(Protocol[E_contra]):
     timed: ClassVar[bool] = False  # compared only on a machine of the same kind, and measured again if it regressed
     compares_outputs: ClassVar[bool] = False  # generated inputs are then searched for some that the model responds to
     keeps_placement: ClassVar[bool] = False  # its baseline lists the nodes that are off the accelerator
+    times_invokes: ClassVar[bool] = False  # reports then leave out the rough time that other checks take in passing
+    # Why Android's benchmark_model cannot serve a key of the expectation, or under "*" the check: "...which REASON."
+    android_cannot: ClassVar[Mapping[str, str]] = {}
+
+    def expectation_in(self, expect: Any) -> Any:
+        """Its part of a case's `expect`."""
+        return getattr(expect, self.name)
+
+    def prefers(self, board: Board) -> bool:
+        """The check is given a board that it prefers, if the target has any."""
+        return True
 
     def job(self, expectation: E_contra, case: Case) -> Job:
         """Called before a board is held. The base job runs only once, however many checks ask for it."""

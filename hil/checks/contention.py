@@ -72,6 +72,7 @@ def _declared(prefix: str = "", whose: str = "") -> dict[str, Figure]:
 
 class Contention(Check[Expectation]):
     name, expectation, timed, compares_outputs = "contention", Expectation, True, True
+    android_cannot = {"*": "cannot be told when to run. Run contention on a Linux board"}
     figures = with_ends({"slowdown": _SLOWDOWN}) | _declared()
 
     def job(self, expectation: Expectation, case: Case) -> Job:

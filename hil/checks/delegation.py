@@ -11,13 +11,13 @@ from hil.checks import Change, Check, Figure, NotCompared, Observation, Picture,
 from hil.checks.placement import Node, by_op, cpu_delegates, cpu_nodes, placement_picture, refusal_lines
 from hil.checks.verdict import Figures, Verdict
 from hil.config import Strict
-from hil.config.fields import problem_at
+from hil.config.fields import Text, problem_at
 from hil.diagnosis import remedies
 from hil.diagnosis.cause import Cause
 from hil.model import Model
 from hil.model.graph import Operator
 from hil.protocol.placement import Placement
-from hil.text import count, percent
+from hil.text import count, did_you_mean, percent
 
 _MOST_NAMED = 12
 
@@ -46,7 +46,25 @@ def _by_delegate(value: Any) -> Any:
     return {name: {} if limits is None else limits for name, limits in value.items()}
 
 
-ByDelegate = Annotated[dict[str, Limits], BeforeValidator(_by_delegate)]
+class Keys(Strict):
+    """What this check reads of a case's `expect`."""
+
+    delegation: Annotated[dict[str, Limits], BeforeValidator(_by_delegate)] = Field(default_factory=dict)
+    cpu_ops: tuple[Text, ...] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_empty_cpu_ops(cls, data: Any) -> Any:
+        """Taken for its default, it would allow every op, when the writer may well mean none."""
+        if isinstance(data, Mapping) and data.get("cpu_ops", ()) is None:
+            raise problem_at("cpu_ops", "list the ops. Write [] to allow none, or false to allow any.")
+        return data
+
+    def stray_delegation(self, chain: list[str]) -> str | None:
+        for name in self.delegation:
+            if name not in chain:
+                return f"delegation names '{name}', which is not among the delegates. {did_you_mean(name, chain)}"
+        return None
 
 
 @dataclass(frozen=True)
@@ -72,6 +90,9 @@ class Delegation(Check[Expectation]):
         "nodes": Figure(),
         "partitions": Figure(better="lower"),
     }
+
+    def expectation_in(self, expect: Keys) -> Expectation:
+        return Expectation(expect.delegation, expect.cpu_ops)
 
     def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
         if seen.evidence.placement is None:

@@ -17,6 +17,7 @@ from hil.diagnosis.cause import Cause
 from hil.drawing import svg
 from hil.drawing.chart import Chart, ticks
 from hil.errors import LabFault, UsageError
+from hil.lab.inventory.board import Board
 from hil.lab.session import Session
 from hil.lab.transports.meter import CommandMeter
 from hil.protocol.energy import EnergyMeasurement, EnergyTask, PowerWindow
@@ -37,9 +38,13 @@ class Expectation(Timed):
 
 class Energy(Check[Expectation]):
     name, expectation, timed = "energy", Expectation, True
+    android_cannot = {"*": "cannot idle and run in turns. Run energy on a Linux board"}
     figures = with_ends({"mj": _ENERGY}) | {
         f"{kind}_w": Figure(f"{kind} power", "W") for kind in ("mean", "peak", "idle")
     }
+
+    def prefers(self, board: Board) -> bool:
+        return board.config.meter is not None
 
     def job(self, expectation: Expectation, case: Case) -> Job:
         base = replace(case.base_job, samples=case.base_job.samples[:1])

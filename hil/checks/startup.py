@@ -49,6 +49,7 @@ class _Start(NamedTuple):
 
 class Startup(Check[Expectation]):
     name, expectation, timed, compares_outputs = "startup", Expectation, True, True
+    android_cannot = {"*": "times neither the loading of the runtime nor its phases. Use latency's max_startup_ms"}
     figures = with_ends(_FIGURES)
 
     def job(self, expectation: Expectation, case: Case) -> Job:

@@ -60,6 +60,7 @@ class Expectation(Strict):
 
 class ZeroCopy(Check[Expectation]):
     name, expectation, compares_outputs = "zero_copy", Expectation, True
+    android_cannot = {"*": "always copies its inputs. Run zero_copy on a Linux board"}
     figures = {"frames": Figure(), "buffers": Figure()}
 
     def job(self, expectation: Expectation, case: Case) -> Job:

@@ -10,6 +10,7 @@ from types import UnionType
 from typing import Annotated, Any, ClassVar, Union, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationInfo, model_validator
+from pydantic.types import StringConstraints
 from pydantic_core import PydanticCustomError
 
 from hil.config.secrets import register, register_by_key
@@ -95,6 +96,7 @@ Environment = Annotated[
     dict[Annotated[str, AfterValidator(_check_variable)], Argument], AfterValidator(register_by_key)
 ]
 Variables = Annotated[dict[str, str], AfterValidator(register_by_key)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 
 

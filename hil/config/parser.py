@@ -57,10 +57,10 @@ class _Libyaml(CBaseLoader):
 def parse(text: str) -> Any:
     text = _PASTED_SPACES.sub(lambda match: match[0].replace("\xa0", " "), text)
     try:
-        first, *others = [root for root in _documents(text) if not _is_null(root)] or [None]
-        if others:
-            raise ParseError(_line(others[0]), "a second YAML document starts here. Give it a file of its own.")
-        return first and _value(_within_limits(first))
+        roots = [root for root in _documents(text) if not _is_null(root)]
+        if len(roots) > 1:
+            raise ParseError(_line(roots[1]), "a second YAML document starts here. Give it a file of its own.")
+        return _value(_within_limits(roots[0])) if roots else None
     except MarkedYAMLError as error:
         raise ParseError((error.problem_mark or error.context_mark).line + 1, _explain(error, text)) from None
     except ReaderError as error:

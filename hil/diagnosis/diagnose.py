@@ -43,7 +43,7 @@ def diagnose(job: Job, evidence: Evidence, model: Model, *, check_failed: bool =
         told += [*inspection.why_not_taken(model, idle), *inspection.unconverted(model, idle), chain.took_nothing(idle)]
     if evidence.status != "ok":
         told += [*_unresolved(evidence, told, logged), *_ending(job, evidence)]
-    causes = _merged(told, [each for each in logged if not _is_the_delegate_itself(each.cause, job)])
+    causes = _merged(told, [each for each in logged if not _is_the_delegate_itself(each, job)])
     causes = tuple(_with_the_fence(cause, job, model) for cause in _with_the_file(model, causes))
     if evidence.status != "ok" and not causes:
         return (_unknown(evidence),)
@@ -84,10 +84,10 @@ def _log(evidence: Evidence) -> Log:
     return Log("\n".join((evidence.log, *dict.fromkeys(unlogged), evidence.kernel_log or "", evidence.console or "")))
 
 
-def _is_the_delegate_itself(cause: Cause, job: Job) -> bool:
+def _is_the_delegate_itself(found: Finding, job: Job) -> bool:
     """A missing library is worth a cause of its own only when it is one that the delegate needs."""
-    names = tuple(f"{os.path.basename(spec.library)} " for spec in job.delegates if isinstance(spec.library, str))
-    return cause.code == "library-missing" and cause.message.startswith(names)
+    names = (os.path.basename(spec.library) for spec in job.delegates if isinstance(spec.library, str))
+    return found.cause.code == "library-missing" and found.library in names
 
 
 def _merged(told: list[Cause], logged: list[Finding]) -> tuple[Cause, ...]:

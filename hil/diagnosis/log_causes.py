@@ -24,6 +24,7 @@ class Finding:
     role: Role
     start: int
     cause: Cause
+    library: str = ""  # the one that its line names
 
 
 def signature_findings(log: Log, signatures: Iterable[Signature] = SIGNATURES) -> Iterator[Finding]:
@@ -36,7 +37,7 @@ def signature_findings(log: Log, signatures: Iterable[Signature] = SIGNATURES) -
         cause = Cause(
             signature.code, " ".join(messages).strip(), signature.remedy.format(**hits[0].groups), _lines(hits)
         )
-        yield Finding(signature.role, hits[0].start, cause)
+        yield Finding(signature.role, hits[0].start, cause, hits[0].groups.get("library", ""))
 
 
 def log_findings(log: Log, rollbacks: Sequence[Rollback]) -> list[Finding]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hil.config import HostPath, Strict
 from hil.config.fields import problem_at
@@ -32,6 +32,7 @@ def _rising(span: tuple[float, float]) -> tuple[float, float]:
 PerInput = Annotated[dict[str | int, T], BeforeValidator(_by_input)]
 Globs = Annotated[tuple[HostPath, ...], BeforeValidator(_listed), Field(min_length=1)]
 Shape = Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_listed)]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Span = Annotated[tuple[float, float], AfterValidator(_rising)]
 
 
@@ -41,17 +42,12 @@ class InputsConfig(Strict):
     range: PerInput[Span] = Field(default_factory=dict)
     shapes: PerInput[Shape] = Field(default_factory=dict)
     files: PerInput[Globs] = Field(default_factory=dict)
-    resize: Literal["stretch", "letterbox", "crop", "none"] = "stretch"
-    layout: Literal["nhwc", "nchw"] | None = None
-    color: Literal["rgb", "bgr"] = "rgb"
+    resize: Annotated[Literal["stretch", "letterbox", "crop", "none"], AnyCase] = "stretch"
+    layout: Annotated[Literal["nhwc", "nchw"] | None, AnyCase] = None
+    color: Annotated[Literal["rgb", "bgr"], AnyCase] = "rgb"
     mean: tuple[float, ...] = ()
     std: tuple[Annotated[float, Field(gt=0)], ...] = ()
     sample_rate: int = Field(default=16_000, ge=1000, le=384_000)
-
-    @field_validator("resize", "layout", "color", mode="before")
-    @classmethod
-    def _any_case(cls, value: Any) -> Any:
-        return value.lower() if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _one_source(self) -> "InputsConfig":

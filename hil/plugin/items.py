@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import pytest
 
+from hil.checks.registry import CHECKS
 from hil.config.document import line_of
 from hil.errors import HilError, UsageError
 from hil.lab.inventory.board import Board
@@ -66,21 +67,18 @@ class SuiteFile(pytest.File):
                 item.add_marker(marker)
             if reason := target.skip_reason(check):
                 item.add_marker(pytest.mark.skip(reason=printable(reason)))
-            item.stash[BOARD_NEED] = need if reason else _able_to(target.needs(check), need)
+            item.stash[BOARD_NEED] = need if reason else _able_to(target, check, need)
             if not reason:
                 self.runner.plan(item.subject, item.stash[BOARD_NEED].boards)
             yield item
 
 
-def _able_to(features: list[str], need: BoardNeed) -> BoardNeed:
-    refusals = {board: next(filter(None, map(board.refusal, features)), None) for board in need.boards}
-    able = tuple(board for board in need.boards if not refusals[board])
-    # With no equipped board, the test runs and says what is missing.
-    able = tuple(board for board in able if all(map(board.is_equipped_for, features))) or able
-    if len(able) == len(need.boards):
-        return need
-    refusal = None if able else f"board {need.boards[0].name}: {refusals[need.boards[0]]}"
-    return replace(need, boards=able, refusal=refusal)
+def _able_to(target: Target, check: str, need: BoardNeed) -> BoardNeed:
+    able = tuple(board for board in need.boards if board.has_agent or not target.android_refusal(check))
+    if need.boards and not able:
+        return replace(need, boards=(), refusal=f"board {need.boards[0].name}: {target.android_refusal(check)}")
+    # With no board that it prefers, the check runs and says what is missing.
+    return replace(need, boards=tuple(filter(CHECKS[check].prefers, able)) or able)
 
 
 class CheckItem(pytest.Item):

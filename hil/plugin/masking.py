@@ -8,6 +8,8 @@ import pytest
 
 from hil.config.secrets import redact
 
+CRASH = "hil_crash"  # an attribute of a report, since a traceback that had a secret masked is only text
+
 
 class Masking:
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -46,6 +48,7 @@ def _mask(report: pytest.TestReport | pytest.CollectReport) -> None:
         # The summary and JUnit quote this message, even where --tb leaves it out of the traceback.
         if crash := getattr(report.longrepr, "reprcrash", None):
             crash.message = redact(crash.message)
+            setattr(report, CRASH, (crash.message, str(crash.path), crash.lineno))
         if (masked := redact(text := report.longreprtext)) != text:
             report.longrepr = masked
 

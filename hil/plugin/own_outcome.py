@@ -1,16 +1,23 @@
 """pytest's reports are the truth about a Python test. This keeps the gravest of them, as a verdict."""
 
+import os
+from collections.abc import Iterator
+
 import pytest
 
 from hil.checks import Verdict
 from hil.errors import LabFault
-from hil.plugin.outcomes import FigureRegressed, TooNoisy
-from hil.plugin.own_failure import failure_verdict
+from hil.plugin.masking import CRASH
+from hil.plugin.outcomes import CheckFailed, FigureRegressed, TooNoisy
 from hil.release.entry import WORST_FIRST
 from hil.runner.case import lab_fault
 
 OUTCOME = pytest.StashKey[Verdict | None]()  # None until the test's body has run, or its setup has failed
 LAB_FAULT = pytest.StashKey[LabFault | None]()
+_SUMMARY_LINES = 3  # numpy starts its messages with an empty line, and gives the figures after a heading
+_LONGEST_SUMMARY = 300
+_MOST_LINES = 200  # of the traceback, and of each stream that was captured
+_LONGEST_LINE = 500
 
 
 def note(item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> Verdict | None:
@@ -31,4 +38,22 @@ def _verdict(report: pytest.TestReport, error: BaseException | None) -> Verdict 
         return Verdict("pass", "the test's own assertions hold") if report.when == "call" else None
     if isinstance(error, TooNoisy) or (report.skipped and not hasattr(report, "wasxfail")):
         return Verdict("inconclusive", f"skipped: {error}")
-    return failure_verdict(report)
+    details = list(_last_lines(report.longreprtext))
+    for title, text in report.sections:
+        details += ["", f"{title}:", *_last_lines(text)]
+    return Verdict("fail", _summary(report, error), details=tuple(details))
+
+
+def _summary(report: pytest.TestReport, error: BaseException | None) -> str:
+    message, path, line_number = getattr(report, CRASH, (report.longreprtext, "", 0))
+    message = str(error) if isinstance(error, CheckFailed) else message
+    lines = [line.strip() for line in message.splitlines() if line.strip()] or ["it failed"]
+    said = f"{lines[0]} {'; '.join(lines[1:_SUMMARY_LINES])}" if lines[0].endswith(":") else lines[0]
+    return said[:_LONGEST_SUMMARY].strip() + (f" ({os.path.basename(path)}:{line_number})" if path else "")
+
+
+def _last_lines(text: str) -> Iterator[str]:
+    lines = text.strip("\n").splitlines()
+    if len(lines) > _MOST_LINES:
+        yield f"[{len(lines) - _MOST_LINES} earlier lines are left out]"
+    yield from (line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}…" for line in lines[-_MOST_LINES:])

@@ -6,7 +6,7 @@ keeps its old name in `stored_as`, an entry of its metadata or an attribute; tes
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any, Callable, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
@@ -44,6 +44,8 @@ def encode(value: object, put_bytes: Callable[[bytes], Any] = bytes.hex) -> Any:
         return put_bytes(value)
     if isinstance(value, Mapping):
         return {key: encode(item, put_bytes) for key, item in value.items()}
+    if isinstance(value, Sequence):
+        return encode(tuple(value), put_bytes)
     hints = _fields(cast(Any, type(value)))
     _ENCODED_FIELDS[type(value)] = [(key, name, len(_choices(hint)) > 1) for key, (name, hint) in hints.items()]
     return encode(value, put_bytes) if hints else {}
@@ -93,6 +95,8 @@ def _decoder(hint: Any) -> _Decoder:
     origin, args = get_origin(hint), get_args(hint)
     if origin is Literal:
         return partial(_literal, args)
+    if origin is Sequence:
+        return partial(_tuple, [_decoder(args[0])], True)
     if origin is tuple:
         return partial(_tuple, [_decoder(arg) for arg in args if arg is not ...], args[-1] is ...)
     values = _decoder(args[1])

@@ -1,6 +1,6 @@
 """Evidence: everything that a board observed during one job, however far the job got."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
@@ -56,7 +56,7 @@ class Evidence:
     placement: Optional[Placement] = None  # only after a good invoke
     loads: tuple[Load, ...] = ()  # every placement that the job's interpreters had, when there were several
     unresolved_ops: Optional[tuple[str, ...]] = None  # None when the job ended before that was known
-    outputs: tuple[Outputs, ...] = ()  # one for each sample; on the host, those of a large job are a `Spool`
+    outputs: Sequence[Outputs] = ()  # one for each sample; on the host, those of a large job are a `Spool`
     invoke_ms: tuple[float, ...] = ()  # every invoke after the first
     op_timings: tuple[OpTiming, ...] = ()
     measurement: Optional[Measurement] = None

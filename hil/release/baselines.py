@@ -1,6 +1,7 @@
 """Approved results, one small file for each case and target: LABEL/HARDWARE/SUITE/CASE@TARGET.json."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -54,7 +55,11 @@ class Approved:
 
     def snapshot(self) -> Snapshot:
         nodes = None if self.off_accelerator is None else tuple(map(_node, self.off_accelerator))
-        return Snapshot(self.figures, self.model, self.machine, nodes, self.setup, self.basis, invoke_ms=self.invoke_ms)
+        written = re.fullmatch(r"(.*) \((\w+)\)", self.setup.get("TFLite", ""))  # the format has "2.17.1 (c)"
+        runtime = (written[2], written[1]) if written else None
+        return Snapshot(
+            self.figures, self.model, self.machine, nodes, self.setup, self.basis, {}, runtime, self.invoke_ms
+        )
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from hil.atomic import replacing
+from hil.checks.registry import check_named
 from hil.errors import UsageError
 from hil.lab.drivers.agent.bundle import sources
 from hil.protocol.blobs import blobs_in
@@ -87,9 +88,10 @@ def _manifest(result: Result, job: Job, evidence: Evidence, files: dict[str, Blo
         return name
 
     places = {blob.sha256: name for name, blob in files.items()}
-    check, summary = result.subject.check, result.verdict.summary
+    name, summary, reference = result.subject.check, result.verdict.summary, tuple(result.verdict.reference)
+    on_placement = check_named(name).keeps_placement
     manifest = encode(
-        replay.Manifest(stored.VERSION, check, summary, job, places, evidence, tuple(result.verdict.reference)), put
+        replay.Manifest(stored.VERSION, name, summary, job, places, evidence, reference, on_placement), put
     )
     return {**contents, replay.MANIFEST: json.dumps(manifest, indent=1).encode()}
 

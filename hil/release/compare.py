@@ -1,14 +1,14 @@
 """What changed between two releases, beside what changed under them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from hil.checks import Change, NotCompared
 from hil.checks.baseline import Trend
 from hil.checks.registry import check_named
 from hil.errors import UsageError
-from hil.release.describe import figure_cell
+from hil.release.describe import ROUGH_TIME, figure_cell
 from hil.release.entry import WORDS, board_title, hardware
 from hil.release.merge import Release
 from hil.runner.result import Earlier, Entry, State
@@ -49,22 +49,17 @@ class Comparison:
 
 def compare(before: Release, after: Release) -> Comparison:
     pairs = [(old, _held_to(old, new, before.label)) for old, new in _pairs(before, after)]
-    passing = list(_timed_in_passing(pairs))
+    older = {id(new): old for old, new in pairs}
     differences = [found for old, new in pairs if (found := _difference(old, new))]
-    differences += [
-        Difference("inconclusive", _latency_name(new), board_title(new.result.board), slower, _setup(old, new))
-        for old, new in passing
-        if (slower := gross_slowdown(new))
-    ]
     unjudged = [
         Unjudged(new.result.subject.name, board_title(new.result.board), new.not_compared, _both(old, new))
         for old, new in pairs
         if new.not_compared
     ]
-    unjudged += [
-        Unjudged(_latency_name(new), board_title(new.result.board), "no latency check", _both_in_passing(old, new))
-        for old, new in passing
-    ]
+    for rough, new in timed_in_passing(new for _, new in pairs):
+        unjudged.append(rough)
+        if slower := gross_slowdown(new):
+            differences.append(Difference("inconclusive", rough.name, rough.board, slower, _setup(older[id(new)], new)))
     setup: dict[str, dict[str, None]] = defaultdict(dict)
     for old, new in pairs:
         for line in _setup(old, new):
@@ -151,27 +146,24 @@ def _difference(old: Entry, new: Entry) -> Difference | None:
     return Difference(found.trend, new.result.subject.name, board_title(new.result.board), found.text, _setup(old, new))
 
 
-def _timed_in_passing(pairs: Sequence[Pair]) -> Iterator[Pair]:
-    """One pair for each case and board that has a time in both releases, and no latency check in both."""
+def timed_in_passing(entries: Iterable[Entry]) -> Iterator[tuple[Unjudged, Entry]]:
+    """One for each case and board that has a rough time both now and earlier, and no check that times its invokes."""
     by_case = defaultdict(list)
-    for old, new in pairs:
-        by_case[replace(new.result.subject, check=""), new.board].append((old, new))
-    for checks in by_case.values():
-        if all(new.result.subject.check != "latency" for _, new in checks):
-            yield from [(old, new) for old, new in checks if invoke_ms(old.result) and invoke_ms(new.result)][:1]
-
-
-def _latency_name(entry: Entry) -> str:
-    return replace(entry.result.subject, check="latency").name
+    for entry in entries:
+        by_case[replace(entry.result.subject, check=ROUGH_TIME), entry.board].append(entry)
+    for (subject, _), checks in by_case.items():
+        if any(check_named(entry.result.subject.check).times_invokes for entry in checks):
+            continue
+        for entry in checks:
+            if entry.earlier and (old := entry.earlier.invoke_ms) and (new := invoke_ms(entry.result)):
+                times = f"~{milliseconds(old)} -> ~{milliseconds(new)}"
+                yield Unjudged(subject.name, board_title(entry.result.board), f"no {ROUGH_TIME} check", times), entry
+                break
 
 
 def _both(old: Entry, new: Entry) -> str:
     cells = [figure_cell(new.result, side.result.verdict.figures) for side in (old, new)]
     return " -> ".join(cells) if all(cells) else ""
-
-
-def _both_in_passing(old: Entry, new: Entry) -> str:
-    return " -> ".join(f"~{milliseconds(invoke_ms(side.result) or 0.0)}" for side in (old, new))
 
 
 def _setup(old: Entry, new: Entry) -> tuple[str, ...]:

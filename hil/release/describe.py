@@ -10,6 +10,7 @@ from hil.release.entry import board_title
 from hil.runner.result import Entry, Result
 from hil.text import count
 
+ROUGH_TIME = "latency"  # what reports call a time that was taken in passing, with no warm-up
 _MOST_IN_A_CELL = 3
 
 

@@ -40,7 +40,8 @@ class Manifest:
     job: Job
     files: dict[str, str]  # by SHA-256
     evidence: Evidence
-    reference: tuple[Outputs, ...]
+    reference: tuple[Outputs, ...]  # given when the check failed on the outputs
+    failed_on_placement: bool
 
 
 class Progress:
@@ -126,9 +127,9 @@ def _conclude(manifest: Manifest, now: Evidence) -> int:
         print(f"Now: {delegate.name!a} took nodes {list(delegate.node_indices)}")
     if before.status != "ok":
         again = False
-    elif manifest.check == "delegation":
+    elif manifest.failed_on_placement:
         again = now.placement == before.placement
-    elif manifest.check == "parity" and manifest.reference:
+    elif manifest.reference:
         old, new = _error(before.outputs, manifest.reference), _error(now.outputs, manifest.reference)
         print(f"Now: the largest error against the reference is {new:g}; it was {old:g}.")
         again = new >= old / 2

@@ -15,6 +15,7 @@ from markupsafe import Markup, escape
 
 from hil.atomic import write_atomically
 from hil.diagnosis.catalogue import explanation_of
+from hil.release.compare import timed_in_passing
 from hil.release.describe import boards_of
 from hil.release.entry import WORDS, WORST_FIRST
 from hil.release.gate import Blocker, Gate, Note
@@ -45,6 +46,7 @@ def _render(release: Release, gate: Gate, history: Iterable[Release], after_the_
     boards = board_totals(release, rows)
     columns, lines = matrix(rows, boards, each_board=any(run.header.each_board for run in release.runs))
     checks = list(dict.fromkeys(check.subject.check for row in rows for check in row.checks))
+    rough = (Note(time.name, time.board, time.why) for time, _ in timed_in_passing(release.entries))
     script = files("hil.report").joinpath("templates/release.js").read_text("utf-8")
     earlier_labels = (entry.earlier.label for entry in release.entries if entry.earlier)
     return (
@@ -63,6 +65,7 @@ def _render(release: Release, gate: Gate, history: Iterable[Release], after_the_
             never_ran=never_ran(rows),
             changed=changed_quietly(rows),
             skipped=[Note(subject.name, "", reason) for subject, reason in gate.waived],
+            not_compared=[*gate.not_compared, *rough],
             retried=_retried(release),
             boards=boards,
             states=[state for state in WORST_FIRST if any(board.states[state] for board in boards)],

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from hil.checks import Change
 from hil.checks.registry import ALWAYS, check_named
-from hil.release.describe import boards_of, figure_cell
+from hil.release.describe import ROUGH_TIME, boards_of, figure_cell
 from hil.release.entry import WORDS, WORST_FIRST, Hardware, hardware
 from hil.runner.result import Entry, State
 from hil.runner.snapshots import gross_slowdown, has_baseline, invoke_ms
 from hil.suite import Subject
 from hil.text import milliseconds
 
-_USUAL_HEADINGS = ("share", "latency", "parity")
+_USUAL_HEADINGS = ("share", ROUGH_TIME, "parity")
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Row:
         for check in self.checks:
             if check.cell:
                 cells[check.heading] = cells.get(check.heading) or check.cell
-        return cells | {"latency": cells["latency"] or _rough(check.invoke_ms for check in self.checks)}
+        return cells | {ROUGH_TIME: cells[ROUGH_TIME] or _rough(check.invoke_ms for check in self.checks)}
 
     @property
     def readings(self) -> Iterator[Reading]:
@@ -104,7 +104,7 @@ class Row:
                 yield Reading(check.heading, "pass", "", trend)
         if self._timed_in_passing:
             now = _rough(check.invoke_ms for check in self.checks)
-            yield Reading("latency", now, _rough(check.earlier_invoke_ms for check in self.checks), "not compared")
+            yield Reading(ROUGH_TIME, now, _rough(check.earlier_invoke_ms for check in self.checks), "not compared")
 
     @property
     def problems(self) -> str:
@@ -148,7 +148,7 @@ class Row:
 
     @property
     def _timed_in_passing(self) -> bool:
-        measured = any(check.cell and check.heading == "latency" for check in self.checks)
+        measured = any(check.cell and check_named(check.subject.check).times_invokes for check in self.checks)
         return not measured and any(check.invoke_ms is not None for check in self.checks)
 
 

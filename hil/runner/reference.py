@@ -36,7 +36,7 @@ def host_reference(job: Job, xnnpack: bool = False, keep: bool = True) -> Eviden
     evidence = host_session().run(replace(on_the_cpu(job, xnnpack), library=WHEEL))
     if keep and evidence.status == "ok":
         parts = wire.Parts()
-        encoded = codec.encode(replace(evidence, outputs=tuple(evidence.outputs)), parts.put)
+        encoded = codec.encode(evidence, parts.put)
         remember("references", key, wire.pack("reference", parts, evidence=encoded))
     return evidence
 

@@ -1,6 +1,5 @@
 """A result cut down to what two results are compared by."""
 
-import re
 import statistics
 from typing import Any
 
@@ -26,6 +25,7 @@ def snapshot(entry: Entry) -> Snapshot:
         setup(result.board, result.evidence),
         result.verdict.basis,
         result.verdict.declared,
+        (engine.kind, engine.version) if result.evidence and (engine := result.evidence.engine) else None,
         invoke_ms(result),
     )
 
@@ -79,17 +79,14 @@ def setup(board: BoardInfo | None, evidence: Evidence | None) -> dict[str, str]:
 
 def setup_changes(before: Snapshot, after: Snapshot) -> list[str]:
     old, new = ({**side.setup, "model": side.model[:12]} for side in (before, after))
-    return [
-        _setup_change(name, old.get(name), new.get(name)) for name in {**old, **new} if old.get(name) != new.get(name)
-    ]
-
-
-def _setup_change(name: str, old: str | None, new: str | None) -> str:
-    was, now = (re.fullmatch(r"(.*) \((\w+)\)", side or "") for side in (old, new))
-    if name == "TFLite" and was and now and was[2] != now[2]:
-        first, second = (f"{_RUNTIMES.get(side[2], side[2])} ({side[1]})" for side in (was, now))
-        return f"runtime: {first} was replaced by {second}, which numbers its versions differently"
-    return f"{name}: {old or 'not collected'} -> {new or 'not collected'}"
+    changed = (name for name in {**old, **new} if old.get(name) != new.get(name))
+    lines = {
+        name: f"{name}: {old.get(name) or 'not collected'} -> {new.get(name) or 'not collected'}" for name in changed
+    }
+    if before.runtime and after.runtime and before.runtime[0] != after.runtime[0]:
+        was, now = (f"{_RUNTIMES.get(kind, kind)} ({version})" for kind, version in (before.runtime, after.runtime))
+        lines["TFLite"] = f"runtime: {was} was replaced by {now}, which numbers its versions differently"
+    return list(lines.values())
 
 
 def compared(check: Check[Any], before: Snapshot, after: Snapshot) -> Change:

@@ -1,7 +1,6 @@
 """The keys of a suite file."""
 
 import re
-from collections.abc import Mapping
 from datetime import date
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -9,30 +8,22 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    StringConstraints,
     create_model,
     model_validator,
 )
 
 from hil.answers.kinds import TaskName
-from hil.checks.delegation import ByDelegate
-from hil.checks.delegation import Expectation as Delegation
+from hil.checks.delegation import Keys as DelegationKeys
 from hil.checks.parity import Expectation as Parity
 from hil.checks.registry import CHECKS, ON_REQUEST
 from hil.config import BoardPath, HostPath, Name, Push, Strict, soc_name
-from hil.config.fields import Environment, Seconds, problem_at
+from hil.config.fields import Environment, Seconds, Text, problem_at
 from hil.diagnosis.cause import Code
-from hil.inputs import InputsConfig
+from hil.inputs.config import AnyCase, InputsConfig
 from hil.lab.inventory.delegate_use import DelegateUse
 from hil.protocol.job import EngineName
-from hil.text import did_you_mean
 
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 CheckName: Any = Literal[tuple(CHECKS)]
-
-
-def _lower_case(value: Any) -> Any:
-    return value.lower() if isinstance(value, str) else value
 
 
 def _iso_date(value: Any) -> Any:
@@ -63,26 +54,14 @@ class CustomOpUse(Strict):
         return self.library if isinstance(self.library, Push) else None
 
 
-class _Always(Strict):
+class _Always(DelegationKeys):
     """The keys under `expect` of the checks that run for every case."""
 
     ops_resolved: Strict | None = None
-    delegation: ByDelegate = Field(default_factory=dict)
-    cpu_ops: tuple[Text, ...] | None = None
     parity: Parity = Field(default_factory=Parity)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _no_empty_cpu_ops(cls, data: Any) -> Any:
-        """Taken for its default, it would allow every op, when the writer may well mean none."""
-        if isinstance(data, Mapping) and data.get("cpu_ops", ()) is None:
-            raise problem_at("cpu_ops", "list the ops. Write [] to allow none, or false to allow any.")
-        return data
-
     def of(self, check: str) -> Any:
-        if check == "delegation":
-            return Delegation(self.delegation, self.cpu_ops)
-        return getattr(self, check)
+        return CHECKS[check].expectation_in(self)
 
     def asked(self) -> list[str]:
         return [check for check in CHECKS if self.of(check) is not None and not getattr(self.of(check), "skip", None)]
@@ -101,10 +80,10 @@ class Shared(Strict):
     model: HostPath
     sha256: Sha256 | None = None
     signature: str | None = None
-    task: Annotated[TaskName, BeforeValidator(_lower_case)] | None = None  # None: recognised from the model
+    task: Annotated[TaskName, AnyCase] | None = None  # None: recognised from the model
     labels: HostPath | None = None
     inputs: InputsConfig = Field(default_factory=InputsConfig)
-    engine: Annotated[EngineName, BeforeValidator(_lower_case)] = "tflite"
+    engine: Annotated[EngineName, AnyCase] = "tflite"
     delegates: tuple[DelegateUse, ...] | None = None  # None: the chain that the board's profile suggests
     threads: Annotated[int, Field(ge=1, le=256)] = 1
     custom_ops: tuple[CustomOpUse, ...] = ()
@@ -127,15 +106,9 @@ class Settings(Shared):
             raise problem_at("delegates", f"'{repeated[0]}' is in the chain twice. Keep one.")
         if self.engine == "litert" and self.custom_ops:
             raise problem_at("custom_ops", "the litert engine cannot load these, which are kernels for TFLite.")
-        if self.delegates is not None and (problem := self.stray_delegation(names)):
+        if self.delegates is not None and (problem := self.expect.stray_delegation(names)):
             raise problem_at("expect", problem)
         return self
-
-    def stray_delegation(self, chain: list[str]) -> str | None:
-        for name in self.expect.delegation:
-            if name not in chain:
-                return f"delegation names '{name}', which is not among the delegates. {did_you_mean(name, chain)}"
-        return None
 
 
 class Where(Strict):

@@ -13,8 +13,9 @@ from hil.config import Document
 from hil.config.document import Location, explain
 from hil.config.secrets import redact
 from hil.errors import UsageError
+from hil.lab.inventory.android.refusals import CANNOT, because
 from hil.lab.inventory.board import Board
-from hil.suite.schema import KnownFailure, Settings, Shared
+from hil.suite.schema import Expect, KnownFailure, Settings, Shared
 from hil.text import did_you_mean
 
 # A second pair of braces makes a placeholder plain text, and is dropped.
@@ -23,6 +24,7 @@ _OWN_NAME, _BOARD_NAME = "case|target", r"board\.[\w-]+"
 _OF_THE_SUITE, _OF_THE_BOARD = (re.compile(_PLACEHOLDER.replace("NAME", name)) for name in (_OWN_NAME, _BOARD_NAME))
 _BOARD_PLACEHOLDER = "{board."
 _SHARED_KEYS = frozenset(Shared.model_fields)
+_OPTIONAL_KEYS = frozenset(Expect.model_fields) - set(ALWAYS)
 
 
 @dataclass(frozen=True)
@@ -89,10 +91,10 @@ class Target:
         reason = expectation.get("skip") if isinstance(expectation, Mapping) else None
         return reason and redact(str(reason))
 
-    def needs(self, check: str) -> list[str]:
-        """The features that a check uses, by the names under which a board may refuse them."""
+    def android_refusal(self, check: str) -> str | None:
+        """Why benchmark_model, which runs the jobs of a board without the agent, cannot serve the check."""
         expectation = self._merged["expect"].get(check)
-        keys = [f"{check}.{key}" for key in expectation] if isinstance(expectation, Mapping) else []
+        keys = ["*", *(expectation if isinstance(expectation, Mapping) else ())]
         chain = self._merged.get("delegates")
         uses = [use for use in chain if isinstance(use, Mapping)] if isinstance(chain, list) else []
         features = {
@@ -100,7 +102,8 @@ class Target:
             "custom_ops": self._merged.get("custom_ops"),
             "exclude_nodes": any(use.get("exclude_nodes") for use in uses),
         }
-        return [check, *keys, *(feature for feature, used in features.items() if used)]
+        reasons = [*map(CHECKS[check].android_cannot.get, keys), *(CANNOT[key] for key in features if features[key])]
+        return next(map(because, filter(None, reasons)), None)
 
     def subject(self, suite: str, check: str) -> Subject:
         return Subject(suite, self.case, self.name, self.soc, check)
@@ -116,7 +119,8 @@ class Target:
         """Check all that can be checked without knowing the board."""
         for check in ALWAYS:
             if switched_off(self._merged["expect"].get(check)):
-                way_out = "write {skip: REASON}" if check == "parity" else "list it under 'known_failures'"
+                can_skip = "skip" in getattr(CHECKS[check].expectation, "model_fields", ())
+                way_out = "write {skip: REASON}" if can_skip else "list it under 'known_failures'"
                 raise self.error(["expect", check], f"this check always runs. If it cannot pass, {way_out}.")
         try:
             settings = Settings.model_validate(self._merged, context=self.document.context)
@@ -184,7 +188,7 @@ def _merge(layers: tuple[Layer, ...]) -> dict[str, Any]:
     merged["expect"] = {
         check: {} if check in CHECKS and _switched_on(expectation) else expectation
         for check, expectation in merged["expect"].items()
-        if not (check in (*ON_REQUEST, "cpu_ops") and switched_off(expectation))
+        if not (check in _OPTIONAL_KEYS and switched_off(expectation))
     }
     return merged
 

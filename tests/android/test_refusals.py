@@ -10,6 +10,8 @@ from hil.model import Model
 from hil.protocol.files import Blob, InputTensor
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.stability import StabilityTask
+from hil.suite import Subject
+from hil.suite.loader import target_of_keys
 
 
 @pytest.fixture
@@ -58,9 +60,18 @@ def test_what_the_tool_would_ignore_is_refused(board, name, keys, message):
         board.delegate(name, **keys)
 
 
-def test_checks_that_the_route_cannot_serve(board):
-    asked = ["ops_resolved", "delegation", "parity", "latency", "thread_scaling", "stability", "zero_copy"]
-    assert [check for check in asked if board.refusal(check)] == ["stability", "zero_copy"]
+@pytest.mark.parametrize(
+    ("check", "expectation", "reason"),
+    [
+        *((check, {}, None) for check in ("ops_resolved", "delegation", "parity", "latency", "thread_scaling")),
+        *((check, {}, f"Run {check} on a Linux board") for check in ("stability", "zero_copy", "accuracy", "energy")),
+        ("latency", {"max_p99_ms": 9}, "Use max_median_ms"),
+    ],
+)
+def test_checks_that_the_route_cannot_serve(check, expectation, reason):
+    subject = Subject("test_a.yaml", "net", "snapdragon", "snapdragon", check)
+    refusal = target_of_keys(subject, {"expect": {check: expectation}}, {}).android_refusal(check)
+    assert reason in refusal if reason else refusal is None
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ import pytest
 
 from hil.checks import Figure
 from hil.protocol.evidence import Engine
-from hil.release.baselines import Baselines
+from hil.release.baselines import Approved, Baselines
 from hil.report import cards
+from hil.runner.snapshots import snapshot
 from tests.report.project import hil
 from tests.report.reading import Page
 from tests.report.records import FINGERPRINT, REAL, SIMULATED, entry, judged, passing, write_run
@@ -45,6 +46,19 @@ def test_a_time_taken_in_passing_is_shown_beside_the_earlier_and_flagged_if_gros
     assert f"parity 1 step same latency ~{new} ms was ~{old} ms, not compared" in cell
     assert f"~{old} ms -> ~{new} ms  no latency check" in compared.out
     assert ("far slower" in cell, "no change" not in compared.out, compared.status) == (flagged, flagged, 4 * flagged)
+
+
+def test_the_page_and_compare_count_the_same_figures_as_not_compared(tmp_path):
+    for label, board in (("a", REAL), ("b", OTHER_MACHINE)):
+        rough = [with_evidence(each, invoke_ms=(5.0,)) for each in passing("rough", board=board)]
+        write_run(tmp_path, [*rough, timed(10, board=board)], label=label)
+    assert "2 figures could not be compared" in hil(tmp_path, "compare", "a", "b").out
+    assert "Not compared: 2" in page(tmp_path, "--against", "a").text
+
+
+def test_a_baseline_knows_its_kind_of_runtime():
+    before = snapshot(with_evidence(entry(), engine=Engine("c", "2.17.1", "lib.so")))
+    assert Approved.of(before).snapshot().runtime == before.runtime == ("c", "2.17.1")
 
 
 def test_only_a_gross_change_in_that_time_rewrites_a_baseline(tmp_path):

@@ -29,6 +29,9 @@ _FEW_SAMPLES = 3  # A baseline keeps no marks to pair with, and two healthy runs
 
 class Accuracy(Check[Expectation]):
     name, expectation = "accuracy", Expectation
+    android_cannot = {
+        "*": "loads the model again for each input, so it cannot stream a set. Run accuracy on a Linux board"
+    }
     figures: ClassVar[Mapping[str, Figure]] = {
         **{metric: Figure(title, better="higher") for metric, title in TITLES.items()},
         **{

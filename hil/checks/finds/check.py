@@ -28,7 +28,7 @@ _MOST_SHOWN = 6
 class _Prepared:
     task: Task
     questions: list[Question]
-    on_host: tuple[Outputs, ...]  # empty when the model does not run here
+    on_host: Sequence[Outputs]  # empty when the model does not run here
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from hil.text import count, milliseconds
 _Limit = Annotated[float, Field(gt=0)] | None
 _ONE_READING = 1.25  # start-up and the first invoke happen once, so they have no interval
 _WIDEST = 1.1  # with no limit to meet, a median this far above its interval's low end is no measurement
+_NO_TAIL = "gives no single timings, and so no percentiles. Use max_median_ms"
 _SPEEDUP = "speed-up over the CPU"
 # The `calm` figures are those of the timings in which no sibling hardware thread shared the core.
 _OTHER_FIGURES = """median_low_ms median_high_ms p2_ms p2_high_ms p10_ms p95_ms p99_ms calm_ms calm_low_ms calm_high_ms
@@ -54,7 +55,8 @@ class _Comparison:
 
 
 class Latency(Check[Expectation]):
-    name, expectation, timed = "latency", Expectation, True
+    name, expectation, timed, times_invokes = "latency", Expectation, True, True
+    android_cannot = dict.fromkeys(("max_p95_ms", "max_p99_ms"), _NO_TAIL)
     figures = {"median_ms": Figure("latency", "ms", "lower")} | dict.fromkeys(_OTHER_FIGURES.split(), Figure())
 
     def job(self, expectation: Expectation, case: Case) -> Job:

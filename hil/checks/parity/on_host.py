@@ -115,7 +115,7 @@ class _NoiseMeter:
 def _outputs(evidence: Evidence) -> tuple[Outputs, ...]:
     if evidence.status != "ok":
         raise HostFailed(evidence)
-    return evidence.outputs
+    return tuple(evidence.outputs)
 
 
 def _largest(samples: Sequence[Sample]) -> int:

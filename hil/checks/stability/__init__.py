@@ -41,6 +41,7 @@ class Expectation(Repeats):
 
 class Stability(Check[Expectation]):
     name, expectation, compares_outputs = "stability", Expectation, True
+    android_cannot = {"*": "repeats one input and shows only the last output. Run stability on a Linux board"}
     figures = {"runs": Figure(), "slowdown": Figure(), "leak_kib_per_run": Figure()}
 
     def job(self, expectation: Expectation, case: Case) -> Job:

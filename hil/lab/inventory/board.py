@@ -10,7 +10,7 @@ from types import MappingProxyType
 from hil.config import BoardPath, board_file
 from hil.errors import UsageError
 from hil.lab.inventory import litert
-from hil.lab.inventory.android.refusals import delegate_refusal, refusal
+from hil.lab.inventory.android.refusals import CANNOT, because, delegate_refusal
 from hil.lab.inventory.delegate_options import KINDS, check_options
 from hil.lab.inventory.profiles import HOST, Profile
 from hil.lab.inventory.schema import BoardConfig, DelegateConfig
@@ -60,8 +60,8 @@ class Board:
         """None leaves it to the board to find one."""
         if engine == "tflite":
             return self.library
-        if reason := self.refusal("engine"):
-            raise UsageError(f"board '{self.name}': {reason}")
+        if not self.has_agent:
+            raise UsageError(f"board '{self.name}': {because(CANNOT['engine'])}")
         return board_file(self.profile.litert) if self.profile.litert else None
 
     def chain_for(self, engine: EngineName) -> tuple[str, ...]:
@@ -79,13 +79,6 @@ class Board:
     def is_a_device(self) -> bool:
         """Declared as a real board, and so with its machine to itself. Other boards may share one."""
         return not self.simulated and HOST not in self.socs
-
-    def refusal(self, check: str) -> str | None:
-        """Why this board cannot serve a check."""
-        return None if self.has_agent else refusal(check)
-
-    def is_equipped_for(self, check: str) -> bool:
-        return check != "energy" or self.config.meter is not None
 
     def delegate(
         self,

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from hil.config import file_blob
 from hil.errors import HilError, LabFault, UsageError
@@ -22,7 +22,7 @@ from hil.protocol.blobs import blobs_in
 from hil.protocol.board import BoardInfo, Fingerprint
 from hil.protocol.codec import DecodeError, decode, encode
 from hil.protocol.evidence import Evidence
-from hil.protocol.files import Blob, Outputs
+from hil.protocol.files import Blob
 from hil.protocol.job import Job
 from hil.protocol.stream import StreamTask
 from hil.protocol.tasks import InferTask
@@ -125,7 +125,7 @@ class AgentDriver:
             raise LabFault(f"the agent's reply makes no sense: {error}") from None
         evidence = replace(evidence, board=BoardInfo(self._board.name, self._board.soc, fingerprint=fingerprint))
         if reply.spool:
-            evidence = replace(evidence, outputs=cast(tuple[Outputs, ...], reply.spool))
+            evidence = replace(evidence, outputs=reply.spool)
         if pid := reply.fields["stuck"]:
             raise BoardDown(f"the job's process {pid} survived SIGKILL: it is stuck in a driver", evidence)
         return evidence
