@@ -33,6 +33,8 @@ def labels_of(found):
     [
         "a.jpg,7\nb.jpg,2\n",
         "a.jpg,12,7\r\nb.jpg,12,2\r\n",
+        "a.jpg,12,7,\nb.jpg,12,2,\n",
+        "a.jpg,7,\nb.jpg,2,\n",
         "a.jpg 7.000000e+00\nb.jpg   2",
         "Label;File\n7,0;a.jpg\n\n;\n2,0;b.jpg\n",
         "sep=|\nValidation set, v2\n\nfile|speaker|Class ID\na.jpg|3|7\n# checked\nb.jpg|4|2\n",
@@ -66,6 +68,7 @@ def test_any_names_come_back_from_a_table(tmp_path_factory, names, separator, ha
         ("a.jpg,1\na.jpg,2", r"y\.csv:2: a\.jpg has another label on line 1"),
         ("a.jpg,1,5\nb.jpg,2,6", "2 columns could hold the label"),
         ("file,label\na.jpg,tabby, cat", "Put quotes around the label"),
+        ("a.jpg,12,\nb.jpg,12,", r"y\.csv:1: the class is missing: every line has 12 and then an empty column"),
         ("a.jpg,12,1\nb.jpg,12,n/a", r"y\.csv:2: expected the file, the number of classes and the class"),
         ("file,label\n", "it names no sample"),
     ],

@@ -83,10 +83,15 @@ def _label_column(path: Path, header: _Row, body: list[_Row], file_column: int) 
         if beyond := next((row for row in body if any(row.cells[len(header.cells) :])), None):
             raise UsageError(f"{path}:{beyond.line}: more values than the header has. Put quotes around the label.")
         return named[0]
+    if list(columns) == [1] and width > 2 and len(body) > 1 and _is_class_count(columns[1]):
+        raise UsageError(
+            f"{path}:{body[0].line}: the class is missing: every line has {columns[1][0]} and then an empty column. "
+            f"Fill that in or, if {columns[1][0]} is the class and not the number of classes, remove the empty column."
+        )
     if len(columns) == 1:
         return next(iter(columns))
-    if list(columns) == [1, 2] and _counts_classes(columns[1], columns[2]):
-        if odd := next((row for row in body if whole_number(row.cell(2)) is None), None):
+    if list(columns) == [1, 2] and _is_class_count(columns[1]) and any(map(_is_number, columns[2])):
+        if odd := next((row for row in body if not _is_number(row.cell(2))), None):
             raise UsageError(f"{path}:{odd.line}: expected the file, the number of classes and the class. Correct it.")
         return 2
     if not columns:
@@ -97,7 +102,10 @@ def _label_column(path: Path, header: _Row, body: list[_Row], file_column: int) 
     )
 
 
-def _counts_classes(counts: list[str], labels: list[str]) -> bool:
+def _is_class_count(cells: list[str]) -> bool:
     """MLPerf Tiny writes the number of classes between the file and its class."""
-    numbers = {whole_number(cell) for cell in counts} - {None}
-    return len(numbers) == 1 and any(whole_number(cell) is not None for cell in labels)
+    return len({whole_number(cell) for cell in cells} - {None}) == 1
+
+
+def _is_number(cell: str) -> bool:
+    return whole_number(cell) is not None
