@@ -11,7 +11,8 @@ _SURELY_PIXELS = 3.0  # Fractions of the picture stay near 1, and no object lies
 
 def finite(values: Array) -> Array:
     """As float32, with 0 for NaN, and small enough that sums and products stay finite."""
-    return np.asarray(np.clip(np.nan_to_num(values.astype(np.float32)), -_HUGE, _HUGE))
+    bounded = values.astype(np.float32).clip(-_HUGE, _HUGE)
+    return np.where(np.isnan(bounded), 0, bounded)
 
 
 def sigmoid(logits: Array) -> Array:

@@ -69,6 +69,8 @@ def test_any_names_come_back_from_a_table(tmp_path_factory, names, separator, ha
         ("a.jpg,1,5\nb.jpg,2,6", "2 columns could hold the label"),
         ("file,label\na.jpg,tabby, cat", "Put quotes around the label"),
         ("a.jpg,12,\nb.jpg,12,", r"y\.csv:1: the class is missing: every line has 12 and then an empty column"),
+        ("file,label\na.jpg,\nb.jpg,", r"y\.csv:2: the label is missing"),
+        ("a.jpg,12,1\nb.jpg,12,2\nTotal,24,3", "Total is missing"),
         ("a.jpg,12,1\nb.jpg,12,n/a", r"y\.csv:2: expected the file, the number of classes and the class"),
         ("file,label\n", "it names no sample"),
     ],

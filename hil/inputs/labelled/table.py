@@ -40,7 +40,7 @@ class _Row(NamedTuple):
 def read_table(path: Path, images: Path | None) -> LabelledSet:
     text = read_text(path)
     start = "\n".join(text.split("\n", 200)[:200])
-    separator = max(_SEPARATORS, key=lambda each: sum(row.is_example for row in _rows(path, start, each)))
+    separator = max(_SEPARATORS, key=lambda each: _fit(_rows(path, start, each)))
     rows = _rows(path, text, separator)
     first = next((at for at, row in enumerate(rows) if row.file_column is not None), None)
     if first is None:
@@ -48,7 +48,7 @@ def read_table(path: Path, images: Path | None) -> LabelledSet:
     above, body = rows[first - 1] if first else _Row(0, []), rows[first:]
     body = [row for row in body if row.cells != above.cells]  # Files that were joined repeat their header.
     file_column = body[0].file_column or 0
-    label_column = _label_column(path, above, body, file_column)
+    label_column = _label_column(path, above, [row for row in body if row.file_column is not None], file_column)
     if above.cell(label_column) in {row.cell(label_column) for row in body} - {""}:
         body.insert(0, above)  # It is no header, but a sample whose name is mistyped.
     folders = [images] if images else [path.parent, path.parent / "images"]
@@ -73,6 +73,11 @@ def _rows(path: Path, text: str, separator: str) -> list[_Row]:
     except csv.Error as error:
         raise UsageError(f"{path}:{reader.line_num}: not a CSV ({error}). Check the quotes.") from None
     return [row for row in rows if any(row.cells) and not row.cells[0].startswith("#")]
+
+
+def _fit(rows: list[_Row]) -> tuple[int, int]:
+    """How well a separator splits the lines: into files with a label or, failing that, into files at all."""
+    return sum(row.is_example for row in rows), sum(row.file_column is not None for row in rows)
 
 
 def _label_column(path: Path, header: _Row, body: list[_Row], file_column: int) -> int:
