@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.rows import Row, at_most, figure
-from benchmarks.workspace import Workspace, case, workspace
+from benchmarks.workspace import Workspace, case, workspace, xnnpack_job
 from fixtures.models.graph import Graph, options, serialize
 
 MB = 1_000_000
@@ -24,9 +24,9 @@ def measure(small: bool = False) -> list[Row]:
         size = large.stat().st_size
         idle, peak = (_peak_bytes(space, model) for model in (tiny, large))
         with space.bench() as bench:
-            if (evidence := bench.run(bench.job(large, ["xnnpack"]))).status != "ok":
+            if (evidence := bench.run(xnnpack_job(bench, large))).status != "ok":
                 raise RuntimeError(evidence.error)
-            agent = _bytes("VmRSS", bench.session.shell("cat /proc/$PPID/status").stdout)
+            agent = _bytes("VmRSS", bench.shell("cat /proc/$PPID/status").stdout)
     return [
         figure("Peak memory of pytest and its children with a tiny model", idle / MB, "MB"),
         at_most(f"Its growth with a {size / MB:.0f} MB model, over the model's size", (peak - idle) / size, "times", 3),

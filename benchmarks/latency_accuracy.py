@@ -6,12 +6,12 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.rows import Row, figure
-from benchmarks.workspace import ROOT, public_model, workspace
+from benchmarks.workspace import ROOT, public_model, workspace, xnnpack_job
 from fixtures.models import model_path
 from fixtures.tools import c_library, run
 from hil.checks.statistics import quantile_interval
+from hil.lab.session import Session
 from hil.protocol.timing import LatencyMeasurement, LatencyTask, Tuning
-from hil.runner.adhoc import Bench
 
 TURN_S = 0.1  # short, so that both sides of a pair meet the same machine
 
@@ -24,9 +24,9 @@ def measure(small: bool = False) -> list[Row]:
         return [_compare(bench, loop, model, 6 if small else 40) for model in models]
 
 
-def _compare(bench: Bench, loop: Path, model: Path, pairs: int) -> Row:
+def _compare(bench: Session, loop: Path, model: Path, pairs: int) -> Row:
     core = max(os.sched_getaffinity(0))
-    job = replace(bench.job(model, ["xnnpack"]), task=LatencyTask(10, duration_s=TURN_S), tuning=Tuning((core,)))
+    job = replace(xnnpack_job(bench, model), task=LatencyTask(10, duration_s=TURN_S), tuning=Tuning((core,)))
     sample = loop.with_name("input")
     sample.write_bytes(job.samples[0][0].data.read())
     ratios, in_c = [], []

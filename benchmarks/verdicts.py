@@ -18,7 +18,8 @@ from hil.checks import Observation
 from hil.checks.latency.change import latency_change
 from hil.checks.registry import CHECKS
 from hil.checks.verdict import Verdict
-from hil.runner.adhoc import Bench, prepare
+from hil.lab.session import Session
+from hil.runner.adhoc import prepare
 from hil.runner.judge import judge
 
 _SHAPE = (1, 32, 32, 32)
@@ -70,7 +71,7 @@ def _change(baseline: Verdict, first: Verdict, second: Verdict) -> str:
 
 
 class _Trial:
-    def __init__(self, bench: Bench, model: Path, delegate: object, check: str, **expected: float) -> None:
+    def __init__(self, bench: Session, model: Path, delegate: object, check: str, **expected: float) -> None:
         self._bench, self._check = bench, check
         self._prepared = prepare(bench.board, model=model, delegates=[delegate], expect={check: expected})
         self._job = self._prepared.job(check)

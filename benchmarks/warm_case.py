@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.rows import Row, at_least, figure
-from benchmarks.workspace import ROOT, Workspace, case, public_model, workspace
+from benchmarks.workspace import ROOT, Workspace, case, public_model, workspace, xnnpack_job
 
 MODELS = ("kws_int8", "resnet8_int8", "resnet8_float", "vww96_int8", "ds_cnn_s_int8")
 Contender = Callable[[Sequence[Path]], float]  # the seconds for a whole run
@@ -94,7 +94,7 @@ def _empty_tests(space: Workspace, models: Sequence[Path]) -> float:
 
 def _job_alone_ms(space: Workspace, models: Sequence[Path]) -> float:
     with space.bench() as bench:
-        jobs = [bench.job(model, ["xnnpack"]) for model in models]
+        jobs = [xnnpack_job(bench, model) for model in models]
         bench.run(jobs[0])
         began = time.perf_counter()
         if any(bench.run(job).status != "ok" for job in jobs):

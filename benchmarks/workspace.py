@@ -15,7 +15,9 @@ from unittest.mock import patch
 
 from fixtures import standins
 from fixtures.tools import c_library
-from hil.runner.adhoc import Bench, open_bench
+from hil.lab.session import Session
+from hil.protocol.job import Job
+from hil.runner.adhoc import choose_board, hold, prepare
 from tests.support.sshd import Sshd
 
 ROOT = Path(__file__).parent.parent
@@ -30,6 +32,10 @@ def public_model(name: str) -> Path:
 
 def case(model: Path, delegate: str = "xnnpack", **keys: Any) -> dict[str, Any]:
     return {"model": str(model), **keys, "targets": {"host": {"delegates": [delegate]}}}
+
+
+def xnnpack_job(session: Session, model: Path) -> Job:
+    return prepare(session.board, model=model, delegates=["xnnpack"]).base_job
 
 
 @dataclass(frozen=True)
@@ -48,8 +54,8 @@ class Workspace:
     def suite(self, name: str, cases: list[dict[str, Any]]) -> Path:
         return self._write(f"test_{name}.yaml", cases={f"case{index}": each for index, each in enumerate(cases)})
 
-    def bench(self, **keys: Any) -> AbstractContextManager[Bench]:
-        return open_bench(self.inventory({"board": self.board(**keys)}), "board", "a benchmark")
+    def bench(self, **keys: Any) -> AbstractContextManager[Session]:
+        return hold(*choose_board(self.inventory({"board": self.board(**keys)}), "board"), "a benchmark")
 
     def command(self, *arguments: str | Path) -> list[str]:
         return [sys.executable, "-m", "pytest", "-q", *map(str, arguments)]

@@ -9,6 +9,7 @@ from pathlib import Path
 from hil.atomic import write_atomically
 from hil.errors import UsageError
 from hil.places import cache_dir
+from hil.protocol import codec, wire
 
 MAX_FOLDER_BYTES = 2**30
 _CHECKSUM_BYTES = 4
@@ -30,6 +31,19 @@ def remember(folder: str, key: str, data: bytes) -> None:
     with suppress(OSError, UsageError):
         write_atomically(cache_dir() / folder / key, _checksum(key, data) + data)
         _make_room(cache_dir() / folder)
+
+
+def recall_value(folder: str, key: str, kind: type[codec.T]) -> codec.T | None:
+    reader = wire.Reader()
+    reader.feed(recall(folder, key) or b"")
+    message = reader.next()
+    return (
+        codec.decode(kind, message["value"], message.parts.__getitem__) if message and message.kind == "value" else None
+    )
+
+
+def remember_value(folder: str, key: str, value: object) -> None:
+    remember(folder, key, wire.pack_values("value", value=value))
 
 
 def _checksum(key: str, data: bytes) -> bytes:

@@ -24,7 +24,7 @@ from hil.protocol.job import Job
 from hil.protocol.placement import CpuNode, DelegatedNodes, Placement
 from hil.protocol.startup import StartupTask
 from hil.protocol.stream import Streamed
-from hil.protocol.wire import Message, Parts, Reader, WireError, pack
+from hil.protocol.wire import Message, Parts, Reader, WireError, pack, pack_values
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Telling the host of each phase would slow a quick job down. It matters only if the board dies before the result.
@@ -61,9 +61,7 @@ class ChildProgress:
         self.write(b"".join(_report(name, value) for name, value in evidence.items()))
 
     def reply(self, streamed: Streamed) -> None:
-        parts = Parts()
-        encoded = encode(streamed, parts.put)
-        self.write(pack("outputs", parts, streamed=encoded))
+        self.write(pack_values("outputs", streamed=streamed))
 
     def write(self, data: bytes) -> None:
         rest = memoryview(data)

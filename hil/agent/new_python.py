@@ -5,9 +5,8 @@ import os
 import sys
 from typing import NoReturn
 
-from hil.protocol.blobs import blobs_in
 from hil.protocol.codec import decode, encode
-from hil.protocol.files import local_path
+from hil.protocol.files import blobs_in, local_path
 from hil.protocol.job import Job
 
 _BUNDLE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))

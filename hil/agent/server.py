@@ -21,9 +21,8 @@ from hil.agent.spare import Spare
 from hil.agent.store import Store, free_bytes, write_checked
 from hil.agent.stream import SampleRing
 from hil.agent.tuning import tuned
-from hil.protocol.blobs import blobs_in
 from hil.protocol.codec import decode, encode
-from hil.protocol.files import Blob
+from hil.protocol.files import Blob, blobs_in
 from hil.protocol.job import Job
 from hil.protocol.stream import StreamTask
 from hil.protocol.tasks import MODULES

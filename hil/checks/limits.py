@@ -14,6 +14,7 @@ Positive = Annotated[float, Field(gt=0)] | None
 
 
 class Limit(NamedTuple):
+    what: str
     text: str
     met: bool
     missed: bool  # neither, when the noise reaches across the limit
@@ -23,7 +24,7 @@ def at_most(figure: Figure, found: Interval, limit: float) -> Limit:
     text = (
         f"{figure.title} {figure.text(found.value)} ({found.low:.4g} to {found.high:.4g}), limit {figure.text(limit)}"
     )
-    return Limit(text, found.high <= limit, found.low > limit)
+    return Limit(figure.title, text, found.high <= limit, found.low > limit)
 
 
 def decide(summary: str, limits: Sequence[Limit], disturbed: bool, code: Code, remedy: str) -> Verdict:

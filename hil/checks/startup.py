@@ -32,6 +32,7 @@ _FIGURES = {
     "warm_ms": Figure("warm start", "ms", "lower", 0.2),
     "memory_mb": Figure("peak memory", "MB", "lower", 0.1),
 }
+_NO_MEMORY = Limit("memory", "memory was not collected", met=False, missed=False)
 _MEMORY_SLACK_MB = 1.0  # allocators and shared pages differ by this much from run to run
 
 
@@ -122,7 +123,7 @@ def _against_limits(
     expectation: Expectation, found: Mapping[str, Interval], summary: str, starts: Sequence[_Start]
 ) -> Verdict:
     limits = {
-        name: at_most(figure, found[name], most) if name in found else Limit("memory was not collected", False, False)
+        name: at_most(figure, found[name], most) if name in found else _NO_MEMORY
         for name, figure in _FIGURES.items()
         if (most := getattr(expectation, f"max_{name}"))
     }

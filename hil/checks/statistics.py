@@ -44,8 +44,8 @@ def _outside(count: int, share: float, tail: float) -> int:
     return count - 1
 
 
-def block_medians(series: Sequence[float], blocks: int = BLOCKS) -> list[float]:
-    blocks = min(blocks, len(series))
+def block_medians(series: Sequence[float]) -> list[float]:
+    blocks = min(BLOCKS, len(series))
     return [median(series[start:end]) for start, end in pairwise(len(series) * i // blocks for i in range(blocks + 1))]
 
 

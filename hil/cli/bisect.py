@@ -51,10 +51,10 @@ def command(
         raise UsageError("there is no delegate to bisect. Name one with --delegate.")
     graph = case.model.subgraphs[case.model.entry(case.settings.signature).subgraph]
     host_work = PARITY.prepare(case.settings.expect.parity, case)
-    with hold(inventory, chosen, f"hil bisect {case.model_file.name}") as bench:
-        trials = Trials(bench, case, host_work)
+    with hold(inventory, chosen, f"hil bisect {case.model_file.name}") as session:
+        trials = Trials(session, case, host_work)
         found = bisect(case.delegates, graph, trials.run, trials.own_error)
-        ran_on = bench.session.info
+        ran_on = session.info
     status = Exit.GOOD if trials.compares else Exit.INCONCLUSIVE
     note = trials.note if found.last.evidence.status == "ok" else ""  # It is about outputs.
     data = bisection_json(found, graph) | {"note": note or None, "board": chosen.name, "simulated": ran_on.simulated}

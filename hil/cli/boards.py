@@ -18,8 +18,8 @@ from hil.lab.health import quarantine
 from hil.lab.inventory import project_inventory
 from hil.lab.inventory.board import Board
 from hil.lab.lab import QUEUE_TIMEOUT_S, Lab
-from hil.lab.leased import named
 from hil.lab.leasing import holds, leases, queue
+from hil.lab.session import named
 from hil.lab.station import Station
 from hil.lab.transports.ssh_config import SshConfig
 from hil.text import printable, table

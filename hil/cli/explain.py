@@ -9,8 +9,7 @@ from typing import Annotated
 import typer
 
 from hil.cli.common import Exit, Json, finish
-from hil.diagnosis.catalogue import explanation_of, explanations
-from hil.diagnosis.cause import cause_lines
+from hil.diagnosis.cause import cause_lines, explanation_of, explanations
 from hil.diagnosis.explanation import Explanation, explain
 from hil.encoding import decode_text
 from hil.errors import UsageError

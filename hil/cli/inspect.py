@@ -87,6 +87,6 @@ def _runtime_of(inventory: "Inventory", board: "Board") -> str | None:
 
     if isinstance(board.library, str) and (named := re.search(r"\.so\.(2\.\d+(\.\d+)?)$", board.library)):
         return named[1]
-    with hold(inventory, board, "hil inspect") as bench:
+    with hold(inventory, board, "hil inspect") as session:
         # A job names its engine before it opens its model, so an empty one is enough.
-        return tensorflow_version(bench.run(Job(Blob.of_bytes(b""), ((),))).engine)
+        return tensorflow_version(session.run(Job(Blob.of_bytes(b""), ((),))).engine)

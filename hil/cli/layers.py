@@ -11,12 +11,13 @@ from hil.diagnosis.cause import cause_lines
 from hil.diagnosis.layer_errors import LayerError, losses_db, pair_layers, with_outputs
 from hil.errors import UsageError
 from hil.inputs import adapt_samples
+from hil.lab.session import Session
 from hil.model import Model
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob
 from hil.protocol.job import Job
 from hil.protocol.tasks import InferTask
-from hil.runner.adhoc import Bench, choose_board, hold, prepare
+from hil.runner.adhoc import choose_board, hold, prepare
 from hil.runner.judge import job_failure
 from hil.runner.message import board_label
 from hil.runner.prepared import Prepared
@@ -49,30 +50,30 @@ def command(
     prepared = prepare(chosen, model=model, delegates=delegate or [], engine=engine, threads=threads, inputs=fed)
     exact = Model.open(twin).verified() if twin else None
     status = Exit.GOOD
-    with hold(inventory, chosen, f"hil layers {model.name}") as bench:
+    with hold(inventory, chosen, f"hil layers {model.name}") as session:
         try:
-            data, lines = _errors(bench, prepared, exact) if exact else _timings(bench, prepared)
+            data, lines = _errors(session, prepared, exact) if exact else _timings(session, prepared)
         except _Failed as failed:
             (verdict,) = failed.args
             status, lines = Exit.FINDING, [verdict.summary, *cause_lines(verdict.causes)]
             data = {"causes": [cause.as_json() for cause in verdict.causes]}
-        ran_on = bench.session.info  # only a run shows that the GPU is a software one
+        ran_on = session.info  # only a run shows that the GPU is a software one
     data |= {"board": chosen.name, "simulated": ran_on.simulated}
     finish(status, as_json=as_json, data=data, lines=[f"{model.name} on {board_label(ran_on)}", *lines])
 
 
-def _run(bench: Bench, prepared: Prepared, job: Job) -> Evidence:
-    evidence = bench.run(job)
+def _run(session: Session, prepared: Prepared, job: Job) -> Evidence:
+    evidence = session.run(job)
     if verdict := job_failure(job, evidence, prepared.model):
         raise _Failed(replace(verdict, summary=f"{job.model.name} {verdict.summary}"))
     return evidence
 
 
-def _timings(bench: Bench, prepared: Prepared) -> _Report:
-    timings = _run(bench, prepared, replace(prepared.base_job, task=InferTask(profile=True))).op_timings
+def _timings(session: Session, prepared: Prepared) -> _Report:
+    timings = _run(session, prepared, replace(prepared.base_job, task=InferTask(profile=True))).op_timings
     if not timings:
         raise UsageError(
-            f"the TFLite of board '{bench.board.name}' has no profiler. Per-op timings need a C library that exports "
+            f"the TFLite of board '{session.board.name}' has no profiler. Per-op timings need a C library that exports "
             "TfLiteInterpreterOptionsSetTelemetryProfiler: name one as its `library`, or in TFLITE_LIBRARY_PATH."
         )
     rows: list[tuple[object, ...]] = [("node", "op", "ms", "share")]
@@ -85,7 +86,7 @@ def _timings(bench: Bench, prepared: Prepared) -> _Report:
     return {"timings": [asdict(each) for each in timings]}, table(rows)
 
 
-def _errors(bench: Bench, prepared: Prepared, exact: Model) -> _Report:
+def _errors(session: Session, prepared: Prepared, exact: Model) -> _Report:
     model, graph = prepared.model, prepared.model.subgraphs[0]
     if not any(tensor.scales or tensor.block_size or tensor.dtype == "float16" for tensor in graph.tensors):
         raise UsageError(f"{model.name} is not quantised. Name the quantised model first, and its twin with --float.")
@@ -100,8 +101,8 @@ def _errors(bench: Bench, prepared: Prepared, exact: Model) -> _Report:
     theirs = Blob.of_bytes(with_outputs(exact, kept), Path(exact.name).name)
     # One sample at a time, since every layer's output comes back.
     for sample, twin_sample in zip(samples, adapt_samples(samples, model, exact), strict=True):
-        (got,) = _run(bench, prepared, Job(ours, (sample,))).outputs
-        (wanted,) = _run(bench, prepared, Job(theirs, (twin_sample,))).outputs
+        (got,) = _run(session, prepared, Job(ours, (sample,))).outputs
+        (wanted,) = _run(session, prepared, Job(theirs, (twin_sample,))).outputs
         for error, tensor in zip(errors, got, strict=True):
             error.add(tensor, wanted[kept.index(error.twin.tensor.index)])
     errors = [each for each in errors if each.values]

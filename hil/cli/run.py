@@ -47,8 +47,8 @@ def command(
     prepared = prepare_one_run(chosen, model, **keys)
     job = replace(prepared.base_job, task=InferTask(timed_runs=runs))
     try:
-        with hold(inventory, chosen, f"hil run {model.name}") as bench:
-            evidence = bench.run(job)
+        with hold(inventory, chosen, f"hil run {model.name}") as session:
+            evidence = session.run(job)
     except LabFault as fault:
         causes = lab_fault((redact(str(fault)),)).causes
         data = _as_json("lab-fault", Evidence(), causes) | {"board": chosen.name, "simulated": chosen.simulated}

@@ -1,7 +1,10 @@
 """Why something failed. Each code has an entry in causes.md, and a line in docs/troubleshooting.md."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from functools import cache
+from importlib.resources import files
 from typing import Any, Literal
 
 Code = Literal[
@@ -90,3 +93,18 @@ def cause_lines(causes: Iterable[Cause]) -> list[str]:
         lines += [f"  | {line}" for line in cause.evidence]
         lines += [f"  Remedy: {cause.remedy}", f"  More: hil explain {cause.code}"]
     return lines
+
+
+def explanation_of(code: str) -> tuple[str, ...]:
+    """Paragraphs of plain text, with `code` in backticks. Empty for a code that this release does not have."""
+    return explanations().get(code, ())
+
+
+@cache
+def explanations() -> dict[str, tuple[str, ...]]:
+    text = files("hil.diagnosis").joinpath("causes.md").read_text(encoding="utf-8")
+    _, *parts = re.split(r"^## (.+)$", text, flags=re.MULTILINE)
+    return {
+        code: tuple(" ".join(paragraph.split()) for paragraph in entry.strip().split("\n\n"))
+        for code, entry in zip(parts[::2], parts[1::2], strict=True)
+    }

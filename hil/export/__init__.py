@@ -4,8 +4,7 @@ from typing import Literal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from hil.export.chain import ExportedChain
-from hil.export.literals import c_string
+from hil.export.chain import ExportedChain, c_string
 
 Language = Literal["c", "python"]
 _TEMPLATES = {"c": "chain.h.j2", "python": "chain.py.j2"}

@@ -1,12 +1,13 @@
 """What an application has to do to apply the delegates as hil did, whatever its language."""
 
+import os
 import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from hil.errors import UsageError
-from hil.export.literals import identifier
 from hil.model import Model, Operator
 from hil.protocol.files import Blob
 from hil.protocol.job import DelegateSpec, Job
@@ -111,3 +112,15 @@ def _interface(spec: DelegateSpec) -> Interface:
     if spec.kind == "hexagon":
         return "hexagon"
     return "plugin" if spec.library else "xnnpack"
+
+
+def c_string(text: str) -> str:
+    """Safe in a `//` comment too. An octal escape, unlike a hexadecimal one, cannot swallow the next character."""
+    plain = re.compile(r"[ -~]")
+    characters = (chr(byte) for byte in os.fsencode(text))
+    return '"' + "".join(c if plain.match(c) and c not in '"\\?' else f"\\{ord(c):03o}" for c in characters) + '"'
+
+
+def identifier(text: str) -> str:
+    name = re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
+    return name if name[:1].isalpha() else f"model_{name}".rstrip("_")

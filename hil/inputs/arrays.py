@@ -1,8 +1,6 @@
 """Between TFLite's buffers and numpy arrays."""
 
 import math
-import struct
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +9,8 @@ from numpy.typing import NDArray
 from hil.errors import UsageError
 from hil.model import dtypes
 from hil.protocol.files import Blob, InputTensor, OutputTensor
+from hil.runtime.errors import InvalidArgumentError
+from hil.runtime.strings import pack_strings, unpack_strings
 
 Array = NDArray[Any]
 
@@ -55,7 +55,7 @@ def from_buffer(data: bytes, dtype: str, shape: tuple[int, ...]) -> Array:
 
 def to_buffer(array: Array, dtype: str) -> bytes:
     if dtype == "string":
-        return _join_strings([item if isinstance(item, bytes) else str(item).encode() for item in array.flat])
+        return pack_strings([item if isinstance(item, bytes) else str(item).encode() for item in array.flat])
     flat = array.astype(numpy_type(dtype), copy=False).ravel()
     if dtype == "bfloat16":
         return (flat.view(np.uint32) >> 16).astype(np.uint16).tobytes()
@@ -83,18 +83,7 @@ def quantise(values: Array, dtype: str, scale: float, zero_point: int) -> Array:
 
 
 def _split_strings(data: bytes) -> list[bytes]:
-    """A count, then where each string starts and the last one ends, then the text."""
-    if not data:
-        return []
-    count = int.from_bytes(data[:4], "little")
-    if 4 * (count + 2) > len(data):
-        raise ValueError("a string tensor that is cut short")
-    offsets = struct.unpack_from(f"<{count + 1}I", data, 4)
-    if list(offsets) != sorted(offsets) or offsets[0] < 4 * (count + 2) or offsets[-1] > len(data):
-        raise ValueError("a string tensor with bad offsets")
-    return [data[start:end] for start, end in pairwise(offsets)]
-
-
-def _join_strings(items: list[bytes]) -> bytes:
-    offsets = accumulate(map(len, items), initial=4 * (len(items) + 2))
-    return struct.pack(f"<{len(items) + 2}I", len(items), *offsets) + b"".join(items)
+    try:
+        return unpack_strings(data) if data else []
+    except InvalidArgumentError:
+        raise ValueError("a string tensor that is cut short, or has bad offsets") from None

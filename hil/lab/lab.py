@@ -18,9 +18,8 @@ from hil.lab.inventory import Inventory, single_board
 from hil.lab.inventory.board import Board
 from hil.lab.inventory.profiles import HOST
 from hil.lab.inventory.schema import BoardConfig
-from hil.lab.leased import LeasedSession, named
 from hil.lab.leasing import holds, leases
-from hil.lab.session import Session
+from hil.lab.session import Session, named
 from hil.lab.station import Station
 from hil.lab.transports.local import LocalTransport
 from hil.places import cache_dir
@@ -98,9 +97,9 @@ class Lab:
             self._stations.popitem()[1].close()
 
     @contextmanager
-    def _session(self, board: Board, purpose: str, queued_at: float, faults_met: list[str]) -> Iterator[LeasedSession]:
+    def _session(self, board: Board, purpose: str, queued_at: float, faults_met: list[str]) -> Iterator[Session]:
         with self.open_station(board, purpose, queued_at) as station:
-            session = LeasedSession(station, faults_met)
+            session = Session(station, faults_met)
             self._admit(session)
             try:
                 yield session
@@ -112,7 +111,7 @@ class Lab:
                 raise
             self._recover_or_exclude(session)
 
-    def _admit(self, session: LeasedSession) -> None:
+    def _admit(self, session: Session) -> None:
         board, driver, quarantined = session.board, session.station.driver, quarantine.of(session.board)
         try:
             if quarantined:
@@ -127,7 +126,7 @@ class Lab:
             session.faults_met.append(named(board, f"recovered from: {_unnamed(board, fault)}"))
             session.identify()
 
-    def _recover_or_exclude(self, session: LeasedSession) -> str | None:
+    def _recover_or_exclude(self, session: Session) -> str | None:
         """Returns what is still wrong with the board afterwards, if anything."""
         fault, recovery = session.fault, session.recover()
         if isinstance(fault, NoAccess | BoardBusy):
@@ -171,7 +170,7 @@ def _host_session(folder: Path, _pid: int) -> Session:
     board = single_board(HOST, BoardConfig(soc=HOST, local=True, workdir=str(folder / "reference-agent")))
     station = Station(board, AgentDriver(board, LocalTransport(), preload_wheel=True))
     atexit.register(station.close)
-    return LeasedSession(station, [])
+    return Session(station, [])
 
 
 def _unnamed(board: Board, fault: LabFault) -> str:

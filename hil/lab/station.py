@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 
 from hil.errors import LabFault
@@ -11,10 +12,9 @@ from hil.lab.drivers.agent.driver import AgentDriver
 from hil.lab.inventory.board import Board
 from hil.lab.leasing import holds
 from hil.lab.leasing.broker import Broker
-from hil.lab.transports import Transport
+from hil.lab.transports import Transport, power
 from hil.lab.transports.console import Console, kernel_events
 from hil.lab.transports.local import LocalTransport
-from hil.lab.transports.power import power_switch
 from hil.lab.transports.ssh_config import SshConfig
 from hil.protocol.board import BoardInfo
 
@@ -41,7 +41,7 @@ class Station:
         """`end` must follow, even if this fails."""
         config = self.board.config
         serial = config.serial
-        self.power_cycle = power_switch(config.power).cycle if config.power else None
+        self.power_cycle = partial(power.cycle, config.power) if config.power else None
         if self._broker:
             access = self._broker.acquire(claim.wait_s)
             serial, self.power_cycle = serial or access.serial, self.power_cycle or access.power_cycle

@@ -34,6 +34,7 @@ _TYPES = {
 SCHEMA_CODES = {name: row[0] for name, row in _TYPES.items()}
 C_CODES = {name: row[1] for name, row in _TYPES.items()}
 BITS = {name: row[2] for name, row in _TYPES.items() if row[2]}
+_FORMATS = {"float16": "e", "float32": "f", "float64": "d", "int8": "b", "int16": "h", "int32": "i", "int64": "q"}
 _BY_SCHEMA_CODE = {code: name for name, code in SCHEMA_CODES.items()}
 _BY_C_CODE = {code: name for name, code in C_CODES.items()}
 
@@ -58,3 +59,9 @@ def byte_size(dtype: str, shape: Sequence[int]) -> Optional[int]:
 
 def is_float(dtype: str) -> bool:
     return "float" in dtype
+
+
+def struct_code(dtype: str) -> str:
+    """For the struct module. A type that it lacks is read as bytes."""
+    signed = _FORMATS.get(dtype.lstrip("u"), "B")
+    return signed.upper() if dtype.startswith("u") else signed

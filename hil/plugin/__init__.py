@@ -10,7 +10,7 @@ import pytest
 from hil.check_sources import check_sources
 from hil.plugin.account import accountant
 from hil.plugin.detection import NEED_FIXTURE, has_host_tests, has_inventory, uses_hil
-from hil.plugin.options import add_options
+from hil.plugin.options import pytest_addoption as pytest_addoption
 from hil.suite_files import has_suite_name, looks_like_suite
 
 if TYPE_CHECKING:
@@ -20,10 +20,6 @@ if TYPE_CHECKING:
 _HARNESS = "hil-harness"
 _PATH_OPTIONS = ("--hil-boards", "--hil-reports", "--hil-baselines")
 _SOCS = ("host", "imx95", "imx8mp", "snapdragon")
-
-
-def pytest_addoption(parser: pytest.Parser) -> None:
-    add_options(parser)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -82,17 +82,14 @@ class Harness:
         self._config.add_cleanup(lab.close)
         return lab
 
-    def check(self, item: CheckItem) -> Callable[[], Result]:
-        if self._cases is None:
-            self._cases = Cases(item.session, self.lab, self.in_order)
-            self._config.pluginmanager.register(self._cases, "hil-cases")
-        return self._cases.check(item)
-
     def plan(self, subject: Subject, boards: Sequence[Board]) -> None:
         self.reporting.collection.ask(subject, boards)
 
     def run(self, item: CheckItem) -> Result:
-        return self.conclude(item, self.check(item), item.target.known_failures)
+        if self._cases is None:
+            self._cases = Cases(item.session, self.lab, self.in_order)
+            self._config.pluginmanager.register(self._cases, "hil-cases")
+        return self.conclude(item, self._cases.check(item), item.target.known_failures)
 
     def conclude(self, item: pytest.Item, judge: Callable[[], Result], known: Sequence[KnownFailure] = ()) -> Result:
         entry = finish(item.nodeid, judge, self.reporting.baselines, known)

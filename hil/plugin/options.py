@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 
-def add_options(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("hil", "TensorFlow Lite on boards")
     group.addoption("--hil-boards", type=Path, metavar="PATH", help="inventory file or folder (default: boards/)")
     group.addoption("--hil-board", action="append", default=[], metavar="NAME", help="use only the boards so named")

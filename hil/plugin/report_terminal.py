@@ -5,10 +5,12 @@ import threading
 import time
 from collections.abc import Generator, Iterable
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from hil.agent.background import in_background
 from hil.protocol.codec import decode, encode
 from hil.release.entry import WORDS
 from hil.report.rows import Digest, Row, headings, rows, tally
@@ -46,15 +48,9 @@ class Terminal:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         if self._config.option.hil_progress <= 0 or self._config.option.verbose < -1:
             return (yield)
-        stop = threading.Event()
         # pytest points descriptor 1 at its capture file while a test runs; here it is still the real output.
-        thread = threading.Thread(target=self._show_progress, args=(session, os.dup(1), stop), daemon=True)
-        thread.start()
-        try:
+        with in_background(partial(self._show_progress, session, os.dup(1))):
             return (yield)
-        finally:
-            stop.set()
-            thread.join()
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         digests = self._all()

@@ -1,9 +1,11 @@
 """Files and tensors as jobs and evidence name them."""
 
 import hashlib
+import io
 import os
-from dataclasses import dataclass, field
-from typing import Union
+from collections.abc import Iterator
+from dataclasses import dataclass, field, is_dataclass
+from typing import BinaryIO, Union
 
 from hil.protocol.codec import LOCAL
 
@@ -30,10 +32,11 @@ class Blob:
                 digest.update(chunk)
             return cls(digest.hexdigest(), file.tell(), os.path.basename(path), os.path.abspath(path))
 
+    def open(self) -> BinaryIO:
+        return io.BytesIO(self.source) if isinstance(self.source, bytes) else open(self.source, "rb")
+
     def read(self) -> bytes:
-        if isinstance(self.source, bytes):
-            return self.source
-        with open(self.source, "rb") as file:
+        with self.open() as file:
             return file.read()
 
 
@@ -68,3 +71,13 @@ class OutputTensor:
 # One tensor for each model input or output, in the model's order (the signature's, when a job names one).
 Sample = tuple[InputTensor, ...]
 Outputs = tuple[OutputTensor, ...]
+
+
+def blobs_in(value: object) -> Iterator[Blob]:
+    if isinstance(value, Blob):
+        yield value
+    elif isinstance(value, (tuple, list)):
+        for item in value:
+            yield from blobs_in(item)
+    elif is_dataclass(value):
+        yield from blobs_in(list(vars(value).values()))

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Optional
 
-from hil.protocol.blobs import blobs_in
-from hil.protocol.files import Blob, BoardFile, Sample
+from hil.protocol.files import Blob, BoardFile, Sample, blobs_in
 from hil.protocol.tasks import InferTask, Task
 from hil.protocol.timing import Tuning
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Optional
 
+from hil.protocol.codec import encode
+
 VERSION = 1
 _MAGIC = b"hil" + bytes([VERSION])
 _PREFIX = struct.Struct("<4sIQ")  # magic, size of the JSON, size of all the byte strings
@@ -36,6 +38,13 @@ class Parts(list[bytes]):
     def put(self, data: bytes) -> int:
         self.append(data)
         return len(self) - 1
+
+
+def pack_values(kind: str, /, **values: Any) -> bytes:
+    """Encodes them first, with their byte strings beside the JSON."""
+    parts = Parts()
+    encoded = encode(values, parts.put)
+    return pack(kind, parts, **encoded)
 
 
 def pack(kind: str, parts: Sequence[bytes] = (), /, **fields: Any) -> bytes:

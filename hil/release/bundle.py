@@ -1,6 +1,5 @@
 """Packs a failed check so that someone without this project can see it fail."""
 
-import io
 import json
 import re
 import tarfile
@@ -11,10 +10,9 @@ from hil.atomic import replacing
 from hil.checks.registry import check_named
 from hil.errors import UsageError
 from hil.lab.drivers.agent.bundle import sources
-from hil.protocol.blobs import blobs_in
 from hil.protocol.codec import encode
 from hil.protocol.evidence import Evidence
-from hil.protocol.files import Blob, local_path
+from hil.protocol.files import Blob, blobs_in, local_path
 from hil.protocol.job import Job
 from hil.release import replay, stored
 from hil.release.describe import explanation, logs, placement_lines
@@ -57,7 +55,7 @@ def write_bundle(run: Run, entry: Entry, path: Path) -> list[str]:
     contents |= _manifest(result, result.job, result.evidence, files)
     contents |= {f"logs/{title.replace(' ', '-')}.txt": printable(text).encode() for title, text in logs(entry).items()}
     contents |= {"replay.py": Path(replay.__file__).read_bytes(), "README.txt": _readme(run, entry).encode()}
-    _pack(path, safe_name(result.subject.name), contents, files)
+    _pack(path, safe_name(result.subject.name), {name: Blob.of_bytes(data) for name, data in contents.items()} | files)
     return list(files)
 
 
@@ -109,15 +107,10 @@ def _readme(run: Run, entry: Entry) -> str:
     return printable("\n".join([*lines, _HOW_TO_REPLAY]))
 
 
-def _pack(path: Path, top: str, contents: dict[str, bytes], files: dict[str, Blob]) -> None:
-    def add(name: str, size: int, stream: io.BufferedIOBase) -> None:
-        member = tarfile.TarInfo(f"{top}/{name}")
-        member.size, member.mtime = size, int(time.time())
-        archive.addfile(member, stream)
-
+def _pack(path: Path, top: str, files: dict[str, Blob]) -> None:
     with replacing(path) as partial, tarfile.open(partial, "w:gz", compresslevel=6) as archive:
-        for name, data in contents.items():
-            add(name, len(data), io.BytesIO(data))
         for name, blob in files.items():
-            with open(blob.source, "rb") as file:
-                add(name, blob.size, file)
+            member = tarfile.TarInfo(f"{top}/{name}")
+            member.size, member.mtime = blob.size, int(time.time())
+            with blob.open() as file:
+                archive.addfile(member, file)

@@ -16,9 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from hil.atomic import replacing, write_atomically
-from hil.protocol.blobs import blobs_in
 from hil.protocol.codec import encode
-from hil.protocol.files import Blob
+from hil.protocol.files import Blob, blobs_in
 from hil.release import stored
 from hil.release.entry import Account, Header
 from hil.release.folders import FILES, HEADER, RESULTS

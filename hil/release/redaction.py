@@ -10,6 +10,7 @@ from typing import TypeVar, cast
 from hil.checks.verdict import Verdict
 from hil.config.secrets import MASK, SECRET_NAME, redact
 from hil.diagnosis.cause import Cause
+from hil.lab.session import redacted_evidence
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, BoardFile
 from hil.protocol.job import DelegateSpec, Job
@@ -53,15 +54,8 @@ def _file(file: File) -> File:
 
 
 def _evidence(evidence: Evidence) -> Evidence:
-    return replace(
-        evidence,
-        error=redact(evidence.error),
-        engine=evidence.engine and replace(evidence.engine, library=redact(evidence.engine.library)),
-        delegates=tuple(replace(outcome, error=redact(outcome.error)) for outcome in evidence.delegates),
-        log=redact(evidence.log),
-        kernel_log=evidence.kernel_log and redact(evidence.kernel_log),
-        console=evidence.console and redact(evidence.console),
-    )
+    engine = evidence.engine and replace(evidence.engine, library=redact(evidence.engine.library))
+    return replace(redacted_evidence(evidence), engine=engine, console=evidence.console and redact(evidence.console))
 
 
 def _settings(settings: Mapping[str, str]) -> dict[str, str]:

@@ -20,16 +20,15 @@ from typing import Any, Optional
 
 from hil.agent.child import prepare_for_children
 from hil.agent.tasks import execute
-from hil.protocol.blobs import blobs_in
+from hil.model.dtypes import struct_code
 from hil.protocol.codec import decode, encode
 from hil.protocol.evidence import Evidence
-from hil.protocol.files import Outputs, OutputTensor
+from hil.protocol.files import Outputs, OutputTensor, blobs_in
 from hil.protocol.job import Job
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 MANIFEST = "job.json"
 AGAIN, NOT_AGAIN, USAGE, UNDECIDED = 1, 0, 2, 4
-_FORMATS = {"float16": "e", "float32": "f", "float64": "d", "int8": "b", "int16": "h", "int32": "i", "int64": "q"}
 
 
 @dataclass(frozen=True)
@@ -152,8 +151,7 @@ def _error(samples: Sequence[Outputs], reference: Sequence[Outputs]) -> float:
 
 
 def _values(tensor: OutputTensor) -> Iterator[float]:
-    signed = _FORMATS.get(tensor.dtype.lstrip("u"), "B")
-    for (value,) in struct.iter_unpack(signed.upper() if tensor.dtype.startswith("u") else signed, tensor.data):
+    for (value,) in struct.iter_unpack(struct_code(tensor.dtype), tensor.data):
         yield (value - tensor.zero_point) * tensor.scale if tensor.scale else value
 
 

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from hil.checks.placement import Node
 from hil.errors import UsageError
-from hil.protocol.blobs import blobs_in
 from hil.protocol.codec import decode, encode
 from hil.protocol.evidence import Evidence
-from hil.protocol.files import Outputs
+from hil.protocol.files import Outputs, blobs_in
 from hil.protocol.job import Job
 from hil.release import stored
 from hil.release.entry import Header, Run

@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from hil.atomic import write_atomically
-from hil.diagnosis.catalogue import explanation_of
+from hil.diagnosis.cause import explanation_of
 from hil.release.compare import timed_in_passing
 from hil.release.describe import boards_of
 from hil.release.entry import WORDS, WORST_FIRST

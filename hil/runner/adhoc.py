@@ -1,8 +1,7 @@
 """One board for one command."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,9 +11,6 @@ from hil.lab.inventory import Inventory, load_inventory, project_inventory
 from hil.lab.inventory.board import Board
 from hil.lab.lab import Lab
 from hil.lab.session import Session
-from hil.protocol.evidence import Evidence
-from hil.protocol.files import Sample
-from hil.protocol.job import Job
 from hil.runner.prepared import Prepared
 from hil.suite import Target
 from hil.suite.lookup import targets_named, targets_running
@@ -23,26 +19,9 @@ from hil.suite.schema import Settings
 _LENT_KEYS = ("inputs", "task", "labels", "signature", "custom_ops", "source_model")
 
 
-@dataclass(frozen=True)
-class Bench:
-    session: Session
-
-    @property
-    def board(self) -> Board:
-        return self.session.board
-
-    def job(
-        self, model_path: Path, delegates: Sequence[str], threads: int = 1, samples: tuple[Sample, ...] | None = None
-    ) -> Job:
-        return prepare(self.board, samples, model=model_path, delegates=list(delegates), threads=threads).base_job
-
-    def run(self, job: Job) -> Evidence:
-        return self.session.run(job)
-
-
-def prepare(board: Board, samples: tuple[Sample, ...] | None = None, **settings: Any) -> Prepared:
+def prepare(board: Board, **settings: Any) -> Prepared:
     """`settings` are the keys of a case."""
-    return Prepared(Document(None, settings).validate(Settings), board, samples=samples)
+    return Prepared(Document(None, settings).validate(Settings), board)
 
 
 def prepare_one_run(board: Board, model: Path, **settings: Any) -> Prepared:
@@ -107,12 +86,6 @@ def choose_board(boards: Path | None, name: str | None) -> tuple[Inventory, Boar
 
 
 @contextmanager
-def hold(inventory: Inventory, board: Board, purpose: str) -> Iterator[Bench]:
+def hold(inventory: Inventory, board: Board, purpose: str) -> Iterator[Session]:
     with closing(Lab(inventory)) as lab, lab.lease([board], purpose) as session:
-        yield Bench(session)
-
-
-@contextmanager
-def open_bench(boards: Path | None, board: str | None, purpose: str) -> Iterator[Bench]:
-    with hold(*choose_board(boards, board), purpose) as bench:
-        yield bench
+        yield session

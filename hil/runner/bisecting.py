@@ -9,9 +9,9 @@ from hil.diagnosis.bisection import Chain, Trial
 from hil.diagnosis.diagnose import diagnose
 from hil.diagnosis.layer_errors import steps_apart, with_outputs
 from hil.errors import UsageError
+from hil.lab.session import Session
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob
-from hil.runner.adhoc import Bench
 from hil.runner.judge import job_failure, judge
 from hil.runner.prepared import Prepared
 from hil.runtime.errors import FenceError
@@ -20,13 +20,13 @@ from hil.runtime.errors import FenceError
 class Trials:
     """`note` says what the outputs were compared with, when that is not the case's own reference."""
 
-    def __init__(self, bench: Bench, case: Prepared, host_work: HostWork) -> None:
-        self._bench, self._case, self._work = bench, case, host_work
+    def __init__(self, session: Session, case: Prepared, host_work: HostWork) -> None:
+        self._session, self._case, self._work = session, case, host_work
         self._expectation = case.settings.expect.parity
         self._on_board: Evidence | None = None
         self.compares, self.note = True, ""
         if self._expectation.reference == "board-cpu":
-            self._on_board = bench.run(case.source_job)
+            self._on_board = session.run(case.source_job)
         elif not host_work.reference:
             self._find_another_reference()
         elif case.needs_xnnpack:
@@ -34,9 +34,9 @@ class Trials:
 
     def run(self, chain: Chain) -> Trial:
         case, job = self._case, replace(self._case.base_job, delegates=chain)
-        evidence = self._bench.run(job)
+        evidence = self._session.run(job)
         if evidence.error_type == FenceError.__name__:
-            raise UsageError(f"cannot bisect on {self._bench.board.name}: {evidence.error}")
+            raise UsageError(f"cannot bisect on {self._session.board.name}: {evidence.error}")
         verdict = job_failure(job, evidence, case.model)
         if verdict is None and self.compares:
             seen = Observation(job, evidence, case.model, case.source, prepared=self._work, measured=self._on_board)
@@ -56,7 +56,7 @@ class Trials:
         if not tensors or not graph.outputs or tensors[0].dtype == "string":
             return None
         exposed = Blob.of_bytes(with_outputs(case.model, [tensors[0].index]), case.model_file.name)
-        ours, theirs = (self._bench.run(replace(case.base_job, model=exposed, delegates=each)) for each in chains)
+        ours, theirs = (self._session.run(replace(case.base_job, model=exposed, delegates=each)) for each in chains)
         if not ours.status == theirs.status == "ok":
             return None
         return max(steps_apart(got, wanted) for (got,), (wanted,) in zip(ours.outputs, theirs.outputs, strict=True))
@@ -70,7 +70,7 @@ class Trials:
                 return
         why = "the host's plain kernels cannot run the model. A compiled graph is opaque: give --source to check it."
         if len(chain) > 1 and case.source is case.model:
-            self._on_board = self._bench.run(replace(case.base_job, delegates=chain[:1]))
+            self._on_board = self._session.run(replace(case.base_job, delegates=chain[:1]))
             if self._on_board.status == "ok":
                 self.note = f"Outputs were compared only with those of {chain[0].name} alone, since {why}"
                 return

@@ -9,10 +9,10 @@ from functools import cache
 from importlib import metadata
 
 from hil import __version__
-from hil.cache import recall, remember
+from hil.cache import recall_value, remember_value
 from hil.lab.drivers import Feed
 from hil.lab.lab import host_session
-from hil.protocol import codec, wire
+from hil.protocol import codec
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import DelegateSpec, Job
 from hil.runtime.library import WHEEL
@@ -28,16 +28,11 @@ def on_the_cpu(job: Job, xnnpack: bool = False) -> Job:
 def host_reference(job: Job, xnnpack: bool = False, keep: bool = True) -> Evidence:
     """A caller that caches what it makes of the outputs has no need to `keep` them."""
     key = reference_key(job, xnnpack)
-    if keep and (stored := recall("references", key)):
-        reader = wire.Reader()
-        reader.feed(stored)
-        if message := reader.next():
-            return codec.decode(Evidence, message["evidence"], message.parts.__getitem__)
+    if keep and (stored := recall_value("references", key, Evidence)):
+        return stored
     evidence = host_session().run(replace(on_the_cpu(job, xnnpack), library=WHEEL))
     if keep and evidence.status == "ok":
-        parts = wire.Parts()
-        encoded = codec.encode(evidence, parts.put)
-        remember("references", key, wire.pack("reference", parts, evidence=encoded))
+        remember_value("references", key, evidence)
     return evidence
 
 

@@ -21,7 +21,7 @@ from hil.config.secrets import redact
 from hil.errors import UsageError
 from hil.inputs.files import matching_files
 from hil.lab.inventory.board import Board
-from hil.protocol.blobs import blobs_in
+from hil.protocol.files import blobs_in
 from hil.protocol.job import Job
 from hil.suite import Target
 from hil.suite.schema import Settings

@@ -7,17 +7,18 @@ import pytest
 
 from hil.config import load
 from hil.errors import LabFault, UsageError
-from hil.lab.transports.power import PowerConfig, power_switch
+from hil.lab.transports.power import cycle, switch
+from hil.lab.transports.power.config import PowerConfig
 from tests.support.web_relay import web_relay
 
 
-def switch(**keys):
-    return power_switch(PowerConfig(off_s=0, **keys))
+def power(**keys):
+    return PowerConfig(off_s=0, **keys)
 
 
 def test_commands_run_off_then_on(tmp_path):
     log = tmp_path / "log"
-    switch(on=f"echo on >>{log}", off=f"echo off >>{log}").cycle()
+    cycle(power(on=f"echo on >>{log}", off=f"echo off >>{log}"))
     assert log.read_text() == "off\non\n"
 
 
@@ -28,7 +29,7 @@ def test_ctrl_c_in_a_cycle_leaves_the_board_on(tmp_path, monkeypatch):
 
     monkeypatch.setattr(time, "sleep", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        power_switch(PowerConfig(on=f"touch {tmp_path}/on", off="true", off_s=77)).cycle()
+        cycle(PowerConfig(on=f"touch {tmp_path}/on", off="true", off_s=77))
     assert (tmp_path / "on").exists()
 
 
@@ -38,21 +39,21 @@ def test_ctrl_c_in_a_cycle_leaves_the_board_on(tmp_path, monkeypatch):
 )
 def test_a_command_that_fails_is_a_lab_fault(command, timeout_s, message):
     with pytest.raises(LabFault, match=f"cannot switch the power on: .*{message}"):
-        switch(on=command, off="true", timeout_s=timeout_s).on()
+        switch(power(on=command, off="true", timeout_s=timeout_s), "on")
 
 
 def test_a_relay_gets_its_method_body_and_login():
     with web_relay() as relay:
         url = f"{relay.url}/relay?id=1"
         keys = {"method": "PUT", "on_body": "1", "off_body": "0", "user": "lab", "password": "relay-secret"}
-        switch(http={"on": url, "off": url, **keys}).cycle()
+        cycle(power(http={"on": url, "off": url, **keys}))
     assert relay.requests == [("PUT", "/relay?id=1", body, "Basic bGFiOnJlbGF5LXNlY3JldA==") for body in "01"]
 
 
 @pytest.mark.parametrize("status", [302, 401, 500])
 def test_a_relay_that_refuses_is_a_lab_fault_that_shows_no_query(status):
     with web_relay(status) as relay, pytest.raises(LabFault, match=f"answered {status}") as fault:
-        switch(http={"on": f"{relay.url}/on?key=hidden", "off": relay.url}).on()
+        switch(power(http={"on": f"{relay.url}/on?key=hidden", "off": relay.url}), "on")
     assert "hidden" not in str(fault.value)
 
 
@@ -73,7 +74,7 @@ def test_qemu_that_refuses_is_a_lab_fault():
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=serve, daemon=True).start()
         with pytest.raises(LabFault, match="QEMU refused `cont`: busy"):
-            switch(qemu=f"127.0.0.1:{server.getsockname()[1]}").on()
+            switch(power(qemu=f"127.0.0.1:{server.getsockname()[1]}"), "on")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hil.inputs import InputsConfig, make_samples
 from hil.model import Model
 from hil.protocol.files import Blob
 from hil.protocol.job import DelegateSpec, Job
-from hil.runner.adhoc import open_bench
+from hil.runner.adhoc import choose_board, hold
 
 EVERYWHERE = {
     "ds_cnn_s_neutron_mcxn": ("unresolved-custom-op", "NeutronGraph"),
@@ -37,7 +37,7 @@ OLD = {
 def test_the_root_cause_of_each_refusal(public_models, inventory, library, xnnpack, refused):
     expected, found = EVERYWHERE | refused, {}
     delegates = (DelegateSpec("xnnpack", "xnnpack"),) if xnnpack else ()
-    with open_bench(inventory(library=library), None, "test") as bench:
+    with hold(*choose_board(inventory(library=library), None), "test") as bench:
         for file in public_models.glob("*.tflite"):
             model = Model.open(file)
             job = Job(Blob.of_file(file), make_samples(InputsConfig(random=1), model), delegates)

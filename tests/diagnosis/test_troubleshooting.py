@@ -10,8 +10,7 @@ from typing import get_args
 import pytest
 
 from fixtures.models import model_path
-from hil.diagnosis.catalogue import explanation_of, explanations
-from hil.diagnosis.cause import Cause, Code
+from hil.diagnosis.cause import Cause, Code, explanation_of, explanations
 
 ROOT = Path(__file__).parents[2]
 ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONIOENCODING": "ascii"}

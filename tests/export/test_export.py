@@ -16,8 +16,7 @@ from hypothesis import strategies as st
 from fixtures import standins, tools
 from fixtures.models import model_path
 from hil.export import source_code
-from hil.export.chain import exported_chain
-from hil.export.literals import c_string
+from hil.export.chain import c_string, exported_chain
 from hil.model import Model
 from tests.runtime.conftest import newest, runners  # noqa: F401
 from tests.runtime.jobs import XNNPACK, cpu_nodes, make_job, stand_in

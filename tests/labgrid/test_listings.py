@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hil.lab.leasing.labgrid.listings import Place, parse_places, parse_reservations
+from hil.lab.leasing.labgrid.client import Place, parse_places, parse_reservations
 from hil.lab.leasing.labgrid.resources import parse_access
 from hil.lab.transports.ssh_config import SshLogin
 

@@ -7,7 +7,7 @@ from fixtures.models import model_path
 from fixtures.tools import c_library
 from hil.checks import Observation
 from hil.checks.registry import CHECKS
-from hil.runner.adhoc import open_bench, prepare
+from hil.runner.adhoc import choose_board, hold, prepare
 from hil.runner.judge import job_failure, judge
 
 
@@ -21,7 +21,7 @@ def benches(tmp_path_factory):
             delegates = ", ".join(f"{name}: {{path: {standins.build(name)}}}" for name in ("vx", "neutron"))
             board = f"{{soc: host, local: true, workdir: {folder}/work, {library}delegates: {{{delegates}}}}}"
             (folder / "boards.yaml").write_text(f"version: 1\nboards:\n  {engine}: {board}\n")
-            opened[engine] = stack.enter_context(open_bench(folder / "boards.yaml", engine, "tests"))
+            opened[engine] = stack.enter_context(hold(*choose_board(folder / "boards.yaml", engine), "tests"))
         yield opened
 
 

@@ -5,10 +5,11 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Optional, cast
+from collections.abc import Callable
+from contextlib import suppress
+from typing import cast
 
+from hil.agent.background import in_background
 from hil.agent.sensors import read, read_int
 from hil.agent.tasks import Progress
 from hil.agent.tasks.loaded import load
@@ -37,13 +38,18 @@ def run(job: Job, progress: Progress) -> None:
     def now() -> float:
         return time.monotonic() + ahead
 
+    def sample(done: threading.Event) -> None:
+        while watts and not done.wait(task.window_s / _READINGS_PER_WINDOW):
+            with suppress(SensorError):  # an I2C read fails now and then; too many such gaps are found later
+                readings.append((now(), watts()))
+
+    readings: list[tuple[float, float]] = []
     windows: list[PowerWindow] = []
     with load(job, progress) as loaded:
-        loaded.write(job.samples[0])
-        loaded.first_invoke()
+        loaded.first_invoke(job.samples[0])
         progress.phase("invoke")
         time_invokes(loaded, job.samples[0], progress, 1, _WARM_UP_S)
-        with _sampling(watts, now, task.window_s / _READINGS_PER_WINDOW) as readings:
+        with in_background(sample):
             for number in range(0 if problem else 2 * BUSY_WINDOWS + 1):
                 busy = number % 2
                 progress.phase("invoke" if busy else "idle", job.timeout_s + task.window_s)
@@ -54,28 +60,6 @@ def run(job: Job, progress: Progress) -> None:
                     time.sleep(task.window_s)
                 windows.append(PowerWindow(start, now(), invokes, meter.read().contention))
         progress.report(measurement=EnergyMeasurement(tuple(windows), tuple(readings), problem=problem))
-
-
-@contextmanager
-def _sampling(
-    watts: Optional[Callable[[], float]], now: Callable[[], float], period_s: float
-) -> Iterator[list[tuple[float, float]]]:
-    readings, done = [], threading.Event()
-
-    def sample() -> None:
-        while watts and not done.wait(period_s):
-            try:
-                readings.append((now(), watts()))
-            except SensorError:  # an I2C read fails now and then; too many such gaps are found later
-                continue
-
-    thread = threading.Thread(target=sample, daemon=True)
-    thread.start()
-    try:
-        yield readings
-    finally:
-        done.set()
-        thread.join()
 
 
 def watts_of(sensor: PowerSensor, sysfs: str = "/sys") -> Callable[[], float]:

@@ -39,8 +39,7 @@ def run(job: Job, progress: Progress) -> None:
 def _run_samples(
     job: Job, progress: Progress, loaded: Loaded, keep: Callable[[Outputs], None], invoke_ms: list[float]
 ) -> None:
-    loaded.write(job.samples[0])
-    loaded.first_invoke()
+    loaded.first_invoke(job.samples[0])
     keep(loaded.read())
     for sample in job.samples[1:]:
         resized = loaded.write(sample)

@@ -69,8 +69,7 @@ def run(job: Job, progress: Progress) -> None:
         meter, began = Meter(), time.perf_counter()
         own = _Series(stack.enter_context(load(job, progress)), job.samples[0])
         startup_ms = (time.perf_counter() - began) * 1000
-        own.loaded.write(own.sample)
-        first_invoke_ms = own.loaded.first_invoke()
+        first_invoke_ms = own.loaded.first_invoke(own.sample)
         startup = meter.read()
         cpu = _on_cpu(job, task, progress, stack) if task.compare_with_cpu else None
         own.warm_up(progress, _WARM_UP_S)
@@ -125,6 +124,5 @@ def _on_cpu(job: Job, task: LatencyTask, progress: Progress, stack: ExitStack) -
     if task.cpu_workload:
         job = replace(job, model=task.cpu_workload.model, samples=task.cpu_workload.samples)
     loaded = stack.enter_context(load(job, progress, delegates=(DelegateSpec("xnnpack", "xnnpack"),), report=False))
-    loaded.write(job.samples[0])
-    loaded.first_invoke()
+    loaded.first_invoke(job.samples[0])
     return _Series(loaded, job.samples[0])

@@ -8,8 +8,7 @@ from time import perf_counter
 from typing import Optional, Union, cast
 
 from hil.agent.tasks import Progress
-from hil.agent.tasks.accelerators import AcceleratorChain
-from hil.agent.tasks.chain import Chain, Rebuild
+from hil.agent.tasks.chain import AcceleratorChain, Chain, Rebuild
 from hil.model import Model
 from hil.model.source import read_file
 from hil.protocol.evidence import Engine, Load
@@ -135,8 +134,10 @@ class Loaded:
         self.invoke()
         return (perf_counter() - start) * 1000
 
-    def first_invoke(self) -> float:
+    def first_invoke(self, sample: Optional[Sample] = None) -> float:
         """Some delegates compile here, so it has its own deadline, and an optional one can still be dropped."""
+        if sample is not None:
+            self.write(sample)
         while True:
             self._progress.phase("first-invoke", self._job.first_invoke_timeout_s)
             try:

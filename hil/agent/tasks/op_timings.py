@@ -16,8 +16,7 @@ INSIDE_DELEGATE = -1
 def time_ops(job: Job, progress: Progress) -> tuple[OpTiming, ...]:
     profiler = Profiler()
     with load(job, progress, report=False, profiler=profiler) as loaded:
-        loaded.write(job.samples[0])
-        loaded.first_invoke()
+        loaded.first_invoke(job.samples[0])
         profiler.clear()
         for _ in range(_RUNS):
             progress.phase("profile")

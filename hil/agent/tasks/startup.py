@@ -34,8 +34,7 @@ def run(job: Job, progress: Progress) -> None:
     progress.phase("runtime")
     engine_for(job)
     with load(job, progress) as loaded:
-        loaded.write(job.samples[0])
-        loaded.first_invoke()
+        loaded.first_invoke(job.samples[0])
         outputs = [loaded.read()]
         total_ms = (time.perf_counter() - began) * 1000
         progress.phase("invoke")

@@ -20,8 +20,7 @@ class StreamProgress(Progress, Protocol):
 
 def run(job: Job, progress: StreamProgress) -> None:
     with load(job, progress) as loaded:
-        loaded.write(job.samples[0])
-        progress.reply(Streamed((), loaded.first_invoke()))
+        progress.reply(Streamed((), loaded.first_invoke(job.samples[0])))
         while True:
             progress.phase("wait", _WAIT_FOR_HOST_S)
             if (inputs := progress.next_sample()) is None:

@@ -20,8 +20,7 @@ def run(job: Job, progress: Progress) -> None:
     counts = [count for count in task.threads if count <= cores]
     # This one gives the placement, and pays for whatever a process does only once.
     with load(job, progress, threads=max(counts, default=1)) as loaded:
-        loaded.write(job.samples[0])
-        loaded.first_invoke()
+        loaded.first_invoke(job.samples[0])
     rounds: list[ThreadRound] = []
     speedups: list[float] = []  # of the rounds that were not disturbed
     for number in range(_MOST_ROUNDS * task.rounds if len(counts) > 1 else 0):
@@ -51,8 +50,7 @@ def _used_threads(one: ThreadRound) -> bool:
 def _measure(job: Job, progress: Progress, number: int, threads: int) -> ThreadRound:
     before = thread_ids()
     with load(job, progress, threads=threads, report=False) as loaded:
-        loaded.write(job.samples[0])
-        loaded.first_invoke()
+        loaded.first_invoke(job.samples[0])
         progress.phase("invoke")
         meter = Meter()
         taken_ms = time_invokes(loaded, job.samples[0], progress, _MIN_RUNS, cast(ThreadScalingTask, job.task).round_s)

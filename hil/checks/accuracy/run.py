@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from hil.cache import recall, remember
+from hil.cache import recall_value, remember_value
 from hil.checks import Case, HeldBoard, Observation
 from hil.checks.accuracy.dispatch import Dispatch, Share
 from hil.checks.accuracy.evaluation import Evaluation, Examinee
@@ -16,7 +16,6 @@ from hil.diagnosis.diagnose import describe_failure
 from hil.errors import LabFault, UsageError
 from hil.inputs.models import open_model
 from hil.lab.drivers import Feed
-from hil.protocol import codec, wire
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job
 from hil.protocol.stream import StreamTask
@@ -32,11 +31,6 @@ class Marked:
     shares: tuple[Share, ...]
     reference: tuple[Mark, ...]  # empty without `max_drop`
     reference_name: str
-
-
-@dataclass(frozen=True)
-class _Stored:
-    marks: tuple[Mark, ...]
 
 
 class SetRun:
@@ -107,12 +101,10 @@ class SetRun:
         xnnpack = self._where == "host-xnnpack"
         recipe = case.host_key(self._reference_job, xnnpack) + self._evaluation.recipe
         key = hashlib.sha256(recipe.encode(errors="backslashreplace")).hexdigest()
-        if marks := _decoded(recall("accuracy", key) or b""):
+        if marks := recall_value("accuracy", key, tuple[Mark, ...]):
             return marks
         marks = self._run_reference(partial(case.stream_on_host, xnnpack=xnnpack))
-        parts = wire.Parts()
-        encoded = codec.encode(_Stored(marks), parts.put)
-        remember("accuracy", key, wire.pack("marks", parts, stored=encoded))
+        remember_value("accuracy", key, marks)
         return marks
 
     def _run_reference(self, run: Callable[[Job, Feed], Evidence]) -> tuple[Mark, ...]:
@@ -125,10 +117,3 @@ class SetRun:
                 "as `reference_model`, choose another `reference`, or give only `min`."
             )
         return dispatch.marks
-
-
-def _decoded(stored: bytes) -> tuple[Mark, ...]:
-    reader = wire.Reader()
-    reader.feed(stored)
-    message = reader.next()
-    return codec.decode(_Stored, message["stored"], message.parts.__getitem__).marks if message else ()

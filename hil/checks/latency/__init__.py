@@ -5,7 +5,7 @@ noise cannot explain the miss.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from statistics import median
 from typing import Annotated
@@ -14,18 +14,19 @@ from pydantic import Field
 
 from hil.checks import Case, Change, Check, Figure, Observation, Picture, Recorded, Snapshot
 from hil.checks.latency.change import described_change
-from hil.checks.latency.plot import plot
+from hil.checks.limits import Limit, Positive
 from hil.checks.placement import cpu_delegates
 from hil.checks.statistics import CROWDING, Interval, quantile, quantile_interval, series_interval, undisturbed
 from hil.checks.timed import Timed, board_state, measured, share
 from hil.checks.verdict import Figures, Verdict
 from hil.diagnosis.cause import Cause
+from hil.drawing import svg
+from hil.drawing.chart import Chart, ticks
 from hil.protocol.job import Job
 from hil.protocol.placement import Placement
 from hil.protocol.timing import MIN_VALUES, LatencyMeasurement, LatencyTask, Workload, is_disturbed
 from hil.text import count, milliseconds
 
-_Limit = Annotated[float, Field(gt=0)] | None
 _ONE_READING = 1.25  # start-up and the first invoke happen once, so they have no interval
 _WIDEST = 1.1  # with no limit to meet, a median this far above its interval's low end is no measurement
 _NO_TAIL = "gives no single timings, and so no percentiles. Use max_median_ms"
@@ -33,25 +34,18 @@ _SPEEDUP = "speed-up over the CPU"
 # The `calm` figures are those of the timings in which no sibling hardware thread shared the core.
 _OTHER_FIGURES = """median_low_ms median_high_ms p2_ms p2_high_ms p10_ms p95_ms p99_ms calm_ms calm_low_ms calm_high_ms
     startup_ms first_invoke_ms speedup_over_cpu contention cpu_over_wall cpu_loop_ms cpu_hash_ms"""
+_MOST_DOTS = 600
 
 
 class Expectation(Timed):
-    max_median_ms: _Limit = None
-    max_p95_ms: _Limit = None
-    max_p99_ms: _Limit = None
-    max_startup_ms: _Limit = None
-    max_first_invoke_ms: _Limit = None
-    min_speedup_over_cpu: _Limit = None
+    max_median_ms: Positive = None
+    max_p95_ms: Positive = None
+    max_p99_ms: Positive = None
+    max_startup_ms: Positive = None
+    max_first_invoke_ms: Positive = None
+    min_speedup_over_cpu: Positive = None
     runs: Annotated[int, Field(ge=MIN_VALUES, le=1_000_000)] = LatencyTask.runs
     duration_s: Annotated[float, Field(ge=0, le=3600)] = LatencyTask.duration_s
-
-
-@dataclass(frozen=True)
-class _Comparison:
-    what: str
-    text: str
-    met: bool
-    missed: bool  # neither, when the noise reaches across the limit
 
 
 class Latency(Check[Expectation]):
@@ -94,7 +88,7 @@ class Latency(Check[Expectation]):
 
     def pictures(self, result: Recorded) -> Iterator[Picture]:
         if isinstance(taken := result.evidence.measurement, LatencyMeasurement) and taken.samples_ms:
-            yield Picture("latency", plot(f"Latency of {result.job.model.name}", result.stamp, taken))
+            yield Picture("latency", _plot(f"Latency of {result.job.model.name}", result.stamp, taken))
 
 
 CHECK = Latency()
@@ -145,7 +139,7 @@ def _figures(taken: LatencyMeasurement) -> dict[str, float]:
     return figures
 
 
-def _decide(comparisons: list[_Comparison], taken: LatencyMeasurement, figures: Figures, seen: Observation) -> Verdict:
+def _decide(comparisons: list[Limit], taken: LatencyMeasurement, figures: Figures, seen: Observation) -> Verdict:
     found = "median {median_ms:.4g} ms (95%: {median_low_ms:.4g} to {median_high_ms:.4g})".format_map(figures)
     if "p95_ms" in figures:
         found += ", p95 {p95_ms:.4g} ms, p99 {p99_ms:.4g} ms".format_map(figures)
@@ -165,7 +159,7 @@ def _decide(comparisons: list[_Comparison], taken: LatencyMeasurement, figures: 
     return Verdict("pass", found)
 
 
-def _compare(expectation: Expectation, taken: LatencyMeasurement) -> Iterator[_Comparison]:
+def _compare(expectation: Expectation, taken: LatencyMeasurement) -> Iterator[Limit]:
     if limit := expectation.max_median_ms:
         low = _on_its_own_core(taken, lambda timings: series_interval(timings).low)
         yield _at_most("median", replace(series_interval(taken.samples_ms), low=low), limit, taken.contention)
@@ -185,7 +179,7 @@ def _compare(expectation: Expectation, taken: LatencyMeasurement) -> Iterator[_C
             waited_ms = (taken.startup_contention or 0.0) * (taken.startup_ms + taken.first_invoke_ms)
             contention = min(1.0, _ratio(waited_ms, value))
             once = _at_most(what, Interval(value / _ONE_READING, value, value), limit, contention)
-            yield replace(once, text=f"{what} {value:.4g} ms (measured once), limit {limit:g} ms")
+            yield once._replace(text=f"{what} {value:.4g} ms (measured once), limit {limit:g} ms")
     if limit := expectation.min_speedup_over_cpu:
         yield _speedup(taken, limit)
 
@@ -199,12 +193,12 @@ def _on_its_own_core(taken: LatencyMeasurement, statistic: Callable[[Sequence[fl
     return min(statistic(taken.samples_ms), statistic(_unshared(taken))) / (CROWDING if _always_shared(taken) else 1.0)
 
 
-def _at_most(what: str, time_ms: Interval, limit: float, contention: float | None) -> _Comparison:
+def _at_most(what: str, time_ms: Interval, limit: float, contention: float | None) -> Limit:
     text = f"{what} {time_ms.value:.4g} ms ({time_ms.low:.4g} to {time_ms.high:.4g}), limit {limit:g} ms"
-    return _Comparison(what, text, time_ms.high <= limit, undisturbed(time_ms.low, contention) > limit)
+    return Limit(what, text, time_ms.high <= limit, undisturbed(time_ms.low, contention) > limit)
 
 
-def _speedup(taken: LatencyMeasurement, limit: float) -> _Comparison:
+def _speedup(taken: LatencyMeasurement, limit: float) -> Limit:
     own, cpu = series_interval(taken.samples_ms), series_interval(taken.cpu_samples_ms)
     low = _ratio(undisturbed(cpu.low, taken.cpu_contention), own.high)
     high = _ratio(cpu.high, undisturbed(own.low, taken.contention))
@@ -212,14 +206,14 @@ def _speedup(taken: LatencyMeasurement, limit: float) -> _Comparison:
         f"{_SPEEDUP} {_ratio(cpu.value, own.value):.2f}x ({own.value:.4g} ms against {cpu.value:.4g} ms), "
         f"expected at least {limit:g}x"
     )
-    return _Comparison(_SPEEDUP, text, low >= limit, high < limit)
+    return Limit(_SPEEDUP, text, low >= limit, high < limit)
 
 
 def _ratio(over: float, under: float) -> float:
     return over / max(under, 1e-6)
 
 
-def _causes(missed: list[_Comparison], seen: Observation) -> tuple[Cause, ...]:
+def _causes(missed: list[Limit], seen: Observation) -> tuple[Cause, ...]:
     slow = Cause(
         "too-slow",
         f"The {' and the '.join(comparison.what for comparison in missed)} missed the limit by more than the noise.",
@@ -249,3 +243,17 @@ def _fallback(job: Job, placement: Placement) -> tuple[Cause, ...]:
             (f"on plain kernels: {plain}",) if plain else (),
         ),
     )
+
+
+def _plot(title: str, stamp: str, taken: LatencyMeasurement) -> str:
+    series = [("", taken.samples_ms, svg.BLUE), ("on the CPU: ", taken.cpu_samples_ms, svg.ORANGE)]
+    series = [one for one in series if one[1]]
+    # One stall would flatten the rest, so the slowest few are drawn at the top edge.
+    top = max(min(max(times), 3 * median(times)) for _, times, _ in series)
+    chart = Chart("invoke", ticks(max(len(times) for _, times, _ in series), whole=True), "ms", ticks(top * 1.05))
+    parts, legend = [], []
+    for name, times, colour in series:
+        parts.append(chart.dots(list(enumerate(times, 1))[:: len(times) // _MOST_DOTS + 1], colour, 4))
+        parts.append(chart.level(median(times), colour))
+        legend.append((f"{name}median {milliseconds(median(times))}, slowest {milliseconds(max(times))}", colour))
+    return chart.document(title, stamp, legend, parts)

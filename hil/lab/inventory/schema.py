@@ -12,7 +12,7 @@ from hil.lab.transports.adb import AdbConfig
 from hil.lab.transports.console import SerialConfig
 from hil.lab.transports.local import LocalRoute
 from hil.lab.transports.meter import MeterConfig
-from hil.lab.transports.power import PowerConfig
+from hil.lab.transports.power.config import PowerConfig
 from hil.lab.transports.ssh_config import SshConfig
 
 ROUTES = ("ssh", "adb", "labgrid", "local")

@@ -9,7 +9,7 @@ from hil.config import BoardPath, Push, Strict
 from hil.errors import LabFault
 from hil.lab.faults import NoAccess
 from hil.lab.transports import Channel
-from hil.lab.transports.process import ProcessChannel
+from hil.lab.transports.local import ProcessChannel
 
 _CLIENT_TIMEOUT_S = 20
 _NO_ACCESS = {

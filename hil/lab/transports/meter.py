@@ -8,12 +8,12 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Annotated
 
 from pydantic import Field, model_validator
 
+from hil.agent.background import in_background
 from hil.config import Strict
 from hil.config.fields import Argument
 from hil.protocol.energy import PowerSensor
@@ -64,22 +64,15 @@ class CommandMeter:
     """The command may print readings for ever, or print one and end, in which case it is run again and again."""
 
     def __init__(self, command: str) -> None:
-        self._command, self._done = command, threading.Event()
+        self._command = command
         self.readings: list[tuple[float, float]] = []  # by this machine's monotonic clock
         self.last_other_line = ""
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        thread = threading.Thread(target=self._repeat, daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            self._done.set()
-            thread.join()
+    def running(self) -> AbstractContextManager[None]:
+        return in_background(self._repeat)
 
-    def _repeat(self) -> None:
-        while not self._done.wait(_PAUSE_S):
+    def _repeat(self, done: threading.Event) -> None:
+        while not done.wait(_PAUSE_S):
             # On a terminal, programs print each line at once. Into a pipe they would hold them back.
             ours, theirs = pty.openpty()
             process = subprocess.Popen(
@@ -92,16 +85,16 @@ class CommandMeter:
             )
             os.close(theirs)
             try:
-                self._listen(ours)
+                self._listen(ours, done)
             finally:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
                 os.close(ours)
 
-    def _listen(self, terminal: int) -> None:
+    def _listen(self, terminal: int, done: threading.Event) -> None:
         unfinished = b""
-        while not self._done.is_set():
+        while not done.is_set():
             if select.select([terminal], [], [], 0.05)[0]:
                 try:
                     data = os.read(terminal, 1 << 16)

@@ -7,10 +7,11 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import Any, cast
 
+from hil.agent.background import in_background
 from hil.agent.tasks import Progress
 from hil.agent.tasks.loaded import Loaded, load
 from hil.agent.tasks.stability.caches import cached_in, empty_folder, has_cache
-from hil.agent.tasks.stability.process import busy_cores, is_runaway, settled_usage
+from hil.agent.tasks.stability.process import is_runaway, keep_a_core_busy, settled_usage
 from hil.agent.tasks.stability.soak import Soak
 from hil.agent.tasks.stability.watch import Watch
 from hil.protocol.files import Outputs, Sample
@@ -58,7 +59,7 @@ class _Trial:
             self.report(runs=soak.runs, windows=tuple(soak.windows), responds=soak.freeze_watch.responds)
             if self.task.cpu_load and not soak.ran_away:
                 self._begin("cpu-load")
-                with busy_cores():
+                with in_background(keep_a_core_busy, len(os.sched_getaffinity(0))):
                     for _ in range(
                         max(2 * len(self._first), min(_PASSES_UNDER_LOAD * len(self._first), soak.runs // 5))
                     ):
@@ -139,8 +140,7 @@ class _Trial:
 
     def _answers(self, loaded: Loaded, samples: Sequence[Sample]) -> list[Outputs]:
         """Of a fresh interpreter."""
-        loaded.write(samples[0])
-        loaded.first_invoke()
+        loaded.first_invoke(samples[0])
         return [loaded.read(), *(self._answer(loaded, sample) for sample in samples[1:])]
 
     def _answer(self, loaded: Loaded, sample: Sample) -> Outputs:

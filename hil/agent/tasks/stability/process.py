@@ -5,8 +5,6 @@ import gc
 import hashlib
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from hil.agent.sensors import read
 from hil.protocol.stability import Usage
@@ -37,21 +35,8 @@ def is_runaway(earlier: Usage, now: Usage) -> bool:
     )
 
 
-@contextmanager
-def busy_cores() -> Iterator[None]:
-    """Threads, so that they cannot outlive the job. Hashing a large buffer runs without the interpreter's lock."""
-    done, block = threading.Event(), bytes(1 << 20)
-
-    def burn() -> None:
-        while not done.is_set():
-            hashlib.sha256(block)
-
-    threads = [threading.Thread(target=burn, daemon=True) for _ in os.sched_getaffinity(0)]
-    for thread in threads:
-        thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        for thread in threads:
-            thread.join()
+def keep_a_core_busy(done: threading.Event) -> None:
+    """For a thread, which cannot outlive the job. Hashing a large buffer runs without the interpreter's lock."""
+    block = bytes(1 << 20)
+    while not done.is_set():
+        hashlib.sha256(block)

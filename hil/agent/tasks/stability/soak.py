@@ -62,9 +62,7 @@ class Soak:
         if time.monotonic() - self._renewed > _RENEW_S:
             self._progress.phase("invoke")
             self._renewed = time.monotonic()
-        started = time.perf_counter()
-        self._loaded.invoke()
-        taken_ms = (time.perf_counter() - started) * 1000
+        taken_ms = self._loaded.timed_invoke()
         outputs, where = self._loaded.read(), f"run {self.runs}{' (under CPU load)' if stage == 'cpu-load' else ''}"
         self.freeze_watch.follow(stage, where, outputs)
         if not (self._task.stateful or self._task.random):

@@ -6,30 +6,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Optional
 
-from hil.model.dtypes import is_float
+from hil.model.dtypes import is_float, struct_code
 from hil.protocol.files import Outputs, OutputTensor
 from hil.protocol.stability import Difference, Freeze, Stage
-
-_FORMATS = {
-    "int8": "b",
-    "int16": "h",
-    "int32": "i",
-    "int64": "q",
-    "uint8": "B",
-    "uint16": "H",
-    "uint32": "I",
-    "uint64": "Q",
-    "float16": "e",
-    "float32": "f",
-    "float64": "d",
-}
 
 
 def distance(first: OutputTensor, now: OutputTensor) -> Optional[float]:
     """In steps for integers, as a share of the largest value for floats; None when there is no such number."""
     if first.shape != now.shape or len(first.data) != len(now.data):
         return None
-    code = _FORMATS.get(first.dtype, "B")
+    code = struct_code(first.dtype)
     layout = f"<{len(first.data) // struct.calcsize(code)}{code}"
     before, after = struct.unpack(layout, first.data), struct.unpack(layout, now.data)
     gaps = [abs(a - b) for a, b in zip(before, after) if a != b and not (math.isnan(a) and math.isnan(b))]

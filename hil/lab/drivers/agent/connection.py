@@ -8,7 +8,7 @@ from typing import Any
 from hil.errors import UsageError
 from hil.lab.faults import LinkLost
 from hil.lab.transports import Channel
-from hil.protocol.files import Blob
+from hil.protocol.files import Blob, local_path
 from hil.protocol.wire import Message, Reader, WireError, pack
 
 _CHUNK = 256 << 10
@@ -78,11 +78,8 @@ class Connection:
 
 
 def _chunks(blob: Blob) -> Iterator[bytes]:
-    if isinstance(blob.source, bytes):
-        yield from (blob.source[start : start + _CHUNK] for start in range(0, len(blob.source), _CHUNK))
-        return
     try:
-        with open(blob.source, "rb") as file:
+        with blob.open() as file:
             yield from iter(lambda: file.read(_CHUNK), b"")
     except OSError as error:
-        raise UsageError(f"{blob.source}: cannot be read ({error.strerror}). Check the path.") from None
+        raise UsageError(f"{local_path(blob)}: cannot be read ({error.strerror}). Check the path.") from None

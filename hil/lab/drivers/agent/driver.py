@@ -18,15 +18,14 @@ from hil.lab.drivers.agent.stream import Pump, streamed_in
 from hil.lab.faults import BoardBusy, BoardDown, LinkLost, Unfit
 from hil.lab.inventory.board import Board
 from hil.lab.transports import Transport
-from hil.protocol.blobs import blobs_in
 from hil.protocol.board import BoardInfo, Fingerprint
 from hil.protocol.codec import DecodeError, decode, encode
 from hil.protocol.evidence import Evidence
-from hil.protocol.files import Blob
+from hil.protocol.files import Blob, blobs_in
 from hil.protocol.job import Job
 from hil.protocol.stream import StreamTask
 from hil.protocol.tasks import InferTask
-from hil.protocol.wire import Message, Parts, pack
+from hil.protocol.wire import Message, pack, pack_values
 
 _MACHINE_LOCK = "/tmp/tflite-hil.lock"
 _IDLE_S = 600
@@ -188,11 +187,9 @@ class AgentDriver:
         self._connect().write(data)
 
     def _job_request(self, job: Job, more_follow: bool = False) -> bytes:
-        parts = Parts()
         if isinstance(job.task, InferTask) and is_large(job):
             job = replace(job, task=replace(job.task, one_by_one=True))
-        encoded = encode(job, parts.put)
-        return pack("job", parts, lease=self._lease, job=encoded, more_follow=more_follow)
+        return pack_values("job", lease=self._lease, job=job, more_follow=more_follow)
 
     def _request(self, kind: str, blobs: Iterable[Blob] = (), **fields: Any) -> _Reply:
         return self._ask(partial(pack, kind, lease=self._lease, **fields), blobs)

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from hil.errors import LabFault
 from hil.lab.drivers import Feed
-from hil.protocol.codec import DecodeError, decode, encode
+from hil.protocol.codec import DecodeError, decode
 from hil.protocol.evidence import Evidence
 from hil.protocol.stream import Streamed, StreamTask
-from hil.protocol.wire import Message, Parts, pack
+from hil.protocol.wire import Message, pack, pack_values
 
 # The work to keep queued on the board. It covers a round trip, and any more would keep samples from a sibling board.
 _AHEAD_MS = 100.0
@@ -35,9 +35,7 @@ class Pump:
 
     def _fill(self, wanted: int) -> None:
         while self._feed and self._unanswered < wanted and (sample := self._feed.next_sample()):
-            parts = Parts()
-            encoded = encode(sample, parts.put)
-            self._write(pack("sample", parts, inputs=encoded))
+            self._write(pack_values("sample", inputs=sample))
             self._unanswered += 1
         if not self._unanswered:
             self._write(pack("sample"))

@@ -8,9 +8,8 @@ from dataclasses import dataclass, field, replace
 from hil.lab.faults import BoardBusy
 from hil.lab.inventory.labgrid import LabgridConfig
 from hil.lab.leasing.broker import BoardAccess
-from hil.lab.leasing.labgrid.client import LabgridError
+from hil.lab.leasing.labgrid.client import LabgridError, Place, Reservation, parse_places
 from hil.lab.leasing.labgrid.lent import lending
-from hil.lab.leasing.labgrid.listings import Place, Reservation, parse_places
 from hil.lab.leasing.labgrid.owner import shared_owner
 from hil.lab.leasing.labgrid.resources import access_to
 

@@ -6,8 +6,7 @@ import os
 from hil.lab.faults import BoardBusy
 from hil.lab.inventory.labgrid import LabgridConfig
 from hil.lab.leasing.broker import BoardAccess
-from hil.lab.leasing.labgrid.client import Client
-from hil.lab.leasing.labgrid.listings import parse_places
+from hil.lab.leasing.labgrid.client import Client, parse_places
 from hil.lab.leasing.labgrid.resources import access_to
 
 _VARIABLE = "HIL_HELD_PLACES"

@@ -18,8 +18,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from hil.lab.leasing.labgrid.client import Client, LabgridError
-from hil.lab.leasing.labgrid.listings import Place, Reservation
+from hil.lab.leasing.labgrid.client import Client, LabgridError, Place, Reservation
 from hil.places import state_dir
 
 _HEARTBEAT = "hil_heartbeat=1"

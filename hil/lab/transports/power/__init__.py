@@ -1,17 +1,28 @@
-"""Switch a board's power. Each kind of switch is one module."""
+"""Switch a board's power. Each kind of switch is a module, whose `switch` raises OSError if it did not obey."""
 
-from hil.lab.transports.power.command import CommandSwitch
-from hil.lab.transports.power.config import PowerConfig
-from hil.lab.transports.power.http import HttpSwitch
-from hil.lab.transports.power.qemu import QemuSwitch
-from hil.lab.transports.power.switch import PowerSwitch
+import time
 
-__all__ = ["PowerConfig", "PowerSwitch", "power_switch"]
+from hil.config.secrets import redact
+from hil.errors import LabFault
+from hil.lab.transports.power import command, http, qemu
+from hil.lab.transports.power.config import PowerConfig, State
 
 
-def power_switch(config: PowerConfig) -> PowerSwitch:
-    if config.http:
-        return HttpSwitch(config, config.http)
-    if config.qemu:
-        return QemuSwitch(config, config.qemu)
-    return CommandSwitch(config)
+def cycle(config: PowerConfig) -> None:
+    switch(config, "off")
+    try:
+        time.sleep(config.off_s)
+    finally:  # Ctrl-C must not leave the board switched off
+        switch(config, "on")
+
+
+def switch(config: PowerConfig, state: State) -> None:
+    try:
+        if config.http:
+            http.switch(config.http, state, config.timeout_s)
+        elif config.qemu:
+            qemu.switch(config.qemu, state, config.timeout_s)
+        else:
+            command.switch(getattr(config, state), config.timeout_s)
+    except OSError as error:
+        raise LabFault(redact(f"cannot switch the power {state}: {error}. Check the board's `power`.")) from None
