@@ -30,6 +30,8 @@ def command(
 ) -> None:
     """Make a run's results the baseline of its label."""
     release = merge(load_runs(runs or [], reports, label))
+    if (latest := release.runs[-1].header).never_began and not release.entries:
+        raise UsageError(f"run {latest.id} ended before it used a board. Name an earlier run, or run pytest again.")
     store = Baselines(
         baselines or release.root / release.runs[-1].header.baselines, release.label, Checkout(release.root)
     )

@@ -126,9 +126,12 @@ class Accountant:
 
         failures = {redact(item): redact(line)[:_LONGEST_MESSAGE] for item, line in failed.items()}
         written = {name_in_record(path, self._config.rootpath) for path in self.reads.written}
-        read = {name: digest for name, digest in self._read.items() if digest and name not in written}
+        read, listed = (
+            {name: digest for name, digest in hashes.items() if digest and name not in written}
+            for hashes in (self._read, self._listed)
+        )
         try:
-            account = Account(status, dict(self._recorded), failures, read, self._listed)
+            account = Account(status, dict(self._recorded), failures, read, listed)
             close_record(folder, account, None if status in _STOPPED else time.time())
         except UsageError as error:
             print(f"hil: the run's record could not be closed: {error}", file=sys.stderr)

@@ -61,6 +61,8 @@ def assign_needs(items: Sequence[pytest.Item], selection: Selection, collection:
                 continue
             for soc in socs:
                 collection.ask(replace(_subject(item), target=soc, soc=soc), selection.serving(soc))
+        elif not item.get_closest_marker("skip"):
+            collection.unmarked.append(_subject(item))
 
 
 def for_other_socs(items: Sequence[pytest.Item], selection: Selection) -> list[pytest.Item]:
@@ -121,7 +123,7 @@ def _marked_socs(node: pytest.Item, selection: Selection) -> list[str]:
 
 
 def _subject(item: pytest.Item) -> Subject:
-    soc = item.stash[BOARD_NEED].soc
+    soc = item.stash[BOARD_NEED].soc if BOARD_NEED in item.stash else ""
     suite = Path(os.path.relpath(item.path, item.config.rootpath)).as_posix()
     case = item.nodeid.partition("::")[2]
     if NEED_FIXTURE in getattr(getattr(item, "callspec", None), "params", {}):

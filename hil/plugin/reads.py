@@ -28,7 +28,7 @@ _watching: list["Reads"] = []  # pytest may run within pytest
 
 class Reads:
     def __init__(self, root: str) -> None:
-        self._started = time.time()
+        self.started = time.time()
         self.written: set[str] = set()
         self._root = os.path.join(root, "")
         self._elsewhere = tuple(os.path.join(folder, "") for folder in (*_SYSTEM, tempfile.gettempdir()))
@@ -57,15 +57,6 @@ class Reads:
 
     def new_patterns(self) -> Iterator[str]:
         return self._take(self._patterns)
-
-    def is_output(self, path: str) -> bool:
-        """Whether the file was written during this run, by whatever process."""
-        return os.path.isfile(path) and self._started <= os.path.getctime(path) <= time.time()
-
-    def is_scratch(self, path: str) -> bool:
-        """Whether a test made the file for itself. In the project, one that changed may also have been edited."""
-        is_outside = not path.startswith(self._root)
-        return path in self.written or (is_outside and (self.is_output(path) or not os.path.exists(path)))
 
     def note(self, event: str, arguments: tuple[Any, ...], caller: FrameType | None) -> None:
         path = os.path.abspath(os.fsdecode(_subject(event, arguments)))

@@ -1,35 +1,30 @@
 """What a run set out to do, as pytest collected it: the gate holds the results to this."""
 
 import os
-import re
 from collections.abc import Iterable
-from functools import cached_property
 from pathlib import Path
 
 import pytest
 
 import hil
-from hil.config.secrets import names_a_secret, redact
+from hil.config.secrets import redact
 from hil.lab.inventory.board import Board
-from hil.plugin.account import accountant
 from hil.plugin.board_needs import BOARD_NEED
 from hil.release.baselines import Baselines
 from hil.release.entry import Account, Header
-from hil.release.staleness import name_in_record
-from hil.runner.used import file_hash, listing, names_hash
+from hil.runner.used import file_hash
 from hil.suite import Subject
-
-_IMPORT = re.compile(r"^\s*(?:from|import) (.*)", re.MULTILINE)
 
 
 class Collection:
     def __init__(self, config: pytest.Config, inventory: Path | None) -> None:
         self.skipped: dict[Subject, str] = {}
         self.without_values: list[str] = []
+        self.unmarked: list[Subject] = []
         self._plan: dict[Subject, dict[str, None]] = {}  # with the names of the boards that can answer
         self._config, self._inventory = config, inventory
         self._errors: list[str] = []
-        self._python_files: set[Path] = set()
+        self.python_files: set[Path] = set()
         self._selected: list[pytest.Item] = []
 
     def ask(self, subject: Subject, boards: Iterable[Board]) -> None:
@@ -40,13 +35,17 @@ class Collection:
     def asks_for_boards(self) -> bool:
         return bool(self._plan)
 
+    @property
+    def has_python_tests(self) -> bool:
+        return any(subject.is_python for subject in self._plan)
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._errors.append(report.nodeid)
 
     @pytest.hookimpl(tryfirst=True)  # before any is deselected
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        self._python_files = {item.path for item in items if item.path.suffix == ".py"}
+        self.python_files = {item.path for item in items if item.path.suffix == ".py"}
         self._selected = items  # which pytest goes on to filter in place
 
     def header(self, run: tuple[str, float], label: str, started: float, baselines: Baselines) -> Header:
@@ -73,11 +72,10 @@ class Collection:
             against=baselines.label,
             inventory=redact(str(self._inventory or "").removeprefix(os.path.join(config.rootpath, ""))),
             plan_by_board=self._plan_by_board() if config.getoption("hil_each_board", False) else {},
-            conftests=self._hashes(
-                {folder / "conftest.py" for file in self._python_files for folder in self._up(file)}
-            ),
+            conftests=self._hashes({folder / "conftest.py" for file in self.python_files for folder in self._up(file)}),
             skipped=tuple((subject, redact(reason)) for subject, reason in self.skipped.items()),
             without_values=tuple(dict.fromkeys(self.without_values)),
+            unmarked=tuple(self.unmarked),
         )
 
     def _plan_by_board(self) -> dict[str, tuple[Subject, ...]]:
@@ -86,37 +84,6 @@ class Collection:
         wanted = {subject: boards for subject, boards in self._plan.items() if subject.soc in socs}
         names = sorted({name for boards in wanted.values() for name in boards})
         return {name: tuple(subject for subject, boards in wanted.items() if name in boards) for name in names}
-
-    def newly_read(self) -> tuple[dict[str, str], dict[str, str]]:
-        """The hashes of files and of listings, for `Account`. A file that the run itself wrote has an empty one."""
-        if not self._has_python_tests:
-            return {}, {}
-        root, reads = self._config.rootpath, accountant(self._config).reads
-        reports = os.path.join(accountant(self._config).reports, "")
-        files = {
-            name_in_record(path, root): "" if reads.is_output(path) else file_hash(Path(path)) or ""
-            for path in reads.new_files()
-            if not (path.startswith(reports) or self._is_named_elsewhere(Path(path)) or names_a_secret(Path(path).stem))
-        }
-        patterns = (name_in_record(each, root) for each in reads.new_patterns() if not each.startswith(reports))
-        return files, {
-            pattern: names_hash(names)
-            for pattern, names in ((pattern, listing(pattern, root)) for pattern in patterns)
-            if not any(reads.is_output(str(root / name)) for name in names)
-        }
-
-    @cached_property
-    def _has_python_tests(self) -> bool:
-        return any(subject.is_python for subject in self._plan)
-
-    def _is_named_elsewhere(self, file: Path) -> bool:
-        """A test's file and its conftest.py count only for that test, unless another test imports the file."""
-        return file.name == "conftest.py" or (file in self._python_files and file.stem not in self._import_words)
-
-    @cached_property
-    def _import_words(self) -> set[str]:
-        texts = (file.read_text(errors="replace") for file in self._python_files if file.is_file())
-        return {word for text in texts for line in _IMPORT.findall(text) for word in re.findall(r"\w+", line)}
 
     def _up(self, file: Path) -> Iterable[Path]:
         return (folder for folder in file.parents if folder.is_relative_to(self._config.rootpath))
@@ -132,7 +99,7 @@ class Collection:
         """Of a file named as FILE::TEST, or under --last-failed, pytest shows only some tests."""
         here, arguments = self._config.invocation_params.dir, self._config.args
         partly = {Path(os.path.abspath(here / name.partition("::")[0])) for name in arguments if "::" in name}
-        return set() if self._config.getoption("lf", False) else self._python_files - partly
+        return set() if self._config.getoption("lf", False) else self.python_files - partly
 
     def _hashes(self, files: set[Path]) -> dict[str, str]:
         found = {Path(os.path.relpath(file, self._config.rootpath)).as_posix(): file_hash(file) for file in files}

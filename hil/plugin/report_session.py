@@ -15,6 +15,7 @@ from hil.plugin.account import READ, RECORDED, accountant
 from hil.plugin.board_needs import BOARD_NEED
 from hil.plugin.items import CheckItem
 from hil.plugin.masking import Masking
+from hil.plugin.read_hashes import Hashes, ReadHashes
 from hil.plugin.report_allure import AllureBridge
 from hil.plugin.report_header import Collection
 from hil.plugin.report_terminal import Terminal, carry
@@ -43,7 +44,8 @@ class Reporting:
         self._entries: list[Entry] = []  # of the item that is running
         self._session: pytest.Session | None = None
         self._unwritable = ""
-        self._read: tuple[dict[str, str], dict[str, str]] = {}, {}  # during collection, until a report takes it along
+        self._hashes: ReadHashes | None = None  # only Python tests need them
+        self._read_in_collection: Hashes | None = None  # until the first report takes them along
         config.pluginmanager.register(self.collection, "hil-collection")
         config.pluginmanager.register(Masking(), "hil-masking")
         if not self._is_worker:
@@ -54,7 +56,7 @@ class Reporting:
         root, boards = self._config.rootpath, item.stash[BOARD_NEED].boards
         entry = replace(
             entry,
-            result=redacted(under_root(entry.result, root, self._accountant.reads.is_scratch)),
+            result=redacted(under_root(entry.result, root, self._hashes.is_scratch if self._hashes else None)),
             models=model_files(entry.result, root),
             pinned_to=boards[0].name if self._config.option.hil_each_board and len(boards) == 1 else "",
         )
@@ -63,7 +65,12 @@ class Reporting:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        self._session, self._read = session, self.collection.newly_read()
+        self._session, reads = session, self._accountant.reads
+        if self.collection.has_python_tests:
+            self._hashes = ReadHashes(reads, self._config.rootpath, self.folder.parent, self.collection.python_files)
+            self._read_in_collection = self._hashes.take()
+        else:
+            reads.stop()
         # Opened before the first result, so that a run that is killed early has its plan on record.
         if not self._accountant.rehearsing and any(BOARD_NEED in item.stash for item in session.items):
             with self._stopping_if_unwritable():
@@ -89,9 +96,11 @@ class Reporting:
         if BOARD_NEED in item.stash and not isinstance(item, CheckItem):
             error = call.excinfo.value if call.excinfo else None  # only now does it have a unittest.TestCase's
             self._publish_if_graver(item, own_outcome.note(item, report, error))
-        if call.when != "call":
-            read, self._read = self._read if call.when == "setup" else self.collection.newly_read(), ({}, {})
-            setattr(report, READ, read)
+        if self._read_in_collection:
+            setattr(report, READ, self._read_in_collection)
+            self._read_in_collection = None
+        elif self._hashes and call.when == "teardown":
+            setattr(report, READ, self._hashes.take())
         # Not before: a Python test that is killed halfway must not be on record with the checks that it had passed.
         if call.when == "teardown" and self._entries and not self._accountant.rehearsing:
             setattr(report, RECORDED, True)

@@ -88,8 +88,8 @@ def required_by_checkout(release: Release, checkout: Checkout, given: Sequence[P
     usual = [root / found for pattern in patterns for found in glob.glob(pattern, root_dir=root, recursive=True)]
     paths = [path.absolute() for path in given] or usual
     asked = Required()
-    for path in find_suites(paths):
-        _read_suite(path, release, checkout, asked)
+    for suite in sorted({file for path in paths for file in find_suites([path]) if _is_reached(file, path, newest)}):
+        _read_suite(suite, release, checkout, asked)
     collected = {pair for run in release.runs for pair in run.header.collected.items()}
     for file in sorted({file for path in paths for file in _board_test_files(path, newest)}):
         name = Path(os.path.relpath(file, root)).as_posix()
@@ -128,6 +128,10 @@ def _board_test_files(path: Path, header: Header) -> Iterator[Path]:
         subfolders[:] = [name for name in subfolders if not _fits(Path(folder, name), skipped)]
         files += [Path(folder, name) for name in names]
     return (file for file in files if file.suffix == ".py" and _fits(file, header.python_files) and _uses_boards(file))
+
+
+def _is_reached(file: Path, start: Path, header: Header) -> bool:
+    return not any(_fits(folder, header.norecursedirs) for folder in file.parents if start in folder.parents)
 
 
 def _fits(path: Path, patterns: Sequence[str]) -> bool:

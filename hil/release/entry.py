@@ -12,6 +12,7 @@ from hil.suite import Subject
 
 WORST_FIRST: tuple[State, ...] = ("fail", "lab-fault", "missing", "inconclusive", "known-failure", "pass")
 WORDS: Mapping[State, str] = {state: state.replace("-", " ") for state in WORST_FIRST} | {"missing": "not run"}
+CHANGED_IN_RUN = "changed"  # in the place of a hash: the file may be an output, or may have been edited
 Hardware = Literal["real", "simulated", "unidentified"]
 
 
@@ -54,6 +55,7 @@ class Header:
     conftests: Mapping[str, str] = field(default_factory=dict)  # SHA-256 of those above its Python tests
     skipped: tuple[tuple[Subject, str], ...] = ()  # Python tests with a plain `skip` marker, and why
     without_values: tuple[str, ...] = ()  # Python tests that `parametrize` gave no values
+    unmarked: tuple[Subject, ...] = ()  # those that take `board` with no marker of a SoC that the inventory knows
 
     @property
     def never_began(self) -> bool:

@@ -89,6 +89,7 @@ def judge(release: Release, suites: Sequence[Path] = (), today: date | None = No
     remarks = [
         *(blocker for run in release.runs for blocker in _unaccounted(run)),
         *_unanswered_by_board(release, set(missing)),
+        *_unmarked(release),
         *(Blocker("stale", name, "", why) for name, why in changes.stale.items()),
         *(Blocker("incomplete", name, "", why) for name, why in asked.unknown.items()),
         *_measured_elsewhere(release),
@@ -158,6 +159,15 @@ def _unanswered_by_board(release: Release, missing: set[Subject]) -> Iterator[Bl
     for subject, board in release.unanswered_by_board():
         if subject not in missing:
             yield Blocker("missing", subject.name, board, f"--hil-each-board asks for it on {board} too")
+
+
+def _unmarked(release: Release) -> Iterator[Blocker]:
+    """Every `-m` leaves out a test whose marker is misspelt. Another job's inventory may know the profile, though."""
+    planned = {(subject.suite, subject.case) for subject in release.plan}
+    for subject in dict.fromkeys(subject for run in release.runs for subject in run.header.unmarked):
+        if (subject.suite, subject.case) not in planned:
+            name = f"{subject.suite}::{subject.case}"
+            yield Blocker("incomplete", name, "", "it takes `board`, and has no marker of a SoC to run on")
 
 
 def _measured_elsewhere(release: Release) -> Iterator[Blocker]:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
+import hil
 from hil.config.secrets import MASK, redact
 from hil.errors import UsageError
 from hil.release.checkout import Checkout
-from hil.release.entry import Account, Run
+from hil.release.entry import CHANGED_IN_RUN, Account, Run
 from hil.release.merge import Kept, Release, question
 from hil.runner.result import Entry, Result
 from hil.runner.snapshots import setup
@@ -26,14 +27,14 @@ def name_in_record(path: str, root: Path) -> str:
     return redact(path.removeprefix(os.path.join(root, "")))
 
 
-def under_root(result: Result, root: Path, is_scratch: Callable[[str], bool] = lambda _path: False) -> Result:
+def under_root(result: Result, root: Path, is_scratch: Callable[[str], bool] | None = None) -> Result:
     """`is_scratch` tells the files that a Python test made for itself, perhaps again and again under one name."""
     if result.used is None:
         return result
     files = {
         key: replace(file, path=name_in_record(file.path, root))
         for key, file in result.used.files.items()
-        if key.startswith("board.") or not (result.subject.is_python and is_scratch(file.path))
+        if key.startswith("board.") or not (result.subject.is_python and is_scratch and is_scratch(file.path))
     }
     return replace(result, used=replace(result.used, files=files))
 
@@ -84,7 +85,7 @@ class Staleness:
             superseded = {name: "it has changed" for name, digest in seen.absent.items() if digest != latest[name]}
             changed = seen.changed | superseded
             self.stale |= {name: f"{what} since run {run.header.id}. {_AGAIN}" for name, what in changed.items()}
-            self.unverified |= seen.unknown | dict.fromkeys(seen.absent, "it is not on this machine")
+            self.unverified |= seen.unknown | dict.fromkeys(seen.absent, "it cannot be found on this machine")
         self.stale |= _reflashed([(run, entry) for run, entry, _ in counted])
 
     def _findings(self, run: Run, entry: Entry) -> _Findings:
@@ -98,6 +99,8 @@ class Staleness:
             files = ({suite: sources[suite]} if suite in sources else {}) | helpers | files
         for name, digest in files.items():
             self._compare(seen, name, digest, (self._checkout.root / name,))
+        if run.header.account and run.header.hil not in ("", hil.__version__):
+            seen.unknown[f"run {run.header.id}"] = f"it was judged by another version of hil, {run.header.hil}"
         if result.used:
             self._compare_used(seen, run, entry, result.used)
         if result.subject.is_python and run.header.account:
@@ -110,14 +113,16 @@ class Staleness:
     def _compare_read(self, account: Account) -> _Findings:
         """Tests share modules and fixtures, so what any of them read counts for all of a run's."""
         seen, root = _Findings(unknown={"Python tests": _UNWATCHED}), self._checkout.root
-        for name, digest in account.read.items():
-            self._compare(seen, name, digest, (root / name,))
-        for pattern, digest in account.listed.items():
-            if names_hash(names := listing(pattern, root)) != digest:
+        for name, digest in (*account.read.items(), *account.listed.items()):
+            if digest == CHANGED_IN_RUN:
+                seen.unknown[name] = "it changed during the run, and is taken for an output"
+            elif name in account.read:
+                self._compare(seen, name, digest, (root / name,))
+            elif names_hash(names := listing(name, root)) != digest:
                 if names:
-                    seen.changed[pattern] = "files have been added or removed"
+                    seen.changed[name] = "files have been added or removed"
                 else:
-                    seen.absent[pattern] = digest
+                    seen.absent[name] = digest
         return seen
 
     def _compare_used(self, seen: _Findings, run: Run, entry: Entry, used: Used) -> None:
@@ -129,7 +134,7 @@ class Staleness:
 
         def hold(name: str, what: str, before: str, now: Described) -> None:
             paths.update(now.paths)
-            if now.digest != before or now.paths.keys() - used.files.keys():
+            if now.digest != before or any(self._hash(now.paths[key]) for key in now.paths.keys() - used.files.keys()):
                 seen.changed[name] = f"{what} have changed"
 
         try:

@@ -3,7 +3,9 @@
 import glob
 import hashlib
 import json
+import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -17,6 +19,7 @@ from pydantic import BaseModel
 from hil.check_sources import check_sources
 from hil.checks.registry import CHECKS, ON_REQUEST
 from hil.config import file_blob
+from hil.config.fields import paths_in
 from hil.config.secrets import redact
 from hil.errors import UsageError
 from hil.inputs.files import matching_files
@@ -28,7 +31,6 @@ from hil.suite.schema import Settings
 
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\n")
 _LARGEST_POINTER = 1024
-_MOST_NAMED = 8  # of a check's own files; the rest share one hash
 
 
 @dataclass(frozen=True)
@@ -83,13 +85,12 @@ def of_case(target: Target, settings: Settings, check: str) -> Described:
         return _described(keys)
     expectation = settings.expect.of(check)
     found = _described({**keys, "own": _described({check: expectation}).digest})
-    own: list[Path] = []
+    numbers = {path: number for number, path in enumerate(paths_in(expectation))}
+    own: dict[str, list[Path]] = defaultdict(list)  # those that the suite does not name, such as samples, share a hash
     with suppress(UsageError):  # the check itself reports what it cannot read
-        own = [path / "**" / "*" if path.is_dir() else path for path in CHECKS[check].files(expectation)]
-    groups = [*((path,) for path in own[:_MOST_NAMED]), tuple(own[_MOST_NAMED:])]
-    return Described(
-        found.digest, {**found.paths, **{f"{check}.{n}": group for n, group in enumerate(groups) if group}}
-    )
+        for path in dict.fromkeys(CHECKS[check].files(expectation)):
+            own[f"{check}.{numbers.get(path, 'more')}"].append(path / "**" / "*" if path.is_dir() else path)
+    return Described(found.digest, {**found.paths, **{key: tuple(paths) for key, paths in own.items()}})
 
 
 def of_board(board: Board, chain: Sequence[str]) -> Described:
@@ -128,8 +129,9 @@ def content_hash(paths: Sequence[Path]) -> str | None:
     if len(paths) == 1 and paths[0].is_file():
         return file_hash(paths[0])
     with suppress(UsageError):
-        if files := [(file.name, file_hash(file)) for path in paths for file in sorted(matching_files(path))]:
-            return hashlib.sha256(json.dumps(files).encode()).hexdigest()
+        if files := [file for path in paths for file in sorted(matching_files(path))]:
+            top = len(os.path.commonpath({file.parent for file in files}))  # a folder's name may be a sample's label
+            return names_hash([f"{str(file)[top:]} {file_hash(file)}" for file in files])
     return None
 
 

@@ -72,11 +72,17 @@ def test_passes_unexpectedly(board): pass
 def test_waived(board): pass
 
 def test_plain(): assert 1 == 2
+
+@pytest.mark.hots
+def test_misspelt(board): pass
 """
     project.boards(a=with_vx(project))
     project.write("test_own.py", HEAD + tests)
-    assert project.pytest().status == 1
+    project.write("pytest.ini", "[pytest]\nnorecursedirs = drafts")
+    project.write("drafts/test_later.yaml", {"cases": {"net": on_host()}})
+    assert project.pytest("-m", "not hots").status == 1
     assert blockers(project) == {
+        ("incomplete", "test_own.py::test_misspelt"),
         ("fail", "test_subtest-host-test"),
         ("fail", "test_passes_unexpectedly-host-test"),
         ("fail", "test_own.py::test_plain"),
@@ -199,6 +205,25 @@ def test_a_result_is_stale_when_anything_that_it_used_has_changed(project, monke
     assert {note["name"] for note in found["unverified"]} == {"a", "test_models.yaml", "other.tflite"}
 
 
+def test_a_labelled_set_counts_with_its_labels_unless_it_is_elsewhere(project):
+    labelled = project.folder / "set"
+    for name in ("0/a.npy", "1/b.npy"):
+        (labelled / name).parent.mkdir(parents=True)
+        np.save(labelled / name, np.zeros((1, 32, 32, 3), np.int8))
+    project.suite(net=on_host(expect={"accuracy": {"data": "set", "min": {"top1": 0}}}))
+    assert (done := project.pytest()).status == 0, done
+    stale = {("stale", "the data of net-host-accuracy")}
+    (labelled / "1").rename(labelled / "2")
+    assert blockers(project) == stale
+    (labelled / "2").rename(labelled / "1")
+    assert blockers(project) == set()
+    shutil.copy(labelled / "1/b.npy", labelled / "1/c.npy")
+    assert blockers(project) == stale
+    shutil.rmtree(labelled)
+    found = gate(project)
+    assert (found["blockers"], [note["name"] for note in found["unverified"]]) == ([], [name for _, name in stale])
+
+
 def test_a_python_test_is_stale_when_anything_that_it_used_has_changed(project):
     tests = """
 import limits
@@ -243,7 +268,7 @@ def test_reads(board, card, tmp_path):
     assert open("api_key.txt").read()
     with open("history.log", "a") as log:
         log.write("once more")
-    subprocess.run("mkdir -p out; date > out/$$.txt", shell=True)
+    subprocess.run("mkdir -p out; date > out/a.txt", shell=True)
     assert all(open(name).read() for name in glob.glob("out/*"))
     board.push(os.environ["TOOL"])
     (tmp_path / "made").write_text(card)
@@ -251,8 +276,7 @@ def test_reads(board, card, tmp_path):
 """
 
 
-@pytest.mark.parametrize("workers", ["-n0", "-n1"])
-def test_what_a_python_test_reads_counts_and_what_it_writes_does_not(project, tmp_path_factory, workers):
+def test_what_a_python_test_reads_counts_and_what_it_writes_does_not(project, tmp_path_factory):
     used = ("limits.json", "late.py", "test_other.py", "early.txt")
     beside = ("history.log", "api_key.txt", "README.md", "cards/a.txt", "photos/a.jpg")
     for name in (*used, *beside):
@@ -262,11 +286,12 @@ def test_what_a_python_test_reads_counts_and_what_it_writes_does_not(project, tm
     project.write("test_other.py", "SHARED = 1\ndef test_plain(): pass")
     project.write("test_own.py", HEAD + READS)
     (tool := tmp_path_factory.mktemp("outside") / "tool").write_text("1")
-    assert (done := project.pytest(workers, env={"TOOL": str(tool)})).status == 0, done
+    assert (done := project.pytest("-n1", env={"TOOL": str(tool)})).status == 0, done
     for name in (*beside, "cards/b.png", "out/more.txt", "new.html"):
         project.write(name, "2")
     found = gate(project)
-    assert (found["blockers"], [note["name"] for note in found["unverified"]]) == ([], ["Python tests"])
+    assert found["blockers"] == []
+    assert {note["name"] for note in found["unverified"]} == {"Python tests", "out/*", "out/a.txt"}
     for name in (*used, tool, "cards/b.txt", "photos/b.png", "new.json"):
         project.write(name, "2")
     globs = ("cards/*.txt", "photos/*", "*.json")

@@ -1,0 +1,64 @@
+"""Turns what a project's code has read into hashes for the run's record, leaving out the run's own outputs."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Collection
+from functools import cached_property, partial
+from pathlib import Path
+
+from hil.config.secrets import names_a_secret
+from hil.inputs.files import matching_files
+from hil.plugin.reads import Reads
+from hil.release.entry import CHANGED_IN_RUN
+from hil.release.staleness import name_in_record
+from hil.runner.used import file_hash, listing, names_hash
+
+Hashes = tuple[dict[str, str], dict[str, str]]  # of files and of listings, as `Account` has them
+_IMPORT = re.compile(r"^\s*(?:from|import) (.*)", re.MULTILINE)
+
+
+class ReadHashes:
+    def __init__(self, reads: Reads, root: Path, reports: Path, test_files: Collection[Path]) -> None:
+        self._reads, self._root, self._test_files = reads, root, test_files
+        self._reports = os.path.join(reports, "")
+
+    def take(self) -> Hashes:
+        """Those that are new since the last call. An empty hash withdraws an earlier one."""
+        files, listings = {}, {}
+        for file in filter(self._counts, map(Path, self._reads.new_files())):
+            files[name_in_record(str(file), self._root)] = self._unless_output([file], partial(file_hash, file))
+        for pattern in (each for each in self._reads.new_patterns() if not each.startswith(self._reports)):
+            names = listing(name := name_in_record(pattern, self._root), self._root)
+            listings[name] = self._unless_output([self._root / found for found in names], partial(names_hash, names))
+        return files, listings
+
+    def _unless_output(self, files: list[Path], digest: Callable[[], str | None]) -> str:
+        if any(str(file) in self._reads.written for file in files):
+            return ""
+        return CHANGED_IN_RUN if any(map(self._is_fresh, files)) else digest() or ""
+
+    def is_scratch(self, path: str) -> bool:
+        """Whether a test made the file for itself. One that changed in the project may have been edited."""
+        if not path or Path(path).is_relative_to(self._root):
+            return path in self._reads.written
+        return all(map(self._is_fresh, matching_files(Path(path))))
+
+    def _is_fresh(self, file: Path) -> bool:
+        """Whether it was written during this run, by whatever process."""
+        try:
+            return file.is_file() and self._reads.started <= file.stat().st_ctime <= time.time()
+        except OSError:
+            return True
+
+    def _counts(self, file: Path) -> bool:
+        # A test's file and its conftest.py count for that test alone, unless another test imports the file.
+        if file.name == "conftest.py" or (file in self._test_files and file.stem not in self._imported_names):
+            return False
+        # The hash of a short secret could be reversed by trying.
+        return not (str(file).startswith(self._reports) or names_a_secret(file.stem))
+
+    @cached_property
+    def _imported_names(self) -> set[str]:
+        texts = (file.read_text(errors="replace") for file in self._test_files if file.is_file())
+        return {word for text in texts for line in _IMPORT.findall(text) for word in re.findall(r"\w+", line)}
