@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from hil.config.secrets import redact
 from hil.errors import UsageError
 from hil.model import Model, Operator
 from hil.protocol.files import Blob
@@ -117,7 +118,7 @@ def _interface(spec: DelegateSpec) -> Interface:
 def c_string(text: str) -> str:
     """Safe in a `//` comment too. An octal escape, unlike a hexadecimal one, cannot swallow the next character."""
     plain = re.compile(r"[ -~]")
-    characters = (chr(byte) for byte in os.fsencode(text))
+    characters = (chr(byte) for byte in os.fsencode(redact(text)))
     return '"' + "".join(c if plain.match(c) and c not in '"\\?' else f"\\{ord(c):03o}" for c in characters) + '"'
 
 
