@@ -20,6 +20,7 @@ from hil.plugin.board_needs import BOARD_NEED
 from hil.plugin.items import CheckItem
 from hil.plugin.scheduler import BoardScheduler, Work
 
+UNFINISHED = "hil_unfinished"  # an attribute of a report: if its worker dies now, the test must run again
 _FOLDER = "hil_folder"
 _ITEMS = "items.json"
 _DURATIONS = "hil/durations"
@@ -47,7 +48,7 @@ class Controller:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._durations[report.nodeid] += report.duration
-        if self._scheduler and (report.when == "call" or not report.passed):
+        if self._scheduler and not getattr(report, UNFINISHED, report.when == "setup" and report.passed):
             self._scheduler.has_verdict(report.nodeid)
 
     def pytest_sessionfinish(self) -> None:

@@ -13,6 +13,7 @@ from hil.errors import UsageError
 from hil.plugin import own_outcome
 from hil.plugin.account import READ, RECORDED, accountant
 from hil.plugin.board_needs import BOARD_NEED
+from hil.plugin.distribution import UNFINISHED
 from hil.plugin.items import CheckItem
 from hil.plugin.masking import Masking
 from hil.plugin.read_hashes import Hashes, ReadHashes
@@ -96,13 +97,16 @@ class Reporting:
         if BOARD_NEED in item.stash and not isinstance(item, CheckItem):
             error = call.excinfo.value if call.excinfo else None  # only now does it have a unittest.TestCase's
             self._publish_if_graver(item, own_outcome.note(item, report, error))
+            setattr(report, UNFINISHED, call.when != "teardown")
         if self._read_in_collection:
             setattr(report, READ, self._read_in_collection)
             self._read_in_collection = None
         elif self._hashes and call.when == "teardown":
             setattr(report, READ, self._hashes.take())
-        # Not before: a Python test that is killed halfway must not be on record with the checks that it had passed.
-        if call.when == "teardown" and self._entries and not self._accountant.rehearsing:
+        # A check is on record before xdist hears of its verdict, since a worker may die at any moment. A Python test
+        # waits for its end, so that one that is killed halfway is not on record with the checks that it had passed.
+        due = "call" if isinstance(item, CheckItem) else "teardown"
+        if call.when == due and self._entries and not self._accountant.rehearsing:
             setattr(report, RECORDED, True)
             with self._stopping_if_unwritable():
                 recorder, allure = self._open()

@@ -137,6 +137,22 @@ def test_a_worker_that_dies_on_one_board_leaves_no_pass(b_is_wrong):
     assert ("missing", "net-host-parity") in blockers(b_is_wrong)
 
 
+def test_a_worker_that_dies_after_a_verdict_loses_no_result(project):
+    die_once = """
+import os
+def pytest_runtest_teardown(item):
+    if item.name in ("net-host-delegation", "test_a") and not os.path.exists(item.name):
+        os.mkdir(item.name)
+        os._exit(1)
+"""
+    project.suite(net=on_host())
+    project.write("conftest.py", die_once)
+    project.write("test_own.py", HEAD + "@pytest.mark.host\ndef test_a(board): pass")
+    process = project.start("-n1")
+    assert process.wait(110) == 0, process.stdout.read()
+    assert blockers(project) == set()
+
+
 def test_a_failure_cannot_be_cut_out_of_the_record(b_is_wrong):
     assert b_is_wrong.pytest("--hil-each-board").status == 1
     (results,) = newest_run(b_is_wrong).glob("results-*")
