@@ -1,5 +1,8 @@
 """The errors that users see. Their text is the whole message: it names the place and the fix."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class HilError(Exception):
     """Shown without a traceback."""
@@ -11,3 +14,11 @@ class UsageError(HilError):
 
 class LabFault(HilError):
     """A board could not give evidence. The model is not to blame, and another board may do."""
+
+
+@contextmanager
+def file_errors(path: object, action: str = "read", remedy: str = "Check the path.") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be {action} ({error.strerror}). {remedy}") from None

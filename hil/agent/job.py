@@ -2,24 +2,24 @@
 
 import errno
 import fcntl
+import json
 import os
 import signal
 import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, Callable, Optional
+from typing import Any, Callable, NoReturn, Optional
 
 from hil.agent.child import Child, Sink, prepare_for_children
 from hil.agent.link import Link
 from hil.agent.logs import BoundedLog
-from hil.agent.new_python import hand_over, take_over
 from hil.agent.stream import Compressor, SampleRing
 from hil.agent.tasks import execute
 from hil.errors import HilError
-from hil.protocol.codec import encode
+from hil.protocol.codec import decode, encode
 from hil.protocol.evidence import DelegateOutcome, Engine, Evidence
-from hil.protocol.files import OutputTensor
+from hil.protocol.files import OutputTensor, blobs_in, local_path
 from hil.protocol.job import Job
 from hil.protocol.placement import CpuNode, DelegatedNodes, Placement
 from hil.protocol.startup import StartupTask
@@ -31,6 +31,7 @@ DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _QUIET_START_S = 0.02
 _LOG_TAIL = 2000
 _F_SETPIPE_SZ, _LARGEST_PIPE = 1031, 1 << 20
+_BUNDLE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 
 def _report(name: str, value: Any) -> bytes:
@@ -80,13 +81,30 @@ class StreamingProgress(ChildProgress):
 def run_in_child(job: Job, cache_dir: str, pipes: Sequence[int], ring: Optional[SampleRing] = None) -> None:
     if isinstance(job.task, StartupTask):
         os.environ.update(job.env)
-        hand_over(job, cache_dir, pipes[1])
+        _hand_over(job, cache_dir, pipes[1])
     _run(job, StreamingProgress(pipes[1], job, cache_dir, ring) if ring else ChildProgress(pipes[1], job, cache_dir))
+
+
+def _hand_over(job: Job, cache_dir: str, pipe: int) -> NoReturn:
+    """Becomes a new Python process with this one's id, log and lifeline. A fork may have the runtime loaded already."""
+    path = os.path.join(cache_dir, f"job.{os.getpid()}")
+    with open(path, "w+", encoding="utf-8") as file:
+        os.unlink(path)
+        json.dump([encode(job), [local_path(blob) for blob in blobs_in(job)], cache_dir, pipe], file)
+        file.seek(0)
+        for descriptor in (file.fileno(), pipe):
+            os.set_inheritable(descriptor, True)
+        code = f"import sys; sys.path[0] = {_BUNDLE!a}; from hil.agent.job import resume; resume({file.fileno()})"
+        os.execv(sys.executable, [sys.executable, "-u", "-c", code])
 
 
 def resume(descriptor: int) -> None:
     """Where a job goes on in a new Python process."""
-    job, cache_dir, pipe = take_over(descriptor)
+    with open(descriptor, encoding="utf-8") as file:
+        encoded, paths, cache_dir, pipe = json.load(file)
+    job = decode(Job, encoded)
+    for blob, path in zip(blobs_in(job), paths):
+        object.__setattr__(blob, "source", path)
     prepare_for_children()
     _run(job, ChildProgress(pipe, job, cache_dir))
     os._exit(0)

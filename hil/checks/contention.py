@@ -157,9 +157,8 @@ def _limits(expectation: Expectation, timings: Sequence[_Timed], paces: Sequence
 def _not_delegated(job: Job, models: Sequence[ModelRuns]) -> Iterator[Cause]:
     """A companion that quietly ran on the CPU did not compete for the accelerator at all."""
     for companion, runs in zip(job.companions, models[1:], strict=True):
-        graphs = (runs.placement, *runs.placement.subgraphs)
-        busy = {part.name for graph in graphs for part in graph.delegates if part.node_indices}
-        if companion.delegates and not (first := companion.delegates[0]).optional and first.name not in busy:
+        taken = runs.placement.nodes_taken()
+        if companion.delegates and not (first := companion.delegates[0]).optional and not taken.get(first.name):
             remedy = (
                 "Name the file that was compiled for this board. If the product runs it on the CPU, say so: "
                 "`with: [{model: FILE, delegates: [xnnpack]}]`."

@@ -14,8 +14,6 @@ from hil.config import Strict
 from hil.config.fields import Text, problem_at
 from hil.diagnosis import remedies
 from hil.diagnosis.cause import Cause
-from hil.model import Model
-from hil.model.graph import Operator
 from hil.protocol.placement import Placement
 from hil.text import count, did_you_mean, percent
 
@@ -163,8 +161,9 @@ def _taken(name: str, graphs: tuple[Placement, ...], seen: Observation) -> _Take
     partitions = sum(part.partitions for _, part in parts)
     total = sum(graph.total_nodes for graph in graphs)
     description = f"{len(ops)} of {count(total, 'node')} in {count(partitions, 'partition')}"
-    source_ops = [op.name for op in _reachable_ops(seen.source, seen)]
-    made = {op.name for op in _reachable_ops(seen.model, seen) if op.custom} - set(source_ops)
+    source, own = (model.operators(model.entry(seen.job.signature).subgraph) for model in (seen.source, seen.model))
+    source_ops = [op.name for op in source]
+    made = {op.name for op in own if op.custom} - set(source_ops)
     if not made:  # the source itself, or a variant of it such as a quantised one
         share = len(ops) / total if total else 0.0
         return _Taken(len(ops), partitions, share, f"{description} ({share:.0%})")
@@ -174,11 +173,6 @@ def _taken(name: str, graphs: tuple[Placement, ...], seen: Observation) -> _Take
     else:
         share = len(ops) / max(1, total, len(source_ops))
     return _Taken(len(ops), partitions, share, f"{description} ({share:.0%} of {len(source_ops)} source ops)")
-
-
-def _reachable_ops(model: Model, seen: Observation) -> Iterator[Operator]:
-    for index in model.reachable(model.entry(seen.job.signature).subgraph):
-        yield from model.subgraphs[index].operators
 
 
 def _undone(seen: Observation) -> Iterator[Cause]:

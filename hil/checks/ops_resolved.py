@@ -14,9 +14,8 @@ class OpsResolved(Check[None]):
             return Verdict("fail", "the board did not say which ops it resolved")
         if unresolved:
             return Verdict("fail", f"{count(len(unresolved), 'unresolved op')}: {', '.join(unresolved)}")
-        model = seen.model
-        reachable = model.reachable(model.entry(seen.job.signature).subgraph)
-        custom = sorted({op.name for index in reachable for op in model.subgraphs[index].operators if op.custom})
+        entry = seen.model.entry(seen.job.signature)
+        custom = sorted({op.name for op in seen.model.operators(entry.subgraph) if op.custom})
         return Verdict("pass", f"all ops resolved, including {', '.join(custom)}" if custom else "all ops resolved")
 
 

@@ -11,6 +11,7 @@ from hil.inputs.models import model_of
 from hil.model import Model
 from hil.protocol.job import Job
 from hil.protocol.placement import Placement
+from hil.text import some
 
 _NODES_SHOWN = 6
 
@@ -54,12 +55,7 @@ def by_op(nodes: Iterable[Node]) -> str:
     places = defaultdict(list)
     for node in nodes:
         places[node.op].append(f"{node.node} of subgraph {node.subgraph}" if node.subgraph else str(node.node))
-    return ", ".join(f"{op} ({_some(indices)})" for op, indices in places.items())
-
-
-def _some(places: list[str]) -> str:
-    more = f" and {len(places) - _NODES_SHOWN} more" if len(places) > _NODES_SHOWN else ""
-    return f"node{'s' if len(places) > 1 else ''} {', '.join(places[:_NODES_SHOWN])}{more}"
+    return ", ".join(f"{op} (node{'s' * (len(at) > 1)} {some(at, _NODES_SHOWN)})" for op, at in places.items())
 
 
 def placement_picture(job: Job, placement: Placement, stamp: str) -> str:

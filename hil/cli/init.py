@@ -9,7 +9,7 @@ import typer
 
 from hil.answers import recognise
 from hil.cli.common import Exit, Json, finish
-from hil.errors import UsageError
+from hil.errors import UsageError, file_errors
 from hil.inputs.models import open_model
 from hil.lab.identify import detect
 from hil.lab.inventory import load_inventory
@@ -141,8 +141,6 @@ def _free_name(name: str) -> Path:
 
 def _write(files: dict[Path, str]) -> None:
     for file, text in files.items():
-        try:
+        with file_errors(file, "written", remedy="Run init in a folder of yours."):
             file.parent.mkdir(exist_ok=True)
             file.write_text(text, "utf-8")
-        except OSError as error:
-            raise UsageError(f"{file}: cannot be written ({error.strerror}). Run init in a folder of yours.") from None

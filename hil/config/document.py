@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from hil.config import secrets
 from hil.config.parser import ParseError, Table, parse
 from hil.encoding import decode_text
-from hil.errors import UsageError
+from hil.errors import UsageError, file_errors
 from hil.text import did_you_mean
 
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -79,11 +79,8 @@ def read(path: Path) -> Document:
 
 
 def _content(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    with file_errors(path), path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MiB. Split it into several files.")
     return data

@@ -14,7 +14,7 @@ from pydantic.types import StringConstraints
 from pydantic_core import PydanticCustomError
 
 from hil.config.secrets import register, register_by_key
-from hil.errors import UsageError
+from hil.errors import UsageError, file_errors
 from hil.protocol.files import Blob, BoardFile
 from hil.text import did_you_mean
 
@@ -123,13 +123,11 @@ def board_file(path: BoardPath) -> BoardFile:
 
 def file_blob(path: Path) -> Blob:
     """Hashes a file once for as long as it stays unchanged."""
-    try:
+    with file_errors(path):
         status = path.stat()
         if not path.is_file():
             raise UsageError(f"{path}: not a file. Check the path.")
         return _hashed(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    except OSError as error:
-        raise UsageError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
 
 
 @lru_cache(maxsize=1024)

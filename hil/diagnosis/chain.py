@@ -32,9 +32,7 @@ def idle_accelerator(job: Job, evidence: Evidence) -> DelegateSpec | None:
     """The first delegate, if it stayed applied and yet took no node."""
     if not job.delegates or evidence.placement is None:
         return None
-    graphs = (evidence.placement, *evidence.placement.subgraphs)
-    parts = [part for graph in graphs for part in graph.delegates if part.name == job.delegates[0].name]
-    return job.delegates[0] if parts and not any(part.node_indices for part in parts) else None
+    return job.delegates[0] if evidence.placement.nodes_taken().get(job.delegates[0].name) == 0 else None
 
 
 def took_nothing(spec: DelegateSpec) -> Cause:

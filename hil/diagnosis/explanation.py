@@ -8,10 +8,9 @@ from typing import Literal
 
 from hil.diagnosis import remedies
 from hil.diagnosis.cause import Cause
-from hil.diagnosis.fallback import fallback_note
 from hil.diagnosis.log import Hit, Log
 from hil.diagnosis.log_causes import Finding, in_order, leading_to_the_board, log_findings
-from hil.diagnosis.log_placement import XNNPACK, LogPlacement
+from hil.diagnosis.log_placement import DISPATCH, GPU, XNNPACK, LogPlacement
 from hil.diagnosis.refusals import GPU_BLOCK, Refusal, refusals
 from hil.diagnosis.signatures import HARMLESS, SIGNATURES, Role
 
@@ -36,6 +35,10 @@ _COUNTS = (
 )
 _NO_GAIN = 0.05
 _SHOWN = 6
+_COMPILED_GRAPHS = ("NeutronDelegate", DISPATCH)
+# Converting the input and decoding the output seldom takes more nodes than this, or a larger share of a big model.
+_FEW_NODES, _SMALL_SHARE = 4, 0.15
+_REASONS_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def explain(text: str) -> Explanation:
     log = Log(_PRINT_STATEMENT.sub("", text.replace("\r", "\n")))
     placement, refused = LogPlacement(log), refusals(log)
     findings = [*log_findings(log, placement.rollbacks), *_idle(placement), *_threads_without_gain(log, placement)]
-    if note := fallback_note(placement, refused):
+    if note := _fallback_note(placement, refused):
         findings.append(Finding(Role.NOTE, 0, note))
     faults = [each for each in findings if each.role is not Role.NOTE]
     causes = _without_false_leads(in_order(faults))
@@ -130,3 +133,36 @@ def _unknown(errors: tuple[str, ...]) -> Cause:
     )
     remedy = "Give the whole of stderr, from the start of the program, or reproduce the fault with `hil run`."
     return Cause("unknown", message, remedy, errors)
+
+
+def _fallback_note(placement: LogPlacement, refused: Sequence[Refusal]) -> Cause | None:
+    """What the log says about the nodes that an accelerator left to the CPU."""
+    tally = placement.last
+    accelerators = {kernel: nodes for kernel, nodes in tally.nodes.items() if nodes and kernel != XNNPACK}
+    left = (tally.total or 0) - sum(accelerators.values()) if accelerators else 0
+    sentences = []
+    if left > 0:
+        sentences.append(f"{left} of {tally.total} nodes fell back from {' and '.join(accelerators)} to the CPU.")
+    if refused:
+        reasons = [f"{' or '.join(each.ops) or 'some op'} ({each.reason})" for each in refused]
+        sentences.append(f"The delegate does not take: {'; '.join(reasons[:_REASONS_SHOWN])}.")
+    if not sentences:
+        return None
+    lines = tuple(placement.counts[kernel].line for kernel in accelerators)
+    return Cause("cpu-fallback", " ".join(sentences), _fallback_remedy(list(accelerators), left, placement), lines)
+
+
+def _fallback_remedy(kernels: Sequence[str], left: int, placement: LogPlacement) -> str:
+    see = "`hil run` lists the nodes that stay on the CPU, and `hil layers` shows what they cost."
+    if left <= 0:
+        return f"The log does not say how much of the model that is. {see}"
+    if left <= max(_FEW_NODES, _SMALL_SHARE * (placement.last.total or 0)):
+        return f"So few nodes are usually pre- and post-processing. {see}"
+    if set(kernels).intersection(_COMPILED_GRAPHS) and not placement.last.compiled:
+        return f"A compiled graph counts as one node, so only the converter's report gives the NPU's share. {see}"
+    if GPU in kernels:
+        return (
+            "That is a large part of the model. The GPU delegate takes only its largest partition, so one op that it "
+            f"refuses keeps supported ones on the CPU too. Replace that op, or raise `max_delegated_partitions`. {see}"
+        )
+    return f"That is a large part of the model. Replace the ops that the delegate refuses, or quantise them. {see}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hil.diagnosis import custom_ops, op_versions, remedies, shapes
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.quantisation import degenerate_scales, invalid_axes
-from hil.model import Model, Operator, dtypes
+from hil.model import Model, dtypes
 from hil.model.graph import Stamp
 from hil.protocol.board import Npu
 from hil.protocol.job import DelegateSpec
@@ -64,7 +64,7 @@ def inspect(model: Model, target: Target | None = None) -> Inspection:
 
 
 def custom_op_names(model: Model) -> list[str]:
-    return list(dict.fromkeys(op.name for op in _operators(model) if op.custom))
+    return list(dict.fromkeys(op.name for op in model.operators() if op.custom))
 
 
 def why_not_taken(model: Model, spec: DelegateSpec) -> Iterator[Cause]:
@@ -96,10 +96,6 @@ def computed_shapes(model: Model) -> Iterator[Cause]:
     if nodes:
         message = "The model has control flow or computes shapes as it runs, which a delegate may refuse altogether."
         yield Cause("dynamic-shapes", message, remedies.DYNAMIC_SHAPES, tuple(nodes[:_SHOWN]))
-
-
-def _operators(model: Model) -> Iterator[Operator]:
-    return (op for graph in model.subgraphs for op in graph.operators)
 
 
 def _is_integer_only(spec: DelegateSpec) -> bool:
@@ -146,7 +142,7 @@ def _folded(soc: str) -> str:
 
 
 def too_new(model: Model, runtime_version: str | None) -> Iterator[Cause]:
-    used = sorted({(op.name, op.version) for op in _operators(model) if not op.custom})
+    used = sorted({(op.name, op.version) for op in model.operators() if not op.custom})
     if new := [each for each in used if op_versions.is_too_new(*each, runtime_version)]:
         listed = ", ".join(
             f"{op} version {version} (from {op_versions.first_release(op, version)})" for op, version in new

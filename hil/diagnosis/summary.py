@@ -13,7 +13,7 @@ from hil.diagnosis.quantisation import describe_tensor
 from hil.model import Model, ModelError, Tensor
 from hil.model.archive import ModelArchive, has_archive
 from hil.model.metadata import read_metadata
-from hil.text import count, table
+from hil.text import count, some, table
 
 _SHOWN = 8
 
@@ -33,7 +33,7 @@ def tensor_json(tensor: Tensor) -> dict[str, Any]:
 
 def summary_json(model: Model) -> dict[str, Any]:
     entry, custom = model.entry(), custom_op_names(model)
-    used = Counter((op.name, op.version) for graph in model.subgraphs for op in graph.operators)
+    used = Counter((op.name, op.version) for op in model.operators())
     return {
         "size": len(model.data),
         "description": model.description,
@@ -92,7 +92,7 @@ def _facts(model: Model, data: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for role, tensors in (("input", entry.inputs), ("output", entry.outputs)):
         yield from ((role, f"{tensor.name}: {describe_tensor(tensor)}") for tensor in tensors)
     for key, names in data["signatures"].items():
-        yield "signature", f"{key}: {_some(names['inputs'])} -> {_some(names['outputs'])}"
+        yield "signature", f"{key}: {some(names['inputs'], _SHOWN)} -> {some(names['outputs'], _SHOWN)}"
     if converter := model.converter:
         yield "converter", f"neutron-converter {converter.version or '?'}, for {converter.target or '?'}"
     if stamp := model.stamp:
@@ -101,19 +101,15 @@ def _facts(model: Model, data: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "state", "kept from one invoke to the next"
     for key in ("control_flow", "runtime_shapes"):
         if data[key]:
-            yield key.replace("_", " "), _some(data[key])
+            yield key.replace("_", " "), some(data[key], _SHOWN)
     for key, value in data["metadata"].items():
-        yield key.replace("_", " "), _some(value) if isinstance(value, list) else f"{value!s:.200}"
+        yield key.replace("_", " "), some(value, _SHOWN) if isinstance(value, list) else f"{value!s:.200}"
 
 
 def _remark(op: dict[str, Any], custom: list[str]) -> str:
     if op["name"] in custom:
         return "Flex" if op["name"].startswith("Flex") else "custom"
     return f"needs TFLite {op['since']}" if op["since"] else ""
-
-
-def _some(items: list[str]) -> str:
-    return ", ".join(items[:_SHOWN]) + (f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else "")
 
 
 def _indented(lines: list[str]) -> list[str]:

@@ -23,7 +23,7 @@ _UNDELEGATED = svg.RED
 @lru_cache(maxsize=8)
 def graph(title: str, stamp: str, model: Model, placement: Placement, on_cpu: frozenset[str]) -> str:
     palette = (svg.BLUE, svg.GREEN, svg.PURPLE, svg.INK)
-    accelerators = [delegate.name for delegate in placement.delegates if delegate.name not in on_cpu]
+    accelerators = [name for name in placement.nodes_taken() if name not in on_cpu]
     colours = dict.fromkeys(on_cpu, svg.ORANGE) | {n: palette[i % len(palette)] for i, n in enumerate(accelerators)}
     parts = [svg.legend(svg.HEADER + 6, _legend(placement, colours, on_cpu))]
     top, columns, room = svg.HEADER + 24, 3, _MOST_NODES
@@ -43,11 +43,9 @@ def graph(title: str, stamp: str, model: Model, placement: Placement, on_cpu: fr
 
 
 def _legend(placement: Placement, colours: Mapping[str, str], on_cpu: frozenset[str]) -> Iterator[tuple[str, str]]:
-    parts = (placement, *placement.subgraphs)
-    for name in (delegate.name for delegate in placement.delegates):
-        nodes = sum(len(d.node_indices) for part in parts for d in part.delegates if d.name == name)
+    for name, nodes in placement.nodes_taken().items():
         yield f"{svg.shortened(name, 20)}{' (CPU)' if name in on_cpu else ''}: {nodes}", colours[name]
-    yield f"undelegated (CPU): {sum(len(part.undelegated) for part in parts)}", _UNDELEGATED
+    yield f"undelegated (CPU): {sum(len(part.undelegated) for part in (placement, *placement.subgraphs))}", _UNDELEGATED
 
 
 def _corner(index: int, rows: int, top: int) -> tuple[int, int]:

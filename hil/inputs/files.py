@@ -13,7 +13,7 @@ from tokenize import TokenError
 import numpy as np
 
 from hil.config.secrets import redact
-from hil.errors import UsageError
+from hil.errors import UsageError, file_errors
 from hil.inputs.arrays import Array, from_buffer, to_input
 from hil.inputs.config import EVERY_INPUT, MAX_SAMPLES, InputsConfig
 from hil.inputs.overflow import Overflow
@@ -32,14 +32,12 @@ _DAMAGED = (ValueError, EOFError, MemoryError, SyntaxError, TokenError, RuntimeE
 
 def matching_files(pattern: Path) -> list[Path]:
     """A folder stands for the files in it."""
-    try:
+    with file_errors(pattern, "searched"):
         # Folders that exist are taken literally, whatever characters their names hold.
         root = next(place for place in (pattern, *pattern.parents) if place.exists())
         rest = "*" if root == pattern else str(pattern.relative_to(root))
         found = [root / name for name in glob.glob(rest, root_dir=root, recursive=True)] if root.is_dir() else []
         return [path for path in found or [pattern] if path.is_file() and path.name.lower() not in _CLUTTER]
-    except OSError as error:
-        raise UsageError(f"{pattern}: cannot be searched ({error.strerror}). Check the path.") from None
 
 
 def find_files(pattern: Path) -> list[Path]:
@@ -148,12 +146,10 @@ def _only(path: Path, specs: Sequence[TensorSpec]) -> TensorSpec:
 
 
 def file_content(path: Path) -> bytes:
-    try:
+    with file_errors(path, remedy="Check its permissions."):
         if path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{path}: larger than {MAX_BYTES >> 20} MiB. Use a smaller file.")
         data = path.read_bytes()
-    except OSError as error:
-        raise UsageError(f"{path}: cannot be read ({error.strerror}). Check its permissions.") from None
     if data.startswith(b"version https://git-lfs"):
         raise UsageError(f"{path}: a Git LFS pointer, not the file itself. Run `git lfs pull`.")
     if not data:

@@ -138,6 +138,6 @@ def _transport(board: Board, ssh: SshConfig | None) -> Transport:
 def _broker(board: Board) -> Broker | None:
     if not board.config.labgrid:
         return None
-    from hil.lab.leasing.labgrid import LabgridBroker, LentPlace
+    from hil.lab.leasing.labgrid.broker import LabgridBroker, LentPlace
 
     return (LentPlace if holds.lender(board) else LabgridBroker)(board.config.labgrid, board.name)

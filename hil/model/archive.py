@@ -2,13 +2,11 @@
 
 import io
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Optional, Union
+from typing import Any, Optional
 
 from hil.model.flat import Data, ModelError
-from hil.model.source import read_file
 
 MAX_ENTRIES = 10_000
 MAX_ENTRY_BYTES = 64 << 20
@@ -20,18 +18,10 @@ _ULTRALYTICS_KEYS = {"names", "task", "imgsz", "stride"}
 
 
 class ModelArchive:
-    """Give `path` or `content`."""
-
-    def __init__(
-        self, path: "Union[str, os.PathLike[str], None]" = None, *, content: Optional[Data] = None, name: str = ""
-    ) -> None:
+    def __init__(self, content: Data, name: str = "") -> None:
         # Yocto packages zipfile apart, and a job never needs it.
         import zipfile
 
-        if path is not None and content is None:
-            name, content = name or os.fspath(path), read_file(os.fspath(path))
-        elif path is not None or content is None:
-            raise ValueError("ModelArchive takes either `path` or `content`")
         self._name = name or "the model"
         with self._reading("has no readable zip archive"):
             self._zip = zipfile.ZipFile(_BoundedReader(content))

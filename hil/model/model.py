@@ -7,7 +7,7 @@ from typing import Optional, Union
 
 from hil.model import schema
 from hil.model.flat import Data, Flat, ModelError
-from hil.model.graph import Converter, Entry, Signature, Stamp, Subgraph, Tensor
+from hil.model.graph import Converter, Entry, Operator, Signature, Stamp, Subgraph, Tensor
 from hil.model.source import check_identifier, read_file
 
 _STAMP_FIELD = 125
@@ -85,9 +85,7 @@ class Model:
     @cached_property
     def is_stateful(self) -> bool:
         """Whether one invoke can change what the next one gives."""
-        once = {
-            index for graph in self.subgraphs for op in graph.operators if op.name == "CALL_ONCE" for index in op.calls
-        }
+        once = {index for op in self.operators() if op.name == "CALL_ONCE" for index in op.calls}
         return any(
             any(tensor.is_variable for tensor in graph.tensors)
             or any(op.name == "ASSIGN_VARIABLE" for op in graph.operators)
@@ -103,6 +101,11 @@ class Model:
             waiting += called - seen
             seen |= called
         return (entry, *sorted(seen - {entry}))
+
+    def operators(self, entry: Optional[int] = None) -> list[Operator]:
+        """Those of every subgraph, or only of those that run when the subgraph `entry` does."""
+        graphs = self.subgraphs if entry is None else (self.subgraphs[index] for index in self.reachable(entry))
+        return [op for graph in graphs for op in graph.operators]
 
     def entry(self, signature: Optional[str] = None) -> Entry:
         if signature is None:

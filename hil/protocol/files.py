@@ -3,9 +3,9 @@
 import hashlib
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, is_dataclass
-from typing import BinaryIO, Union
+from typing import Any, BinaryIO, Union
 
 from hil.protocol.codec import LOCAL
 
@@ -71,6 +71,17 @@ class OutputTensor:
 # One tensor for each model input or output, in the model's order (the signature's, when a job names one).
 Sample = tuple[InputTensor, ...]
 Outputs = tuple[OutputTensor, ...]
+
+
+class LazyOutputs(Sequence[Outputs]):
+    """Those of many samples, which are not all in memory."""
+
+    def of_sample(self, index: int) -> Outputs:
+        raise NotImplementedError
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(len(self))[index]
+        return tuple(map(self.of_sample, chosen)) if isinstance(chosen, range) else self.of_sample(chosen)
 
 
 def blobs_in(value: object) -> Iterator[Blob]:

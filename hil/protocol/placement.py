@@ -24,3 +24,8 @@ class Placement:
     undelegated: tuple[CpuNode, ...]
     subgraphs: "tuple[Placement, ...]" = ()  # all that the entry subgraph reaches, directly or not, as a flat list
     subgraph: int = 0
+
+    def nodes_taken(self) -> dict[str, int]:
+        """By each delegate that stayed applied, in all subgraphs together."""
+        parts = [part for graph in (self, *self.subgraphs) for part in graph.delegates]
+        return {each.name: sum(len(part.node_indices) for part in parts if part.name == each.name) for each in parts}

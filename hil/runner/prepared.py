@@ -126,8 +126,7 @@ class Prepared:
     @cached_property
     def needs_xnnpack(self) -> bool:
         supplied = {op.name for op in self.settings.custom_ops if op.on_host()}
-        ops = (op for graph in self.source.subgraphs for op in graph.operators)
-        return any(op.custom and op.name in IN_XNNPACK and op.name not in supplied for op in ops)
+        return any(op.custom and op.name in IN_XNNPACK and op.name not in supplied for op in self.source.operators())
 
     def chain_for(self, model: Model, uses: Sequence[DelegateUse] | None) -> tuple[DelegateSpec, ...]:
         board, engine = self.board, self.settings.engine

@@ -39,7 +39,8 @@ def try_on_host(model: Path, files: Sequence[Path]) -> Trial:
         return Trial()
     if case.model.converter:
         return Trial()
-    takes_nothing = _delegates_nothing(case.run_on_host(replace(case.source_job, samples=samples[:1]), xnnpack=True))
+    placement = case.run_on_host(replace(case.source_job, samples=samples[:1]), xnnpack=True).placement
+    takes_nothing = placement is not None and not any(placement.nodes_taken().values())
     if len(samples) > _MOST_SAMPLES:
         return Trial(xnnpack_takes_nothing=takes_nothing)
     evidence = case.run_on_host(case.source_job)
@@ -57,13 +58,6 @@ def try_on_host(model: Path, files: Sequence[Path]) -> Trial:
 def _case(model: Path, inputs: dict[str, Any], parity: dict[str, str]) -> Prepared:
     board = load_inventory(None).board(HOST)
     return prepare(board, model=model, inputs=inputs, timeout_s=_PATIENCE_S, expect={"parity": parity})
-
-
-def _delegates_nothing(evidence: Evidence) -> bool:
-    if evidence.placement is None:
-        return False
-    graphs = (evidence.placement, *evidence.placement.subgraphs)
-    return not any(part.node_indices for graph in graphs for part in graph.delegates)
 
 
 def _is_constant(evidence: Evidence) -> bool:

@@ -88,7 +88,7 @@ class Executor:
 
     def add_custom_op(self, name: str, kernel: abi.TfLiteRegistration) -> None:
         """Before any delegate. Cases may share a list of ops, so the model need not have this one."""
-        names = {op.name for graph in self.model.subgraphs for op in graph.operators if op.custom}
+        names = {op.name for op in self.model.operators() if op.custom}
         if name not in names and (meant := [each for each in names if each.lower() == name.lower()]):
             raise InvalidArgumentError(f"The custom op {name} is spelt {meant[0]} in the model. Use that name.")
         for index, graph in self.graphs.items():

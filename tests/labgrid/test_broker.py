@@ -10,7 +10,7 @@ import pytest
 from hil.errors import LabFault
 from hil.lab.faults import BoardBusy
 from hil.lab.inventory.labgrid import LabgridConfig
-from hil.lab.leasing.labgrid import LabgridBroker, LentPlace
+from hil.lab.leasing.labgrid.broker import LabgridBroker, LentPlace
 from hil.lab.leasing.labgrid.owner import shared_owner
 from tests.support.labgrid import Coordinator
 from tests.support.waiting import wait_until
@@ -22,7 +22,7 @@ SERVICE = {"NetworkService": {"address": "127.0.0.1", "port": 2222, "username": 
 HOLDER = """
 import sys
 from hil.lab.inventory.labgrid import LabgridConfig
-from hil.lab.leasing.labgrid import LabgridBroker
+from hil.lab.leasing.labgrid.broker import LabgridBroker
 broker = LabgridBroker(LabgridConfig.model_validate_json(sys.argv[1]), "other")
 broker.acquire(60)
 print(broker._owner._poller.pid, flush=True)

@@ -73,9 +73,6 @@ def test_bad_requests(tmp_path):
         ModelArchive(content=with_zip({"labels.txt": b"\xff"})).labels()
     with pytest.raises(ModelError, match="not JSON"):
         ModelArchive(content=with_zip({"metadata.json": "[" * 100_000})).ultralytics()
-    for arguments in ({}, {"path": tmp_path, "content": MODEL}):
-        with pytest.raises(ValueError, match="either"):
-            ModelArchive(**arguments)
 
 
 def test_an_entry_over_the_limit_is_refused_whatever_size_it_states():
@@ -117,8 +114,10 @@ def test_metadata_and_labels_of_public_models(public_models):
     metadata = read_metadata(Model.open(file))
     assert (metadata.name, metadata.version, metadata.author) == ("MobileNetV1 image classifier", "v1", "TensorFlow")
     assert metadata.description.startswith(f"{Model.open(file).description} Identify")
-    assert len(ModelArchive(file).labels()) == 1001
-    assert ModelArchive(public_models / "ssd_mobilenet_v1_uint8_postprocess.tflite").labels()[0] == "person"
+    assert len(ModelArchive((file).read_bytes()).labels()) == 1001
+    assert (
+        ModelArchive((public_models / "ssd_mobilenet_v1_uint8_postprocess.tflite").read_bytes()).labels()[0] == "person"
+    )
 
 
 def test_absent_and_corrupt_metadata():

@@ -1,18 +1,24 @@
 """Runs every sample in order through one interpreter, and keeps the outputs."""
 
+from collections import Counter
 from collections.abc import Callable
 from time import monotonic
 from typing import cast
 
 from hil.agent.tasks import Progress
-from hil.agent.tasks.loaded import Loaded, engine_for, load
-from hil.agent.tasks.op_timings import time_ops
+from hil.agent.tasks.loaded import AnyExecutor, Loaded, engine_for, load
 from hil.agent.tasks.stream import StreamProgress
+from hil.protocol.evidence import OpTiming
 from hil.protocol.files import Outputs
 from hil.protocol.job import Job
 from hil.protocol.stream import Streamed
 from hil.protocol.tasks import InferTask
 from hil.runtime.errors import InvalidArgumentError
+from hil.runtime.profiler import Profiler
+
+_PROFILED_RUNS = 5
+# XNNPACK reports its own operators in place of its partitions, under numbers that are not the model's.
+INSIDE_DELEGATE = -1
 
 
 def run(job: Job, progress: Progress) -> None:
@@ -58,3 +64,30 @@ def _time_more(job: Job, progress: Progress, loaded: Loaded, runs: int, invoke_m
             renew_at = monotonic() + min(1.0, job.timeout_s / 10)
         loaded.write(job.samples[-1])
         invoke_ms.append(loaded.timed_invoke())
+
+
+def time_ops(job: Job, progress: Progress) -> tuple[OpTiming, ...]:
+    """On an interpreter of its own, since a profiler slows down the one that it watches."""
+    profiler = Profiler()
+    with load(job, progress, report=False, profiler=profiler) as loaded:
+        loaded.first_invoke(job.samples[0])
+        profiler.clear()
+        for _ in range(_PROFILED_RUNS):
+            progress.phase("profile")
+            loaded.write(job.samples[0])
+            loaded.invoke()
+        nodes = _model_nodes(loaded.interpreter)
+    microseconds: Counter[tuple[int, int, str]] = Counter()
+    for op, node, subgraph, duration_us in profiler.events():
+        microseconds[subgraph, nodes.get((subgraph, node, op), INSIDE_DELEGATE), op] += duration_us
+    return tuple(OpTiming(*key, total / _PROFILED_RUNS / 1000) for key, total in microseconds.items())
+
+
+def _model_nodes(executor: AnyExecutor) -> dict[tuple[int, int, str], int]:
+    """By subgraph, node and name as the profiler gives them. A partition goes by the first node that it replaces."""
+    nodes = {}
+    for subgraph in executor.graphs:
+        plan = executor.ledger.plan(subgraph)
+        nodes.update({(subgraph, node, executor.ledger.op_name(subgraph, node)): node for node in plan.cpu_nodes})
+        nodes.update({(subgraph, each.node, each.kernel): min(each.replaced) for each in plan.partitions})
+    return nodes

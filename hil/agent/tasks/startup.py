@@ -11,9 +11,9 @@ from typing import Optional, cast
 
 from hil.agent.sensors import read
 from hil.agent.tasks import Progress
+from hil.agent.tasks.graph_cache import cached_in, empty, has_cache
 from hil.agent.tasks.loaded import engine_for, load
 from hil.agent.tasks.meter import Meter
-from hil.agent.tasks.stability.caches import cached_in, empty, has_cache
 from hil.protocol.job import Job
 from hil.protocol.startup import CacheUse, StartupMeasurement, StartupTask
 

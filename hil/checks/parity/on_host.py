@@ -5,7 +5,6 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import overload
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from hil.checks.parity.outputs import Pairing
 from hil.inputs.nudging import Nudger
 from hil.progress import Progress
 from hil.protocol.evidence import Evidence
-from hil.protocol.files import Blob, Outputs, Sample
+from hil.protocol.files import Blob, LazyOutputs, Outputs, Sample
 
 _BATCH_BYTES = 6 << 20  # This much of the inputs goes into one job, so that memory does not grow with their number.
 _MOST_IN_BATCH = 64
@@ -31,7 +30,7 @@ class HostFailed(Exception):
         self.evidence = evidence
 
 
-class HostOutputs(Sequence[Outputs]):
+class HostOutputs(LazyOutputs):
     """Raises HostFailed. Only one batch is in memory, and the others wait in the cache."""
 
     def __init__(self, case: Case, xnnpack: bool) -> None:
@@ -45,15 +44,8 @@ class HostOutputs(Sequence[Outputs]):
     def __len__(self) -> int:
         return len(self._job.samples)
 
-    @overload
-    def __getitem__(self, index: int) -> Outputs: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Outputs]: ...
-    def __getitem__(self, index: int | slice) -> Outputs | Sequence[Outputs]:
-        chosen = range(len(self))[index]
-        if isinstance(chosen, range):
-            return [self[each] for each in chosen]
-        return self._batch(chosen - chosen % self._size)[chosen % self._size]
+    def of_sample(self, index: int) -> Outputs:
+        return self._batch(index - index % self._size)[index % self._size]
 
     def _run(self, start: int) -> tuple[Outputs, ...]:
         job = replace(self._job, samples=self._job.samples[start : start + self._size])

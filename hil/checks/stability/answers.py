@@ -24,7 +24,7 @@ class Repeats(Timed):
 
 
 def is_random(model: Model) -> bool:
-    return any(operator.name in _RANDOM_OPS for subgraph in model.subgraphs for operator in subgraph.operators)
+    return any(op.name in _RANDOM_OPS for op in model.operators())
 
 
 def wrong_answers(taken: StabilityMeasurement, tolerance: Repeats) -> Cause | None:

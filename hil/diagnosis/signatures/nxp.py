@@ -25,7 +25,6 @@ SIGNATURES = (
         r"corrupted microcode",
         "The Neutron driver rejects the model's microcode as corrupt.",
         remedies.CONVERT_FOR_BOARD,
-        Role.CAUSE,
         fatal=True,
     ),
     Signature(
@@ -85,7 +84,6 @@ SIGNATURES = (
         r"stop driver to keep scene",
         "The Vivante NPU hung and its driver stopped, so it stays dead until a reboot.",
         remedies.NPU_FAULT,
-        Role.CAUSE,
         fatal=True,
     ),
     Signature(
@@ -93,7 +91,6 @@ SIGNATURES = (
         r"\](?: core\d+)? hang, automatic recovery|gpu state dump",
         "The Vivante NPU or GPU hung and was reset. A result from that time cannot be trusted.",
         remedies.NPU_FAULT,
-        Role.CAUSE,
         fatal=True,
     ),
     Signature(
@@ -101,14 +98,7 @@ SIGNATURES = (
         r"axi bus error|mmu exception is detected|mmu\d+: exception address",
         "The Vivante NPU or GPU made a bad memory access.",
         remedies.NPU_FAULT,
-        Role.CAUSE,
         fatal=True,
-    ),
-    Signature(
-        "npu-fault",
-        r"failed to run graph",
-        "The VX delegate compiled its graph, but the NPU could not run it.",
-        remedies.NPU_FAULT,
     ),
     Signature(
         "npu-fault",
@@ -170,7 +160,7 @@ SIGNATURES = (
     ),
     Signature(
         "npu-fault",
-        r"process ?graph(?:\[\d+\])?[^\n]{0,40}fail|vxprocessgraph.{0,40}(?:error|fail)",
+        r"failed to run graph|process ?graph(?:\[\d+\])?[^\n]{0,40}fail|vxprocessgraph.{0,40}(?:error|fail)",
         "The VX delegate compiled its graph, but the NPU could not run it.",
         remedies.NPU_FAULT,
     ),

@@ -142,7 +142,6 @@ SIGNATURES = (
         CDSP_CRASH,
         "The compute DSP crashed and the kernel restarted it.",
         "Check that delegate, skel and firmware are of one release, then run `hil bisect`.",
-        Role.CAUSE,
         fatal=True,
     ),
     Signature(

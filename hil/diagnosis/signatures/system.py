@@ -89,7 +89,6 @@ SIGNATURES = (
         r"kernel panic - not syncing|internal error: oops|unable to handle kernel|kernel bug at",
         "The kernel hit a fault of its own.",
         "Reboot the board, and send the trace to the maker of the driver that it names.",
-        Role.CAUSE,
         fatal=True,
     ),
     Signature(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from hil.errors import UsageError
 from hil.inputs.labelled.sets import LabelledSet, whole_number
-from hil.text import did_you_mean
+from hil.text import did_you_mean, some
 
 # Pascal VOC and Darknet spell some of COCO's classes in their own way.
 _SPELLINGS = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "couch", "tvmonitor": "tv"}
@@ -102,8 +102,7 @@ def _by_name(found: LabelledSet, names: Mapping[int, str], labels: Sequence[str]
     }
     if unknown := [class_id for class_id, indices in choices.items() if not indices]:
         first, others = names[unknown[0]], [f"'{names[class_id]}'" for class_id in unknown[1:]]
-        more = f" and {len(others) - _NAMES_SHOWN} more" if len(others) > _NAMES_SHOWN else ""
-        also = f" The model also lacks {', '.join(others[:_NAMES_SHOWN])}{more}." if others else ""
+        also = f" The model also lacks {some(others, _NAMES_SHOWN)}." if others else ""
         hint = _hint(first, labels)
         raise UsageError(
             f"{found.first_uses()[unknown[0]]} has the class '{first}', which the model does not have. "

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hil.encoding import decode_text
-from hil.errors import UsageError
+from hil.errors import UsageError, file_errors
 from hil.text import count
 
 MAX_INDEX_BYTES = 512 << 20  # COCO's largest annotation file has 450 MB.
@@ -97,12 +97,10 @@ def by_class(path: Path, labelled: Sequence[tuple[Path, str]], notes: Iterable[s
 
 
 def read_text(path: Path) -> str:
-    try:
+    with file_errors(path, remedy="Check its permissions."):
         if not path.is_file() or path.stat().st_size > MAX_INDEX_BYTES:
             raise UsageError(f"{path}: not a file of at most {MAX_INDEX_BYTES >> 20} MiB. Give a smaller set.")
         return decode_text(path.read_bytes())
-    except OSError as error:
-        raise UsageError(f"{path}: cannot be read ({error.strerror}). Check its permissions.") from None
 
 
 def whole_number(text: object) -> int | None:

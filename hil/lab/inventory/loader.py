@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from hil.config import Document, read, soc_name
-from hil.errors import UsageError
+from hil.errors import UsageError, file_errors
 from hil.lab.inventory.board import Board
 from hil.lab.inventory.delegate_options import KINDS
 from hil.lab.inventory.profiles import HOST, Profile, built_in
@@ -78,10 +78,8 @@ def single_board(name: str, config: BoardConfig) -> Board:
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    try:
+    with file_errors(path, remedy="Check its permissions."):
         files = [file for file in path.iterdir() if file.suffix in (".yaml", ".yml") and not file.name.startswith(".")]
-    except OSError as error:
-        raise UsageError(f"{path}: cannot be read ({error.strerror}). Check its permissions.") from None
     if not files:
         raise UsageError(f"{path}: holds no *.yaml file. Add an inventory, or name another folder.")
     return sorted(files)

@@ -1,8 +1,11 @@
 """A board's `ssh` key and the hosts on the way to it. An inventory needs them, and must not wait for fabric."""
 
+import glob
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, model_validator
@@ -10,7 +13,6 @@ from pydantic import AfterValidator, Field, model_validator
 from hil.config import HostPath, Strict, secrets
 from hil.config.fields import problem_at
 from hil.errors import UsageError
-from hil.lab.transports.ssh_user_config import options_for
 
 _Secret = Annotated[str, AfterValidator(secrets.register)]
 _MAX_JUMPS = 8
@@ -21,6 +23,9 @@ _ADDRESS = re.compile(
     r"(?::(?P<port>\d+))?/?",
     re.IGNORECASE,
 )
+_MAX_DEPTH = 8
+_INCLUDE = re.compile(r"\s*include[\s=]+(.*)", re.IGNORECASE)
+_BLOCK = re.compile(r"\s*(host|match)[\s=]", re.IGNORECASE)
 
 
 class SshLogin(Strict):
@@ -116,3 +121,36 @@ def _jump_of(hop: Hop) -> SshConfig | None:
             raise UsageError(f"~/.ssh/config: ProxyJump '{address}' is not [USER@]HOST[:PORT]. Correct it.") from None
     # A rule for `Host *` also matches the jump host itself.
     return None if jump and jump.host == hop.given.host and (jump.port or hop.port) == hop.port else jump
+
+
+def options_for(host: str, port: int | None, user: str | None) -> Mapping[str, Any]:
+    """What the user's own ~/.ssh/config says."""
+    path = Path.home() / ".ssh" / "config"
+    if not path.is_file():
+        return {}
+    import paramiko  # slow to import, and many hosts have no such file
+
+    try:
+        # The first value wins, so that %p and %r stand for what the inventory says.
+        given = [f"{key} {value}" for key, value in (("Port", port), ("User", user)) if value]
+        options = paramiko.SSHConfig.from_text("\n".join([*given, *_lines(path, path.parent, 0)])).lookup(host)
+        int(options.get("port", 22))
+    except (paramiko.SSHException, OSError, ValueError) as error:
+        raise UsageError(f"{path}: cannot be used ({error}). Correct it.") from None
+    return options
+
+
+def _lines(path: Path, folder: Path, depth: int) -> list[str]:
+    """With each `Include` spelt out, which paramiko would pass over."""
+    if depth > _MAX_DEPTH:
+        raise ValueError("files include each other")
+    lines, block = [], "Host *"
+    for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+        block = line if _BLOCK.match(line) else block
+        if include := _INCLUDE.match(line):
+            patterns = [str(folder / Path(word).expanduser()) for word in shlex.split(include[1], comments=True)]
+            for name in (name for pattern in patterns for name in sorted(glob.glob(pattern))):
+                lines += [*_lines(Path(name), folder, depth + 1), block]
+        else:
+            lines.append(line)
+    return lines

@@ -9,8 +9,8 @@ from typing import Any, cast
 
 from hil.agent.background import in_background
 from hil.agent.tasks import Progress
+from hil.agent.tasks.graph_cache import cached_in, empty_folder, has_cache
 from hil.agent.tasks.loaded import Loaded, load
-from hil.agent.tasks.stability.caches import cached_in, empty_folder, has_cache
 from hil.agent.tasks.stability.process import is_runaway, keep_a_core_busy, settled_usage
 from hil.agent.tasks.stability.soak import Soak
 from hil.agent.tasks.stability.watch import Watch

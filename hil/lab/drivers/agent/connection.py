@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from hil.errors import UsageError
+from hil.errors import file_errors
 from hil.lab.faults import LinkLost
 from hil.lab.transports import Channel
 from hil.protocol.files import Blob, local_path
@@ -78,8 +78,5 @@ class Connection:
 
 
 def _chunks(blob: Blob) -> Iterator[bytes]:
-    try:
-        with blob.open() as file:
-            yield from iter(lambda: file.read(_CHUNK), b"")
-    except OSError as error:
-        raise UsageError(f"{local_path(blob)}: cannot be read ({error.strerror}). Check the path.") from None
+    with file_errors(local_path(blob)), blob.open() as file:
+        yield from iter(lambda: file.read(_CHUNK), b"")

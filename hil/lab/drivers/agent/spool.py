@@ -3,11 +3,9 @@
 import os
 import tempfile
 import weakref
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import overload
 
-from hil.protocol.files import Outputs
+from hil.protocol.files import LazyOutputs, Outputs
 from hil.protocol.job import Job
 from hil.protocol.tasks import InferTask
 
@@ -19,7 +17,7 @@ def is_large(job: Job) -> bool:
     return isinstance(job.task, InferTask) and len(job.samples) > 1 and sum(inputs) > _LARGE_BYTES
 
 
-class Spool(Sequence[Outputs]):
+class Spool(LazyOutputs):
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
@@ -35,13 +33,7 @@ class Spool(Sequence[Outputs]):
     def __len__(self) -> int:
         return len(self._samples)
 
-    @overload
-    def __getitem__(self, index: int) -> Outputs: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Outputs]: ...
-    def __getitem__(self, index: int | slice) -> Outputs | Sequence[Outputs]:
-        if isinstance(index, slice):
-            return tuple(self[each] for each in range(len(self))[index])
+    def of_sample(self, index: int) -> Outputs:
         outputs, places = self._samples[index]
         read = (os.pread(self._file.fileno(), *place) for place in places)
         return tuple(replace(tensor, data=data) for tensor, data in zip(outputs, read, strict=True))

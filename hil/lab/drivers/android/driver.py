@@ -75,7 +75,7 @@ class BenchmarkDriver:
             tool = Tool(self._board, device, self._workdir, conditions.launcher)
             evidence = perform(tool, job, model, conditions)
             if dsp_log is not None and not _ran_on_its_delegates(evidence):
-                evidence = replace(evidence, log=survey.dsp_log_since(device, dsp_log) + evidence.log)
+                evidence = replace(evidence, log=survey.new_lines(dsp_log, survey.dsp_log(device)) + evidence.log)
             fingerprint = Fingerprint(hashes=tool.hashes(job))
             return replace(
                 evidence,

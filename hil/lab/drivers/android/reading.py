@@ -127,8 +127,7 @@ def _unresolved(run: Transcript, log: str, model: Model, entry: Entry) -> tuple[
     if not (named := messages.unresolved_ops(log)):
         return () if "Initialized session in" in log else None
     if not any(messages.applied_delegates(run.stdout).values()):
-        operators = (op for index in model.reachable(entry.subgraph) for op in model.subgraphs[index].operators)
-        named += [op.name for op in operators if op.custom and op.name not in _KNOWN_CUSTOM_OPS]
+        named += [op.name for op in model.operators(entry.subgraph) if op.custom and op.name not in _KNOWN_CUSTOM_OPS]
     return tuple(dict.fromkeys(named))
 
 

@@ -114,8 +114,7 @@ def kernel_log(device: Device) -> list[str] | None:
 def kernel_log_since(device: Device, before: list[str] | None) -> str | None:
     if before is None or (now := kernel_log(device)) is None:
         return None
-    old = set(before)
-    return "".join(f"{line}\n" for line in now if line not in old)
+    return new_lines(before, now)
 
 
 def dsp_log(device: Device) -> list[str]:
@@ -123,6 +122,6 @@ def dsp_log(device: Device) -> list[str]:
     return device.text(f"logcat -d -t 5000 '*:W' | grep -iE '{_DSP_LINES}' | tail -n 200").splitlines()
 
 
-def dsp_log_since(device: Device, before: list[str]) -> str:
+def new_lines(before: list[str], now: list[str]) -> str:
     old = set(before)
-    return "".join(f"{line}\n" for line in dsp_log(device) if line not in old)
+    return "".join(f"{line}\n" for line in now if line not in old)

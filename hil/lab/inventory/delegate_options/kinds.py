@@ -1,6 +1,6 @@
 """The options of each kind of delegate."""
 
-from hil.lab.inventory.delegate_options.values import Check, boolean, boolean_as_typed, numbered, one_of, text, whole
+from hil.lab.inventory.delegate_options.values import Check, boolean, numbered, one_of, text, whole
 
 _DSP_MODES = (
     "default",
@@ -13,6 +13,7 @@ _DSP_MODES = (
     "low_balanced",
     "balanced",
 )
+_BOOLEAN_AS_TYPED = one_of("true", "false", "1", "0")  # QNN's releases differ in the spelling that they take
 _GPU_PRIORITY = numbered("auto", "max_precision", "min_latency", "min_memory_usage")
 
 OPTIONS: dict[str, dict[str, Check]] = {
@@ -47,8 +48,8 @@ OPTIONS: dict[str, dict[str, Check]] = {
         "htp_pd_session": one_of("unsigned", "signed"),
         "htp_perf_ctrl_strategy": numbered("manual", "auto"),
         "htp_device_id": whole(0),
-        "htp_use_conv_hmx": boolean_as_typed,
-        "htp_use_fold_relu": boolean_as_typed,
+        "htp_use_conv_hmx": _BOOLEAN_AS_TYPED,
+        "htp_use_fold_relu": _BOOLEAN_AS_TYPED,
     },
     "hexagon": {
         "skel_library_dir": text,

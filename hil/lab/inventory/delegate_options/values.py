@@ -5,9 +5,7 @@ from collections.abc import Callable
 
 Check = Callable[[str], str]  # raises ValueError with what was expected
 
-_TRUTH = {"true": "true", "yes": "true", "on": "true", "1": "true"} | dict.fromkeys(
-    ("false", "no", "off", "0"), "false"
-)
+_TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
 def text(value: str) -> str:
@@ -17,16 +15,9 @@ def text(value: str) -> str:
 
 
 def boolean(value: str) -> str:
-    if value.lower() not in _TRUTH:
+    if value.lower() not in (*_TRUE, *_FALSE):
         raise ValueError("true or false")
-    return _TRUTH[value.lower()]
-
-
-def boolean_as_typed(value: str) -> str:
-    """For a delegate whose releases differ in the spelling that they take."""
-    if value.lower() not in ("true", "false", "1", "0"):
-        raise ValueError("true, false, 1 or 0")
-    return value.lower()
+    return "true" if value.lower() in _TRUE else "false"
 
 
 def whole(low: int, high: int = 2**31 - 1) -> Check:
@@ -47,9 +38,9 @@ def one_of(*words: str) -> Check:
     return check
 
 
-def numbered(*names: str, first: int = 0) -> Check:
+def numbered(*names: str) -> Check:
     """An enumeration that the delegate takes only as a digit. Its names are accepted too."""
-    numbers = {name: str(number) for number, name in enumerate(names, first)}
+    numbers = {name: str(number) for number, name in enumerate(names)}
 
     def check(value: str) -> str:
         number = numbers.get(value.lower(), value)

@@ -1,6 +1,8 @@
 """Reserve a place by its tags, acquire it, and give it back."""
 
 import contextlib
+import json
+import os
 import threading
 import time
 from dataclasses import dataclass, field, replace
@@ -8,14 +10,14 @@ from dataclasses import dataclass, field, replace
 from hil.lab.faults import BoardBusy
 from hil.lab.inventory.labgrid import LabgridConfig
 from hil.lab.leasing.broker import BoardAccess
-from hil.lab.leasing.labgrid.client import LabgridError, Place, Reservation, parse_places
-from hil.lab.leasing.labgrid.lent import lending
+from hil.lab.leasing.labgrid.client import Client, LabgridError, Place, Reservation, parse_places
 from hil.lab.leasing.labgrid.owner import shared_owner
 from hil.lab.leasing.labgrid.resources import access_to
 
 _TURN_S = 120  # then a place goes back to the queue between two leases, however much work is left
 _RECLAIM_EVERY_S = 20
 _STILL_TRUE_S = 2  # of an ownership check
+_VARIABLE = "HIL_HELD_PLACES"
 
 
 @dataclass
@@ -141,3 +143,36 @@ class LabgridBroker:
 
 def _holders(places: list[Place]) -> str:
     return ", ".join(f"{place.name} is {f'held by {place.owner}' if place.owner else 'reserved'}" for place in places)
+
+
+def lending(board: str, client: Client, place: str) -> dict[str, str]:
+    """Variables with which hil and labgrid's own tools act as the place's owner."""
+    return {**client.identity, "LG_PLACE": place, _VARIABLE: json.dumps({**_lent(), board: [client.user, place]})}
+
+
+def _lent() -> dict[str, list[str]]:
+    return dict(json.loads(os.environ.get(_VARIABLE, "{}")))
+
+
+class LentPlace:
+    """A place as the command inside `hil boards hold` sees it. It neither queues nor releases: the hold does both."""
+
+    def __init__(self, config: LabgridConfig, name: str) -> None:
+        self._config, self._name = config, name
+        user, self._place = _lent()[name]
+        self._client = Client(config.client, config.coordinator, user)
+
+    def acquire(self, wait_s: float) -> BoardAccess:
+        self.verify()
+        return access_to(self._client, self._place, self._config.ssh)
+
+    def verify(self) -> None:
+        place = parse_places(self._client.call("--place", self._place, "show"))[0]
+        if not (place.owner or "").endswith(f"/{self._client.user}"):
+            raise BoardBusy(f"the hold on board '{self._name}' lost its labgrid place, so no result counts")
+
+    def release(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
