@@ -63,7 +63,7 @@ def command(
 
 
 def _run(session: Session, prepared: Prepared, job: Job) -> Evidence:
-    evidence = session.run(job)
+    evidence = prepared.run(session, job)
     if verdict := job_failure(job, evidence, prepared.model):
         raise _Failed(replace(verdict, summary=f"{job.model.name} {verdict.summary}"))
     return evidence

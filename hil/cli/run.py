@@ -48,7 +48,7 @@ def command(
     job = replace(prepared.base_job, task=InferTask(timed_runs=runs))
     try:
         with hold(inventory, chosen, f"hil run {model.name}") as session:
-            evidence = session.run(job)
+            evidence = prepared.run(session, job)
     except LabFault as fault:
         causes = lab_fault((redact(str(fault)),)).causes
         data = _as_json("lab-fault", Evidence(), causes) | {"board": chosen.name, "simulated": chosen.simulated}

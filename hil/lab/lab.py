@@ -38,7 +38,7 @@ class Lab:
         self._opened = time.time()
 
     def usable(self, board: Board) -> bool:
-        """Not quarantined, or else due another health check."""
+        """A board is usable unless it is quarantined and not yet due another health check."""
         quarantined = quarantine.of(board)
         return quarantined is None or quarantined.is_due_a_check
 
@@ -67,7 +67,7 @@ class Lab:
 
     @contextmanager
     def reserve(self, boards: Sequence[Board], purpose: str, queued_at: float | None = None) -> Iterator[Board]:
-        """Only the lease, whatever the board's health, and without touching it."""
+        """Takes the lease alone. It does not connect to the board or look at its health."""
         queued_at = queued_at or time.monotonic()
         keys = [holds.lease_key(board) for board in boards]
         lease = leases.acquire(keys, purpose, queued_at + self._queue_timeout_s, queued_at)

@@ -58,7 +58,7 @@ class Session:
 
     @property
     def info(self) -> BoardInfo:
-        """As last heard, so that a result can name a board that has since died."""
+        """This is what the board last reported, so that a result can name a board that has since died."""
         info = self._info or self.identify()
         return replace(info, simulated=True, software_gpu=self._software_gpu) if self._software_gpu else info
 

@@ -109,7 +109,7 @@ class Station:
 
 
 def import_transports(boards: Iterable[Board]) -> None:
-    """Ahead of the first lease, which would otherwise hold its board while fabric is imported."""
+    """Call it before the first lease, which would otherwise hold its board while fabric is imported."""
     if any(board.config.ssh or board.config.labgrid for board in boards):
         import_module("hil.lab.transports.ssh")
 

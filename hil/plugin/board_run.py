@@ -64,7 +64,7 @@ class Run:
 
     @property
     def outputs(self) -> Outputs:
-        """As the model stores them."""
+        """The outputs as the model stores them, not dequantised."""
         return self.all_outputs[-1] if self.all_outputs else Outputs()
 
     @cached_property

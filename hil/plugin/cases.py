@@ -6,6 +6,7 @@ from functools import partial
 from itertools import pairwise
 
 import pytest
+from allure_commons import plugin_manager as allure
 from cachetools import LRUCache
 
 from hil.lab.inventory.board import Board
@@ -19,9 +20,11 @@ from hil.runner.siblings import Siblings
 
 _MAY_NOT_RUN = ("skip", "skipif", "xfail")
 _LOCKSTEP_OPTIONS = ("hil_lockstep", "maxfail", "usepdb", "trace", "stepwise")
-_HOOKS_AMONG_TESTS = ("pytest_runtest", "pytest_exception_interact", "pytest_report_teststatus")  # by prefix
+# By prefix, every hook that can be called between two items of a suite or during one.
+_HOOKS_AMONG_TESTS = ("pytest_runtest", "pytest_exception_interact", "pytest_warning_recorded", "pytest_timeout_")
+_HOOKS_AMONG_TESTS += ("pytest_report_teststatus", "pytest_report_to_serializable", "pytest_keyboard_interrupt")
 # Their hooks use no board, change no file of a case, and skip only tests with one of the markers above.
-_PASSIVE_PLUGINS = {"_pytest", "hil", "allure_pytest", "pytest_timeout", "_hypothesis_pytestplugin"}
+_PASSIVE_PLUGINS = {"_pytest", "hil", "allure_commons", "allure_pytest", "pytest_timeout", "_hypothesis_pytestplugin"}
 _PASSIVE_PLUGINS |= {"xdist", "__channelexec__"}  # the second is the name of xdist's code in a worker
 
 
@@ -55,6 +58,11 @@ class Cases:
                 self._sent_for = None
                 self._lab.withdraw()
 
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self) -> Generator[None, None, None]:
+        self._lab.withdraw()  # The run may have been stopped, and a project's own hook may want the board.
+        return (yield)
+
     def _run_of(self, item: CheckItem) -> CaseRun:
         group = item.stash[BOARD_NEED].group
         # Whoever runs without xdist has asked for one board at a time.
@@ -77,6 +85,7 @@ class Cases:
 def _is_unobserved(config: pytest.Config) -> bool:
     """False if the run may stop at a failure, or has a hook among its tests that may skip one or want its board."""
     callers = (caller for name, caller in vars(config.hook).items() if name.startswith(_HOOKS_AMONG_TESTS))
-    modules = (getattr(hook.function, "__module__", None) for caller in callers for hook in caller.get_hookimpls())
+    hooks = (hook for caller in (*callers, *vars(allure.hook).values()) for hook in caller.get_hookimpls())
+    modules = (getattr(hook.function, "__module__", None) for hook in hooks)
     owners = {str(module).partition(".")[0] for module in modules}
     return owners <= _PASSIVE_PLUGINS and not any(config.getoption(name, None) for name in _LOCKSTEP_OPTIONS)

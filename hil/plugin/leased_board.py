@@ -97,7 +97,7 @@ class LeasedBoard:
         self._uses(*(path for (path,) in of_case(target, prepared.settings, "test").paths.values()))
         job = prepared.base_job
         with self._taking_turns():
-            evidence = self._session.run(job)
+            evidence = prepared.run(self._session, job)
         failure = job_failure(job, evidence, prepared.model)
         summary = f"{failure.summary}, which the test allowed" if failure else "it ran"
         name = f"{job.model.name} on {'+'.join(spec.name for spec in job.delegates) or 'the CPU'}"
@@ -128,8 +128,8 @@ class LeasedBoard:
         ]
         with self._taking_turns():
             results = [self._conclude(partial(self._checked, run, subject)) for subject in subjects]
-        gravity = ("lab-fault", "fail", "inconclusive", "pass")
-        raise_unless_passed(min(results, key=lambda result: gravity.index(result.verdict.outcome)), self._strict)
+        severity = ("lab-fault", "fail", "inconclusive", "pass")
+        raise_unless_passed(min(results, key=lambda result: severity.index(result.verdict.outcome)), self._strict)
 
     def shell(
         self, command: str | Sequence[AnyPath], timeout_s: float = 60, *, text: bool = True, check: bool = False
@@ -216,7 +216,7 @@ class LeasedBoard:
 
     @property
     def used_files(self) -> bool:
-        """Outside `check`, whose results name their own."""
+        """Whether the test used files outside `check`, whose results list their own."""
         return bool(self._files or self._chain)
 
     def result(self, verdict: Verdict, started: float) -> Result:

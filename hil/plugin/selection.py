@@ -43,7 +43,7 @@ class Selection:
         return max(1, sum(map(lab.usable, wanted)))
 
     def refuse_misspelt(self, expression: str, markers: Collection[str]) -> None:
-        """For a `-m` that has selected nothing. `markers` are those that some test has."""
+        """Call it when `-m` has selected nothing. `markers` are those that some test has."""
         ours = (*self.inventory.socs, *CHECKS)
         for name in set(wanted_markers(expression)) - {*ours, *markers}:
             if get_close_matches(name, ours):

@@ -87,7 +87,7 @@ class Baselines:
         """Write the entries' figures, keeping what else a file holds. Gives each file, and whether it changed."""
         by_path: dict[Path, dict[str, Entry]] = defaultdict(dict)
         sources = {}
-        for entry in sorted(entries, key=_slack):
+        for entry in sorted(entries, key=_how_bad):
             path = sources[self.path(entry.result)] = self.path(entry.result)
             by_path[path][entry.result.subject.check] = entry
             with suppress(NotCompared):
@@ -163,7 +163,7 @@ def file_name(text: str) -> str:
     return f"%2E{name[1:]}" if name.startswith(".") else name or "%"
 
 
-def _slack(entry: Entry) -> tuple[float, ...]:
+def _how_bad(entry: Entry) -> tuple[float, ...]:
     """When sibling boards answered for one target, the worst of them is approved, so that all pass next time."""
     verdict = entry.result.verdict
     declared = {**check_named(entry.result.subject.check).figures, **verdict.declared}

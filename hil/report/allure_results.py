@@ -133,7 +133,7 @@ def _suffix(entry: Entry) -> str:
 
 
 def never_ran(subject: Subject, suite: str) -> TestResult:
-    """Or a release that lacks a whole job would be all green in Allure."""
+    """A result for a check that has none. Without it, a release that lacks a whole job would be all green."""
     item = f"{subject.suite}::{subject.name}"
     test = TestResult(name=printable(subject.name), uuid=str(uuid.uuid4()), fullName=printable(item), status="unknown")
     test.testCaseId = test.historyId = _history_id(item)

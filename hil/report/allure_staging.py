@@ -69,7 +69,7 @@ def _results(source: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
 
 
 def _rebuilt(run: Run, entries: list[Entry], describer: Describer) -> dict[str, Any]:
-    """For an item whose Allure result was lost with its worker, or stayed on another machine."""
+    """Makes an Allure result again that was lost with its worker, or stayed on another machine."""
     first, last = entries[0].result, entries[-1].result
     test = TestResult(name=entries[0].item.rpartition("::")[2], uuid=str(uuid.uuid4()), fullName=entries[0].item)
     test.start, test.stop = round(first.started * 1000), round((last.started + last.duration_s) * 1000)

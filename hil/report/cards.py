@@ -48,7 +48,7 @@ class Cards:
 
     def card(self, problem: Problem) -> Card:
         result = problem.entry.result
-        said = _Said(result.verdict.summary)
+        said = _SeenText(result.verdict.summary)
         causes = [
             replace(
                 cause,
@@ -71,7 +71,7 @@ class Cards:
         return card
 
     def _add_picture(self, card: Card, title: str, svg: bytes) -> None:
-        """As an image, in which a browser runs no script whatever it holds."""
+        """It is embedded as an image, in which a browser runs no script."""
         if title in dict([*card.pictures, *card.linked_pictures]):
             return
         self._room -= len(svg)
@@ -92,7 +92,7 @@ class Cards:
         return path
 
 
-class _Said:
+class _SeenText:
     """A verdict often has one sentence as its summary, as its cause and among its details."""
 
     def __init__(self, first: str) -> None:

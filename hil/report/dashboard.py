@@ -71,7 +71,7 @@ def render_dashboard(release: Release, gate: Gate, allure: str, history: Path, o
 
 
 def _environment(release: Release, gate: Gate) -> str:
-    """By SoC, since a lab of twenty boards would push the results off the screen."""
+    """The facts are grouped by SoC, since a lab of twenty boards would push the results off the screen."""
     seen = defaultdict(set)
     for entry in release.entries:
         for name, value in environment(entry).items():

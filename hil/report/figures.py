@@ -38,7 +38,7 @@ class Series:
 
     @property
     def corners(self) -> list[tuple[float, float]]:
-        """Of its line, in a picture of _WIDTH by _HEIGHT."""
+        """The points of its trend line, in a picture of _WIDTH by _HEIGHT."""
         values = [point.value for point in self.points]
         middle = max(values) / 2 + min(values) / 2
         span = max(max(values) - min(values), _LEAST_RANGE * max(map(abs, values))) or 1.0

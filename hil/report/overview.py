@@ -76,10 +76,10 @@ def groups(release: Release, states: Iterable[State]) -> list[Group]:
     by_cause = defaultdict(list)
     for problem in _problems(release, set(states)):
         by_cause[problem.entry.state, problem.broke, problem.cause].append(problem)
-    return sorted((Group(*key, tuple(found)) for key, found in by_cause.items()), key=_gravity)
+    return sorted((Group(*key, tuple(found)) for key, found in by_cause.items()), key=_severity)
 
 
-def _gravity(group: Group) -> tuple[int, ...]:
+def _severity(group: Group) -> tuple[int, ...]:
     """A result that is only worse than its baseline still meets the case's own limits."""
     return WORST_FIRST.index(group.state), not group.broke, group.cause == "regression", -len(group.problems)
 
@@ -109,7 +109,7 @@ def release_rows(release: Release, gate: Gate) -> list[Row]:
         for subject in gate.missing
         if subject not in listed
     ]
-    return sorted(rows(digests), key=lambda row: row.gravity)
+    return sorted(rows(digests), key=lambda row: row.severity)
 
 
 def never_ran(found: Sequence[Row]) -> list[tuple[Row, list[str]]]:

@@ -165,7 +165,7 @@ def _prose(text: str) -> Markup:
 
 
 def _css(text: str) -> Markup:
-    """For the inside of a CSS string."""
+    """Escapes text for the inside of a CSS string."""
     return Markup("".join(char if char.isalnum() else f"\\{ord(char):06x} " for char in printable(text)[:100]))
 
 

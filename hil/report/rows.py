@@ -140,8 +140,8 @@ class Row:
         return "; ".join(filter(None, parts))
 
     @property
-    def gravity(self) -> tuple[int, ...]:
-        """The least is the worst."""
+    def severity(self) -> tuple[int, ...]:
+        """A key that sorts the worst row first."""
         broke = any(change.broke for change in self.changes)
         worse = bool(self.slowdown) or any(change.trend != "improved" for change in self.changes)
         return WORST_FIRST.index(self.state), not broke, not worse

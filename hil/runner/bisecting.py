@@ -34,7 +34,7 @@ class Trials:
 
     def run(self, chain: Chain) -> Trial:
         case, job = self._case, replace(self._case.base_job, delegates=chain)
-        evidence = self._session.run(job)
+        evidence = case.run(self._session, job)
         if evidence.error_type == FenceError.__name__:
             raise UsageError(f"cannot bisect on {self._session.board.name}: {evidence.error}")
         verdict = job_failure(job, evidence, case.model)
@@ -70,7 +70,7 @@ class Trials:
                 return
         why = "the host's plain kernels cannot run the model. A compiled graph is opaque: give --source to check it."
         if len(chain) > 1 and case.source is case.model:
-            self._on_board = self._session.run(replace(case.base_job, delegates=chain[:1]))
+            self._on_board = case.run(self._session, replace(case.base_job, delegates=chain[:1]))
             if self._on_board.status == "ok":
                 self.note = f"Outputs were compared only with those of {chain[0].name} alone, since {why}"
                 return

@@ -115,7 +115,9 @@ class CaseRun:
         result = Result(subject, verdict, source_model=case.source_file, job=seen.job, evidence=seen.evidence)
         result = replace(result, board=seen.evidence.board or attempts.board, lab_faults=attempts.faults)
         missed = measured.misplaced if measured and seen.job is case.base_job else None
-        if missed and CHECKS[check].keeps_placement and verdict.outcome == "pass":  # on its first load alone
+        if (
+            missed and CHECKS[check].keeps_placement and verdict.outcome == "pass"
+        ):  # its first load passed, and a later one did not
             result = replace(result, verdict=missed)
         depends_on = self._used(check, case)
         depends_on = depends_on if seen.job is case.base_job else depends_on.with_files_of(seen.job)

@@ -48,20 +48,25 @@ def _against(baseline: Baseline, item: str, result: Result) -> Entry:
             nodes = off_accelerator(result.job, result.evidence.placement, model_of(result.job.model))
     entry = Entry(item, result, nodes, met_expectation=verdict.outcome == "pass")
     no_result = verdict.outcome == "fail" and not verdict.figures
-    # A check with no figures to approve broke with the approved ones whose job it shares.
-    borrows = no_result and result.board is not None and result.subject.check in ALWAYS and not has_baseline(result)
-    if not (has_baseline(result) or borrows):
+    # A check that has no baseline of its own is held to that of `delegation`, whose job it shares.
+    shares_baseline = (
+        no_result and result.board is not None and result.subject.check in ALWAYS and not has_baseline(result)
+    )
+    if not (has_baseline(result) or shares_baseline):
         return entry
     try:
-        before, after = baseline.approved(_as_check(result, "delegation") if borrows else result), snapshot(entry)
-        if not borrows:
+        before, after = (
+            baseline.approved(_as_check(result, "delegation") if shares_baseline else result),
+            snapshot(entry),
+        )
+        if not shares_baseline:
             entry = replace(entry, earlier=Earlier(baseline.label, before.figures, before.invoke_ms))
         if verdict.outcome not in ("pass", "fail"):
             raise NotCompared("it gave no answer")
         found = _BROKE if no_result else compared(check_named(result.subject.check), before, after)
         found = replace(found, since=baseline.label)
     except NotCompared as reason:
-        return entry if borrows else replace(entry, not_compared=str(reason))
+        return entry if shares_baseline else replace(entry, not_compared=str(reason))
     except UsageError as error:
         cause = Cause("bad-input", str(error), "Mend the baseline and run again.")
         return _with_verdict(entry, replace(verdict, outcome="fail", summary=str(error), causes=(cause,)))

@@ -23,6 +23,7 @@ from hil.lab.drivers import Feed
 from hil.lab.inventory import litert
 from hil.lab.inventory.board import Board
 from hil.lab.inventory.delegate_use import DelegateUse
+from hil.lab.session import Session
 from hil.model import Model, ModelError
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, Sample
@@ -71,7 +72,7 @@ class Prepared:
 
     @cached_property
     def task(self) -> Task:
-        """Of the source model, since compiling hides ops and may drop metadata."""
+        """It is recognised from the source model, since compiling hides ops and may drop metadata."""
         settings = self.settings
         with self.errors_at("labels"):
             labels = read_labels(settings.labels) if settings.labels else None
@@ -140,6 +141,12 @@ class Prepared:
             raise UsageError(f"{model.name}: {cause.message} {cause.remedy}")
         return chain
 
+    def run(self, session: Session, job: Job) -> Evidence:
+        """Runs a job outside any check, unless the model is blocked. The diagnosis then names the blocker."""
+        if self.blockers:
+            return Evidence("failed", error=f"not sent to the board: {self.blockers[0].message}", board=session.info)
+        return session.run(job)
+
     def run_on_host(self, job: Job, xnnpack: bool = False, keep: bool = True) -> Evidence:
         return host_reference(self.for_host(job), xnnpack or self.needs_xnnpack, keep)
 
@@ -150,7 +157,7 @@ class Prepared:
         return reference_key(self.for_host(job), xnnpack or self.needs_xnnpack)
 
     def for_host(self, job: Job) -> Job:
-        """With the host's builds of the case's custom ops."""
+        """The job with the host's builds of the case's custom ops."""
         libraries = ((op, op.on_host()) for op in self.settings.custom_ops)
         with self.errors_at("custom_ops"):
             ops = tuple(CustomOp(op.name, board_file(library), op.symbol) for op, library in libraries if library)

@@ -19,7 +19,7 @@ from hil.runtime.library import WHEEL
 
 
 def on_the_cpu(job: Job, xnnpack: bool = False) -> Job:
-    """The same model and inputs with nothing of the accelerator's."""
+    """The same model and inputs, without the board's delegates, library and environment."""
     delegates = (DelegateSpec("xnnpack", "xnnpack"),) if xnnpack else ()
     bare = Job(job.model, job.samples, delegates, signature=job.signature, custom_ops=job.custom_ops)
     return replace(bare, timeout_s=job.timeout_s, first_invoke_timeout_s=job.first_invoke_timeout_s)

@@ -92,7 +92,7 @@ def test_an_op_newer_than_the_runtime(run, tmp_path):
 
 def test_another_npus_file_is_the_root_of_whatever_follows(run, tmp_path):
     file = written(tmp_path, models.converted_for("imx943"))
-    assert run(file, "neutron", soc="imx95", fault="fail").codes == ["wrong-target", "delegate-failed"]
+    assert run(file, "neutron", soc="imx95", fault="fail").codes == ["wrong-target"]  # and the delegate never saw it
 
 
 JOB = Job(Blob.of_bytes(b""), (), (DelegateSpec("neutron", "neutron"), DelegateSpec("xnnpack", "xnnpack")))

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -176,3 +177,20 @@ boards:
 """).boards
     assert len({boards[name].identity for name in ("a", "same", "alias")}) == 1
     assert len({board.identity for board in boards.values()}) == len(boards) - 2
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "target"),
+    [
+        ("frdm-imx943", {"extends": "imx95"}, "imx943"),
+        ("frdm", {"extends": "imx95", "compatible": ["fsl,imx94", "fsl,imx943-evk"]}, "imx943"),
+        ("imx943", {"delegates": {"accelerator": {"kind": "neutron", "path": "/a.so"}}}, "imx943"),
+        ("camera", {"extends": "imx95", "compatible": ["acme,camera"]}, "imx95"),
+        ("evk", {"extends": "parent", "compatible": ["fsl,imx94"]}, "i.MX 943"),
+    ],
+)
+def test_a_declared_soc_knows_what_its_npu_is_called(tmp_path, name, keys, target):
+    profiles = {"parent": {"extends": "imx95", "npu": {"target": "i.MX 943"}}, name: keys}
+    file = tmp_path / "lab.yaml"
+    file.write_text(json.dumps({"profiles": profiles, "boards": {"a": {"soc": name, "local": True}}}))
+    assert load_inventory(file).board("a").profile.npu == ("neutron", target)

@@ -23,6 +23,8 @@ def watch(item):
     holders = [leases.holder_of(key.name) for key in shared_dir("leases").iterdir()]
     with open("held.jsonl", "a") as file:
         print(json.dumps([item.name, [one.purpose for one in holders if one]]), file=file)
+    if item.name == "last-imx95-parity":
+        pytest.exit("enough")
     if item.name.startswith("dropped"):
         pytest.skip("without warning")
 """
@@ -78,6 +80,9 @@ def test_a_run_that_may_stop_leaves_the_board_as_the_failure_did(run, option):
         "pytest_plugins = ['lab_hooks']",
         "pytest_plugins = ['installed_hooks']",
         "def pytest_report_teststatus(): pass",
+        "def pytest_warning_recorded(): pass",
+        "import allure_commons as a\nclass Log:\n  @a.hookimpl\n  def report_result(self): pass\n"
+        "a.plugin_manager.register(Log())",
     ],
 )
 def test_hooks_find_the_board_free(run, project, conftest):
@@ -86,6 +91,12 @@ def test_hooks_find_the_board_free(run, project, conftest):
     project.write("lab_hooks.py", "def pytest_runtest_teardown(): pass")
     finished, held = run(a=on_neutron(), b=on_neutron())
     assert (finished.status, held) == (0, {}), finished
+
+
+def test_a_run_that_is_stopped_frees_the_board_for_its_last_hooks(run, project):
+    project.write("conftest.py", "import watcher\ndef pytest_sessionfinish(session): watcher.watch(session)")
+    finished, held = run(last=on_neutron(), b=on_neutron())
+    assert set(held) == {"last-delegation", "last-parity"}, finished
 
 
 def test_what_must_not_reach_a_board_is_not_sent(run, project):

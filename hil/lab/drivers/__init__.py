@@ -49,12 +49,12 @@ class Driver(Protocol):
     """
 
     def begin(self, claim: Claim) -> None:
-        """A lease starts. From its first request until `end`, hold the lock on the board itself, or raise BoardBusy."""
+        """A lease starts. From its first request until `end`, hold the board's lock file, or raise BoardBusy."""
 
     def end(self) -> None: ...
 
     def fingerprint(self) -> Fingerprint:
-        """Asked at each lease, so kept for as long as the connection."""
+        """It is read at each lease, so a driver keeps it for as long as the connection lasts."""
 
     def boot_id(self) -> str | None:
         """Changes when the board reboots. Kept for as long as the connection."""

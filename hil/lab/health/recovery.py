@@ -30,7 +30,7 @@ class Recovery:
         if reboot and (station.console or station.power_cycle):
             self.console, self.fault = station.console_since(self._mark), LabFault("its kernel reported a fault")
         else:
-            self._gently(lost_a_job)
+            self._restart_and_reconnect(lost_a_job)
         # After a panic the console can only be waited for in vain.
         if (
             self._is_worth_going_on()
@@ -48,7 +48,7 @@ class Recovery:
         sign = self._saw("panic", "oops", "lockup", "npu-hang")
         return f"Tried: {', '.join(self.tried)}{f'; {sign}' if sign else ''}."
 
-    def _gently(self, lost_a_job: bool) -> None:
+    def _restart_and_reconnect(self, lost_a_job: bool) -> None:
         station = self._station
         if not self._saw("panic", "reboot"):
             self._rung("restart the agent", station.driver.restart)

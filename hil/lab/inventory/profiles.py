@@ -17,7 +17,7 @@ _IMX9 = re.compile(r"i\.?mx[ _-]?(9\d\d?)(?!\d)", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Profile:
-    """With everything that it inherits."""
+    """A profile, with everything that it inherits filled in."""
 
     lineage: tuple[str, ...] = ()  # its own name first
     compatible: tuple[str, ...] = ()
@@ -40,13 +40,16 @@ class Profile:
         )
 
     def _npu_of(self, name: str, config: ProfileConfig) -> Npu | None:
-        own = "neutron" if "neutron" in config.delegates else None
+        own = next(("neutron" for key, given in config.delegates.items() if (given.kind or key) == "neutron"), None)
         if not (kind := (config.npu.kind or (self.npu and self.npu.kind) or own or "").lower()):
             return None
-        # neutron-converter names its targets after the SoC, so a profile called imx943 needs no `target`.
-        named = _IMX9.match(name) if kind == "neutron" else None
-        inherited = self.npu.target if self.npu and self.npu.kind == kind else None
-        return Npu(kind, config.npu.target or (f"imx{named[1]}" if named else inherited))
+        target = self.npu.target if self.npu and self.npu.kind == kind else None
+        # neutron-converter names its targets after the SoC, so a profile that says imx943 needs no `target`.
+        # A device tree may name only the family, imx94, which adds nothing to a target inherited from that family.
+        number = max(_IMX9.findall(" ".join((name, *config.compatible))), key=len, default="")
+        if kind == "neutron" and number not in (target or ""):
+            target = f"imx{number}"
+        return Npu(kind, config.npu.target or target)
 
     def overridden(self, given: Software) -> "Profile":
         changed = {name: _merged(self.delegates.get(name), config) for name, config in given.delegates.items()}

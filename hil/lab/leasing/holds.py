@@ -23,6 +23,6 @@ def lender(board: Board) -> leases.Holder | None:
 
 
 def variables(board: Board) -> dict[str, str]:
-    """For a command that runs under this process's lease."""
+    """The environment variables with which a command shares this process's lease."""
     held = f"{os.environ.get(_VARIABLE, '')} {lease_key(board)}-{os.getpid()}".strip()
     return {_VARIABLE: held, "HIL_BOARD": board.name}

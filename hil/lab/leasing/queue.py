@@ -23,38 +23,38 @@ def ticket_name(queued_at: float) -> str:
 class Ticket:
     def __init__(self, name: str, keys: Sequence[str]) -> None:
         self._path, self._keys = shared_dir("queue") / f"{name}.ticket", list(keys)
-        bell = self._path.with_suffix(".bell")
-        os.mkfifo(bell)
-        self._bell = os.open(bell, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW)
-        os.fchmod(self._bell, 0o666)
+        pipe = self._path.with_suffix(".bell")
+        os.mkfifo(pipe)
+        self._pipe = os.open(pipe, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW)
+        os.fchmod(self._pipe, 0o666)
         write_json(self._path, self._keys)
 
     def wait(self, timeout_s: float) -> None:
         poll = select.poll()
-        poll.register(self._bell, select.POLLIN)
+        poll.register(self._pipe, select.POLLIN)
         if poll.poll(1000 * timeout_s):
-            os.read(self._bell, 4096)
+            os.read(self._pipe, 4096)
         os.utime(self._path)
 
     def close(self) -> None:
         _remove(self._path)
-        os.close(self._bell)
+        os.close(self._pipe)
         wake()  # whoever gave way to this ticket need not any longer
 
 
 def wanted(before: str = "~") -> list[str]:
-    """Each board that a living ticket asks for, once for each ticket."""
+    """The boards that live processes wait for. A board is listed once for each of them."""
     keys: list[str] = []
     for ticket in _tickets():
         with suppress(OSError):
-            if ticket.stem < before and _ring(ticket, b"") and time.time() - ticket.stat().st_mtime < _TICKET_LIFE_S:
+            if ticket.stem < before and _notify(ticket, b"") and time.time() - ticket.stat().st_mtime < _TICKET_LIFE_S:
                 keys += read_json(ticket) or []
     return keys
 
 
 def wake() -> None:
     for ticket in _tickets():
-        _ring(ticket, b"!")
+        _notify(ticket, b"!")
 
 
 def _tickets() -> list[Path]:
@@ -62,18 +62,18 @@ def _tickets() -> list[Path]:
     return [folder / name for name in os.listdir(folder) if name.endswith(".ticket")]
 
 
-def _ring(ticket: Path, sound: bytes) -> bool:
+def _notify(ticket: Path, data: bytes) -> bool:
     """A pipe that nobody reads cannot be opened: its owner is dead, and the ticket is thrown away."""
     try:
-        bell = os.open(ticket.with_suffix(".bell"), os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        pipe = os.open(ticket.with_suffix(".bell"), os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
     except OSError as error:
         if error.errno in (errno.ENXIO, errno.ENOENT):
             _remove(ticket)
         return False
     with suppress(OSError):
-        if sound and stat.S_ISFIFO(os.fstat(bell).st_mode):
-            os.write(bell, sound)
-    os.close(bell)
+        if data and stat.S_ISFIFO(os.fstat(pipe).st_mode):
+            os.write(pipe, data)
+    os.close(pipe)
     return True
 
 

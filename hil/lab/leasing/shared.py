@@ -35,7 +35,7 @@ def unusable(folder: Path, error: OSError) -> UsageError:
 
 
 def open_for_everyone(path: Path) -> int:
-    """Never through a link, since anybody may have put one there."""
+    """It follows no symbolic link, since any user may have put one there."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
     with suppress(PermissionError):  # another user's file, who has done this already
         os.fchmod(descriptor, 0o666)

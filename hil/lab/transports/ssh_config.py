@@ -141,7 +141,7 @@ def options_for(host: str, port: int | None, user: str | None) -> Mapping[str, A
 
 
 def _lines(path: Path, folder: Path, depth: int) -> list[str]:
-    """With each `Include` spelt out, which paramiko would pass over."""
+    """The file's lines with each `Include` expanded, since paramiko ignores that keyword."""
     if depth > _MAX_DEPTH:
         raise ValueError("files include each other")
     lines, block = [], "Host *"

@@ -27,7 +27,7 @@ class Device:
         return self._finish(_SCRIPT, command, b"", timeout_s, progress)
 
     def output(self, command: str) -> bytes:
-        """For a quick command, which only a dead link keeps from finishing."""
+        """Runs a quick command. If it does not finish, the link is taken to be dead."""
         finished = self.run(command, 4 * self._link_s)
         if finished.status is None:
             raise LinkLost(f"the device did not finish `{command:.60}` within {4 * self._link_s:g} s")

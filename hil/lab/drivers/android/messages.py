@@ -31,7 +31,7 @@ def parse_timings(stdout: str) -> Timings | None:
 
 
 def applied_delegates(stdout: str) -> dict[str, bool]:
-    """For each provider, whether it took a node. One that could not be created is missing, and that is all."""
+    """For each provider, whether it took a node. One that could not be created is simply left out."""
     return {took or idle: bool(took) for took, idle in _APPLIED.findall(stdout)}
 
 

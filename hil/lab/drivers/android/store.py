@@ -22,13 +22,13 @@ class Store:
         sizes = self._sizes()
         missing = [blob for name, blob in needed.items() if sizes.get(name) != blob.size]
         excess = sum(sizes.values()) + sum(blob.size for blob in missing) - self._limit_bytes
-        doomed = []
+        evicted = []
         for name in sizes:
             if name not in needed and (excess > 0 or name.endswith(".part")):
-                doomed.append(name)
+                evicted.append(name)
                 excess -= sizes[name]
-        if doomed:
-            self._in_folder(f"rm -f {shlex.join(doomed[:500])}")
+        if evicted:
+            self._in_folder(f"rm -f {shlex.join(evicted[:500])}")
         for blob in missing:
             if complaint := self._device.write(self.path(blob), blob.read(), 0o755):
                 raise Unfit(f"cannot store {blob.name or 'an input'} ({complaint}). Free some space on the device.")

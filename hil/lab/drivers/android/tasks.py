@@ -58,7 +58,7 @@ def _perform(tool: Tool, job: Job, model: Model, conditions: Conditions) -> Evid
     assert isinstance(job.task, InferTask)
     # The output file is of the last invoke, and a second invoke would have moved a stateful model on.
     repeats = Repeats(0 if model.is_stateful else max(1, math.ceil(job.task.timed_runs / len(job.samples))))
-    runs = [_good(tool, job, model, sample, repeats) for sample in job.samples]
+    runs = [_run_or_end(tool, job, model, sample, repeats) for sample in job.samples]
     return replace(_combined(runs), outputs=tuple(run.outputs[0] for run in runs))
 
 
@@ -70,9 +70,9 @@ def _latency(tool: Tool, job: Job, model: Model, task: LatencyTask, conditions: 
     cpu_model = Model.from_bytes(workload.model.read(), workload.model.name) if workload else model
     runs, cpu_runs = [], []
     for _ in range(_LATENCY_PROCESSES):
-        runs.append(_good(tool, job, model, job.samples[0], repeats))
+        runs.append(_run_or_end(tool, job, model, job.samples[0], repeats))
         if task.compare_with_cpu:
-            cpu_runs.append(_good(tool, on_cpu, cpu_model, on_cpu.samples[0], repeats))
+            cpu_runs.append(_run_or_end(tool, on_cpu, cpu_model, on_cpu.samples[0], repeats))
     evidence = _combined(runs)
     measurement = LatencyMeasurement(
         samples_ms=evidence.invoke_ms,
@@ -89,16 +89,16 @@ def _thread_scaling(tool: Tool, job: Job, model: Model, task: ThreadScalingTask,
     cores = len(conditions.state.cores) or 1
     counts = [count for count in task.threads if count <= cores]
     repeats = Repeats(_MIN_RUNS, task.round_s)
-    evidence = _good(tool, replace(job, threads=max(counts, default=1)), model, job.samples[0], repeats)
+    evidence = _run_or_end(tool, replace(job, threads=max(counts, default=1)), model, job.samples[0], repeats)
     rounds = []
     for number in range(task.rounds if len(counts) > 1 else 0):
         for count in counts[::-1] if number % 2 else counts:  # cancels a device that is steadily heating up
-            run = _good(tool, replace(job, threads=count), model, job.samples[0], repeats)
+            run = _run_or_end(tool, replace(job, threads=count), model, job.samples[0], repeats)
             rounds.append(ThreadRound(number, count, run.invoke_ms[0]))
     return replace(evidence, measurement=ThreadScalingMeasurement(tuple(rounds), cores, conditions.mixed_cores))
 
 
-def _good(tool: Tool, job: Job, model: Model, sample: Sample, repeats: Repeats) -> Evidence:
+def _run_or_end(tool: Tool, job: Job, model: Model, sample: Sample, repeats: Repeats) -> Evidence:
     evidence = tool.run(job, model, sample, repeats)
     if evidence.status == "ok" and repeats.runs and not evidence.invoke_ms:
         evidence = replace(evidence, status="failed", error="benchmark_model timed no invoke")

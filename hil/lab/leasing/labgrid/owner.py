@@ -37,7 +37,7 @@ class Owner:
         return (owner or "").endswith(f"/{self.user}")
 
     def join(self, member: object) -> None:
-        """Before anything is reserved. Also revives a heartbeat that a coordinator's restart has ended."""
+        """Call it before reserving anything. It also revives a heartbeat that a coordinator's restart has ended."""
         if not self._members:
             self._lock.acquire()
             atexit.register(self._end)
