@@ -101,7 +101,7 @@ class Reads:
             is_globbing = module == "glob" or (module.startswith("pathlib") and function.endswith("glob"))
             if is_globbing and event in _LISTINGS:  # its pattern says more
                 return False
-            if not module.startswith("hil.") and self._is_own(frame.f_code.co_filename):
+            if not module.startswith("hil.") and self._is_own(str(frame.f_globals.get("__file__"))):
                 return True
             frame = frame.f_back
         return True  # a thread that was given a library's function

@@ -1,6 +1,7 @@
 """Two ways to leave a run's record from a script of outcomes: through pytest, or quickly without it."""
 
 import io
+import sys
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
 from datetime import date
@@ -152,3 +153,5 @@ def through_pytest(root, script):
         if script.ending.startswith("killed"):
             patch.setattr(Accountant, "_close", lambda accountant: accountant.reads.stop())
         pytest.main(options, [director])
+    for module in ("test_own", "test_plain"):  # or the next project would be given this one's
+        sys.modules.pop(module, None)
