@@ -1,5 +1,6 @@
 """Clocks, temperature and core sizes, from sysfs. What cannot be read is left out."""
 
+import glob
 import os
 from typing import Optional
 
@@ -24,11 +25,7 @@ def read_int(path: str) -> Optional[int]:
 
 
 def _numbered(folder: str, prefix: str) -> list[str]:
-    try:
-        names = [name for name in os.listdir(folder) if name.startswith(prefix)]
-    except OSError:
-        return []
-    return [f"{folder}/{name}" for name in sorted(names, key=lambda name: (len(name), name))]
+    return sorted(glob.glob(f"{glob.escape(folder)}/{prefix}*"), key=lambda path: (len(path), path))
 
 
 class Sensors:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -15,10 +15,6 @@ from hil.diagnosis.summary import summary_json, summary_lines
 from hil.errors import UsageError
 from hil.model import Model
 from hil.protocol.job import EngineName
-
-if TYPE_CHECKING:
-    from hil.lab.inventory import Inventory
-    from hil.lab.inventory.board import Board
 
 
 def command(
@@ -65,7 +61,7 @@ def _target(
 ) -> Target:
     # The lab takes ten times as long to import as a plain inspection takes to run.
     from hil.lab.inventory import load_inventory
-    from hil.runner.adhoc import choose_board
+    from hil.runner.adhoc import choose_board, hold
 
     if soc:
         inventory = load_inventory(boards)
@@ -74,19 +70,11 @@ def _target(
         inventory, board = choose_board(boards, name)
         # The board is asked for its TFLite only when that could change the answer.
         if not runtime and any(too_new(model, "2.6")):
-            runtime = _runtime_of(inventory, board)
+            if isinstance(board.library, str) and (named := re.search(r"\.so\.(2\.\d+(\.\d+)?)$", board.library)):
+                runtime = named[1]
+            else:
+                with hold(inventory, board, "hil inspect") as session:
+                    runtime = tensorflow_version(session.engine())
     engine: EngineName = "litert" if model.stamp and (not chain or "npu" in chain) else "tflite"
     delegates = [board.delegate(each, engine=engine) for each in chain or board.chain_for(engine)]
     return Target(board.soc, board.profile.npu, delegates, runtime)
-
-
-def _runtime_of(inventory: "Inventory", board: "Board") -> str | None:
-    from hil.protocol.files import Blob
-    from hil.protocol.job import Job
-    from hil.runner.adhoc import hold
-
-    if isinstance(board.library, str) and (named := re.search(r"\.so\.(2\.\d+(\.\d+)?)$", board.library)):
-        return named[1]
-    with hold(inventory, board, "hil inspect") as session:
-        # A job names its engine before it opens its model, so an empty one is enough.
-        return tensorflow_version(session.run(Job(Blob.of_bytes(b""), ((),))).engine)

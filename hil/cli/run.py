@@ -16,7 +16,7 @@ from hil.errors import LabFault
 from hil.protocol.evidence import Evidence
 from hil.protocol.placement import Placement
 from hil.protocol.tasks import InferTask
-from hil.runner.adhoc import choose_board, hold, prepare_one_run
+from hil.runner.adhoc import choose_board, hold, prepare
 from hil.runner.case import lab_fault
 from hil.runner.judge import job_failure
 from hil.runner.message import board_label, log_lines
@@ -37,14 +37,10 @@ def command(
 ) -> None:
     """Run a model, and show where its nodes ran and how long it took."""
     inventory, chosen = choose_board(boards, board)
-    keys: dict[str, Any] = {
-        "delegates": delegate or [],
-        "engine": engine,
-        "threads": threads,
-        "signature": signature,
-        "timeout_s": timeout,
-    }
-    prepared = prepare_one_run(chosen, model, **keys)
+    keys = {"delegates": delegate or [], "threads": threads, "signature": signature, "timeout_s": timeout}
+    # No outputs are compared, so no reference is needed.
+    once = {"inputs": {"random": 1}, "expect": {"parity": {"skip": "not compared"}}}
+    prepared = prepare(chosen, model=model, engine=engine, **keys, **once)
     job = replace(prepared.base_job, task=InferTask(timed_runs=runs))
     try:
         with hold(inventory, chosen, f"hil run {model.name}") as session:

@@ -90,10 +90,11 @@ def read_file(
         arrays = sound_to_arrays(file_content(path), str(path), spec, config.sample_rate)
         yield from _numbered(arrays, len(arrays), spec, path)
     else:
-        from hil.inputs.images import image_to_array  # Pillow is slow to import
+        from hil.inputs.images import fit_image  # Pillow is slow to import
 
         spec = _only(path, specs)
-        yield spec, to_input(image_to_array(file_content(path), str(path), spec, config), spec.dtype, redact(path.name))
+        fitted_image = fit_image(file_content(path), str(path), spec, config)
+        yield spec, to_input(fitted_image.values, spec.dtype, redact(path.name))
 
 
 def _numbered(

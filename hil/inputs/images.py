@@ -83,10 +83,6 @@ def geometry(shape: Sequence[int], layout: str | None = None) -> Geometry | None
     return None
 
 
-def image_to_array(data: bytes, where: str, spec: TensorSpec, config: InputsConfig) -> Array:
-    return fit_image(data, where, spec, config).values
-
-
 def fit_image(data: bytes, where: str, spec: TensorSpec, config: InputsConfig) -> Fitted:
     wanted = geometry(spec.shape, config.layout)
     if wanted is None or numpy_type(spec.dtype).kind not in "iuf":

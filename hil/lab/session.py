@@ -19,8 +19,8 @@ from hil.lab.inventory.litert import software_gpu_in
 from hil.lab.station import Station
 from hil.lab.transports.console import kernel_events
 from hil.protocol.board import BoardInfo, BoardState
-from hil.protocol.evidence import Evidence
-from hil.protocol.files import BoardFile
+from hil.protocol.evidence import Engine, Evidence
+from hil.protocol.files import Blob, BoardFile
 from hil.protocol.job import Job
 
 _CONSOLE_LAG_S = 0.2  # a UART is slower than the network
@@ -94,6 +94,10 @@ class Session:
         events = kernel_events(f"{evidence.kernel_log or ''}\n{evidence.console or ''}")
         self._needs_reboot |= any(event.kind in _NEEDS_A_REBOOT for event in events)
         return _without_governor(evidence) if sent.tuning != job.tuning else evidence
+
+    def engine(self) -> Engine | None:
+        """A job names its engine before it opens its model, so an empty one is enough."""
+        return self.run(Job(Blob.of_bytes(b""), ((),))).engine
 
     def shell(self, command: str, timeout_s: float = 60, text: bool = True) -> ShellResult:
         with self._request():

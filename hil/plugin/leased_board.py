@@ -26,7 +26,6 @@ from hil.plugin.board_run import Command, Run
 from hil.plugin.outcomes import CheckFailed, raise_unless_passed
 from hil.plugin.own_figures import OwnFigures
 from hil.protocol.evidence import Evidence
-from hil.protocol.files import Blob
 from hil.protocol.job import Job
 from hil.runner.attempts import Attempts
 from hil.runner.case import CaseRun, Measured
@@ -171,8 +170,7 @@ class LeasedBoard:
     def library_path(self) -> str:
         """The TFLite C library that jobs use on this board, as a program there would open it."""
         with self._taking_turns():
-            # A job names its engine before it opens its model, so an empty one is enough.
-            engine = self._session.run(Job(Blob.of_bytes(b""), ((),))).engine if self._session.board.has_agent else None
+            engine = self._session.engine() if self._session.board.has_agent else None
         if not engine or engine.kind != "c":
             raise UsageError(f"board '{self.name}' has no TFLite C library. Name one as its `library`.")
         return engine.library

@@ -24,11 +24,6 @@ def prepare(board: Board, **settings: Any) -> Prepared:
     return Prepared(Document(None, settings).validate(Settings), board)
 
 
-def prepare_one_run(board: Board, model: Path, **settings: Any) -> Prepared:
-    """For a command that compares no outputs, and so needs no reference."""
-    return prepare(board, model=model, inputs={"random": 1}, expect={"parity": {"skip": "not compared"}}, **settings)
-
-
 class LikeACase(NamedTuple):
     inventory: Inventory
     board: Board

@@ -54,11 +54,9 @@ def _against(baseline: Baseline, item: str, result: Result) -> Entry:
     )
     if not (has_baseline(result) or shares_baseline):
         return entry
+    held_as = replace(result, subject=replace(result.subject, check="delegation")) if shares_baseline else result
     try:
-        before, after = (
-            baseline.approved(_as_check(result, "delegation") if shares_baseline else result),
-            snapshot(entry),
-        )
+        before, after = baseline.approved(held_as), snapshot(entry)
         if not shares_baseline:
             entry = replace(entry, earlier=Earlier(baseline.label, before.figures, before.invoke_ms))
         if verdict.outcome not in ("pass", "fail"):
@@ -71,10 +69,6 @@ def _against(baseline: Baseline, item: str, result: Result) -> Entry:
         cause = Cause("bad-input", str(error), "Mend the baseline and run again.")
         return _with_verdict(entry, replace(verdict, outcome="fail", summary=str(error), causes=(cause,)))
     return _with_verdict(replace(entry, change=found), _amended(verdict, found, tuple(setup_changes(before, after))))
-
-
-def _as_check(result: Result, check: str) -> Result:
-    return replace(result, subject=replace(result.subject, check=check))
 
 
 def _with_verdict(entry: Entry, verdict: Verdict) -> Entry:

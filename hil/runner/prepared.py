@@ -27,7 +27,7 @@ from hil.lab.session import Session
 from hil.model import Model, ModelError
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, Sample
-from hil.protocol.job import CustomOp, DelegateSpec, EngineName, Job
+from hil.protocol.job import CustomOp, DelegateSpec, Job
 from hil.runner.reference import host_reference, reference_key, stream_on_host
 from hil.suite.schema import Settings
 
@@ -134,7 +134,7 @@ class Prepared:
         if uses is None:
             chain = tuple(map(_for_any_model, self.delegates))
         else:
-            chain = tuple(_spec(board, use, engine) for use in uses)
+            chain = tuple(board.delegate(**dict(use), engine=engine) for use in uses)
         if engine == "litert":
             litert.check_order(chain)
         for cause in compiled_for_another_npu(model, Target(board.soc, board.profile.npu, chain)):
@@ -205,7 +205,7 @@ class Prepared:
                 raise UsageError(
                     f"exclude_nodes has {beyond[0]}, but {self.model_file.name} has nodes 0 to {nodes - 1}."
                 )
-            return _spec(board, use, self.settings.engine)
+            return board.delegate(**dict(use), engine=self.settings.engine)
 
     @contextmanager
     def errors_at(self, *at: str | int) -> Iterator[None]:
@@ -214,17 +214,6 @@ class Prepared:
         except UsageError as error:
             kind = ModelError if isinstance(error, ModelError) else UsageError
             raise kind(str(self._locate(at, str(error)))) from None
-
-
-def _spec(board: Board, use: DelegateUse, engine: EngineName) -> DelegateSpec:
-    return board.delegate(
-        use.name,
-        options=use.options,
-        exclude_nodes=use.exclude_nodes,
-        optional=use.optional,
-        path=use.path,
-        engine=engine,
-    )
 
 
 def _for_any_model(spec: DelegateSpec) -> DelegateSpec:

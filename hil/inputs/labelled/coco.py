@@ -5,9 +5,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from hil.config.document import explain
+from hil.config.document import Document
 from hil.errors import UsageError
 from hil.inputs.labelled.sets import (
     Annotation,
@@ -102,11 +102,9 @@ def _parse(path: Path) -> _File:
     if not isinstance(data, dict):
         raise UsageError(f"{path}: not COCO annotations, which have `images`, `annotations` and `categories`.")
     try:
-        return _File.model_validate(data)
-    except ValidationError as error:
-        location, message = explain(error.errors(), data)
-        keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in location).lstrip(".")
-        raise UsageError(": ".join(filter(None, [str(path), keys, message]))) from None
+        return Document(None, data).validate(_File)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
 
 
 def _check_box_format(path: Path, annotations: list[_Annotation], images: dict[int | str, _Image]) -> None:

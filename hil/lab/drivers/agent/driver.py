@@ -111,7 +111,9 @@ class AgentDriver:
             self.close()  # `run` will connect again
 
     def run(self, job: Job, feed: Feed | None = None) -> Evidence:
-        pump = Pump(job.task, feed, self._write) if isinstance(job.task, StreamTask) else None
+        pump = (
+            Pump(job.task, feed, lambda data: self._connect().write(data)) if isinstance(job.task, StreamTask) else None
+        )
         try:
             reply = self._ask(partial(self._job_request, job), blobs_in(job), self._started == job, pump)
         finally:
@@ -182,9 +184,6 @@ class AgentDriver:
             "patience_s": _NEVER_S if config.local else 2 * config.timeouts.link_s,
             "idle_s": _NEVER_S if config.local else _IDLE_S,
         }
-
-    def _write(self, data: bytes) -> None:
-        self._connect().write(data)
 
     def _job_request(self, job: Job, more_follow: bool = False) -> bytes:
         if isinstance(job.task, InferTask) and is_large(job):

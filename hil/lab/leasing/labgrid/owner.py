@@ -90,9 +90,7 @@ class Owner:
         Path(self._lock.lock_file).unlink(missing_ok=True)
 
 
-@cache
-def shared_owner(program: str, coordinator: str | None) -> Owner:
-    return Owner(program, coordinator)
+shared_owner = cache(Owner)
 
 
 def _drain(poller: "subprocess.Popen[str]") -> None:
