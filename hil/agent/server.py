@@ -7,8 +7,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
-from importlib import import_module
-from typing import Any, Optional
+from typing import Any, Optional, get_args
 
 from hil.agent import processes, sensors, survey, tasks
 from hil.agent.child import LIBC, Child, Sink, prepare_for_children
@@ -25,7 +24,7 @@ from hil.protocol.codec import decode, encode
 from hil.protocol.files import Blob, blobs_in
 from hil.protocol.job import Job
 from hil.protocol.stream import StreamTask
-from hil.protocol.tasks import MODULES
+from hil.protocol.tasks import Task
 from hil.protocol.wire import Message, pack
 from hil.runtime.engines.wheel import find_wheel
 from hil.runtime.errors import LibraryError
@@ -53,9 +52,9 @@ def _own_stamp() -> Optional[str]:
 
 def _preload(wheel: bool) -> None:
     """Import once here what every child would otherwise import for itself."""
-    for module in (f"{tasks.__name__}.{name}" for name in MODULES.values()):
+    for task in get_args(Task):
         with suppress(ImportError):  # a job that needs it will say so
-            import_module(module)
+            tasks.module_for(task)
     rehearse()
     if wheel:
         os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or numpy starts threads

@@ -12,7 +12,7 @@ from hil.cli.common import Exit, Json, finish
 from hil.diagnosis.cause import cause_lines, explanation_of, explanations
 from hil.diagnosis.explanation import Explanation, explain
 from hil.encoding import decode_text
-from hil.errors import UsageError
+from hil.errors import UsageError, file_errors
 from hil.text import count, did_you_mean, table
 
 MAX_LOG_BYTES = 64 << 20
@@ -51,11 +51,9 @@ def _explain_code(word: str, as_json: bool) -> None:
 def _read(path: str) -> bytes:
     if path == "-" and sys.stdin.isatty():
         print("Paste the log, then press Ctrl-D.", file=sys.stderr)
-    try:
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-            data = file.read(MAX_LOG_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"{path} cannot be read: {error.strerror}. Name a log file, or - for stdin.") from None
+    remedy = "Name a log file, or - for stdin."
+    with file_errors(path, remedy=remedy), open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+        data = file.read(MAX_LOG_BYTES + 1)
     name = "the log" if path == "-" else path
     if len(data) > MAX_LOG_BYTES:
         raise UsageError(f"{name} is over the limit of {MAX_LOG_BYTES >> 20} MiB. Cut it down to the run in question.")

@@ -9,8 +9,7 @@ from cachetools import LRUCache, cached
 from hil import __version__, cache
 from hil.inputs.patterns import Candidate, Generator
 from hil.model import Model
-from hil.protocol import codec, wire
-from hil.protocol.files import InputTensor, Sample
+from hil.protocol.files import Sample
 
 _PROBE_SHAPE = (6, 6)
 
@@ -26,18 +25,13 @@ def _same_for_every_seed(model: Model, signature: str | None, generator: Generat
     return repr((__version__, probe.sample(Candidate(0, 0)), zlib.crc32(model.data), len(model.data), signature))
 
 
-def recall(key: str) -> tuple[Sample, ...] | None:
-    reader = wire.Reader()
-    reader.feed(cache.recall("inputs", key) or b"")
-    if (message := reader.next()) is None:
-        return None
-    data = iter(message.parts)
-    samples = ([codec.decode(InputTensor, tensor) for tensor in sample] for sample in message["samples"])
+def recall(key: str) -> tuple[Sample, ...]:
+    samples, data = cache.recall_value("inputs", key, tuple[tuple[Sample, ...], tuple[bytes, ...]]) or ((), ())
+    sources = iter(data)
     return tuple(
-        tuple(replace(each, data=replace(each.data, source=next(data))) for each in sample) for sample in samples
+        tuple(replace(each, data=replace(each.data, source=next(sources))) for each in sample) for sample in samples
     )
 
 
 def remember(key: str, samples: tuple[Sample, ...]) -> None:
-    data = [tensor.data.read() for sample in samples for tensor in sample]
-    cache.remember("inputs", key, wire.pack("inputs", data, samples=codec.encode(samples)))
+    cache.remember_value("inputs", key, (samples, [tensor.data.read() for sample in samples for tensor in sample]))

@@ -1,5 +1,6 @@
 """Runs the items of suites, and sends the next case's job ahead when nobody could tell the difference."""
 
+import re
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -21,8 +22,9 @@ from hil.runner.siblings import Siblings
 _MAY_NOT_RUN = ("skip", "skipif", "xfail")
 _LOCKSTEP_OPTIONS = ("hil_lockstep", "maxfail", "usepdb", "trace", "stepwise")
 # By prefix, every hook that can be called between two items of a suite or during one.
-_HOOKS_AMONG_TESTS = ("pytest_runtest", "pytest_exception_interact", "pytest_warning_recorded", "pytest_timeout_")
-_HOOKS_AMONG_TESTS += ("pytest_report_teststatus", "pytest_report_to_serializable", "pytest_keyboard_interrupt")
+_HOOKS_AMONG_TESTS = re.compile(
+    "pytest_(runtest|exception_interact|warning_recorded|timeout_|report_(teststatus|to_serializable)|keyboard_int)"
+)
 # Their hooks use no board, change no file of a case, and skip only tests with one of the markers above.
 _PASSIVE_PLUGINS = {"_pytest", "hil", "allure_commons", "allure_pytest", "pytest_timeout", "_hypothesis_pytestplugin"}
 _PASSIVE_PLUGINS |= {"xdist", "__channelexec__"}  # the second is the name of xdist's code in a worker
@@ -84,7 +86,7 @@ class Cases:
 
 def _is_unobserved(config: pytest.Config) -> bool:
     """False if the run may stop at a failure, or has a hook among its tests that may skip one or want its board."""
-    callers = (caller for name, caller in vars(config.hook).items() if name.startswith(_HOOKS_AMONG_TESTS))
+    callers = (caller for name, caller in vars(config.hook).items() if _HOOKS_AMONG_TESTS.match(name))
     hooks = (hook for caller in (*callers, *vars(allure.hook).values()) for hook in caller.get_hookimpls())
     modules = (getattr(hook.function, "__module__", None) for hook in hooks)
     owners = {str(module).partition(".")[0] for module in modules}

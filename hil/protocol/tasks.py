@@ -41,15 +41,3 @@ Measurement = Union[
     StartupMeasurement,
     EnergyMeasurement,
 ]
-# The module of hil.agent.tasks that does each.
-MODULES = {
-    InferTask: "infer",
-    ThreadScalingTask: "thread_scaling",
-    LatencyTask: "latency",
-    StabilityTask: "stability",
-    ZeroCopyTask: "zero_copy",
-    StreamTask: "stream",
-    ContentionTask: "contention",
-    StartupTask: "startup",
-    EnergyTask: "energy",
-}

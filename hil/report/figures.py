@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 from hil.checks import Figure
@@ -67,11 +68,8 @@ def measured(release: Release, history: Iterable[Release]) -> dict[str, list[Mea
     by_check = defaultdict(list)
     for entry, by_figure in zip(entries, points, strict=True):
         by_check[entry.result.subject.check].append(_measured(entry, by_figure, release.label))
-    return {check: sorted(by_check[check], key=_place) for check in sorted(by_check)}
-
-
-def _place(found: Measured) -> tuple[str, ...]:
-    return found.entry.result.subject.case, found.entry.result.subject.target, found.entry.board
+    place = attrgetter("entry.result.subject.case", "entry.result.subject.target", "entry.board")
+    return {check: sorted(by_check[check], key=place) for check in sorted(by_check)}
 
 
 def _titled(entry: Entry) -> dict[str, Figure]:

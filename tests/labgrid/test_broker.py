@@ -9,7 +9,7 @@ import pytest
 
 from hil.errors import LabFault
 from hil.lab.faults import BoardBusy
-from hil.lab.inventory.labgrid import LabgridConfig
+from hil.lab.inventory.schema import LabgridConfig
 from hil.lab.leasing.labgrid.broker import LabgridBroker, LentPlace
 from hil.lab.leasing.labgrid.owner import shared_owner
 from tests.support.labgrid import Coordinator
@@ -21,7 +21,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
 SERVICE = {"NetworkService": {"address": "127.0.0.1", "port": 2222, "username": "root"}}
 HOLDER = """
 import sys
-from hil.lab.inventory.labgrid import LabgridConfig
+from hil.lab.inventory.schema import LabgridConfig
 from hil.lab.leasing.labgrid.broker import LabgridBroker
 broker = LabgridBroker(LabgridConfig.model_validate_json(sys.argv[1]), "other")
 broker.acquire(60)

@@ -1,10 +1,11 @@
 """What a job's child does. Each task is a module with `run(job, progress)`."""
 
+import re
 from importlib import import_module
+from types import ModuleType
 from typing import Any, Optional, Protocol
 
 from hil.protocol.job import Job
-from hil.protocol.tasks import MODULES
 
 
 class Progress(Protocol):
@@ -23,4 +24,10 @@ class Progress(Protocol):
 
 def execute(job: Job, progress: Progress) -> None:
     """An exception makes the job `failed`, with its text as the error."""
-    import_module(f"{__name__}.{MODULES[type(job.task)]}").run(job, progress)
+    module_for(type(job.task)).run(job, progress)
+
+
+def module_for(task: type) -> ModuleType:
+    """A `ZeroCopyTask` is done by the module `zero_copy`."""
+    words = re.findall("[A-Z][a-z0-9]*", task.__name__.removesuffix("Task"))
+    return import_module(f"{__name__}.{'_'.join(words).lower()}")

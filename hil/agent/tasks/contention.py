@@ -16,7 +16,7 @@ from dataclasses import replace
 from typing import Any, NoReturn, Optional, cast
 
 from hil.agent.tasks import Progress
-from hil.agent.tasks.loaded import Loaded, load
+from hil.agent.tasks.loaded import Loaded
 from hil.agent.tasks.meter import Meter, Reading, contention
 from hil.agent.tasks.stability.watch import Watch
 from hil.protocol.codec import decode, encode
@@ -38,7 +38,7 @@ def run(job: Job, progress: Progress) -> None:
     others = [_Process(job, index, shared, progress.cache_dir) for index in range(1, len(task.paces))]
     slowest_hz = min((pace.rate_hz for pace in task.paces if pace.rate_hz), default=math.inf)
     turn_timeout_s = job.timeout_s + task.duration_s / _ROUNDS + (task.runs / _ROUNDS + 2) / slowest_hz
-    with load(job, progress) as loaded:
+    with Loaded(job, progress) as loaded:
         own = _Runner(loaded, job, 0, shared, progress)
         for other in others:
             progress.phase(f"load:{other.name}", job.timeout_s + job.first_invoke_timeout_s)
@@ -214,7 +214,7 @@ def _serve(job: Job, index: int, shared: _Shared, cache_dir: str, requests: int,
 
     try:
         asked.readline()
-        with load(job, progress) as loaded:
+        with Loaded(job, progress) as loaded:
             runner = _Runner(loaded, job, index, shared, progress)
             answer()
             while (request := json.loads(asked.readline()))[0] != "finish":

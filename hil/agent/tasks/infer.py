@@ -6,7 +6,7 @@ from time import monotonic
 from typing import cast
 
 from hil.agent.tasks import Progress
-from hil.agent.tasks.loaded import AnyExecutor, Loaded, engine_for, load
+from hil.agent.tasks.loaded import AnyExecutor, Loaded, engine_for
 from hil.agent.tasks.stream import StreamProgress
 from hil.protocol.evidence import OpTiming
 from hil.protocol.files import Outputs
@@ -31,7 +31,7 @@ def run(job: Job, progress: Progress) -> None:
     def send(one: Outputs) -> None:
         cast(StreamProgress, progress).reply(Streamed(one, 0.0))
 
-    with load(job, progress) as loaded:
+    with Loaded(job, progress) as loaded:
         try:
             _run_samples(job, progress, loaded, send if task.one_by_one else outputs.append, invoke_ms)
             _time_more(job, progress, loaded, task.timed_runs, invoke_ms)
@@ -69,7 +69,7 @@ def _time_more(job: Job, progress: Progress, loaded: Loaded, runs: int, invoke_m
 def time_ops(job: Job, progress: Progress) -> tuple[OpTiming, ...]:
     """On an interpreter of its own, since a profiler slows down the one that it watches."""
     profiler = Profiler()
-    with load(job, progress, report=False, profiler=profiler) as loaded:
+    with Loaded(job, progress, report=False, profiler=profiler) as loaded:
         loaded.first_invoke(job.samples[0])
         profiler.clear()
         for _ in range(_PROFILED_RUNS):

@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 from hil.agent.sensors import Sensors
 from hil.agent.tasks import Progress
 from hil.agent.tasks.cpu_probe import CpuProbe, SiblingDetector
-from hil.agent.tasks.loaded import Loaded, engine_for, load
+from hil.agent.tasks.loaded import Loaded, engine_for
 from hil.agent.tasks.meter import Meter, Reading, contention, median, time_invokes, timed_batches
 from hil.protocol.files import Sample
 from hil.protocol.job import DelegateSpec, Job
@@ -67,7 +67,7 @@ def run(job: Job, progress: Progress) -> None:
     engine_for(job)  # loading TFLite itself is no part of a model's start-up
     with ExitStack() as stack:
         meter, began = Meter(), time.perf_counter()
-        own = _Series(stack.enter_context(load(job, progress)), job.samples[0])
+        own = _Series(stack.enter_context(Loaded(job, progress)), job.samples[0])
         startup_ms = (time.perf_counter() - began) * 1000
         first_invoke_ms = own.loaded.first_invoke(own.sample)
         startup = meter.read()
@@ -123,6 +123,6 @@ def _milliseconds(timings: list[_Timing]) -> tuple[float, ...]:
 def _on_cpu(job: Job, task: LatencyTask, progress: Progress, stack: ExitStack) -> _Series:
     if task.cpu_workload:
         job = replace(job, model=task.cpu_workload.model, samples=task.cpu_workload.samples)
-    loaded = stack.enter_context(load(job, progress, delegates=(DelegateSpec("xnnpack", "xnnpack"),), report=False))
+    loaded = stack.enter_context(Loaded(job, progress, delegates=(DelegateSpec("xnnpack", "xnnpack"),), report=False))
     loaded.first_invoke(job.samples[0])
     return _Series(loaded, job.samples[0])

@@ -12,7 +12,7 @@ from hil.agent.tasks.chain import AcceleratorChain, Chain, Rebuild
 from hil.model import Model
 from hil.model.source import read_file
 from hil.protocol.evidence import Engine, Load
-from hil.protocol.files import Blob, Outputs, OutputTensor, Sample, local_path
+from hil.protocol.files import Outputs, OutputTensor, Sample, local_path
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.placement import Placement
 from hil.runtime.custom_ops import load_kernel
@@ -43,22 +43,6 @@ def engine_for(job: Job) -> Union[Library, LiteRt, None]:
     return library
 
 
-def load(
-    job: Job,
-    progress: Progress,
-    *,
-    delegates: Optional[Sequence[DelegateSpec]] = None,
-    threads: Optional[int] = None,
-    model: Optional[Blob] = None,
-    report: bool = True,
-    profiler: Optional[Profiler] = None,
-) -> "Loaded":
-    """Keywords override the job's. Without `report`, the evidence's engine, delegates and placement are left alone."""
-    chain = job.delegates if delegates is None else tuple(delegates)
-    job = replace(job, delegates=chain, threads=threads or job.threads, model=model or job.model)
-    return Loaded(job, progress, report, profiler, own_chain=delegates is None)
-
-
 class Loaded:
     """Leaving the `with` block destroys the interpreter and its delegates."""
 
@@ -66,10 +50,18 @@ class Loaded:
     interpreter: AnyExecutor
 
     def __init__(
-        self, job: Job, progress: Progress, report: bool, profiler: Optional[Profiler], own_chain: bool = True
+        self,
+        job: Job,
+        progress: Progress,
+        *,
+        delegates: Optional[Sequence[DelegateSpec]] = None,
+        report: bool = True,
+        profiler: Optional[Profiler] = None,
     ) -> None:
+        """Without `report`, the evidence's engine, delegates and placement are left alone."""
         progress.phase("load")
-        self._own_chain = own_chain
+        self._own_chain = delegates is None
+        job = job if delegates is None else replace(job, delegates=tuple(delegates))
         self._job, self._progress, self._profiler = job, progress, profiler
         self._report: Callable[..., None] = progress.report if report else lambda **_: None
         self._library = engine_for(job)

@@ -12,7 +12,7 @@ from typing import Optional, cast
 from hil.agent.sensors import read
 from hil.agent.tasks import Progress
 from hil.agent.tasks.graph_cache import cached_in, empty, has_cache
-from hil.agent.tasks.loaded import engine_for, load
+from hil.agent.tasks.loaded import Loaded, engine_for
 from hil.agent.tasks.meter import Meter
 from hil.protocol.job import Job
 from hil.protocol.startup import CacheUse, StartupMeasurement, StartupTask
@@ -33,7 +33,7 @@ def run(job: Job, progress: Progress) -> None:
     held_kib, meter, began = _memory_kib("VmRSS"), Meter(), time.perf_counter()
     progress.phase("runtime")
     engine_for(job)
-    with load(job, progress) as loaded:
+    with Loaded(job, progress) as loaded:
         loaded.first_invoke(job.samples[0])
         outputs = [loaded.read()]
         total_ms = (time.perf_counter() - began) * 1000

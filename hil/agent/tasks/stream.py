@@ -3,7 +3,7 @@
 from typing import Optional, Protocol
 
 from hil.agent.tasks import Progress
-from hil.agent.tasks.loaded import load
+from hil.agent.tasks.loaded import Loaded
 from hil.protocol.job import Job
 from hil.protocol.stream import Streamed
 
@@ -19,7 +19,7 @@ class StreamProgress(Progress, Protocol):
 
 
 def run(job: Job, progress: StreamProgress) -> None:
-    with load(job, progress) as loaded:
+    with Loaded(job, progress) as loaded:
         progress.reply(Streamed((), loaded.first_invoke(job.samples[0])))
         while True:
             progress.phase("wait", _WAIT_FOR_HOST_S)

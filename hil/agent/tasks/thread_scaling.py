@@ -1,10 +1,11 @@
 """Time each thread count on fresh interpreters, in interleaved rounds."""
 
+from dataclasses import replace
 from typing import cast
 
 from hil.agent.sensors import Sensors
 from hil.agent.tasks import Progress
-from hil.agent.tasks.loaded import load
+from hil.agent.tasks.loaded import Loaded
 from hil.agent.tasks.meter import Meter, median, thread_ids, time_invokes, usable_cores
 from hil.protocol.job import Job
 from hil.protocol.timing import ThreadRound, ThreadScalingMeasurement, ThreadScalingTask, is_disturbed
@@ -19,7 +20,7 @@ def run(job: Job, progress: Progress) -> None:
     cores = usable_cores()
     counts = [count for count in task.threads if count <= cores]
     # This one gives the placement, and pays for whatever a process does only once.
-    with load(job, progress, threads=max(counts, default=1)) as loaded:
+    with Loaded(replace(job, threads=max(counts, default=1)), progress) as loaded:
         loaded.first_invoke(job.samples[0])
     rounds: list[ThreadRound] = []
     speedups: list[float] = []  # of the rounds that were not disturbed
@@ -49,7 +50,7 @@ def _used_threads(one: ThreadRound) -> bool:
 
 def _measure(job: Job, progress: Progress, number: int, threads: int) -> ThreadRound:
     before = thread_ids()
-    with load(job, progress, threads=threads, report=False) as loaded:
+    with Loaded(replace(job, threads=threads), progress, report=False) as loaded:
         loaded.first_invoke(job.samples[0])
         progress.phase("invoke")
         meter = Meter()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple, Optional, cast
 
 from hil.agent.tasks import Progress
-from hil.agent.tasks.loaded import Loaded, load
+from hil.agent.tasks.loaded import Loaded
 from hil.protocol.files import Blob, Outputs, Sample
 from hil.protocol.job import Job
 from hil.protocol.zero_copy import Frame, Refusal, ZeroCopyMeasurement, ZeroCopyTask
@@ -31,7 +31,7 @@ def run(job: Job, progress: Progress) -> None:
     task = cast(ZeroCopyTask, job.task)
     format = camera_format(task.camera_format) if task.camera_format else None
     try:
-        with load(job, progress) as loaded, ExitStack() as stack:
+        with Loaded(job, progress) as loaded, ExitStack() as stack:
             progress.phase("bind")
             camera = stack.enter_context(_open_camera(job, task, format)) if task.camera else None
             binding = _bind(loaded, task, camera)
@@ -128,7 +128,7 @@ def _copy(job: Job, progress: Progress, sent: list[_Sent], format: Optional[Came
 
     dtype = job.samples[0][0].dtype
     inputs = [_as(dtype, format.unpack(each.pixels)) if format else each.pixels for each in sent]
-    with load(job, progress, report=False) as loaded:
+    with Loaded(job, progress, report=False) as loaded:
         # In the same order as before, since the model may keep state.
         copied = [outputs(number, data, first=not number) for number, data in enumerate(inputs)]
         for number, (each, data) in enumerate(zip(sent, inputs)):

@@ -1,5 +1,145 @@
 """Does the model, on the board, find in a picture what the suite says that it shows?"""
 
-from hil.checks.finds.check import Finds
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from hil.answers import Task, real_outputs
+from hil.answers.kinds import Answer
+from hil.answers.overlay import draw
+from hil.checks import Case, Check, Figure, Observation, Picture, Recorded, Verdict
+from hil.checks.finds.expectation import Expectation
+from hil.checks.finds.questions import Question, in_words, sought_in
+from hil.checks.verdict import Figures
+from hil.diagnosis.cause import Cause
+from hil.drawing.photos import Row, gallery, panel, scaled
+from hil.errors import UsageError
+from hil.inputs import InputsConfig, adapt_samples, make_samples
+from hil.inputs.config import MAX_SAMPLES
+from hil.inputs.files import MAX_BYTES
+from hil.inputs.images import input_picture
+from hil.protocol.files import Outputs
+from hil.protocol.job import Job
+from hil.text import count
+
+_MOST_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    task: Task
+    questions: list[Question]
+    on_host: Sequence[Outputs]  # empty when the model does not run here
+
+
+@dataclass(frozen=True)
+class _Failure:
+    question: Question
+    misses: list[str]
+    answer: Answer
+    host_answer: Answer | None
+
+    def __str__(self) -> str:
+        return f"{self.question.name}: {'; '.join(self.misses)}"
+
+
+class Finds(Check[Expectation]):
+    name, expectation = "finds", Expectation
+    figures = dict.fromkeys(("samples", "as_expected"), Figure())
+
+    def job(self, expectation: Expectation, case: Case) -> Job:
+        samples = tuple(question.sample for question in _questions(expectation, case, _task(case)))
+        return replace(case.base_job, samples=adapt_samples(samples, case.source, case.model, case.settings.signature))
+
+    def prepare(self, expectation: Expectation, case: Case) -> _Prepared:
+        task = _task(case)
+        questions = _questions(expectation, case, task)
+        # The host's answers only say whether a failure is the board's.
+        job = replace(case.source_job, samples=tuple(question.sample for question in questions))
+        evidence = case.run_on_host(job)
+        return _Prepared(task, questions, evidence.outputs if evidence.status == "ok" else ())
+
+    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+        prepared: _Prepared = seen.prepared
+        task, questions = prepared.task, prepared.questions
+
+        def decode(outputs: Outputs) -> Answer:
+            return task.decode(real_outputs(task.arranged(outputs)), expectation.min_score)
+
+        shown, failed = [], 0
+        for number, (question, outputs) in enumerate(zip(questions, seen.evidence.outputs, strict=True)):
+            if misses := question.misses(answer := decode(outputs), task):
+                failed += 1
+                if failed <= _MOST_SHOWN:
+                    host_answer = decode(prepared.on_host[number]) if prepared.on_host else None
+                    shown.append(_Failure(question, misses, answer, host_answer))
+        figures = {"samples": len(questions), "as_expected": len(questions) - failed}
+        if not failed:
+            return Verdict("pass", f"found what was expected in {count(len(questions), 'sample')}", figures=figures)
+        more = f" (and {failed - 1} more of {len(questions)})" if failed > 1 else ""
+        summary = f"{shown[0]}{more}"
+        cause = Cause("wrong-answer", summary, _remedy(shown, task), tuple(_evidence(shown, task)))
+        return Verdict("fail", summary, (cause,), figures=figures, kept=[_drawn(each, task) for each in shown])
+
+    def cell(self, figures: Figures) -> str:
+        return f"{figures['as_expected']:g} of {figures['samples']:g}" if "samples" in figures else ""
+
+    def pictures(self, result: Recorded) -> Iterator[Picture]:
+        if result.verdict.kept:
+            yield Picture("what was found", gallery("What was found", result.stamp, result.verdict.kept))
+
 
 CHECK = Finds()
+
+
+def _task(case: Case) -> Task:
+    task = case.task
+    if task.name == "tensor":
+        raise UsageError(f"`finds` needs classes, but the task is {task}. Give the case `task` or `labels`.")
+    if task.name == "embed" or (task.name == "pose" and task.class_count is None):
+        raise UsageError(f"`finds` needs classes, and there are none in {task.recognised_by}. Use parity instead.")
+    return task
+
+
+def _questions(expectation: Expectation, case: Case, task: Task) -> list[Question]:
+    questions: list[Question] = []
+    size = 0
+    for wanted in expectation.pictures:
+        sought = sought_in(wanted, task)
+        inputs: InputsConfig = case.inputs.model_copy(update={"files": {"*": (wanted.files,)}})
+        for sample in make_samples(inputs, case.source, case.settings.signature):
+            questions.append(Question(sample, sought))
+            size += sum(tensor.data.size for tensor in sample)
+        if len(questions) > MAX_SAMPLES or size > MAX_BYTES:
+            raise UsageError(f"over {MAX_SAMPLES} samples or {MAX_BYTES >> 20} MiB. Use `accuracy` for a large set.")
+    return questions
+
+
+def _evidence(failures: Sequence[_Failure], task: Task) -> Iterator[str]:
+    for failure in failures:
+        yield str(failure)
+        yield f"  on the board: {in_words(failure.answer, task)}"
+        if failure.host_answer is not None:
+            yield f"  on the host's CPU: {in_words(failure.host_answer, task)}"
+
+
+def _remedy(failures: Sequence[_Failure], task: Task) -> str:
+    settings = "the expectation, `min_score`, `labels`, and `resize`, `mean` and `std` under `inputs`"
+    if failures[0].host_answer is None:
+        return f"The model does not run on the host, so the board may or may not be to blame. Check {settings}."
+    if all(each.host_answer is not None and each.question.misses(each.host_answer, task) for each in failures):
+        return f"The model misses this on the host's CPU too, so first check {settings}."
+    return (
+        "The host's CPU finds what is expected. If parity fails on these files as `inputs`, find the node with "
+        "`hil bisect`. If it passes, a score lies too near a threshold: change `min_score`, or take a clearer picture."
+    )
+
+
+def _drawn(failure: _Failure, task: Task) -> Row:
+    image = input_picture(failure.question.sample[0])
+    sides = {"Board": failure.answer, "Host's CPU": failure.host_answer}
+    panels = [
+        panel(f"{side}: {in_words(answer, task)}", draw(scaled(image), answer, task) if image else None)
+        for side, answer in sides.items()
+        if answer is not None
+    ]
+    return str(failure), panels

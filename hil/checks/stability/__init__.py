@@ -1,13 +1,12 @@
 """Does the model keep its answers, its memory and its speed over many runs, reloads and in company?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, cast
 
 from pydantic import Field
 
 from hil.checks import Case, Check, Figure, Observation, Picture, Recorded
 from hil.checks.stability.answers import Repeats, is_random, wrong_answers
-from hil.checks.stability.plot import plot
 from hil.checks.stability.wear import (
     MIN_POINTS,
     descriptor_leak,
@@ -20,12 +19,17 @@ from hil.checks.stability.wear import (
 from hil.checks.timed import board_state, measured
 from hil.checks.verdict import Verdict
 from hil.config import HostPath
+from hil.drawing import svg
+from hil.drawing.chart import WIDTH, Point, ticks
 from hil.inputs import InputsConfig, make_samples
 from hil.inputs.models import open_model
 from hil.protocol.job import Job
-from hil.protocol.stability import StabilityMeasurement, StabilityTask
+from hil.protocol.stability import StabilityMeasurement, StabilityTask, Window
 from hil.protocol.timing import Workload
 from hil.text import count
+
+_LEFT, _RIGHT, _PANEL, _GAP = 64, WIDTH - 24, 64, 38
+_FAINT = f'fill="{svg.FAINT}"'
 
 
 class Expectation(Repeats):
@@ -84,7 +88,7 @@ class Stability(Check[Expectation]):
 
     def pictures(self, result: Recorded) -> Iterator[Picture]:
         if isinstance(taken := result.evidence.measurement, StabilityMeasurement) and taken.windows:
-            yield Picture("soak", plot(f"Soak of {result.job.model.name}", result.stamp, taken.windows))
+            yield Picture("soak", _plot(f"Soak of {result.job.model.name}", result.stamp, taken.windows))
 
 
 CHECK = Stability()
@@ -109,3 +113,43 @@ def _coverage(taken: StabilityMeasurement, task: StabilityTask) -> Iterator[str]
         yield "graph cache: no delegate has one"
     else:
         yield f"graph cache: start-up took {taken.cold_start_ms:.1f} ms cold and {taken.warm_start_ms:.1f} ms warm"
+
+
+def _plot(title: str, stamp: str, windows: Sequence[Window]) -> str:
+    """Latency, memory, temperature and clock over time, one above the other."""
+    timed = all(window.elapsed_s for window in windows)  # the first release recorded no times
+    across = [window.elapsed_s if timed else window.usage.count for window in windows]
+    # Each has the least span that its axis shows, so that noise does not look like a trend.
+    series: list[tuple[str, str, float, list[float | None]]] = [
+        ("median latency, ms", svg.BLUE, windows[0].median_ms / 2, [window.median_ms for window in windows]),
+        ("memory, MiB", svg.GREEN, 1, [window.usage.memory_kib / 1024 for window in windows]),
+        ("temperature, C", svg.RED, 10, [window.temperature_c for window in windows]),
+        ("fastest clock, MHz", svg.PURPLE, 200, [window.clock_mhz for window in windows]),
+    ]
+    marks, parts, top = ticks(across[-1], whole=not timed), [], svg.HEADER + 16
+    for name, colour, least_span, values in series:
+        points = [(x / marks[-1], value) for x, value in zip(across, values, strict=True) if value is not None]
+        heading = f"{name}: {points[0][1]:.4g} to {points[-1][1]:.4g}" if points else f"{name}: not collected"
+        parts.append(svg.text(_LEFT, top - 8, heading, f'fill="{colour}" font-weight="600"' if points else _FAINT))
+        parts += _panel(points, least_span, top, colour, marks) if points else ()
+        top += _PANEL + _GAP + 8 if points else 20
+    parts.append(
+        svg.text((_LEFT + _RIGHT) / 2, top - 6, "seconds" if timed else "runs", f'text-anchor="middle" {_FAINT}')
+    )
+    return svg.document(title, stamp, WIDTH, top + 4, parts)
+
+
+def _panel(points: Sequence[Point], least_span: float, top: int, colour: str, marks: Sequence[float]) -> Iterator[str]:
+    low, high = min(value for _, value in points), max(value for _, value in points)
+    spare = max(0.0, least_span - (high - low)) / 2
+    low, high = max(min(low, 0), low - spare), high + spare
+
+    def at(share: float, value: float) -> Point:
+        return _LEFT + share * (_RIGHT - _LEFT), top + _PANEL * (high - value) / (high - low or 1)
+
+    for value in (low, high):
+        yield svg.line([at(0, value), at(1, value)], svg.GRID)
+        yield svg.text(_LEFT - 8, at(0, value)[1] + 4, f"{value:.4g}", f'text-anchor="end" {_FAINT}')
+    for mark in marks:
+        yield svg.text(at(mark / marks[-1], low)[0], top + _PANEL + 16, f"{mark:g}", f'text-anchor="middle" {_FAINT}')
+    yield svg.line((at(*point) for point in points), colour, 'stroke-width="2" stroke-linejoin="round"')

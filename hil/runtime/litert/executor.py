@@ -9,12 +9,12 @@ from typing import Optional
 
 from hil.model import Entry, Model
 from hil.runtime.errors import InvalidArgumentError, LibraryError, TfLiteError
-from hil.runtime.litert import abi, settings
+from hil.runtime.litert import abi
 from hil.runtime.litert.buffers import BufferedTensor
 from hil.runtime.litert.chain import Accelerator, AcceleratorError, ChainWatcher
 from hil.runtime.litert.environment import environment_for
 from hil.runtime.litert.library import LiteRt
-from hil.runtime.litert.options import Values, add_options
+from hil.runtime.litert.options import Values, add_options, cpu_values, folders_of, gpu_values
 from hil.runtime.litert.profiling import profile_run
 from hil.runtime.profiler import Profiler
 
@@ -43,7 +43,7 @@ class CompiledExecutor:
         """`chain` goes by hardware. An accelerator that does not load, or fails, raises AcceleratorError."""
         if any(tensor.is_variable for graph in self.model.subgraphs for tensor in graph.tensors):
             raise InvalidArgumentError("The litert engine cannot run this model: LiteRT refuses variable tensors.")
-        self._environment = environment_for(self.library, settings.folders_of(self.library, chain))
+        self._environment = environment_for(self.library, folders_of(self.library, chain))
         for hardware, accelerator in chain.items():
             if not self._environment.hardware & hardware:
                 raise AcceleratorError(_not_loaded(self.library, hardware), accelerator.name, loaded=False)
@@ -52,7 +52,7 @@ class CompiledExecutor:
         self._outputs = [BufferedTensor(self._environment, each) for each in graph.tensors_at(graph.outputs)]
         watcher = self._watcher = ChainWatcher(self.model, self._subgraph, chain, announce)
         self.graphs, self.ledger = watcher.graphs, watcher.ledger
-        cpu = settings.cpu_values(chain.get(abi.CPU), threads)
+        cpu = cpu_values(chain.get(abi.CPU), threads)
         model, options = self._open_model(file), self._options(chain, cpu)
         if npu := chain.get(abi.NPU):
             announce(npu.name)  # its plugin compiles before any accelerator has its turn
@@ -149,7 +149,7 @@ class CompiledExecutor:
         options = self._own("Options", self.library.get("CreateOptions"))
         self.library.call("SetOptionsHardwareAccelerators", options, sum({abi.CPU, *chain}))
         add_options(self.library, options, "Cpu", cpu)
-        add_options(self.library, options, "Gpu", settings.gpu_values(chain.get(abi.GPU)))
+        add_options(self.library, options, "Gpu", gpu_values(chain.get(abi.GPU)))
         add_options(self.library, options, "Runtime", {} if self._profiler is None else {"enable_profiling": True})
         return options
 

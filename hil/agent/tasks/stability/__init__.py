@@ -10,7 +10,7 @@ from typing import Any, cast
 from hil.agent.background import in_background
 from hil.agent.tasks import Progress
 from hil.agent.tasks.graph_cache import cached_in, empty_folder, has_cache
-from hil.agent.tasks.loaded import Loaded, load
+from hil.agent.tasks.loaded import Loaded
 from hil.agent.tasks.stability.process import is_runaway, keep_a_core_busy, settled_usage
 from hil.agent.tasks.stability.soak import Soak
 from hil.agent.tasks.stability.watch import Watch
@@ -136,7 +136,7 @@ class _Trial:
     def _load(self, job: Job) -> "AbstractContextManager[Loaded]":
         self.report(loads=self._taken.loads + 1)
         chain = None if job.samples is self._job.samples else job.delegates  # the others' placement is not judged
-        return load(job, self._progress, delegates=chain, report=self._taken.loads == 1)
+        return Loaded(job, self._progress, delegates=chain, report=self._taken.loads == 1)
 
     def _answers(self, loaded: Loaded, samples: Sequence[Sample]) -> list[Outputs]:
         """Of a fresh interpreter."""

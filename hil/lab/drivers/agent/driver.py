@@ -13,8 +13,7 @@ from hil.errors import HilError, LabFault, UsageError
 from hil.lab.drivers import Claim, Feed, Finished
 from hil.lab.drivers.agent.connection import Connection
 from hil.lab.drivers.agent.launch import launch, start_timeout_s
-from hil.lab.drivers.agent.spool import Spool, is_large
-from hil.lab.drivers.agent.stream import Pump, streamed_in
+from hil.lab.drivers.agent.stream import Pump, Spool, is_large, streamed_in
 from hil.lab.faults import BoardBusy, BoardDown, LinkLost, Unfit
 from hil.lab.inventory.board import Board
 from hil.lab.transports import Transport

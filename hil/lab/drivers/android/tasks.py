@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hil.lab.drivers.android.flags import Repeats
 from hil.lab.drivers.android.survey import Conditions
-from hil.lab.drivers.android.tool import Tool
+from hil.lab.drivers.android.tool import Repeats, Tool
 from hil.model import Model
 from hil.protocol.evidence import DelegateOutcome, Evidence
 from hil.protocol.fatal_phrases import FATAL_PHRASES

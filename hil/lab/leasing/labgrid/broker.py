@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass, field, replace
 
 from hil.lab.faults import BoardBusy
-from hil.lab.inventory.labgrid import LabgridConfig
+from hil.lab.inventory.schema import LabgridConfig
 from hil.lab.leasing.broker import BoardAccess
 from hil.lab.leasing.labgrid.client import Client, LabgridError, Place, Reservation, parse_places
 from hil.lab.leasing.labgrid.owner import shared_owner
