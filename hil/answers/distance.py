@@ -104,13 +104,20 @@ def _object_gaps(reference: Objects, other: Objects, faintest: float) -> dict[st
         found["masks"] = Gap(0, 0)
     if reference.keypoints is not None:
         found["keypoints"] = found["keypoint scores"] = Gap(0, 0)
+    our_fit, their_fit = _best_overlaps(ours, theirs), _best_overlaps(theirs, ours)
     for one in np.flatnonzero(sameness.any(axis=1)).tolist():
         partner = int(overlap[one].argmax())
         weight = float(min(our_weights[one], their_weights[partner]) * sameness[one, partner])
-        pair = {"boxes": Gap(1 - float(overlap[one, partner]))} | _shape_gaps(ours, one, theirs, partner)
+        pair = {"boxes": Gap(1 - float(our_fit[one] + their_fit[partner]) / 2)}
+        pair |= _shape_gaps(ours, one, theirs, partner)
         for name, gap in pair.items():
             found[name] = Gap(found[name].error + weight * gap.error, found[name].weight + weight * gap.weight)
     return found
+
+
+def _best_overlaps(objects: Objects, others: Objects) -> Array:
+    """Which of an object's candidates survives suppression is chance, and would hide boxes that have really moved."""
+    return np.asarray(_same_class_overlaps(objects, others.candidates or others).max(axis=1, initial=0))
 
 
 def _repeated(objects: Objects, weights: Array) -> float:

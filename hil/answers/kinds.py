@@ -26,13 +26,15 @@ class Objects:
     masks: Array | None = None  # [objects, height, width] of bool, over the whole input
     keypoints: Array | None = None  # [objects, points, 3]: x, y, score
     cut_off: float = 0.0  # The lowest score of a full list. Other objects with that score may have found no place.
+    candidates: "Objects | None" = None  # These are the boxes before non-maximum suppression, where it is done here.
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def take(self, chosen: Array) -> "Objects":
         masks, keypoints = (None if each is None else each[chosen] for each in (self.masks, self.keypoints))
-        return Objects(self.boxes[chosen], self.classes[chosen], self.scores[chosen], masks, keypoints, self.cut_off)
+        boxes, classes, scores = self.boxes[chosen], self.classes[chosen], self.scores[chosen]
+        return Objects(boxes, classes, scores, masks, keypoints, self.cut_off, self.candidates)
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,7 @@ class Head:
         found = Objects(self._corners(real, rows), classes, scores[rows])
         if not self.is_suppressed:
             kept = survivors(found.boxes, found.classes, wanted.iou)
-            found, rows = found.take(kept), rows[kept]
+            found, rows = replace(found.take(kept), candidates=found), rows[kept]
         if len(found) in (MOST_OBJECTS, len(scores)):
             found = replace(found, cut_off=float(found.scores[-1]))
         if self.keypoints:

@@ -21,7 +21,7 @@ _ANSWER_MARGIN = 1.5
 _ANSWER_FLOORS = {
     "classes": (0.01, 0.05),
     "objects": (0.02, 0.2),
-    "boxes": (0.01, 0.08),
+    "boxes": (0.02, 0.08),
     "masks": (0.02, 0.1),
     "keypoints": (0.02, 0.02),
     "keypoint scores": (0.03, 0.04),
@@ -131,7 +131,7 @@ class AgainstNoise:
 
     def _allowance(self, measure: Measure, peak: float) -> Allowance:
         if measure.output == ANSWER:
-            return Allowance(_ANSWER_MARGIN, *_ANSWER_FLOORS[measure.name])
+            return Allowance(_ANSWER_MARGIN, *_ANSWER_FLOORS[measure.name], is_for_answers=True)
         output = self._outputs[measure.output]
         margin = _FAINT_MARGIN if measure.output in self._runs.gauge.task.outputs else _TENSOR_MARGIN
         if output.exact or measure.name == "largest":

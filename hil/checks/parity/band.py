@@ -15,6 +15,7 @@ class Allowance(NamedTuple):
     margin: float  # A set may lie this many times as far from the reference as the noise does.
     floor: float = 0.0  # Every sample may lie this far off, even where the noise runs saw nothing.
     once: float = 0.0  # One sample of a set may have this much more error.
+    is_for_answers: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,19 @@ def hold(found: Sequence[Errors | None], noise: Mapping[int, Sequence[Errors]], 
     """`found` has an entry for each sample. `noise` has each noise run's, for the samples that it was measured on."""
     size = max(np.size(each.error) for each in found if each)
     errors, weights = _stacked([each or Errors(np.zeros(size), 0) for each in found])
-    band, largest, own = np.zeros(size), np.zeros(size), np.zeros_like(errors)
+    of_runs, own = np.zeros((1, size)), np.zeros_like(errors)
     if noise:
         by_run = [_stacked(run) for run in zip(*noise.values(), strict=True)]
-        band = np.max([run.sum(axis=0) / max(weight.sum(), allowed.once, 1e-9) for run, weight in by_run], axis=0)
+        of_runs = np.array([run.sum(axis=0) / max(weight.sum(), allowed.once, 1e-9) for run, weight in by_run])
         own[list(noise)] = np.max([run for run, _ in by_run], axis=0)
-        largest = own.max(axis=0)
-    total = max(weights.sum(), 1e-9)
+    band, largest, total = of_runs.max(axis=0), own.max(axis=0), max(weights.sum(), 1e-9)
     # The noise runs may have missed a jump, so the largest that they saw may come once more.
-    limit = allowed.margin * (band * total + largest) + allowed.floor * total + allowed.once
+    if allowed.is_for_answers:
+        # Harm begins at about twice the typical noise, which leaves no room to stack one worst case on another.
+        level, jumps = of_runs.mean(axis=0), largest * len(found) / max(len(noise), 1)
+        limit = np.hypot(allowed.margin * (level * total + jumps), allowed.floor * total) + allowed.once
+    else:
+        level, limit = band, allowed.margin * (band * total + largest) + allowed.floor * total + allowed.once
     # The worst of many samples strays further than their mean.
     usual = np.maximum(own, band * weights[:, None]) + largest / 6
     sample_limits = 2 * (allowed.margin * usual + allowed.floor * weights[:, None] + allowed.once)
@@ -56,7 +61,7 @@ def hold(found: Sequence[Errors | None], noise: Mapping[int, Sequence[Errors]], 
     distance, highest = (float(each[worst] / total) for each in (errors.sum(axis=0), limit))
     explained = band * total + (largest + allowed.floor * total + allowed.once) / 2
     over_noise = float(_loads(errors.sum(axis=0), explained).max())
-    return Held(distance, float(band[worst]), highest, over_noise, sample_loads[:, worst].tolist(), worst)
+    return Held(distance, float(level[worst]), highest, over_noise, sample_loads[:, worst].tolist(), worst)
 
 
 def _stacked(column: Sequence[Errors]) -> tuple[Array, Array]:

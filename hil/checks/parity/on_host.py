@@ -21,8 +21,8 @@ from hil.protocol.files import Blob, LazyOutputs, Outputs, Sample
 _BATCH_BYTES = 6 << 20  # This much of the inputs goes into one job, so that memory does not grow with their number.
 _MOST_IN_BATCH = 64
 _NOISE_BYTES = 4 << 20  # The noise is measured on this much of the inputs, within the two bounds below.
-_FEWEST_NOISE_SAMPLES, _MOST_NOISE_SAMPLES = 8, 64
-_NOISE_VERSION = 2  # Raise it whenever a nudge or a distance changes.
+_FEWEST_NOISE_SAMPLES, _MOST_NOISE_SAMPLES = 32, 64
+_NOISE_VERSION = 3  # Raise it whenever a nudge or a distance changes.
 
 
 class HostFailed(Exception):
