@@ -52,7 +52,6 @@ def software_gpu(subject: Subject, samples: Samples, precision: str) -> Run:
 def htp_emulator(subject: Subject, samples: Samples) -> Run:
     if subject.model.is_stateful:  # The compiled graph would lose the state, which is a fault.
         return None
-    samples = samples[: subject.emulated]
     with tempfile.TemporaryDirectory() as folder:
         inputs, outputs = Path(folder, "inputs.npz"), Path(folder, "outputs.npz")
         np.savez(inputs, *(np.stack([to_array(tensor) for tensor in column]) for column in zip(*samples, strict=True)))

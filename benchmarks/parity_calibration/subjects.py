@@ -35,9 +35,10 @@ class Subject:
     seeds: int = 6  # Each seed gives one set of generated inputs.
     labels: str | None = None  # This names the function in `harm` that scores the model.
     preparation: dict[str, Any] = field(default_factory=dict, hash=False)
+    damaged: int = 32  # This many copies get damaged weights. The slowest models have fewer.
     needs_xnnpack: bool = False
     on_gpu: bool = False  # The software GPU is slow, and it computes resnet8_int8 wrongly.
-    emulated: int | None = None  # The emulator runs only this many samples of a set, since each takes ten seconds.
+    emulated: int | None = None  # The emulator runs only this many samples of a set, since each takes seconds.
 
     @cached_property
     def places(self) -> list[Path]:
@@ -90,36 +91,45 @@ _ALL = (
     Subject("kws_int8", "tuning", "keywords", 200, labels="keywords", on_gpu=True),
     Subject("resnet8_int8", "tuning", "photos", 64),
     Subject("vww96_float", "tuning", "photos", 64, labels="person_present", on_gpu=True),
+    Subject("vww96_int8", "tuning", "photos", 64, labels="person_present", on_gpu=True),
     Subject("mobilenet_v1_025_128_uint8", "tuning", "photos", 64),
-    Subject("mediapipe_selfie_segmentation", "tuning", "photos", 32, 2, "person_masks", needs_xnnpack=True),
+    Subject("mobilenet_v1_025_128_int8", "tuning", "photos", 64),
+    Subject("mobilenet_v1_025_224_float_meta", "tuning", "photos", 32, 3, preparation=_SIGNED),
+    Subject("mediapipe_selfie_segmentation", "tuning", "photos", 32, 2, "person_masks", needs_xnnpack=True, damaged=16),
+    Subject("deeplabv3_dm05_uint8", "tuning", "photos", 32, 0, "class_maps", damaged=16),
     Subject("movenet_lightning_int8", "tuning", "photos", 32, 3),
-    Subject("yolov8n_int8", "tuning", "photos", 16, 1, "boxes"),
-    Subject("yolov8n_seg_combined_int8", "tuning", "photos", 16, 1, "boxes"),
+    Subject("ssd_mobilenet_v1_uint8_postprocess", "tuning", "photos", 64, 2, "boxes", emulated=32),
+    Subject("yolov8n_int8", "tuning", "photos", 16, 1, "boxes", damaged=16),
+    Subject("yolov8n_seg_combined_int8", "tuning", "photos", 16, 1, "boxes", damaged=16),
+    # These two have the weights of the one above, in other layouts.
+    Subject("yolov8n_seg_int8", "tuning", "photos", 16, 1, emulated=8),
+    Subject("yolov8n_seg_smart_int8", "tuning", "photos", 16, 1, emulated=8),
     Subject("stateful_dtln", "tuning"),
     Subject("dynamic_batch_add", "tuning"),
     Subject("classifier_int8", "tuning"),
     Subject("classifier_twin_float", "tuning"),
     Subject("detector", "tuning"),
-    Subject("mobilenet_v1_025_128_int8", "tuning", "photos", 64),
-    Subject("mobilenet_v1_025_224_float_meta", "tuning", "photos", 32, 3, preparation=_SIGNED),
-    Subject("ssd_mobilenet_v1_uint8_postprocess", "tuning", "photos", 32, 2, "boxes"),
-    Subject("deeplabv3_dm05_uint8", "tuning", "photos", 32, 0, "class_maps"),
     Subject("ds_cnn_s_int8", "tuning", on_gpu=True),
     Subject("multi_signature_add_sub", "tuning"),
     Subject("resnet8_float", "held out", "photos", 64, preparation={"mean": [0], "std": [1]}, on_gpu=True),
-    Subject("vww96_int8", "held out", "photos", 64, labels="person_present", on_gpu=True),
     Subject("mediapipe_face_float16", "held out", "photos", 32, 3, preparation=_SIGNED),
-    Subject("yolov8n_seg_int8", "held out", "photos", 16, 1, "boxes", emulated=8),
-    Subject("yolov8n_seg_smart_int8", "held out", "photos", 16, 1, "boxes", emulated=8),
     Subject("stateful_lstm_int8", "held out"),
     Subject("int4_blockwise_fc", "held out"),
     Subject("classifier_float16", "held out", on_gpu=True),
-    # These are from Coral's test data and ST's YOLO exports. They are looked for in the folder HIL_MORE_MODELS.
+    # The rest are looked for in the folder HIL_MORE_MODELS. These are from google-coral/test_data on GitHub.
     Subject("mobilenet_v1_0.5_160_quant", "held out", "photos", 32, 2),
     Subject("tf2_mobilenet_v2_1.0_224_ptq", "held out", "photos", 16, 1, emulated=8),
     Subject("mobilenet_v1_1.0_224_quant_embedding_extractor", "held out", "photos", 16, 1, emulated=8),
-    Subject("yolov8n_192_quant_pc_uf_od_coco-person-st", "held out", "photos", 48, 2, "boxes", emulated=16),
-    Subject("yolov8n_192_quant_pc_uf_pose_coco-st", "held out", "photos", 32, 2, emulated=16),
-    Subject("yolov8n_256_quant_pc_ii_seg_coco-st", "held out", "photos", 24, 1, emulated=8),
+    Subject("deeplabv3_mnv2_pascal_quant", "held out", "photos", 32, 0, "class_maps", emulated=4, damaged=16),
+    # These are from stm32-hotspot/ultralytics.
+    Subject("yolov8n_192_quant_pc_uf_od_coco-person-st", "tuning", "photos", 64, 2, "boxes", emulated=16),
+    Subject("yolov8n_256_quant_pc_ii_seg_coco-st", "tuning", "photos", 64, 1, "boxes", emulated=8),
+    Subject("yolov8n_192_quant_pc_uf_pose_coco-st", "held out", "photos", 64, 2, "boxes", emulated=16),
+    Subject("yolo11n_256_quant_pc_uf_od_coco-person-st", "held out", "photos", 64, 1, "boxes", emulated=16),
+    Subject("yolo11n_256_quant_pc_uf_pose_coco-st", "held out", "photos", 64, 1, "boxes", emulated=16),
+    Subject("yolo11n_256_quant_pc_ii_seg_coco-st", "held out", "photos", 64, 1, "boxes", emulated=16),
+    # These are from the histories of ultralytics/yolo-flutter-app and surendramaran/YOLO.
+    Subject("yolo11n-seg_int8", "held out", "photos", 64, 1, "boxes", emulated=8),
+    Subject("yolov10n_int8", "held out", "photos", 64, 1, "boxes", emulated=8),
 )
 SUBJECTS = tuple(subject for subject in _ALL if subject.places)

@@ -34,8 +34,7 @@ STAND_IN_FAULTS = (
     "frozen=2",
     "first-run-only",
 )
-_DAMAGED_COPIES = 16
-_SMALL_SET = 4
+_SMALL_SETS = (16, 4)
 _MOST_SMALL_SETS = 8  # of each size, for each model and accelerator
 
 
@@ -70,8 +69,9 @@ class _Set:
         return stored("plain", self.subject.file.sha256, job.samples, partial(run, job)) or ()
 
     def on(self, accelerator: str) -> tuple[Outputs, ...]:
-        make = partial(ACCELERATORS[accelerator], self.subject, self.samples)
-        return stored(accelerator, self.subject.file.sha256, self.samples, make) or ()
+        samples = self.samples[: self.subject.emulated if accelerator == "HTP emulator" else None]
+        make = partial(ACCELERATORS[accelerator], self.subject, samples)
+        return stored(accelerator, self.subject.file.sha256, samples, make) or ()
 
     def verdict(self, got: tuple[Outputs, ...], chosen: range) -> Verdict:
         part, stateful = slice(chosen.start, chosen.stop), self.subject.model.is_stateful
@@ -125,10 +125,10 @@ def _does_harm(inputs: _Set, got: tuple[Outputs, ...]) -> bool:
 
 
 def _healthy(inputs: _Set, unsound: Collection[str]) -> Iterator[Trial]:
-    """Real samples are judged as a whole, in sets of four, and one by one."""
+    """Real samples are judged as a whole, in smaller sets, and one by one."""
     for name in ACCELERATORS:
         got = () if name in unsound else inputs.on(name)
-        for size in {len(got), *((_SMALL_SET, 1) if inputs.is_real else ())} if got else ():
+        for size in {len(got), *((*_SMALL_SETS, 1) if inputs.is_real else ())} if got else ():
             for start in range(0, len(got) - size + 1, size)[:_MOST_SMALL_SETS]:
                 yield from inputs.trial(f"false alarms, {name}", name, False, got, range(start, start + size))
 
@@ -148,7 +148,7 @@ def _stand_in_faults(inputs: _Set) -> Iterator[Trial]:
 def _damaged_weights(inputs: _Set) -> Iterator[Trial]:
     subject, task = inputs.subject, inputs.gauge.task
     healthy = harm.score(subject, task, inputs.reference)
-    for what, data in damaged_copies(subject.model, _DAMAGED_COPIES):
+    for what, data in damaged_copies(subject.model, subject.damaged):
         job = Job(Blob.of_bytes(data), inputs.samples, (XNNPACK,))
         if not (got := stored("XNNPACK", job.model.sha256, inputs.samples, partial(run, job))):
             continue
@@ -156,4 +156,5 @@ def _damaged_weights(inputs: _Set) -> Iterator[Trial]:
         what = f"{what}, score {healthy.whole:.3f} -> {score.whole:.3f}"
         if harm.is_harmful(healthy, score):
             yield from inputs.trial("harmful damage, whole set", what, True, got, range(len(got)))
-            yield from inputs.trial("harmful damage, four samples", what, None, got, range(_SMALL_SET))
+            for size in _SMALL_SETS:
+                yield from inputs.trial(f"harmful damage, {size} samples", what, None, got, range(size))
