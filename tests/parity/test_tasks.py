@@ -249,3 +249,30 @@ def test_detections_too_faint_to_weigh_are_matched_box_by_box(limits):
     assert judge(SSD, listed(*faint), listed(*faint), **limits).outcome == "pass"
     moved = [[changed(faint[0][0], left=0.7, right=0.9)], faint[1]]
     assert "0 of 1 boxes have a partner" in judge(SSD, listed(*faint), listed(*moved), **limits).summary
+
+
+def test_chance_in_suppression_does_not_hide_boxes_that_have_moved():
+    def scenes(winner, shift=0):
+        rows = np.zeros((16, 400, 7))
+        for at in (0, 1):  # Two anchors see one object, and overlap by 0.82.
+            rows[:, at] = [300 + 20 * at, 300 + shift, 200, 200, 0.8 + 0.01 * (at == winner), 0, 0]
+        rows[:, :2, 0] += np.arange(16)[:, None]
+        return rows.transpose(0, 2, 1)[:, None]
+
+    of, noisy = model("float32", shapes=[(1, 7, 400)]), [scenes(winner=1)] * 4
+    assert judge_one(of, scenes(0), scenes(1), noisy, detections="yolov8").outcome == "pass"
+    moved = judge_one(of, scenes(0), scenes(0, shift=10), noisy, detections="yolov8")
+    assert moved.outcome == "fail"
+    assert "boxes differ by 9.5%" in moved.summary
+
+
+@pytest.mark.parametrize(("times_the_noise", "outcome"), [(1.3, "pass"), (2.1, "fail")])
+def test_a_large_set_shows_scores_that_are_twice_as_noisy_as_the_model(times_the_noise, outcome):
+    def shaken(size, seed):
+        random = np.random.default_rng(seed)
+        return listed(*([changed(box, score=box[5] + random.normal(0, size)) for box in STREET] for _ in range(64)))
+
+    reference = listed(*([changed(box, left=box[0] + at / 1e4) for box in STREET] for at in range(64)))
+    noisy = [shaken(0.02, seed) for seed in range(4)]
+    verdict = judge(SSD, reference, shaken(0.02 * times_the_noise, 4), noisy=noisy, first=range(0, 64, 2))
+    assert verdict.outcome == outcome, verdict.summary

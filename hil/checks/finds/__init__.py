@@ -116,7 +116,8 @@ def _questions(expectation: Expectation, case: Case, task: Task) -> list[Questio
 
 def _evidence(failures: Sequence[_Failure], task: Task) -> Iterator[str]:
     for failure in failures:
-        yield str(failure)
+        if len(failures) > 1:  # A single one is the summary.
+            yield str(failure)
         yield f"  on the board: {in_words(failure.answer, task)}"
         if failure.host_answer is not None:
             yield f"  on the host's CPU: {in_words(failure.host_answer, task)}"

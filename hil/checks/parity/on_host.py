@@ -23,6 +23,7 @@ _MOST_IN_BATCH = 64
 _NOISE_BYTES = 4 << 20  # The noise is measured on this much of the inputs, within the two bounds below.
 _FEWEST_NOISE_SAMPLES, _MOST_NOISE_SAMPLES = 32, 64
 _NOISE_VERSION = 3  # Raise it whenever a nudge or a distance changes.
+_nudger_of = lru_cache(maxsize=32)(Nudger)  # It walks the whole graph, and many cases share a model.
 
 
 class HostFailed(Exception):
@@ -73,8 +74,10 @@ class _NoiseMeter:
     def __init__(self, case: Case, xnnpack: bool, gauge: Gauge, on_host: Sequence[Outputs]) -> None:
         self._case, self._xnnpack, self._gauge, self._on_host = case, xnnpack, gauge, on_host
         self._job, self._stateful = case.source_job, case.source.is_stateful
-        self.nudger = Nudger(case.source, self._job.signature)
+        self.nudger = _nudger_of(case.source, self._job.signature)
         self.pairing = Pairing(case.source, case.source, self._job.signature)
+        task, reference = gauge.task, case.host_key(replace(self._job, samples=()), xnnpack)
+        self._method = (_NOISE_VERSION, reference, task.name, task.layout and task.layout.description, gauge.min_score)
 
     def measure(self, samples: list[int]) -> list[SampleNoise]:
         found = {sample: _decoded(stored) for sample in samples if (stored := recall("noise", self._key(sample)))}
@@ -99,9 +102,8 @@ class _NoiseMeter:
 
     def _key(self, sample: int) -> str:
         fed = self._job.samples[0 if self._stateful else sample : sample + 1]
-        task, run = self._gauge.task, self._case.host_key(replace(self._job, samples=fed), self._xnnpack)
-        reading = (_NOISE_VERSION, task.name, task.layout and task.layout.description, self._gauge.min_score)
-        return hashlib.sha256(f"{run}{reading}".encode()).hexdigest()
+        inputs = [(tensor.dtype, tensor.shape, tensor.data.sha256) for each in fed for tensor in each]
+        return hashlib.sha256(f"{self._method}{inputs}".encode()).hexdigest()
 
 
 def _outputs(evidence: Evidence) -> tuple[Outputs, ...]:
