@@ -36,11 +36,16 @@ def coco_json(space: Workspace, photos: int) -> Path:
     return file
 
 
-def one_class(space: Workspace, photos: int) -> Path:
-    """A class folder. The label is wrong for nearly all of them, which costs no less to score."""
-    (folder := space.folder / f"classes{photos}/0").mkdir(parents=True, exist_ok=True)
-    for number, example in enumerate(islice(cycle(read_set(coco_json(space, 128)).examples), photos)):
-        (folder / f"{number}.jpg").symlink_to(example.file)
+def one_class(space: Workspace, photos: int, side: int | None = None) -> Path:
+    """A class folder, of photos that are scaled to `side`. Their label is wrong, which costs no less to score."""
+    (folder := space.folder / f"classes{photos}-{side}/0").mkdir(parents=True)
+    files = [example.file for example in read_set(coco_json(space, 128)).examples[:photos]]
+    if side:
+        for file in files:
+            Image.open(file).resize((side, side)).save(space.folder / file.name, quality=90)
+        files = [space.folder / file.name for file in files]
+    for number, file in enumerate(islice(cycle(files), photos)):
+        (folder / f"{number}.jpg").symlink_to(file)
     return folder.parent
 
 

@@ -20,7 +20,7 @@ _FEW = 5
 
 def measure(small: bool = False) -> list[Row]:
     # The slow contenders need fewer cases to take as long, and so to stand out as far from the noise of starting.
-    many, fewer, rounds = (15, 8, 1) if small else (100, 20, 5)
+    many, fewer, rounds = (15, 8, 1) if small else (100, 20, 3)
     with workspace() as space:
         space.inventory({"board": space.board()})
         _hil(space, many)
