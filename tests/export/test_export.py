@@ -158,6 +158,19 @@ def test_what_cannot_be_exported_is_refused(exporting, case, reason):
     assert (done.returncode, done.stdout, reason in done.stderr) == (2, "", True)
 
 
+@pytest.mark.parametrize("language", ["c", "python"])
+def test_secrets_are_masked_however_the_language_escapes_them(tmp_path, language):
+    project = Project(tmp_path)
+    project.boards(evk={"soc": "host", "local": True, "delegates": {"own": "/opt/${LAB_PASSWORD}/libown.so"}})
+    target = {"delegates": [{"name": "own", "options": {"login": "lab:${LAB_PASSWORD}"}}]}
+    env = {"LICENCE_TOKEN": "QQ?QQ", "MODE": "fast"}
+    project.suite(net={"model": model_path("classifier_int8"), "env": env, "targets": {"host": target}})
+    done = project.hil("export", "net", "--lang", language, env={"LAB_PASSWORD": "ZZ\\ZZ\"ZZ'ZZéZZ"})
+    assert done.returncode == 0, done.stderr
+    assert not re.search("ZZ|QQ", done.stdout)
+    assert {"/opt/***/libown.so", "lab:***", "***", "fast"} <= set(re.split("['\"]", done.stdout))
+
+
 @given(st.text())
 def test_any_text_stays_one_c_string(text):
     literal = c_string(text)
