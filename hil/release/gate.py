@@ -148,7 +148,8 @@ def _unaccounted(run: Run) -> Iterator[Blocker]:
     if status is None:
         yield Blocker("incomplete", name, "", f"it is still running, or was killed or ran out of disk. {_LEAVE_OUT}")
     elif header.never_began:
-        yield Blocker("incomplete", name, "", f"pytest ended with status {status} before it used a board. Run it again")
+        remedy = "Run the board tests again, or name the run folders to gate"
+        yield Blocker("incomplete", name, "", f"pytest ended with status {status} before it used a board. {remedy}")
     elif status not in _ORDERLY and not (status in _SOME_FAILED and account.failures):
         yield Blocker(
             "incomplete", name, "", f"pytest ended with status {status}, which no test explains. {_LEAVE_OUT}"

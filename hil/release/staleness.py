@@ -104,6 +104,10 @@ class Staleness:
         if result.used:
             self._compare_used(seen, run, entry, result.used)
         if result.subject.is_python and run.header.account:
+            above = () if suite.startswith("../") else Path(suite).parents  # none outside the root is recorded
+            for name in ((folder / "conftest.py").as_posix() for folder in above):
+                if name not in run.header.conftests and (self._checkout.root / name).is_file():
+                    seen.changed[name] = "it has been added"
             if run.header.id not in self._read:
                 self._read[run.header.id] = self._compare_read(run.header.account)
             shared = self._read[run.header.id]

@@ -314,6 +314,16 @@ def test_what_a_python_test_reads_counts_and_what_it_writes_does_not(project, tm
     assert blockers(project) == {("stale", name) for name in (*used, str(tool), *globs)}
 
 
+def test_a_new_conftest_makes_the_python_tests_below_it_stale(project):
+    project.write("app/test_own.py", HEAD + "@pytest.mark.host\ndef test_a(board): pass")
+    assert project.pytest().status == 0
+    project.write("unit/conftest.py", "")
+    assert blockers(project) == set()
+    for name in (above := ("conftest.py", "app/conftest.py")):
+        project.write(name, "")
+    assert blockers(project) == {("stale", name) for name in above}
+
+
 def test_a_run_that_is_killed_early_or_fails_without_boards_is_the_latest(project):
     project.suite(net=on_host())
     project.write("test_plain.py", "import os\ndef test_plain(): assert not os.getenv('FAIL')")
@@ -325,6 +335,7 @@ def test_a_run_that_is_killed_early_or_fails_without_boards_is_the_latest(projec
     assert ("incomplete", f"run {newest_run(project).name}") in blockers(project)
     assert project.pytest("test_plain.py", env={"FAIL": "1"}).status == 1
     assert ("fail", "test_plain.py::test_plain") in blockers(project)
+    assert "Run the board tests again" in gate(project)["blockers"][-1]["message"]
 
 
 def test_a_run_that_failed_without_reaching_a_board_is_the_latest(project):
