@@ -10,7 +10,7 @@ from pathlib import Path
 from hil.config.secrets import names_a_secret
 from hil.inputs.files import matching_files
 from hil.plugin.reads import Reads
-from hil.release.entry import CHANGED_IN_RUN
+from hil.release.entry import CHANGED_IN_RUN, NOT_HASHED
 from hil.release.staleness import name_in_record
 from hil.runner.used import file_hash, listing, names_hash
 
@@ -27,16 +27,17 @@ class ReadHashes:
         """Those that are new since the last call. An empty hash withdraws an earlier one."""
         files, listings = {}, {}
         for file in filter(self._counts, map(Path, self._reads.new_files())):
-            files[name_in_record(str(file), self._root)] = self._unless_output([file], partial(file_hash, file))
+            digest = "" if str(file) in self._reads.written else self._unless_output([file], partial(file_hash, file))
+            is_secret = digest and names_a_secret(file.stem)  # the hash of a short one could be reversed by trying
+            files[name_in_record(str(file), self._root)] = NOT_HASHED if is_secret else digest
         for pattern in (each for each in self._reads.new_patterns() if not each.startswith(self._reports)):
             names = listing(name := name_in_record(pattern, self._root), self._root)
             listings[name] = self._unless_output([self._root / found for found in names], partial(names_hash, names))
         return files, listings
 
     def _unless_output(self, files: list[Path], digest: Callable[[], str | None]) -> str:
-        if any(str(file) in self._reads.written for file in files):
-            return ""
-        return CHANGED_IN_RUN if any(map(self._is_fresh, files)) else digest() or ""
+        changed = any(str(file) in self._reads.written or self._is_fresh(file) for file in files)
+        return CHANGED_IN_RUN if changed else digest() or ""
 
     def is_scratch(self, path: str) -> bool:
         """Whether a test made the file for itself. One that changed in the project may have been edited."""
@@ -55,8 +56,7 @@ class ReadHashes:
         # A test's file and its conftest.py count for that test alone, unless another test imports the file.
         if file.name == "conftest.py" or (file in self._test_files and file.stem not in self._imported_names):
             return False
-        # The hash of a short secret could be reversed by trying.
-        return not (str(file).startswith(self._reports) or names_a_secret(file.stem))
+        return not str(file).startswith(self._reports)
 
     @cached_property
     def _imported_names(self) -> set[str]:

@@ -13,6 +13,7 @@ from hil.suite import Subject
 WORST_FIRST: tuple[State, ...] = ("fail", "lab-fault", "missing", "inconclusive", "known-failure", "pass")
 WORDS: Mapping[State, str] = {state: state.replace("-", " ") for state in WORST_FIRST} | {"missing": "not run"}
 CHANGED_IN_RUN = "changed"  # in the place of a hash: the file may be an output, or may have been edited
+NOT_HASHED = "secret"  # likewise: the file is named like a secret
 Hardware = Literal["real", "simulated", "unidentified"]
 
 

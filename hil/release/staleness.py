@@ -11,7 +11,7 @@ import hil
 from hil.config.secrets import MASK, redact
 from hil.errors import UsageError
 from hil.release.checkout import Checkout
-from hil.release.entry import CHANGED_IN_RUN, Account, Run
+from hil.release.entry import CHANGED_IN_RUN, NOT_HASHED, Account, Run
 from hil.release.merge import Kept, Release, question
 from hil.runner.result import Entry, Result
 from hil.runner.snapshots import setup
@@ -119,7 +119,9 @@ class Staleness:
         seen, root = _Findings(unknown={"Python tests": _UNWATCHED}), self._checkout.root
         for name, digest in (*account.read.items(), *account.listed.items()):
             if digest == CHANGED_IN_RUN:
-                seen.unknown[name] = "it changed during the run, and is taken for an output"
+                seen.unknown[name] = "it changed during the run, so hil cannot tell an edit from an output"
+            elif digest == NOT_HASHED:
+                seen.unknown[name] = "it is named like a secret, so no hash of it was kept"
             elif name in account.read:
                 self._compare(seen, name, digest, (root / name,))
             elif names_hash(names := listing(name, root)) != digest:

@@ -1,5 +1,6 @@
 """The gate needs a positive, complete account of each run. These go through real pytest, on boards that are `host`."""
 
+import json
 import resource
 import shutil
 import subprocess
@@ -307,11 +308,37 @@ def test_what_a_python_test_reads_counts_and_what_it_writes_does_not(project, tm
         project.write(name, "2")
     found = gate(project)
     assert found["blockers"] == []
-    assert {note["name"] for note in found["unverified"]} == {"Python tests", "out/*", "out/a.txt"}
+    assert {note["name"] for note in found["unverified"]} == {
+        "Python tests",
+        "out/*",
+        "out/a.txt",
+        "*.log",
+        "api_key.txt",
+    }
     for name in (*used, tool, "cards/b.txt", "photos/b.png", "new.json"):
         project.write(name, "2")
     globs = ("cards/*.txt", "photos/*", "*.json")
     assert blockers(project) == {("stale", name) for name in (*used, str(tool), *globs)}
+
+
+def unverified_after(project, body, *files):
+    for name in files:
+        project.write(name, "1")
+    project.write("test_own.py", f"import glob, pytest\n@pytest.mark.host\ndef test_a(board): {body}")
+    assert (done := project.pytest()).status == 0, done
+    return {note["name"]: note["message"] for note in gate(project)["unverified"]}
+
+
+def test_a_searched_folder_that_the_test_also_writes_to_is_unverified(project):
+    body = "glob.glob('golden/*.txt'); open('golden/actual.txt', 'w').close()"
+    assert unverified_after(project, body, "golden/a.txt").keys() == {"Python tests", "golden/*.txt"}
+
+
+def test_a_file_named_like_a_secret_is_unverified_and_not_hashed(project):
+    found = unverified_after(project, "open('eos_token.json').close()", "eos_token.json")
+    assert "named like a secret" in found["eos_token.json"]
+    header = json.loads((newest_run(project) / "run.json").read_text())
+    assert header["account"]["read"] == {"eos_token.json": "secret"}
 
 
 def test_a_new_conftest_makes_the_python_tests_below_it_stale(project):
