@@ -61,5 +61,8 @@ def command(
     lines += table([*(("accepted", *pair) for pair in accepted), *(("left out", *pair) for pair in left_out)])
     simulated = " (simulated results serve simulated boards only)" if release.simulated else ""
     advice = "Review and commit the files; later runs are compared with them." if written else "No file changed."
+    if not entries:
+        cut_short = f"Run {latest.id} was killed or interrupted, or is still running. " * (latest.finished is None)
+        advice = f"{cut_short}No check that has baselines gave a result."
     lines.append(f"Approved {count(len(good), 'check')} as baseline '{release.label}'{simulated}. {advice}")
     finish(Exit.GOOD if good else Exit.FINDING, as_json=as_json, data=data, lines=lines)

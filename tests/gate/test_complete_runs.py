@@ -365,6 +365,13 @@ def test_a_run_that_is_killed_early_or_fails_without_boards_is_the_latest(projec
     assert "Run the board tests again" in gate(project)["blockers"][-1]["message"]
 
 
+def test_approve_says_why_a_killed_run_gives_nothing(project):
+    project.write("test_own.py", "import os, pytest\n@pytest.mark.host\ndef test_a(board): os.kill(os.getpid(), 9)")
+    assert project.pytest().status == -9
+    done = hil(project.folder, "approve")
+    assert (done.status, "Approved 0 checks" in done.out, "was killed" in done.out) == (1, True, True)
+
+
 def test_a_run_that_failed_without_reaching_a_board_is_the_latest(project):
     project.write("test_own.py", HEAD + "@pytest.mark.host\ndef test_a(board): pass\ndef test_plain(): assert 0")
     assert project.pytest("-k", "plain").status == 1
