@@ -96,13 +96,14 @@ class Terminal:
 
 def _cells(row: Row, names: list[str]) -> tuple[str, ...]:
     figures = (row.cells.get(name) or "-" for name in names)
+    uncompared = (f"{c.subject.check} not compared: {c.not_compared}" for c in row.checks if c.not_compared)
     return (
         row.case,
         row.target,
         row.board or "-",
         WORDS[row.state],
         *figures,
-        "; ".join(filter(None, (row.problems, row.slowdown))),
+        "; ".join(filter(None, (row.problems, row.slowdown, *uncompared))),
     )
 
 

@@ -34,6 +34,7 @@ class Digest:
     change: Change | None = None
     has_baseline: bool = False  # its check is one that baselines hold
     slowdown: str = ""  # a gross one, which no check judged
+    not_compared: str = ""  # why its baseline could not be used; empty if it has none
 
     @property
     def heading(self) -> str:
@@ -57,6 +58,7 @@ def digest(entry: Entry) -> Digest:
         entry.change,
         has_baseline(result),
         gross_slowdown(entry),
+        entry.not_compared if earlier else "",
     )
 
 
@@ -130,10 +132,11 @@ class Row:
     def comparison(self) -> str:
         """What changed, what was compared and is the same, and what was not compared."""
         same = [check.subject.check for check in self.checks if check.change and check.change.trend == "same"]
+        why = {check.heading: f" because {check.not_compared}" for check in self.checks if check.not_compared}
         left = [
-            reading.heading + (f" ({reading.earlier} -> {reading.value})" if reading.earlier else "")
-            for reading in self.readings
-            if reading.trend == "not compared"
+            each.heading + (f" ({each.earlier} -> {each.value})" if each.earlier else "") + why.get(each.heading, "")
+            for each in self.readings
+            if each.trend == "not compared"
         ]
         parts = [*(change.text for change in self.changes), self.slowdown]
         parts += [f"{title}: {', '.join(names)}" for title, names in (("same", same), ("not compared", left)) if names]

@@ -18,6 +18,7 @@ from hil.report.rows import digest, rows
 from hil.runner.finish import finish
 from tests.report.project import hil
 from tests.report.records import FINGERPRINT, MODEL, REAL, SIBLING, SIMULATED, entry, judged, passing, write_run
+from tests.support.project import on_host
 
 RETRAINED = Blob.of_bytes(MODEL.read() + b"\0", "retrained.tflite")
 NEW_BSP = replace(REAL, fingerprint=replace(FINGERPRINT, bsp="6.12", hashes={"firmware:npu": "b" * 64}))
@@ -63,7 +64,18 @@ def test_a_board_that_lost_cores_is_still_held_to_its_latency(approved):
 def test_a_row_says_what_was_not_compared(approved):
     other = replace(REAL, fingerprint=replace(FINGERPRINT, machine="another"))
     (row,) = rows(digest(judged(approved, one)) for one in (entry(board=other), timed(20, board=other)))
-    assert row.comparison == "same: parity; not compared: latency (10 ms -> 20 ms)"
+    assert row.comparison.startswith("same: parity; not compared: latency (10 ms -> 20 ms) because it was timed on ")
+
+
+@pytest.mark.slow
+def test_a_baseline_that_could_not_be_used_is_in_the_summaries(project):
+    project.suite(net=on_host(inputs={"random": 2}))
+    assert "not compared" not in project.pytest().output
+    assert hil(project.folder, "approve").status == 0
+    project.suite(net=on_host(inputs={"random": 3}))
+    assert "parity not compared: the inputs changed" in project.pytest().output
+    hil(project.folder, "report", "--no-allure", "--out", "site")
+    assert "because the inputs changed" in (project.folder / "site/summary.md").read_text()
 
 
 def test_a_swap_that_keeps_the_count_is_still_a_regression(approved):
