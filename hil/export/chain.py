@@ -46,6 +46,7 @@ class ExportedChain:
     steps: tuple[Step, ...]
     env: Mapping[str, str]
     custom_ops: tuple[str, ...]
+    secret_env: tuple[str, ...]  # names alone, since a masked value would overwrite the real one
 
     def uses(self, interface: Interface) -> bool:
         return any(step.interface == interface for step in self.steps)
@@ -85,7 +86,9 @@ def exported_chain(name: str, job: Job, model: Model, custom_ops: Sequence[str] 
         if spec.kind == "qnn" and (skels := spec.options.get("skel_library_dir")):
             env["ADSP_LIBRARY_PATH"] = ";".join(dict.fromkeys(filter(None, [skels, env.get("ADSP_LIBRARY_PATH")])))
     steps = tuple(_step(spec, job, model) for spec in job.delegates)
-    return ExportedChain(identifier(name), job.model, job.threads, steps, env, tuple(custom_ops))
+    secret_env = tuple(key for key, value in env.items() if redact(value) != value)
+    env = {key: value for key, value in env.items() if key not in secret_env}
+    return ExportedChain(identifier(name), job.model, job.threads, steps, env, tuple(custom_ops), secret_env)
 
 
 def _step(spec: DelegateSpec, job: Job, model: Model) -> Step:

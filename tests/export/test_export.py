@@ -168,7 +168,9 @@ def test_secrets_are_masked_however_the_language_escapes_them(tmp_path, language
     done = project.hil("export", "net", "--lang", language, env={"LAB_PASSWORD": "ZZ\\ZZ\"ZZ'ZZéZZ"})
     assert done.returncode == 0, done.stderr
     assert not re.search("ZZ|QQ", done.stdout)
-    assert {"/opt/***/libown.so", "lab:***", "***", "fast"} <= set(re.split("['\"]", done.stdout))
+    assert {"/opt/***/libown.so", "lab:***", "fast"} <= set(re.split("['\"]", done.stdout))
+    (line,) = (line.strip() for line in done.stdout.splitlines() if "LICENCE_TOKEN" in line)
+    assert re.match("(//|#) .* is left to the environment", line)
 
 
 @given(st.text())
