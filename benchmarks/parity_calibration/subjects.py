@@ -124,12 +124,9 @@ _ALL = (
     # These are from stm32-hotspot/ultralytics.
     Subject("yolov8n_192_quant_pc_uf_od_coco-person-st", "tuning", "photos", 64, 2, "boxes", emulated=16),
     Subject("yolov8n_256_quant_pc_ii_seg_coco-st", "tuning", "photos", 64, 1, "boxes", emulated=8),
-    Subject("yolov8n_192_quant_pc_uf_pose_coco-st", "held out", "photos", 64, 2, "boxes", emulated=16),
+    Subject("yolov8n_192_quant_pc_uf_pose_coco-st", "tuning", "photos", 64, 2, "boxes", emulated=16),
+    Subject("yolo11n_256_quant_pc_uf_pose_coco-st", "held out", "photos", 64, 1, "boxes", emulated=16),
     Subject("yolo11n_256_quant_pc_uf_od_coco-person-st", "held out", "photos", 64, 1, "boxes", emulated=16),
     Subject("yolo11n_256_quant_pc_ii_seg_coco-st", "held out", "photos", 64, 1, "boxes", emulated=16),
-    # These are from the histories of ultralytics/yolo-flutter-app and surendramaran/YOLO. Quantisation has ruined
-    # their answers, so there is no score left to harm.
-    Subject("yolo11n-seg_int8", "held out", "photos", 64, 1, emulated=8),
-    Subject("yolov10n_int8", "held out", "photos", 64, 1, emulated=8),
 )
 SUBJECTS = tuple(subject for subject in _ALL if subject.places)

@@ -100,3 +100,12 @@ def test_a_negative_probability_fails_however_noisy_the_model_is():
     of, right = model("float32", last="SOFTMAX"), np.random.default_rng(0).dirichlet(np.ones(10), (4, 1))
     got = right + np.eye(10)[right.argmax(axis=-1)] * 0.1 - np.eye(10)[right.argmin(axis=-1)] * 0.1
     assert "outside 0 to 1" in judge_one(of, right, got, [got]).summary
+
+
+def test_noisy_samples_do_not_excuse_the_wreck_of_a_steady_one():
+    right = signal(samples=12)
+    sizes = np.where(np.arange(12) == 11, 0.5, 12)[:, None, None]
+    got, noisy = shaken(right, sizes), noise_runs(right, sizes)
+    assert judge_one(FLOAT, right, got, noisy).outcome == "pass"
+    got[11, 0, :3] += 60
+    assert "sample 11" in judge_one(FLOAT, right, got, noisy).causes[0].message

@@ -276,3 +276,9 @@ def test_a_large_set_shows_scores_that_are_twice_as_noisy_as_the_model(times_the
     noisy = [shaken(0.02, seed) for seed in range(4)]
     verdict = judge(SSD, reference, shaken(0.02 * times_the_noise, 4), noisy=noisy, first=range(0, 64, 2))
     assert verdict.outcome == outcome, verdict.summary
+
+
+def test_objects_where_the_reference_has_none_are_told_without_absurd_shares():
+    verdict = judge(SSD, listed([], []), listed(STREET, FIELD))
+    assert "objects differ completely" in verdict.summary
+    assert verdict.figures["answer_distance"] == 1

@@ -17,7 +17,7 @@ from hil.checks.parity.reading import Finding, load, worst
 from hil.checks.parity.runs import Runs
 
 # The floors are differences that harm no application, in the units of `hil.answers.distance`.
-_ANSWER_MARGIN = 1.5
+_ANSWER_MARGIN = 1.4
 _ANSWER_FLOORS = {
     "classes": (0.01, 0.05),
     "objects": (0.02, 0.2),
@@ -37,6 +37,7 @@ _CLEAREST = 3  # It must stay so in every noise run of the samples that lost mos
 _ONE_SAMPLE_WEIGHT = {"segment": 0.15}  # A whole region of one picture can tip from one class to another.
 _LOST_BELOW = 0.2  # A class is lost when less than this part of it is left.
 _MOST_DOUBTFUL = 8  # The noise is also measured on this many of the samples that look wrong.
+_WRECKED_PART = 0.3  # No healthy run strayed this part of an answer, or of an output's peak, past a sample's noise.
 _FLOAT_FLOOR = 1e-5
 _BLIND_PART = 0.75  # A limit of this part of an output's range lets anything pass.
 
@@ -131,12 +132,13 @@ class AgainstNoise:
 
     def _allowance(self, measure: Measure, peak: float) -> Allowance:
         if measure.output == ANSWER:
-            return Allowance(_ANSWER_MARGIN, *_ANSWER_FLOORS[measure.name], is_for_answers=True)
+            return Allowance(_ANSWER_MARGIN, *_ANSWER_FLOORS[measure.name], _WRECKED_PART, is_for_answers=True)
         output = self._outputs[measure.output]
-        margin = _FAINT_MARGIN if measure.output in self._runs.gauge.task.outputs else _TENSOR_MARGIN
-        if output.exact or measure.name == "largest":
-            return Allowance(margin, output.rounding(peak))
-        return Allowance(margin, output.step or _FLOAT_FLOOR * peak)
+        is_of_one_value = output.exact or measure.name == "largest"
+        floor = output.rounding(peak) if is_of_one_value else output.step or _FLOAT_FLOOR * peak
+        if measure.output in self._runs.gauge.task.outputs:
+            return Allowance(_FAINT_MARGIN, floor)
+        return Allowance(_TENSOR_MARGIN, floor, wreck=_WRECKED_PART * peak)
 
     def _answer_finding(self, measure: Measure) -> Finding:
         held = self._settled(measure)
@@ -158,7 +160,7 @@ class AgainstNoise:
             held.sample_loads,
             self._answer_outputs,
             over_noise=held.over_noise,
-            distance=held.distance,
+            distance=min(held.distance, 1.0),
         )
 
     @property

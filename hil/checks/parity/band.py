@@ -1,5 +1,6 @@
 """Holds one measure to the model's noise band. docs/parity.md has the method, and the rates that it gives."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,6 +16,7 @@ class Allowance(NamedTuple):
     margin: float  # A set may lie this many times as far from the reference as the noise does.
     floor: float = 0.0  # Every sample may lie this far off, even where the noise runs saw nothing.
     once: float = 0.0  # One sample of a set may have this much more error.
+    wreck: float = math.inf  # This much beyond a sample's own noise fails, however noisy the other samples are.
     is_for_answers: bool = False
 
 
@@ -55,7 +57,11 @@ def hold(found: Sequence[Errors | None], noise: Mapping[int, Sequence[Errors]], 
         level, limit = band, allowed.margin * (band * total + largest) + allowed.floor * total + allowed.once
     # The worst of many samples strays further than their mean.
     usual = np.maximum(own, band * weights[:, None]) + largest / 6
-    sample_limits = 2 * (allowed.margin * usual + allowed.floor * weights[:, None] + allowed.once)
+    slack = allowed.floor * weights[:, None] + allowed.once
+    sample_limits = 2 * (allowed.margin * usual + slack)
+    # Faint objects come and go in a sample that holds little, so here none weighs less than the set's mean.
+    wreck = allowed.wreck * np.maximum(weights[:, None], total / len(found))
+    sample_limits = np.minimum(sample_limits, allowed.margin * own + wreck + slack)
     sample_loads, set_loads = _loads(errors, sample_limits), _loads(errors.sum(axis=0), limit)
     worst = int(np.maximum(set_loads, sample_loads.max(axis=0)).argmax())
     distance, highest = (float(each[worst] / total) for each in (errors.sum(axis=0), limit))

@@ -20,8 +20,7 @@ from hil.protocol.files import Blob, LazyOutputs, Outputs, Sample
 
 _BATCH_BYTES = 6 << 20  # This much of the inputs goes into one job, so that memory does not grow with their number.
 _MOST_IN_BATCH = 64
-_NOISE_BYTES = 4 << 20  # The noise is measured on this much of the inputs, within the two bounds below.
-_FEWEST_NOISE_SAMPLES, _MOST_NOISE_SAMPLES = 32, 64
+_MOST_NOISE_SAMPLES = 64  # Photos differ so much in noise that half as many can misjudge a set's by a third.
 _NOISE_VERSION = 3  # Raise it whenever a nudge or a distance changes.
 _nudger_of = lru_cache(maxsize=32)(Nudger)  # It walks the whole graph, and many cases share a model.
 
@@ -66,7 +65,7 @@ def noise_of(case: Case, xnnpack: bool, gauge: Gauge, on_host: Sequence[Outputs]
 
 def noise_samples(samples: Sequence[Sample], stateful: bool) -> list[int]:
     """They are spread evenly over the set. The steps of a sequence can only be run from its start."""
-    number = min(len(samples), max(_FEWEST_NOISE_SAMPLES, min(_NOISE_BYTES // _largest(samples), _MOST_NOISE_SAMPLES)))
+    number = min(len(samples), _MOST_NOISE_SAMPLES)
     return [each if stateful else each * len(samples) // number for each in range(number)]
 
 
@@ -112,12 +111,9 @@ def _outputs(evidence: Evidence) -> tuple[Outputs, ...]:
     return tuple(evidence.outputs)
 
 
-def _largest(samples: Sequence[Sample]) -> int:
-    return max(1, *(sum(tensor.data.size for tensor in sample) for sample in samples))
-
-
 def _batch_size(samples: Sequence[Sample]) -> int:
-    return max(1, min(_BATCH_BYTES // _largest(samples), _MOST_IN_BATCH))
+    largest = max(1, *(sum(tensor.data.size for tensor in sample) for sample in samples))
+    return max(1, min(_BATCH_BYTES // largest, _MOST_IN_BATCH))
 
 
 def _encoded(noise: SampleNoise) -> bytes:

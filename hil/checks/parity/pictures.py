@@ -36,7 +36,9 @@ class Shown:
         loads = finding.sample_loads
         ranked = sorted(range(len(loads)), key=lambda sample: -loads[sample])
         also = [each for each in ranked[1:_MOST_SAMPLES] if not finding.passed and loads[each] > max(loads) / 4]
-        return cls(compared, [ranked[0], *also], finding.outputs[0].position)
+        named = (each.worst_sample for each in compared.failed if not each.is_lost_class)
+        samples = list(dict.fromkeys([ranked[0], *named, *also]))[:_MOST_SAMPLES]
+        return cls(compared, samples, finding.outputs[0].position)
 
     def for_the_record(self, passed: bool = False) -> dict[str, Any]:
         runs = self.compared.runs

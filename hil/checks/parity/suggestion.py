@@ -32,7 +32,7 @@ def suggest(expectation: Expectation, compared: Comparison) -> str:
     wider = _with_limits(expectation, compared, loosened)
     retried = Comparison(wider, compared.runs)
     if retried.failed or not retried.could_fail() >= set(loosened):
-        return advice or "No tolerance that could fail would pass."
+        return advice or "No limit is offered, since loosening what failed does not give one that is safe."
     line = _flow(wider.model_dump(mode="json", exclude_defaults=True))
     return f"{advice}If that is close enough, this passes: parity: {line}"
 

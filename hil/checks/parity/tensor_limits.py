@@ -7,6 +7,7 @@ import numpy as np
 from hil.checks.parity.outputs import Pair
 from hil.checks.parity.reading import Reading, load, round_up
 from hil.inputs.arrays import Array
+from hil.text import printable
 
 
 def steps_off(pair: Pair) -> int:
@@ -50,7 +51,7 @@ def read_cosine(pair: Pair, limit: float) -> Reading:
     return Reading(text, load(gap, 1 - limit + 1e-12), max(round(1 - round_up(gap + 1e-9), 12), -1.0))
 
 
-def read_top_k(pair: Pair, limit: int, tie: Callable[[], float]) -> Reading:
+def read_top_k(pair: Pair, limit: int, tie: Callable[[], float], label: Callable[[int], str]) -> Reading:
     """`tie` says how close two of this sample's scores must be for the model's own noise to swap them."""
     expected, got = np.atleast_1d(pair.expected.squeeze(), pair.got.squeeze())
     rank = _rank(expected, got, 0.0) if pair.largest_error else 1
@@ -60,6 +61,9 @@ def read_top_k(pair: Pair, limit: int, tie: Callable[[], float]) -> Reading:
         found = f"a tie within the model's own noise in sample {pair.sample}"
     if rank > 1:
         found = f"one side's best class is in place {rank} on the other in sample {pair.sample}"
+        if got.ndim == 1:
+            ours, theirs = (printable(label(int(side.argmax()))) for side in (expected, got))
+            found += f": {ours} in the reference, {theirs} on the board"
     return Reading(f"{found} (top_k {limit})", load(rank - 1, limit - 0.5), rank)
 
 

@@ -102,13 +102,15 @@ def _of_best_box(task: Task, expected: Objects, got: Objects) -> str:
 
 
 def of_distance(measure: str, held: Held) -> str:
-    if not held.distance and held.limit > 1:
+    if held.load <= 1 < held.limit:
         return f"{measure}: too little to compare"
     if held.set_load <= 1 < held.load:
         return f"{_DIFFERS[measure]} there by {held.load:.1f} times the limit for one sample"
-    # Missed and invented objects both count, so their sum can exceed all that the reference has.
-    amount = "completely" if held.distance > 1 and held.load > 1 else f"by {held.distance:.1%}"
-    return f"{_DIFFERS[measure]} {amount} (the model's own noise {held.noise:.1%}, limit {held.limit:.1%})"
+    if held.distance > 1:  # What the board invents counts too, and can exceed all that the reference has.
+        return f"{_DIFFERS[measure]} completely"
+    return (
+        f"{_DIFFERS[measure]} by {held.distance:.1%} (the model's own noise {held.noise:.1%}, limit {held.limit:.1%})"
+    )
 
 
 def of_tensor(measure: Measure, held: Held, worst: Pair) -> str:

@@ -100,7 +100,7 @@ class Written:
         if (least := limits.min_cosine) is not None:
             yield "min_cosine", lambda pairs: read_cosine(pairs[at], least)
         if (places := limits.top_k) is not None and not output.exact:
-            yield "top_k", lambda pairs: read_top_k(pairs[at], places, partial(self._tie, pairs[at]))
+            yield "top_k", lambda pairs: read_top_k(pairs[at], places, partial(self._tie, pairs[at]), task.label)
 
     def _tie(self, pair: Pair) -> float:
         noise = self._runs.noise
