@@ -1,7 +1,6 @@
 """Both dashboards, as a person sees them in Chromium."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -98,7 +97,7 @@ def test_the_browser_would_notice_a_request(tmp_path, browser):
 
 def test_allure_is_given_the_verdicts_that_the_merge_keeps(tmp_path):
     write_run(tmp_path, [entry(outcome="fail"), entry("latency", "lab-fault", board=None)])
-    write_run(tmp_path, [*passing(), entry("latency"), replace(entry(board=SIBLING), item="x::other")])
+    write_run(tmp_path, [*passing(), entry("latency"), entry(case="other", board=SIBLING)])
     write_run(tmp_path, [entry(board=SIBLING)])
     stage(merge(load_runs([tmp_path], tmp_path)), tmp_path / "staged", [subject(soc="imx8mp")])
     tests = [json.loads(path.read_text()) for path in (tmp_path / "staged").glob("*-result.json")]
