@@ -27,6 +27,8 @@ _EMULATOR = ("onnxruntime-qnn==2.7.0", "ai-edge-litert==2.3.0", "onnx")
 
 def run(job: Job) -> Run:
     evidence = host_session().run(job)
+    if evidence.status == "timeout":  # A busy machine is no property of the model, and must not be stored as one.
+        raise TimeoutError(evidence.error)
     return tuple(evidence.outputs) if evidence.status == "ok" else None
 
 

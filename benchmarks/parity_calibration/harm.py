@@ -12,7 +12,7 @@ from pycocotools.cocoeval import COCOeval
 from ruamel.yaml import YAML
 
 from benchmarks.parity_calibration.subjects import Subject, public_folder
-from hil.answers import Task, real_outputs
+from hil.answers import Task, real_outputs, recognise
 from hil.inputs.arrays import Array
 from hil.protocol.files import Outputs
 
@@ -37,6 +37,8 @@ def is_harmful(healthy: Score, faulty: Score) -> bool:
 
 
 def score(subject: Subject, task: Task, outputs: Sequence[Outputs]) -> Score:
+    if task.name == "tensor":  # Parity cannot know that two bare logits are classes, but the labels do.
+        task = recognise(subject.model, task="classify")
     answers = [task.decode(real_outputs(each), 0.01, iou=0.7, masks=False) for each in outputs]
     return _SCORES[subject.labels or ""](subject.files[: len(answers)], answers, task)
 

@@ -29,7 +29,6 @@ def public_folder() -> Path:
 @dataclass(frozen=True)
 class Subject:
     name: str
-    half: Half
     data: Literal["photos", "keywords", None] = None
     real_samples: int = 0
     seeds: int = 6  # Each seed gives one set of generated inputs.
@@ -39,6 +38,10 @@ class Subject:
     needs_xnnpack: bool = False
     on_gpu: bool = False  # The software GPU is slow, and it computes resnet8_int8 wrongly.
     emulated: int | None = None  # The emulator runs only this many samples of a set, since each takes seconds.
+
+    @property
+    def half(self) -> Half:
+        return "held out" if self in _HELD_OUT else "tuning"
 
     @cached_property
     def places(self) -> list[Path]:
@@ -87,46 +90,100 @@ class Subject:
         return make_samples(InputsConfig(seed=seed, random=GENERATED_SAMPLES), self.model, run_reference=run_reference)
 
 
-_ALL = (
-    Subject("kws_int8", "tuning", "keywords", 200, labels="keywords", on_gpu=True),
-    Subject("resnet8_int8", "tuning", "photos", 64),
-    Subject("vww96_float", "tuning", "photos", 64, labels="person_present", on_gpu=True),
-    Subject("vww96_int8", "tuning", "photos", 64, labels="person_present", on_gpu=True),
-    Subject("mobilenet_v1_025_128_uint8", "tuning", "photos", 64),
-    Subject("mobilenet_v1_025_128_int8", "tuning", "photos", 64),
-    Subject("mobilenet_v1_025_224_float_meta", "tuning", "photos", 32, 3, preparation=_SIGNED),
-    Subject("mediapipe_selfie_segmentation", "tuning", "photos", 32, 2, "person_masks", needs_xnnpack=True, damaged=16),
-    Subject("deeplabv3_dm05_uint8", "tuning", "photos", 32, 0, "class_maps", damaged=16),
-    Subject("movenet_lightning_int8", "tuning", "photos", 32, 3),
-    Subject("ssd_mobilenet_v1_uint8_postprocess", "tuning", "photos", 64, 2, "boxes", emulated=32),
-    Subject("yolov8n_int8", "tuning", "photos", 16, 1, "boxes", damaged=16),
-    Subject("yolov8n_seg_combined_int8", "tuning", "photos", 16, 1, "boxes", damaged=16),
+_TUNING = (
+    Subject("kws_int8", "keywords", 200, labels="keywords", on_gpu=True),
+    Subject("resnet8_int8", "photos", 64),
+    Subject("vww96_float", "photos", 64, labels="person_present", on_gpu=True),
+    Subject("vww96_int8", "photos", 64, labels="person_present", on_gpu=True),
+    Subject("mobilenet_v1_025_128_uint8", "photos", 64),
+    Subject("mobilenet_v1_025_128_int8", "photos", 64),
+    Subject("mobilenet_v1_025_224_float_meta", "photos", 32, 3, preparation=_SIGNED),
+    Subject("mediapipe_selfie_segmentation", "photos", 32, 2, "person_masks", needs_xnnpack=True, damaged=16),
+    Subject("deeplabv3_dm05_uint8", "photos", 32, 0, "class_maps", damaged=16),
+    Subject("movenet_lightning_int8", "photos", 32, 3),
+    Subject("ssd_mobilenet_v1_uint8_postprocess", "photos", 64, 2, "boxes", emulated=32),
+    Subject("yolov8n_int8", "photos", 16, 1, "boxes", damaged=16),
+    Subject("yolov8n_seg_combined_int8", "photos", 16, 1, "boxes", damaged=16),
     # These two have the weights of the one above, in other layouts.
-    Subject("yolov8n_seg_int8", "tuning", "photos", 16, 1, emulated=8),
-    Subject("yolov8n_seg_smart_int8", "tuning", "photos", 16, 1, emulated=8),
-    Subject("stateful_dtln", "tuning"),
-    Subject("dynamic_batch_add", "tuning"),
-    Subject("classifier_int8", "tuning"),
-    Subject("classifier_twin_float", "tuning"),
-    Subject("detector", "tuning"),
-    Subject("ds_cnn_s_int8", "tuning", on_gpu=True),
-    Subject("multi_signature_add_sub", "tuning"),
-    Subject("resnet8_float", "held out", "photos", 64, preparation={"mean": [0], "std": [1]}, on_gpu=True),
-    Subject("mediapipe_face_float16", "held out", "photos", 32, 3, preparation=_SIGNED),
-    Subject("stateful_lstm_int8", "held out"),
-    Subject("int4_blockwise_fc", "held out"),
-    Subject("classifier_float16", "held out", on_gpu=True),
+    Subject("yolov8n_seg_int8", "photos", 16, 1, emulated=8),
+    Subject("yolov8n_seg_smart_int8", "photos", 16, 1, emulated=8),
+    Subject("stateful_dtln"),
+    Subject("dynamic_batch_add"),
+    Subject("classifier_int8"),
+    Subject("classifier_twin_float"),
+    Subject("detector"),
+    Subject("ds_cnn_s_int8", on_gpu=True),
+    Subject("multi_signature_add_sub"),
+    Subject("resnet8_float", "photos", 64, preparation={"mean": [0], "std": [1]}, on_gpu=True),
+    Subject("mediapipe_face_float16", "photos", 32, 3, preparation=_SIGNED),
+    Subject("stateful_lstm_int8"),
+    Subject("int4_blockwise_fc"),
+    Subject("classifier_float16", on_gpu=True),
     # The rest are looked for in the folder HIL_MORE_MODELS. These are from google-coral/test_data on GitHub.
-    Subject("mobilenet_v1_0.5_160_quant", "held out", "photos", 32, 2),
-    Subject("tf2_mobilenet_v2_1.0_224_ptq", "held out", "photos", 16, 1, emulated=8),
-    Subject("mobilenet_v1_1.0_224_quant_embedding_extractor", "held out", "photos", 16, 1, emulated=8),
-    Subject("deeplabv3_mnv2_pascal_quant", "held out", "photos", 32, 0, "class_maps", emulated=4, damaged=16),
+    Subject("mobilenet_v1_0.5_160_quant", "photos", 32, 2),
+    Subject("tf2_mobilenet_v2_1.0_224_ptq", "photos", 16, 1, emulated=8),
+    Subject("mobilenet_v1_1.0_224_quant_embedding_extractor", "photos", 16, 1, emulated=8),
+    Subject("deeplabv3_mnv2_pascal_quant", "photos", 32, 0, "class_maps", emulated=4, damaged=16),
     # These are from stm32-hotspot/ultralytics.
-    Subject("yolov8n_192_quant_pc_uf_od_coco-person-st", "tuning", "photos", 64, 2, "boxes", emulated=16),
-    Subject("yolov8n_256_quant_pc_ii_seg_coco-st", "tuning", "photos", 64, 1, "boxes", emulated=8),
-    Subject("yolov8n_192_quant_pc_uf_pose_coco-st", "tuning", "photos", 64, 2, "boxes", emulated=16),
-    Subject("yolo11n_256_quant_pc_uf_pose_coco-st", "held out", "photos", 64, 1, "boxes", emulated=16),
-    Subject("yolo11n_256_quant_pc_uf_od_coco-person-st", "held out", "photos", 64, 1, "boxes", emulated=16),
-    Subject("yolo11n_256_quant_pc_ii_seg_coco-st", "held out", "photos", 64, 1, "boxes", emulated=16),
+    Subject("yolov8n_192_quant_pc_uf_od_coco-person-st", "photos", 64, 2, "boxes", emulated=16),
+    Subject("yolov8n_256_quant_pc_ii_seg_coco-st", "photos", 64, 1, "boxes", emulated=8),
+    Subject("yolov8n_192_quant_pc_uf_pose_coco-st", "photos", 64, 2, "boxes", emulated=16),
+    Subject("yolo11n_256_quant_pc_uf_pose_coco-st", "photos", 64, 1, "boxes", emulated=16),
+    Subject("yolo11n_256_quant_pc_uf_od_coco-person-st", "photos", 64, 1, "boxes", emulated=16),
+    Subject("yolo11n_256_quant_pc_ii_seg_coco-st", "photos", 64, 1, "boxes", emulated=16),
 )
-SUBJECTS = tuple(subject for subject in _ALL if subject.places)
+
+
+def _person_classifier(name: str, **keys: Any) -> Subject:
+    return Subject(name, "photos", 100, 2, "person_present", damaged=16, emulated=32, **keys)
+
+
+# No rule or constant may be changed for the sake of one of these, unless it moves to the other half.
+_HELD_OUT = (
+    # These are from harvard-edge/Wake_Vision. The first is hardly better than chance, so it has no score to lose.
+    Subject("wv_quality_apighetti", "photos", 32, 2),
+    _person_classifier("wv_quality_anas_benalla"),
+    _person_classifier("wv_quality_benx13"),
+    _person_classifier("wv_quality_cezar"),
+    _person_classifier("wv_quality_mcunet-5fps_vww"),
+    _person_classifier("wv_quality_micronets_vww3_128_128_INT8"),
+    _person_classifier("wv_quality_micronets_vww4_128_128_INT8"),
+    _person_classifier("wv_quality_mobilenetv2"),
+    _person_classifier("wv_quality_mohammad_hallaq"),
+    _person_classifier("wv_quality_samy"),
+    # These are from mit-han-lab/tinyengine.
+    _person_classifier("vww", preparation=_SIGNED),
+    Subject("detection", "photos", 32, 2, preparation=_SIGNED, emulated=16),
+    Subject("ptq_mnist_lenet-300-100"),
+    # These are from mlcommons/tiny, the first three from its history.
+    _person_classifier("vww_96_14blk_836k_float"),
+    _person_classifier("vww_96_20blk_791k_int8"),
+    Subject("aww_ref_model", "keywords", 200, 2, "keywords", damaged=16, emulated=64),
+    Subject("pretrainedResnet_large_int8", "photos", 32, 2),
+    Subject("str_ww_ref_model"),
+    Subject("model_ToyCar", on_gpu=True),
+    Subject("model_ToyCar_quant_fullint_micro_intio"),
+    # These are from tensorflow/tflite-support.
+    Subject("deeplabv3", "photos", 32, 0, "class_maps", _SIGNED, damaged=16, emulated=4),
+    Subject("automl_labeler_model", "photos", 32, 1, emulated=8),
+    Subject("yamnet_audio_classifier_with_metadata", seeds=3),
+    Subject("movie_review", seeds=3),
+    # These are from STMicroelectronics/meta-st-x-linux-ai, and the last from its STM32N6-GettingStarted-PoseEstimation.
+    Subject("deeplabv3_257_int8_per_tensor", "photos", 32, 0, "class_maps", _SIGNED, damaged=16, emulated=4),
+    Subject("blazeface_128x128_quant", "photos", 32, 2, emulated=16),
+    Subject("mobilenet_v2_1.0_224_int8_per_tensor", "photos", 32, 1, emulated=8),
+    Subject("ssd_mobilenet_v2_fpnlite_10_256_int8", "photos", 16, 1, emulated=4),
+    Subject("st_movenet_lightning_heatmaps_192_int8_pc", "photos", 16, 1, emulated=8),
+    # These are from google-coral/test_data.
+    Subject("keras_lstm_mnist_ptq", seeds=3),
+    Subject("mobilenet_v2_1.0_224_inat_bird_quant", "photos", 16, 1, emulated=4),
+    # These are from stm32-hotspot/ultralytics.
+    Subject("yolo11n_256_quant_pc_ii_seg_coco80-st", "photos", 64, 1, "boxes", emulated=8),
+    Subject("yolov8n_256_quant_pt_uf_pose_coco-st", "photos", 64, 1, "boxes", emulated=8),
+    Subject("yolov8n_256_quant_pc_uf_od_coco-person", "photos", 64, 1, "boxes", emulated=8),
+    Subject("yolov8n_320_quant_pt_uf_od_coco-person-st", "photos", 64, 1, "boxes", damaged=24, emulated=8),
+    Subject("yolov8n_256_quant_pc_uf_od_hagrid-gesture", "photos", 16, 1, emulated=4),
+    # This one is from ultralytics/yolo-flutter-app.
+    Subject("yolov8n-cls_int8", "photos", 16, 1, emulated=4),
+)
+SUBJECTS = tuple(subject for subject in (*_TUNING, *_HELD_OUT) if subject.places)
