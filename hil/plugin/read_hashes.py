@@ -1,9 +1,10 @@
 """Turns what a project's code has read into hashes for the run's record, leaving out the run's own outputs."""
 
+import ast
 import os
-import re
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -15,7 +16,6 @@ from hil.release.staleness import name_in_record
 from hil.runner.used import file_hash, listing, names_hash
 
 Hashes = tuple[dict[str, str], dict[str, str]]  # of files and of listings, as `Account` has them
-_IMPORT = re.compile(r"^\s*(?:from|import) (.*)", re.MULTILINE)
 
 
 class ReadHashes:
@@ -60,5 +60,14 @@ class ReadHashes:
 
     @cached_property
     def _imported_names(self) -> set[str]:
-        texts = (file.read_text(errors="replace") for file in self._test_files if file.is_file())
-        return {word for text in texts for line in _IMPORT.findall(text) for word in re.findall(r"\w+", line)}
+        return {name for file in self._test_files if file.suffix == ".py" for name in _imports_of(file)}
+
+
+def _imports_of(file: Path) -> Iterator[str]:
+    """Each part of each dotted name that the file imports, or imports from."""
+    with suppress(OSError, SyntaxError, ValueError):  # It may have been edited since it was collected.
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.ImportFrom):
+                yield from (node.module or "").split(".")
+            elif isinstance(node, ast.alias):
+                yield from node.name.split(".")

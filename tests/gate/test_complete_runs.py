@@ -273,8 +273,8 @@ def test_pushes(board):
 
 
 READS = """
-import glob, json, os, pathlib, subprocess
-from test_other import SHARED
+import glob, json, os, pathlib, subprocess, \\
+    test_other
 pytestmark = pytest.mark.host
 HISTORY = open("history.log").read()
 
