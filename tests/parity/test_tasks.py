@@ -79,6 +79,13 @@ def test_a_lost_class_is_named_although_it_weighs_little_in_the_mean():
     assert verdict.kept["sample"] == 3
 
 
+def test_the_counts_of_a_lost_class_are_given_once():
+    verdict = judge(SSD, listed(STREET, FIELD), listed(STREET[1:2], [changed(FIELD[0], label=0)]), photos=True)
+    (cause,) = verdict.causes
+    assert " ".join([cause.message, *cause.evidence]).count("class 1: 3 boxes in the reference, 0 on the board") == 1
+    assert any("objects differ" in line for line in cause.evidence)
+
+
 def test_one_photo_is_enough_when_the_reference_finds_something():
     assert judge(SSD, listed(STREET), listed(STREET), photos=True).outcome == "pass"
     faint = listed([changed(STREET[0], score=0.4)])
@@ -212,6 +219,17 @@ def test_only_keypoints_that_are_seen_must_stay_in_place():
     assert "agree as poses" in judge_one(of, poses, moved(np.s_[:5]), task="pose").summary
     assert "keypoints differ" in judge_one(of, poses, moved(np.s_[5:]), task="pose").summary
     assert "12 keypoints seen in the reference, 0 on" in judge_one(of, poses, poses * [1, 1, 0.3], task="pose").summary
+
+
+def test_one_pose_that_has_moved_fails_among_unsteady_ones():
+    of, random = model("float32", shapes=[(1, 1, 17, 3)]), np.random.default_rng(0)
+    poses = random.uniform(0.3, 0.7, (12, 1, 1, 17, 3))
+    noise = np.where(np.arange(12) == 11, 0.005, 0.05).reshape(12, 1, 1, 1, 1) * [1, 1, 0]
+    got, *noisy = (poses + noise * random.normal(size=poses.shape) for _ in range(5))
+    assert judge_one(of, poses, got, noisy, task="pose").outcome == "pass"
+    got[11] = poses[11] + [0.07, 0, 0]
+    verdict = judge_one(of, poses, got, noisy, task="pose")
+    assert "in sample 11, 17 keypoints moved by 7% of the picture on average" in verdict.summary
 
 
 def test_empty_masks_prove_nothing():

@@ -1,32 +1,34 @@
 """The default comparison: answers, and the tensors that no answer explains, each held to the model's own noise."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
 from hil.answers.distance import gaps, nothing_found, presence
 from hil.answers.kinds import Answer
 from hil.checks.parity import wording
-from hil.checks.parity.band import Allowance, Held, hold
+from hil.checks.parity.band import Allowance, AnswerAllowance, Held, hold
 from hil.checks.parity.gauge import ANSWER, Distances, Errors, Measure
 from hil.checks.parity.noise import SampleNoise, of_measure
 from hil.checks.parity.outputs import Output, Pair
 from hil.checks.parity.reading import Finding, load, worst
 from hil.checks.parity.runs import Runs
 
+_WRECKED_PART = 0.3  # No healthy run strayed this part of an answer, or of an output's peak, past a sample's noise.
+_answer = partial(AnswerAllowance, margin=1.4, wreck=_WRECKED_PART)
 # The floors are differences that harm no application, in the units of `hil.answers.distance`.
-_ANSWER_MARGIN = 1.4
-_ANSWER_FLOORS = {
-    "classes": (0.01, 0.05),
-    "objects": (0.02, 0.2),
-    "boxes": (0.02, 0.08),
-    "masks": (0.02, 0.1),
-    "keypoints": (0.02, 0.02),
-    "keypoint scores": (0.03, 0.04),
-    "pixels": (0.01, 0.01),
-    "embedding": (0.01, 0.0),
+_ANSWER_ALLOWANCES = {
+    "classes": _answer(floor=0.01, once=0.05),
+    "objects": _answer(floor=0.02, once=0.2),
+    "boxes": _answer(floor=0.02, once=0.08),
+    "masks": _answer(floor=0.02, once=0.1),
+    # Only points that both sides are sure of count, and healthy runs strayed a third of this `wreck`.
+    "keypoints": _answer(floor=0.02, once=0.02, wreck=0.15),
+    "keypoint scores": _answer(floor=0.03, once=0.04),
+    "pixels": _answer(floor=0.01, once=0.01),
+    "embedding": _answer(floor=0.01),
 }
 _ABOUT_BOXES = ("objects", "boxes")
 _TENSOR_MARGIN = 2.0
@@ -37,7 +39,6 @@ _CLEAREST = 3  # It must stay so in every noise run of the samples that lost mos
 _ONE_SAMPLE_WEIGHT = {"segment": 0.15}  # A whole region of one picture can tip from one class to another.
 _LOST_BELOW = 0.2  # A class is lost when less than this part of it is left.
 _MOST_DOUBTFUL = 8  # The noise is also measured on this many of the samples that look wrong.
-_WRECKED_PART = 0.3  # No healthy run strayed this part of an answer, or of an output's peak, past a sample's noise.
 _FLOAT_FLOOR = 1e-5
 _BLIND_PART = 0.75  # A limit of this part of an output's range lets anything pass.
 
@@ -88,7 +89,7 @@ class AgainstNoise:
 
     @cached_property
     def answer_findings(self) -> list[Finding]:
-        return [*self._lost_classes(), *map(self._answer_finding, self._if_blind[0])]
+        return [*self._lost_classes, *map(self._answer_finding, self._if_blind[0])]
 
     @cached_property
     def shape_findings(self) -> list[Finding]:
@@ -132,7 +133,7 @@ class AgainstNoise:
 
     def _allowance(self, measure: Measure, peak: float) -> Allowance:
         if measure.output == ANSWER:
-            return Allowance(_ANSWER_MARGIN, *_ANSWER_FLOORS[measure.name], _WRECKED_PART, is_for_answers=True)
+            return _ANSWER_ALLOWANCES[measure.name]
         output = self._outputs[measure.output]
         is_of_one_value = output.exact or measure.name == "largest"
         floor = output.rounding(peak) if is_of_one_value else output.step or _FLOAT_FLOOR * peak
@@ -150,7 +151,8 @@ class AgainstNoise:
                 held.set_load > 1,
                 f"{'worst is' if held.set_load > 1 else 'in'} {self._runs.name(sample)}" + f", {there}" * bool(there),
             )
-            if held.set_load > 1 and measure.name in ("objects", "pixels") and len(self._runs) > 1:
+            is_counted = measure.name in ("objects", "pixels") and len(self._runs) > 1
+            if held.set_load > 1 and is_counted and not self._lost_classes:  # Their finding has the counts already.
                 parts.insert(0, wording.of_counts(task, self._tallies, len(self._runs)))
         text = "; ".join(filter(None, parts))
         return Finding(
@@ -167,7 +169,8 @@ class AgainstNoise:
     def _answer_outputs(self) -> tuple[Output, ...]:
         return tuple(self._outputs[at] for at in self._runs.gauge.task.outputs if at not in self._left_out)
 
-    def _lost_classes(self) -> Iterator[Finding]:
+    @cached_property
+    def _lost_classes(self) -> list[Finding]:
         """One class among many weighs little in any mean, so each is also looked for by itself."""
         task, noise = self._runs.gauge.task, self._runs.noise
         enough = _CLEARLY_THERE.get(task.name, np.inf)
@@ -181,12 +184,11 @@ class AgainstNoise:
             steady = sum(amounts[:-1]) + amounts[-1] * _ONE_SAMPLE_WEIGHT.get(task.name, 1)
             if steady >= enough and got[kind] < _LOST_BELOW * sum(amounts):
                 lost.append((kind, steady, losses))
-        if lost:
-            text = "; ".join(
-                wording.of_class(task, kind, self._tallies, len(self._runs)) for kind, *_ in lost[:_CLEAREST]
-            )
-            _, steady, losses = lost[0]
-            yield Finding("", text, 1 + load(steady, enough), losses, self._answer_outputs, is_lost_class=True)
+        if not lost:
+            return []
+        text = "; ".join(wording.of_class(task, kind, self._tallies, len(self._runs)) for kind, *_ in lost[:_CLEAREST])
+        _, steady, losses = lost[0]
+        return [Finding("", text, 1 + load(steady, enough), losses, self._answer_outputs, is_lost_class=True)]
 
 
 def _telling(measure: Measure, held: Held) -> tuple[bool, bool, float]:

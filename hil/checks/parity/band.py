@@ -12,12 +12,59 @@ from hil.checks.parity.reading import load
 from hil.inputs.arrays import Array
 
 
-class Allowance(NamedTuple):
+class Band(NamedTuple):
+    """What the noise runs saw. The last axis of each array is the slice of a tensor."""
+
+    of_runs: Array  # each noise run's distance over the whole set
+    of_samples: Array  # each sample's largest error in any noise run, or 0 where that was not measured
+    measured: int  # on this many samples
+
+    @property
+    def worst_run(self) -> Array:
+        return np.asarray(self.of_runs.max(axis=0))
+
+    @property
+    def largest_jump(self) -> Array:
+        """The noise runs may have missed a jump, so every limit lets the largest that they saw come once more."""
+        return np.asarray(self.of_samples.max(axis=0))
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """How far beyond the noise a tensor may lie."""
+
     margin: float  # A set may lie this many times as far from the reference as the noise does.
     floor: float = 0.0  # Every sample may lie this far off, even where the noise runs saw nothing.
     once: float = 0.0  # One sample of a set may have this much more error.
     wreck: float = math.inf  # This much beyond a sample's own noise fails, however noisy the other samples are.
-    is_for_answers: bool = False
+
+    def noise_level(self, band: Band) -> Array:
+        return band.worst_run
+
+    def for_set(self, band: Band, weight: float) -> Array:
+        """The limit for the sum of the samples' errors."""
+        return self.margin * (self.noise_level(band) * weight + band.largest_jump) + self.floor * weight + self.once
+
+    def for_samples(self, band: Band, weights: Array) -> Array:
+        weights = weights[:, None]
+        slack = self.floor * weights + self.once
+        # The worst of many samples strays further than their mean.
+        usual = np.maximum(band.of_samples, band.worst_run * weights) + band.largest_jump / 6
+        # Faint objects come and go in a sample that holds little, so here none weighs less than the set's mean.
+        wreck = self.wreck * np.maximum(weights, max(weights.mean(), 1e-9))
+        return np.asarray(np.minimum(2 * (self.margin * usual + slack), self.margin * band.of_samples + wreck + slack))
+
+
+class AnswerAllowance(Allowance):
+    """Harm to answers begins at about twice the typical noise, which leaves no room to add up worst cases."""
+
+    def noise_level(self, band: Band) -> Array:
+        return np.asarray(band.of_runs.mean(axis=0))
+
+    def for_set(self, band: Band, weight: float) -> Array:
+        jumps = band.largest_jump * len(band.of_samples) / max(band.measured, 1)
+        noise = self.margin * (self.noise_level(band) * weight + jumps)
+        return np.asarray(np.hypot(noise, self.floor * weight) + self.once)
 
 
 @dataclass(frozen=True)
@@ -47,27 +94,19 @@ def hold(found: Sequence[Errors | None], noise: Mapping[int, Sequence[Errors]], 
         by_run = [_stacked(run) for run in zip(*noise.values(), strict=True)]
         of_runs = np.array([run.sum(axis=0) / max(weight.sum(), allowed.once, 1e-9) for run, weight in by_run])
         own[list(noise)] = np.max([run for run, _ in by_run], axis=0)
-    band, largest, total = of_runs.max(axis=0), own.max(axis=0), max(weights.sum(), 1e-9)
-    # The noise runs may have missed a jump, so the largest that they saw may come once more.
-    if allowed.is_for_answers:
-        # Harm begins at about twice the typical noise, which leaves no room to stack one worst case on another.
-        level, jumps = of_runs.mean(axis=0), largest * len(found) / max(len(noise), 1)
-        limit = np.hypot(allowed.margin * (level * total + jumps), allowed.floor * total) + allowed.once
-    else:
-        level, limit = band, allowed.margin * (band * total + largest) + allowed.floor * total + allowed.once
-    # The worst of many samples strays further than their mean.
-    usual = np.maximum(own, band * weights[:, None]) + largest / 6
-    slack = allowed.floor * weights[:, None] + allowed.once
-    sample_limits = 2 * (allowed.margin * usual + slack)
-    # Faint objects come and go in a sample that holds little, so here none weighs less than the set's mean.
-    wreck = allowed.wreck * np.maximum(weights[:, None], total / len(found))
-    sample_limits = np.minimum(sample_limits, allowed.margin * own + wreck + slack)
-    sample_loads, set_loads = _loads(errors, sample_limits), _loads(errors.sum(axis=0), limit)
-    worst = int(np.maximum(set_loads, sample_loads.max(axis=0)).argmax())
-    distance, highest = (float(each[worst] / total) for each in (errors.sum(axis=0), limit))
-    explained = band * total + (largest + allowed.floor * total + allowed.once) / 2
-    over_noise = float(_loads(errors.sum(axis=0), explained).max())
-    return Held(distance, float(level[worst]), highest, over_noise, sample_loads[:, worst].tolist(), worst)
+    band, summed, total = Band(of_runs, own, len(noise)), errors.sum(axis=0), max(weights.sum(), 1e-9)
+    limit = allowed.for_set(band, total)
+    sample_loads = _loads(errors, allowed.for_samples(band, weights))
+    worst = int(np.maximum(_loads(summed, limit), sample_loads.max(axis=0)).argmax())
+    explained = band.worst_run * total + (band.largest_jump + allowed.floor * total + allowed.once) / 2
+    return Held(
+        distance=float(summed[worst] / total),
+        noise=float(allowed.noise_level(band)[worst]),
+        limit=float(limit[worst] / total),
+        over_noise=float(_loads(summed, explained).max()),
+        sample_loads=sample_loads[:, worst].tolist(),
+        slice=worst,
+    )
 
 
 def _stacked(column: Sequence[Errors]) -> tuple[Array, Array]:

@@ -80,7 +80,8 @@ def _method(compared: Comparison) -> list[str]:
     if task.name != "tensor" and not compared.by_answers:
         why = "finds nothing clear in these inputs" if compared.against_noise.has_answers else "is given a batch"
         how = "box by box" if compared.outputs[task.outputs[0]].is_box_list else "as tensors"
-        lines.append(f"compared {how}, since the model {why}")
+        invents = any(not each.subject for each in compared.failed)
+        lines.append(f"compared {how}, since the model {why}" + "; its faint answers are far off too" * invents)
     if runs.noise.assumed:
         lines.append("noise: assumed, since it cannot be measured for this model on the host")
     elif compared.written.left_to_noise:

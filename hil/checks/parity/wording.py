@@ -78,6 +78,10 @@ def of_sample(measure: str, task: Task, expected: Answer, got: Answer) -> str:
         case Keypoints(ours), Keypoints(theirs) if measure == "keypoint scores":
             seen = [int((side[:, 2] >= _SEEN_POINT).sum()) for side in (ours, theirs)]
             return f"{count(seen[0], 'keypoint')} seen in the reference, {seen[1]} on the board"
+        case Keypoints(ours), Keypoints(theirs):
+            moved = np.linalg.norm(ours[:, :2] - theirs[:, :2], axis=1)[ours[:, 2] >= _SEEN_POINT]
+            if moved.size:
+                return f"{count(moved.size, 'keypoint')} moved by {moved.mean():.0%} of the picture on average"
         case Objects(masks=np.ndarray() as ours), Objects(masks=np.ndarray() as theirs) if measure == "masks":
             covered = [side.any(axis=0).mean() for side in (ours, theirs)]
             return f"masks cover {covered[0]:.1%} of the picture in the reference, {covered[1]:.1%} on the board"
@@ -103,7 +107,7 @@ def _of_best_box(task: Task, expected: Objects, got: Objects) -> str:
 
 def of_distance(measure: str, held: Held) -> str:
     if held.load <= 1 < held.limit:
-        return f"{measure}: too little to compare"
+        return f"{measure}: too faint or too unsteady in these inputs to set a limit"
     if held.set_load <= 1 < held.load:
         return f"{_DIFFERS[measure]} there by {held.load:.1f} times the limit for one sample"
     if held.distance > 1:  # What the board invents counts too, and can exceed all that the reference has.
