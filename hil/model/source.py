@@ -22,7 +22,7 @@ _LOOKALIKES = (
 )
 
 
-def read_file(path: str) -> Data:
+def read_file(path: str, never_changes: bool = False) -> Data:
     try:
         # Opening a pipe would wait for a writer.
         status = os.stat(path)
@@ -30,7 +30,9 @@ def read_file(path: str) -> Data:
             kind = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
             raise ModelError(f"{path} is {kind}. Name the .tflite file itself.")
         with open(path, "rb") as file:
-            return file.read() if status.st_size < _MAP_FROM else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            if status.st_size < (1 if never_changes else _MAP_FROM):
+                return file.read()
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except FileNotFoundError:
         raise ModelError(f"{path} does not exist. Check the model's path, or build or download it first.") from None
     except (OSError, ValueError) as error:

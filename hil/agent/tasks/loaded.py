@@ -68,7 +68,7 @@ class Loaded:
         self._report(engine=_describe(self._library))
         source, name = job.model.source, job.model.name or "the model"
         self._file = source if isinstance(source, str) else None
-        self.model = Model(read_file(source) if isinstance(source, str) else source, name)
+        self.model = Model(read_file(source, never_changes=True) if isinstance(source, str) else source, name)
         self.entry = self.model.entry(job.signature)
         if isinstance(self._library, LiteRt):
             self._chain: Chain = AcceleratorChain(job, None, lambda: progress.cache_dir)
