@@ -16,6 +16,7 @@ from hil.plugin.board_needs import BOARD_NEED
 from hil.plugin.items import CheckItem
 from hil.runner.attempts import attempt
 from hil.runner.case import CaseRun
+from hil.runner.reference import only_while_cached
 from hil.runner.result import Result
 from hil.runner.siblings import Siblings
 
@@ -44,15 +45,18 @@ class Cases:
             self._runs.clear()
             self._judged.clear()
         self._judged.add(item)
-        return partial(self._run_of(item).result, item.subject, self._in_order(item.stash[BOARD_NEED].boards))
+        return partial(self._run_of(item).result, item.subject, self._boards_of(item))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)  # outside the item's own timeout
     def pytest_runtest_protocol(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> Generator[None, object, object]:
-        if self._sent_for is None and isinstance(item, CheckItem):
+        if isinstance(item, CheckItem) and self._sent_for in (None, item):
+            checks_left, coming = self._rest_of_case(item, nextitem)
+            look_ahead = self._prepare_meanwhile if self._sent_for else self._send_ahead
             with suppress(Exception):  # the item that it belongs to will meet it again, and report it
-                self._send_ahead(item, nextitem)
+                if coming:
+                    look_ahead(item, checks_left, coming)
         try:
             return (yield)
         finally:
@@ -71,17 +75,30 @@ class Cases:
         siblings = Siblings(self._lab.inventory, f"a share of {group}") if hasattr(item.config, "workerinput") else None
         return self._runs.setdefault(group, CaseRun(item.target, partial(attempt, self._lab), siblings=siblings))
 
-    def _send_ahead(self, item: CheckItem, coming: pytest.Item | None) -> None:
+    def _rest_of_case(self, item: CheckItem, coming: pytest.Item | None) -> tuple[list[str], CheckItem | None]:
+        """This case's checks from the item on, and the next case's first item if that is sure to run."""
         group, checks_left = item.stash[BOARD_NEED].group, [item.subject.check]
         while isinstance(coming, CheckItem) and coming.stash[BOARD_NEED].group == group:
             checks_left.append(coming.subject.check)
             coming = self._following.get(coming)
-        if not isinstance(coming, CheckItem) or any(map(coming.get_closest_marker, _MAY_NOT_RUN)):
-            return
+        if isinstance(coming, CheckItem) and not any(map(coming.get_closest_marker, _MAY_NOT_RUN)):
+            return checks_left, coming
+        return checks_left, None
+
+    def _send_ahead(self, item: CheckItem, checks_left: list[str], coming: CheckItem) -> None:
         if _is_unobserved(item.config) and self._run_of(item).ready_to_judge(checks_left):
-            self._sent_for, boards = coming, self._in_order(coming.stash[BOARD_NEED].boards)
+            self._sent_for, boards = coming, self._boards_of(coming)
             if job := self._run_of(coming).untimed_job(coming.subject.check, boards):
                 self._lab.send_ahead(boards[0], coming.subject.name, job)
+
+    def _prepare_meanwhile(self, item: CheckItem, checks_left: list[str], coming: CheckItem) -> None:
+        """The item's job is still on its board, so what `_send_ahead` will need is read now, but not computed."""
+        with only_while_cached():
+            self._run_of(item).prepare(checks_left, self._boards_of(item)[0])
+            self._run_of(coming).untimed_job(coming.subject.check, self._boards_of(coming))
+
+    def _boards_of(self, item: CheckItem) -> list[Board]:
+        return self._in_order(item.stash[BOARD_NEED].boards)
 
 
 def _is_unobserved(config: pytest.Config) -> bool:

@@ -75,10 +75,15 @@ class CaseRun:
         """Whether these checks need no board any more. If so, their slow work on the host is done now."""
         if self._shared is None or not set(checks) <= set(ALWAYS):
             return False
-        for check in checks:
-            if (measured := self._shared.value) and not measured.failure and not self.target.skip_reason(check):
-                self._prepared(check, measured.case)
+        if (measured := self._shared.value) and not measured.failure:
+            self.prepare(checks, measured.case.board)
         return True
+
+    def prepare(self, checks: Collection[str], board: Board) -> None:
+        """Does the host's work for those of the checks that share the job of this board."""
+        for check in checks:
+            if check in ALWAYS and not self.target.skip_reason(check):
+                self._prepared(check, self._case_on(board))
 
     def untimed_job(self, check: str, boards: Sequence[Board]) -> Job | None:
         """What `result` would send to the first of the boards, if it can run while the host is busy."""
@@ -86,13 +91,16 @@ class CaseRun:
             return None
         return self._cases[boards[0].name].job(check)
 
+    def _case_on(self, board: Board) -> Prepared:
+        if board.name not in self._cases:
+            self._cases[board.name] = self._case_for(board)
+        return self._cases[board.name]
+
     def _able_boards(self, boards: Sequence[Board], check: str) -> list[Board]:
         """Every board that might be given the job must be able to take it, or the verdict would depend on luck."""
-        for board in boards:
-            if board.name not in self._cases:
-                self._cases[board.name] = self._case_for(board)
-        self._used(check, self._cases[boards[0].name])  # first, so that a file edited under the run is stale
-        self._cases[boards[0].name].job(check)  # finds bad inputs before a board is held
+        first, *_ = map(self._case_on, boards)
+        self._used(check, first)  # first, so that a file edited under the run is stale
+        first.job(check)  # finds bad inputs before a board is held
         last = self._shared and self._shared.board and self._shared.board.name
         return sorted(boards, key=lambda board: board.name != last)
 

@@ -19,10 +19,12 @@ def pytest_collection_modifyitems(items):
         if item.name.startswith("marked"):
             item.add_marker(pytest.mark.skipif("True", reason="it takes the board down"))
 
+def holders():
+    return [one.purpose for key in shared_dir("leases").iterdir() if (one := leases.holder_of(key.name))]
+
 def watch(item):
-    holders = [leases.holder_of(key.name) for key in shared_dir("leases").iterdir()]
     with open("held.jsonl", "a") as file:
-        print(json.dumps([item.name, [one.purpose for one in holders if one]]), file=file)
+        print(json.dumps([item.name, holders()]), file=file)
     if item.name == "last-imx95-parity":
         pytest.exit("enough")
     if item.name.startswith("dropped"):
@@ -130,6 +132,34 @@ def test_a_skipped_parity_gets_no_reference(run, tmp_path, monkeypatch):
     finished, held = run(a=skipping, b=skipping)
     assert (finished.status, held["a-delegation"]) == (0, "b-ops_resolved"), finished
     assert not (tmp_path / "cache/references").exists()
+
+
+REFERENCE_WATCHER = """
+import watcher
+from hil.runner import reference
+
+def watched(name, call):
+    def wrapper(*arguments):
+        with open("references.txt", "a") as file:
+            print(name, "held" if watcher.holders() else "free", file=file)
+        return call(*arguments)
+    return wrapper
+
+reference.host_session = watched("computed", reference.host_session)
+reference.recall_value = watched("recalled", reference.recall_value)
+"""
+
+
+def test_a_board_is_held_while_a_reference_is_read_but_never_while_one_is_computed(run, project, tmp_path, monkeypatch):
+    monkeypatch.setenv("HIL_CACHE_DIR", str(tmp_path / "cache"))
+    project.write("../plugins/references.py", REFERENCE_WATCHER)
+    cases = {f"seed{seed}": on_neutron(inputs={"seed": seed}) for seed in range(4)}
+    log = project.folder / "references.txt"
+    for wanted, unwanted in (("computed free", "computed held"), ("recalled held", "computed")):
+        log.write_text("")
+        assert run("-p", "references", **cases)[0].status == 0
+        assert wanted in log.read_text()
+        assert unwanted not in log.read_text()
 
 
 def test_a_job_that_is_never_asked_for_is_killed(run):
