@@ -183,7 +183,7 @@ _HELD_OUT = (
     Subject("yolov8n_256_quant_pc_uf_od_coco-person", "photos", 64, 1, "boxes", emulated=8),
     Subject("yolov8n_320_quant_pt_uf_od_coco-person-st", "photos", 64, 1, "boxes", damaged=24, emulated=8),
     Subject("yolov8n_256_quant_pc_uf_od_hagrid-gesture", "photos", 16, 1, emulated=4),
-    # This one is from ultralytics/yolo-flutter-app.
+    # This one is from surendramaran/YOLO.
     Subject("yolov8n-cls_int8", "photos", 16, 1, emulated=4),
 )
 SUBJECTS = tuple(subject for subject in (*_TUNING, *_HELD_OUT) if subject.places)
