@@ -14,7 +14,7 @@ from hil.inputs.models import open_model
 from hil.lab.identify import detect
 from hil.lab.inventory import load_inventory
 from hil.lab.inventory.profiles import HOST
-from hil.runner.trial import Trial, try_on_host
+from hil.runner.trial import Trial, picture_input, try_on_host
 from hil.suite.starter import StarterCase, inputs_line, inventory_text, plain_name, suite_text, target_lines
 
 _BOARDS = Path("boards")
@@ -44,7 +44,8 @@ def command(
     parsed = open_model(model)[1]
     task = recognise(parsed)
     for_neutron = any(each.converter for each in (parsed, *([open_model(compiled)[1]] if compiled else [])))
-    trial = try_on_host(model, globs)
+    fed_input = picture_input(parsed, globs)
+    trial = try_on_host(model, globs, fed_input)
     plan = _Plan(notes=[f"The task is {task}.", *_advice(trial, has_real_inputs=bool(globs))])
     parity = _NO_SOURCE if parsed.converter else None
     if parsed.converter:
@@ -59,7 +60,7 @@ def command(
     if trial.xnnpack_takes_nothing and HOST in chains:
         chains[HOST] = ()
         plan.notes.append("XNNPACK takes no node of this model, so the host target runs it on the plain kernels.")
-    _add_suite(plan, suite, StarterCase(model, chains, compiled, globs, parity))
+    _add_suite(plan, suite, StarterCase(model, chains, compiled, globs, parity, fed_input))
     if soc == "imx95" and not for_neutron:
         plan.notes.append(f"Neutron takes nothing of an unconverted model: name the converted one in {suite}.")
     if compiled and set(socs) == {HOST}:
@@ -119,7 +120,7 @@ def _add_suite(plan: _Plan, suite: Path, case: StarterCase) -> None:
             "\n".join([f"Kept {suite}. Unless it has such a target, it needs this under 'targets':", *lines])
         )
     if case.inputs:
-        plan.notes.append(f"Kept {suite}. For these inputs, its case needs this:\n{inputs_line(suite, case.inputs)}")
+        plan.notes.append(f"Kept {suite}. For these inputs, its case needs this:\n{inputs_line(suite, case)}")
 
 
 def _existing_boards() -> dict[str, tuple[str, ...]]:

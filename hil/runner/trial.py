@@ -8,8 +8,12 @@ from typing import Any
 from hil.answers import real_outputs
 from hil.answers.kinds import Answer, ClassMap, Objects
 from hil.errors import UsageError
+from hil.inputs.images import geometry
+from hil.inputs.labelled.sets import PICTURE_SUFFIXES
+from hil.inputs.tensor_specs import input_specs
 from hil.lab.inventory import load_inventory
 from hil.lab.inventory.profiles import HOST
+from hil.model import Model
 from hil.protocol.evidence import Evidence
 from hil.runner.adhoc import prepare
 from hil.runner.prepared import Prepared
@@ -27,9 +31,17 @@ class Trial:
     xnnpack_takes_nothing: bool = False
 
 
-def try_on_host(model: Path, files: Sequence[Path]) -> Trial:
+def picture_input(model: Model, files: Sequence[Path]) -> int | None:
+    """The position of the only one of several inputs that can hold these files, if they are pictures."""
+    specs = input_specs(model, None)
+    able = [spec.position for spec in specs if len(spec.shape) > 2 and geometry(spec.shape)]
+    are_pictures = all(file.suffix.lower() in PICTURE_SUFFIXES for file in files)
+    return able[0] if are_pictures and len(able) == 1 < len(specs) else None
+
+
+def try_on_host(model: Path, files: Sequence[Path], fed_input: int | None = None) -> Trial:
     """Raises UsageError when the model cannot take the files."""
-    inputs = {"files": list(files)} if files else {}
+    inputs = {"files": list(files) if fed_input is None else {fed_input: list(files)}} if files else {}
     try:
         case = _case(model, inputs, {"skip": "This spares the search for inputs."})
         samples = case.source_job.samples

@@ -22,6 +22,7 @@ class StarterCase:
     compiled: Path | None = None
     inputs: Sequence[Path] = ()
     parity: str | None = None  # that check's expectation, if it needs one
+    fed_input: int | None = None  # the position of the input that gets the files, if the others get none
 
 
 def plain_name(text: str) -> str:
@@ -35,7 +36,7 @@ def inventory_text(name: str, soc: str, ssh: str | None) -> str:
 
 def suite_text(suite: Path, case: StarterCase) -> str:
     lines = ["version: 1", "cases:", f"  {_quoted(plain_name(case.model.stem))}:"]
-    lines += [f"    model: {_path(case.model, suite)}", inputs_line(suite, case.inputs)]
+    lines += [f"    model: {_path(case.model, suite)}", inputs_line(suite, case)]
     lines += ["    expect:", f"      parity: {case.parity}"] if case.parity else []
     lines += ["    targets:"]
     for soc, chain in case.chains.items():
@@ -43,11 +44,12 @@ def suite_text(suite: Path, case: StarterCase) -> str:
     return "\n".join(lines) + "\n"
 
 
-def inputs_line(suite: Path, globs: Sequence[Path]) -> str:
-    if not globs:
+def inputs_line(suite: Path, case: StarterCase) -> str:
+    if not case.inputs:
         return '    # inputs: {files: "frames/*.jpg"}  # real inputs test more than the default random ones'
-    files = ", ".join(_path(each, suite) for each in globs)
-    return f"    inputs: {{files: {files if len(globs) == 1 else f'[{files}]'}}}"
+    files = ", ".join(_path(each, suite) for each in case.inputs)
+    files = files if len(case.inputs) == 1 else f"[{files}]"
+    return f"    inputs: {{files: {files if case.fed_input is None else f'{{{case.fed_input}: {files}}}'}}}"
 
 
 def target_lines(suite: Path, soc: str, chain: Sequence[str], compiled: Path | None) -> list[str]:

@@ -54,6 +54,17 @@ def test_a_model_that_xnnpack_leaves_alone_gets_the_plain_kernels(project):
     assert "XNNPACK takes no node" not in project.hil("init", model_path("squares")).stdout
 
 
+def test_photos_go_to_the_one_input_that_can_hold_a_picture(project):
+    graph = Graph()
+    gain, picture = graph.input("gain", "float32", (1, 1)), graph.input("picture", "float32", (1, 8, 8, 3))
+    graph.op("MUL", [picture, gain], [graph.output("y", "float32", picture.shape)], options("Mul"))
+    (project.folder / "two.tflite").write_bytes(serialize(graph))
+    done = project.hil("init", "two.tflite", "--inputs", FOLDER / "pictures/squares_*.png")
+    assert done.returncode == 0, done
+    assert "inputs: {files: {1: " in (project.folder / "testsuites/test_two.yaml").read_text()
+    assert project.pytest().status == 0
+
+
 def test_inputs_that_the_model_cannot_take_write_nothing(project):
     done = project.hil("init", model_path("squares"), "--inputs", FOLDER / "pictures/squares_0.png", "pytest.ini")
     assert (done.returncode, "pytest.ini: not an image" in done.stderr) == (2, True)
