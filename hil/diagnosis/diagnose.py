@@ -10,7 +10,7 @@ from hil.diagnosis.log import Log
 from hil.diagnosis.log_causes import Finding, in_order, leading_to_the_board, log_findings, signature_findings
 from hil.diagnosis.log_placement import LogPlacement
 from hil.diagnosis.op_versions import tensorflow_version
-from hil.diagnosis.quantisation import degenerate_scales, invalid_axes
+from hil.diagnosis.quantisation import degenerate_scales, invalid_axes, misread_scales
 from hil.diagnosis.signatures import SIGNATURES, Role
 from hil.model import Model
 from hil.protocol.evidence import Evidence
@@ -35,7 +35,8 @@ def diagnose(job: Job, evidence: Evidence, model: Model, *, check_failed: bool =
     idle = chain.idle_accelerator(job, evidence)
     troubled = any(outcome.state != "applied" for outcome in evidence.delegates)
     if evidence.status == "ok" and not idle and not troubled:
-        return fatal_warnings(evidence) + ((*suspects, *degenerate_scales(model)) if check_failed else ())
+        in_the_file = (*suspects, *misread_scales(model), *degenerate_scales(model)) if check_failed else ()
+        return fatal_warnings(evidence) + in_the_file
     log = _log(evidence)
     logged = [each for each in log_findings(log, LogPlacement(log).rollbacks) if each.role is not Role.NOTE]
     told = [*suspects, *chain.causes(job, evidence)]

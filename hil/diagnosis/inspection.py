@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from hil.diagnosis import custom_ops, op_versions, remedies, shapes
 from hil.diagnosis.cause import Cause
-from hil.diagnosis.quantisation import degenerate_scales, invalid_axes
+from hil.diagnosis.quantisation import degenerate_scales, invalid_axes, misread_scales
 from hil.model import Model, dtypes
 from hil.model.graph import Stamp
 from hil.protocol.board import Npu
@@ -40,7 +40,7 @@ def blockers(model: Model, target: Target) -> tuple[Cause, ...]:
 
 
 def inspect(model: Model, target: Target | None = None) -> Inspection:
-    problems = [*invalid_axes(model), *degenerate_scales(model)]
+    problems = [*invalid_axes(model), *misread_scales(model), *degenerate_scales(model)]
     custom = [name for name in custom_op_names(model) if name not in custom_ops.IN_TFLITE]
     if target is None:
         return Inspection(tuple(problems), (*_open_ops(custom), *computed_shapes(model)))

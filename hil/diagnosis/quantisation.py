@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from hil.diagnosis import remedies
 from hil.diagnosis.cause import Cause
 from hil.model import Model, Operator, Subgraph, Tensor
+from hil.text import count
 
 XNNPACK_RATIO_LIMIT = 256
 # The positions of the data and the filter among the inputs.
@@ -56,6 +57,25 @@ def invalid_axes(model: Model) -> Iterator[Cause]:
         message = f"Per-channel scales do not fit their tensor's shape ({len(bad)} in all). TFLite refuses such a file."
         lines = (f"tensor {tensor.index} ({tensor.name}): {describe_tensor(tensor)}" for tensor in bad[:_SHOWN])
         yield Cause("bad-model", message, "Convert the model again with a current converter.", tuple(lines))
+
+
+def misread_scales(model: Model) -> Iterator[Cause]:
+    """The kernel in TFLite's depthwise_conv.cc reads a scale for each channel, and so past the end of a single one."""
+    nodes = [node_name(graph, op) for graph in model.subgraphs for op in graph.operators if _is_misread(graph, op)]
+    if nodes:
+        message = (
+            f"TFLite computes {count(len(nodes), 'node')} from stray memory, so the outputs change from run to run: "
+            "a depthwise convolution of floats has int8 weights with one scale for all channels."
+        )
+        remedy = "Convert the model again with per-channel quantisation, or with int8 activations too."
+        yield Cause("bad-model", message, remedy, tuple(nodes[:_SHOWN]))
+
+
+def _is_misread(graph: Subgraph, op: Operator) -> bool:
+    if op.custom or op.name != "DEPTHWISE_CONV_2D" or len(tensors := graph.tensors_at(op.inputs[:2])) < 2:
+        return False
+    data, weights = tensors
+    return (data.dtype, weights.dtype, len(weights.scales)) == ("float32", "int8", 1) and weights.shape[-1:] > (1,)
 
 
 def _degenerate(graph: Subgraph) -> Iterator[str]:

@@ -16,9 +16,10 @@ from hil.config.document import Location
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.custom_ops import IN_XNNPACK
 from hil.diagnosis.inspection import Target, compiled_for_another_npu
+from hil.diagnosis.quantisation import misread_scales
 from hil.errors import UsageError
 from hil.inputs import InputsConfig, adapt_samples, make_samples
-from hil.inputs.models import open_model
+from hil.inputs.models import model_of, open_model
 from hil.lab.drivers import Feed
 from hil.lab.inventory import litert
 from hil.lab.inventory.board import Board
@@ -148,10 +149,10 @@ class Prepared:
         return session.run(job)
 
     def run_on_host(self, job: Job, xnnpack: bool = False, keep: bool = True) -> Evidence:
-        return host_reference(self.for_host(job), xnnpack or self.needs_xnnpack, keep)
+        return _unsound(job) or host_reference(self.for_host(job), xnnpack or self.needs_xnnpack, keep)
 
     def stream_on_host(self, job: Job, feed: Feed, xnnpack: bool = False) -> Evidence:
-        return stream_on_host(self.for_host(job), feed, xnnpack or self.needs_xnnpack)
+        return _unsound(job) or stream_on_host(self.for_host(job), feed, xnnpack or self.needs_xnnpack)
 
     def host_key(self, job: Job, xnnpack: bool = False) -> str:
         return reference_key(self.for_host(job), xnnpack or self.needs_xnnpack)
@@ -214,6 +215,12 @@ class Prepared:
         except UsageError as error:
             kind = ModelError if isinstance(error, ModelError) else UsageError
             raise kind(str(self._locate(at, str(error)))) from None
+
+
+def _unsound(job: Job) -> Evidence | None:
+    """Outputs that come from stray memory must not become a reference."""
+    cause = next(misread_scales(model_of(job.model)), None)
+    return Evidence("failed", phase="load", error=f"{cause.message} {cause.remedy}") if cause else None
 
 
 def _for_any_model(spec: DelegateSpec) -> DelegateSpec:

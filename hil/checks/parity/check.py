@@ -19,6 +19,7 @@ from hil.checks.parity.verdict import judge
 from hil.checks.verdict import Figures, Verdict
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.diagnose import describe_failure
+from hil.diagnosis.quantisation import misread_scales
 from hil.errors import UsageError
 from hil.inputs.golden import load_golden
 from hil.protocol.evidence import Evidence
@@ -73,6 +74,8 @@ class Parity(Check[Expectation]):
     def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
         work: HostWork = seen.prepared
         on_board: Evidence | None = seen.measured
+        if isinstance(expectation.reference, str) and (misread := tuple(misread_scales(work.case.source))):
+            return Verdict("fail", misread[0].message, misread)
         if not work.reference and (failure := on_board or work.failure) and failure.status != "ok":
             return _no_reference(f"{work.case.source_job.model.name} on {expectation.reference}", failure)
         reference = on_board.outputs if on_board else work.reference
@@ -105,12 +108,13 @@ class Parity(Check[Expectation]):
     def cell(self, figures: Figures) -> str:
         if figures.get("answer_distance"):
             return f"{figures['answer_distance']:.1%} apart"
-        if "max_steps" in figures:
-            return f"{figures['max_steps']:g} step{'' if figures['max_steps'] == 1 else 's'}"
-        if "max_abs" in figures:
-            return f"{figures['max_abs']:.2g} abs"
-        load = figures.get("error_over_limit")
-        return "" if load is None else "within limit" if load <= 1 else "over limit"
+        steps, largest, load = (figures.get(name) for name in ("max_steps", "max_abs", "error_over_limit"))
+        # Each figure covers only some of the outputs, so a zero must not stand for the others.
+        if not (steps or largest) and (load or 0) > 1:
+            return "over limit"
+        if steps or (steps == 0 and not largest):
+            return f"{steps:g} step{'' if steps == 1 else 's'}"
+        return f"{largest:.2g} abs" if largest is not None else "" if load is None else "within limit"
 
     def pictures(self, result: Recorded) -> Iterator[Picture]:
         return pictures(result)
