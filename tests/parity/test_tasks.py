@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hil.checks.parity import CHECK
 from tests.parity.made_up import codes, judge, judge_one, model, outputs, pasted, post_process_model, signal
 
 SSD = post_process_model(threshold=0.3)
@@ -204,6 +205,33 @@ def test_a_map_of_classes_is_judged_as_a_whole_and_by_each_clear_class():
     assert judge_one(of, expected, [square(6), square(18)], task="segment").outcome == "fail"
     verdict = judge_one(of, expected, [each * 2 for each in expected], task="segment")
     assert "class 1: 9.8% of the pixels in the reference, 0.0% on the board" in verdict.summary
+
+
+def test_a_head_is_also_held_as_a_tensor_where_few_objects_leave_wide_limits():
+    faint = [changed(FIELD[0], score=0.62)]
+    expected = np.array([head(faint, "yolov8"), head([], "yolov8")])
+    of, raised = model("float32", shapes=[expected[0].shape]), expected.copy()
+    raised[:, :, 4:] += 0.08
+    noisy = [expected + np.random.default_rng(run).normal(0, 0.003, expected.shape) for run in range(5)]
+    healthy = judge_one(of, expected, noisy[4], noisy[:4], task="detect")
+    assert "agree as detections;" in healthy.summary
+    assert any("more inputs would narrow" in line for line in healthy.details)
+    assert "of axis 1" in judge_one(of, expected, raised, noisy[:4], task="detect").causes[0].message
+    written = judge_one(of, expected, raised, noisy[:4], task="detect", max_abs=0.01)
+    assert "within the model's own noise" not in written.causes[0].remedy
+
+
+@pytest.mark.parametrize(
+    ("figures", "cell"),
+    [
+        ({"max_steps": 0, "max_abs": 0, "error_over_limit": 3}, "over limit"),
+        ({"max_steps": 0, "max_abs": 0.5, "error_over_limit": 3}, "0.5 abs"),
+        ({"max_steps": 0, "max_abs": 0, "error_over_limit": 0}, "0 steps"),
+        ({"max_steps": 1, "max_abs": 0.5}, "1 step"),
+    ],
+)
+def test_outputs_that_agree_do_not_speak_for_those_that_differ(figures, cell):
+    assert CHECK.cell(figures) == cell
 
 
 def test_only_keypoints_that_are_seen_must_stay_in_place():

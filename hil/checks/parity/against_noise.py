@@ -40,6 +40,7 @@ _ONE_SAMPLE_WEIGHT = {"segment": 0.15}  # A whole region of one picture can tip 
 _LOST_BELOW = 0.2  # A class is lost when less than this part of it is left.
 _MOST_DOUBTFUL = 8  # The noise is also measured on this many of the samples that look wrong.
 _FLOAT_FLOOR = 1e-5
+_WIDE_LIMIT = 0.25
 _BLIND_PART = 0.75  # A limit of this part of an output's range lets anything pass.
 
 
@@ -86,6 +87,12 @@ class AgainstNoise:
         """Whether an application would show an object, a mask or a pose, however unsteady."""
         task = self._runs.gauge.task.name
         return task != "classify" and any(kind or task != "segment" for kind in +self._tallies[0])
+
+    @property
+    def has_wide_limits(self) -> bool:
+        """A few objects say little of a head's noise, where its thousands of anchors still do."""
+        is_head = self._runs.gauge.task.name in ("detect", "instances", "pose")
+        return is_head and any(self._settled(measure).limit > _WIDE_LIMIT for measure in self._if_blind[0])
 
     @cached_property
     def answer_findings(self) -> list[Finding]:

@@ -45,6 +45,7 @@ class Comparison:
         found = self.written.findings()
         if self._answer and self.by_answers:
             found += self._answer_findings
+            found += [] if self.written.counts_boxes else self._wrong_under_wide_limits(self._answer)
         elif self._answer and self.against_noise.has_answers:
             found += [each for each in self._answer_findings if not each.passed]  # The board may invent objects.
             if self.outputs[self._answer[0]].is_box_list and not self.written.counts_boxes:
@@ -67,7 +68,8 @@ class Comparison:
     def by_noise_alone(self) -> list[Finding]:
         """What the defaults make of every output that is not skipped, whatever limits were written."""
         explained = self.runs.gauge.task.outputs if self.by_answers else ()
-        found = self.against_noise.answer_findings if set(explained) & set(self.written.judged) else []
+        judged = [at for at in explained if at in self.written.judged]
+        found = self.against_noise.answer_findings + self._wrong_under_wide_limits(judged) if judged else []
         return found + [
             finding for at in self.written.judged if at not in explained and (finding := self._as_tensor(at))
         ]
@@ -113,6 +115,13 @@ class Comparison:
     @property
     def _answer_findings(self) -> list[Finding]:
         return self.against_noise.shape_findings if self.written.counts_boxes else self.against_noise.answer_findings
+
+    def _wrong_under_wide_limits(self, positions: Sequence[int]) -> list[Finding]:
+        """Where the answers agree only because their limits are wide, their outputs are also compared as tensors."""
+        answers = self.against_noise
+        if not (answers.has_wide_limits and all(each.passed for each in answers.answer_findings)):
+            return []
+        return [finding for at in positions if (finding := self._as_tensor(at)) and not finding.passed]
 
     def _as_tensor(self, position: int) -> Finding | None:
         if position not in self._tensor_findings:

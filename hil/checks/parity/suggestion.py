@@ -17,11 +17,15 @@ _MOST_PLACES = 5
 _JUDGED_BY_VALUE = ("tensor", "classify", "embed")
 
 
+def is_within_noise(compared: Comparison) -> bool:
+    """Whether only limits that the user wrote have failed, where the defaults would pass."""
+    return all(each.passed for each in compared.by_noise_alone) and all(each.fix for each in compared.failed)
+
+
 def suggest(expectation: Expectation, compared: Comparison) -> str:
     """Loosens only what failed, and tries the result before offering it."""
-    within_noise = all(each.passed for each in compared.by_noise_alone)
-    advice = "That is within the model's own noise, which is the limit where none is written. "
-    advice = advice if within_noise and all(each.fix for each in compared.failed) else ""
+    advice = "The difference is within the model's own noise, so it passes without your limits. "
+    advice = advice if is_within_noise(compared) else ""
     loosened: dict[int, Limits] = {}
     for finding in compared.failed:
         position = finding.outputs[0].position

@@ -13,7 +13,7 @@ from hil.checks.parity.pictures import Shown
 from hil.checks.parity.proof import lack_of_proof
 from hil.checks.parity.reading import Finding
 from hil.checks.parity.runs import Runs
-from hil.checks.parity.suggestion import suggest
+from hil.checks.parity.suggestion import is_within_noise, suggest
 from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
 from hil.text import count
@@ -82,6 +82,8 @@ def _method(compared: Comparison) -> list[str]:
         how = "box by box" if compared.outputs[task.outputs[0]].is_box_list else "as tensors"
         invents = any(not each.subject for each in compared.failed)
         lines.append(f"compared {how}, since the model {why}" + "; its faint answers are far off too" * invents)
+    elif compared.by_answers and compared.written.left_to_noise and compared.against_noise.has_wide_limits:
+        lines.append("the limits are wide, so the outputs must also agree as tensors; more inputs would narrow them")
     if runs.noise.assumed:
         lines.append("noise: assumed, since it cannot be measured for this model on the host")
     elif compared.written.left_to_noise:
@@ -108,7 +110,8 @@ def _mismatch(expectation: Expectation, compared: Comparison) -> Cause:
     if any(each.outputs[0].is_box_list and each.fix.keys() - {"detections"} for each in failed):
         remedy = "Detections of nearly equal score change places. Use `detections`, which matches boxes in any order."
         return Cause("output-mismatch", message, remedy, evidence)
-    return Cause("output-mismatch", message, f"Find the node with `hil bisect` and this test's name. {limit}", evidence)
+    bisect = "" if is_within_noise(compared) else "Find the node with `hil bisect` and this test's name. "
+    return Cause("output-mismatch", message, bisect + limit, evidence)
 
 
 def _spares_only_the_first(finding: Finding) -> bool:

@@ -5,10 +5,12 @@ from collections import Counter
 import numpy as np
 
 from hil.answers import Task
+from hil.answers.distance import overlaps
 from hil.answers.kinds import Answer, Classes, ClassMap, Keypoints, Objects
 from hil.checks.parity.band import Held
 from hil.checks.parity.gauge import Measure
 from hil.checks.parity.outputs import Pair
+from hil.inputs.arrays import Array
 from hil.text import count, printable
 
 Tallies = tuple[Counter[int], Counter[int]]  # the reference's and the board's
@@ -79,9 +81,10 @@ def of_sample(measure: str, task: Task, expected: Answer, got: Answer) -> str:
             seen = [int((side[:, 2] >= _SEEN_POINT).sum()) for side in (ours, theirs)]
             return f"{count(seen[0], 'keypoint')} seen in the reference, {seen[1]} on the board"
         case Keypoints(ours), Keypoints(theirs):
-            moved = np.linalg.norm(ours[:, :2] - theirs[:, :2], axis=1)[ours[:, 2] >= _SEEN_POINT]
-            if moved.size:
-                return f"{count(moved.size, 'keypoint')} moved by {moved.mean():.0%} of the picture on average"
+            return _of_moved_points(ours, theirs)
+        case Objects(keypoints=np.ndarray() as ours), Objects(keypoints=np.ndarray() as theirs):
+            if measure == "keypoints" and len(theirs):
+                return _of_moved_points(ours, theirs[overlaps(expected.boxes, got.boxes).argmax(axis=1)])
         case Objects(masks=np.ndarray() as ours), Objects(masks=np.ndarray() as theirs) if measure == "masks":
             covered = [side.any(axis=0).mean() for side in (ours, theirs)]
             return f"masks cover {covered[0]:.1%} of the picture in the reference, {covered[1]:.1%} on the board"
@@ -89,6 +92,13 @@ def of_sample(measure: str, task: Task, expected: Answer, got: Answer) -> str:
     if isinstance(expected, Objects) and isinstance(got, Objects) and len(expected) and measure in ("objects", "boxes"):
         return "; ".join(filter(None, (counts, _of_best_box(task, expected, got))))
     return counts
+
+
+def _of_moved_points(ours: Array, theirs: Array) -> str:
+    moved = np.linalg.norm(ours[..., :2] - theirs[..., :2], axis=-1)[ours[..., 2] >= _SEEN_POINT]
+    return (
+        f"{count(moved.size, 'keypoint')} moved by {moved.mean():.0%} of the picture on average" if moved.size else ""
+    )
 
 
 def _of_best_box(task: Task, expected: Objects, got: Objects) -> str:
@@ -107,7 +117,7 @@ def _of_best_box(task: Task, expected: Objects, got: Objects) -> str:
 
 def of_distance(measure: str, held: Held) -> str:
     if held.load <= 1 < held.limit:
-        return f"{measure}: too faint or too unsteady in these inputs to set a limit"
+        return f"{measure}: both sides found too little that is steady to set a limit"
     if held.set_load <= 1 < held.load:
         return f"{_DIFFERS[measure]} there by {held.load:.1f} times the limit for one sample"
     if held.distance > 1:  # What the board invents counts too, and can exceed all that the reference has.
