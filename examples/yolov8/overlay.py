@@ -22,7 +22,14 @@ def draw(photo: Image.Image, found: Found, names: list[str]) -> Image.Image:
             logits = Image.fromarray(found.masks[index]).resize((right - left, bottom - top), Image.BILINEAR)
             pen.bitmap((left, top), Image.fromarray((np.asarray(logits) > 0) * np.uint8(MASK_OPACITY)), fill=colour)
         pen.rectangle((left, top, right, bottom), outline=colour, width=max(1, photo.width // 400))
-        text, corner = f" {names[index]} {found.scores[index]:.2f} ", (max(left, 0), max(top, 0))
-        pen.rectangle(pen.textbbox(corner, text), fill=colour)
-        pen.text(corner, text, fill="black")
+        label = caption(f" {names[index]} {found.scores[index]:.2f} ", colour, zoom=max(1, photo.width // 600))
+        image.paste(label, (max(left, 0), max(top, 0)))
     return image
+
+
+def caption(text: str, colour: str, zoom: int) -> Image.Image:
+    """It is drawn small and then enlarged, since the Pillow of older boards has its font in one size only."""
+    _, _, width, height = ImageDraw.Draw(Image.new("RGB", (1, 1))).textbbox((0, 0), text)
+    label = Image.new("RGB", (int(width), int(height) + 2), colour)
+    ImageDraw.Draw(label).text((0, 0), text, fill="black")
+    return label.resize((zoom * label.width, zoom * label.height), Image.BICUBIC)

@@ -60,6 +60,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--option takes KEY=VALUE, and needs --delegate")
     if arguments.save and Path(arguments.save).resolve() == arguments.photo.resolve():
         parser.error("--save would overwrite the photo")
+    if arguments.save and not Path(arguments.save).parent.is_dir():
+        parser.error(f"--save: there is no folder {Path(arguments.save).parent}")
     return arguments
 
 
@@ -101,6 +103,8 @@ def real_outputs(interpreter: Interpreter, details: list[dict]) -> list[np.ndarr
     outputs = []
     for each in details:
         values, (scale, zero_point) = interpreter.get_output_tensor(each["index"]), each["quantization"]
+        if values.dtype.kind == "f" and np.isnan(values).any():
+            raise ValueError(f"the output {each['name']} holds NaN. Try it without the delegate, or with `pytest`.")
         values = values.astype(np.float32, copy=False)
         outputs.append((values - zero_point) * np.float32(scale) if scale else values)
     return outputs

@@ -12,7 +12,7 @@ from PIL import Image
 
 from fixtures import standins, tools
 from fixtures.models import FOLDER, model_path, squares
-from fixtures.models.graph import serialize
+from fixtures.models.graph import Graph, options, serialize
 from fixtures.models.neutron import convert
 from tests.answers import built
 from tests.answers.test_yolo import LAYOUTS
@@ -90,6 +90,24 @@ def test_its_decoder_reads_each_layout(layout):
     assert (found.classes.tolist(), found.boxes) == (built.FOUND, pytest.approx(built.PIXELS, abs=0.01))
     assert task == "detect" or [(mask > 0).mean() for mask in found.masks] == [1, 0]
     assert len(head.decode(arrays, 0.99, 0.45).boxes) == 0
+
+
+def test_a_missing_folder_is_refused_before_the_model_runs(example, capsys):
+    with pytest.raises(SystemExit):
+        example("no model", FOUR, "--save", "out/overlay.jpg")
+    assert "there is no folder out" in capsys.readouterr().err
+
+
+def test_nan_is_not_taken_for_an_empty_picture(example):
+    graph = Graph()
+    picture = graph.input("picture", "float32", (1, 32, 32, 3))
+    flat, shape = graph.tensor("flat", "float32", (1, 6, 512)), graph.constant("shape", np.array([1, 6, 512], "int32"))
+    graph.op("RESHAPE", [picture, shape], [flat])
+    nan = graph.constant("nan", np.full(1, np.nan, "float32"))
+    graph.op("MUL", [flat, nan], [graph.output("head", "float32", flat.shape)], options("Mul"))
+    Path("nan.tflite").write_bytes(serialize(graph))
+    with pytest.raises(SystemExit, match="the output head holds NaN"):
+        example("nan.tflite", FOUR)
 
 
 def test_another_kind_of_model_is_refused(example):
