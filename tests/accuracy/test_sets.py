@@ -73,6 +73,7 @@ def test_any_names_come_back_from_a_table(tmp_path_factory, names, separator, ha
         ("a.jpg,12,1\nb.jpg,12,2\nTotal,24,3", "Total is missing"),
         ("a.jpg,12,1\nb.jpg,12,n/a", r"y\.csv:2: expected the file, the number of classes and the class"),
         ("file,label\n", "it names no sample"),
+        ("id,label\na,1\nb,2\n", "no name in it has an ending such as .jpg"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_line(tmp_path, text, message):
@@ -123,6 +124,13 @@ def test_ultralytics_boxes_and_polygons(tmp_path, text):
     assert (found.names, box.class_id, polygon.class_id, nothing) == ({0: "cat", 1: "dog"}, 1, 0, ())
     assert [*box.box, *polygon.box] == pytest.approx([0.4, 0.3, 0.2, 0.4, 0.1, 0.1, 0.4, 0.2])
     assert "b.txt is missing" in found.notes[0]
+
+
+def test_one_label_file_without_a_picture_is_noted_and_many_are_refused(tmp_path):
+    files = {"data.yaml": "val: images/val\nnames: [cat, dog]\n", **YOLO, "labels/val/c.txt": ""}
+    assert "1 label file had no picture" in read_set(write(tmp_path, files)).notes[-1]
+    with pytest.raises(UsageError, match=r"2 label files had no picture, such as .*c\.txt"):
+        read_set(write(tmp_path, files | {"labels/val/d.txt": ""}))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Whole runs, on sets that the tests make and on the public ones."""
 
 import json
+import re
 import shutil
 from contextlib import closing
 from xml.etree import ElementTree
@@ -51,7 +52,7 @@ def best_classes(model, inputs):
 
 
 def write_classified(folder):
-    """Pictures labelled with the classifier's own answers, except for four. A second file has each label one higher."""
+    """Pictures labelled with the classifier's own answers, except for four. Two more files have higher labels."""
     folder.mkdir()
     random = np.random.default_rng(0)
     pictures = random.integers(0, 256, (40, 2, 2, 3), np.uint8).repeat(16, 1).repeat(16, 2)
@@ -59,7 +60,7 @@ def write_classified(folder):
     for number, picture in enumerate(pictures):
         Image.fromarray(picture).save(folder / f"{number}.png")
     labels[:4] = [(label + 5) % 10 for label in labels[:4]]
-    for name, shift in (("labels.csv", 0), ("shifted.csv", 1)):
+    for name, shift in (("labels.csv", 0), ("shifted.csv", 1), ("wrong.csv", 3)):
         rows = (f"{number}.png,{label + shift}\n" for number, label in enumerate(labels) if label + shift < 10)
         (folder / name).write_text("".join(rows))
 
@@ -86,6 +87,10 @@ def ran(tmp_path_factory):
         boxes = squares.write_labelled_set(project.folder / "scenes", 24)
         damaged = shutil.copytree(project.folder / "photos", project.folder / "damaged")
         (damaged / "30.png").write_text("not a picture")
+        (project.folder / "photos/first.csv").write_text("0.png,0\n1.png,0\n2.png,0\n")
+        (project.folder / "photos/guessed.csv").write_text("".join(f"{each}.png,{each % 10}\n" for each in range(40)))
+        project.write("folders/3/notes.heic", "")
+        shutil.copy(project.folder / "photos/0.png", project.folder / "folders/3")
         blind, labels, shifted = without_green(project.folder), "photos/labels.csv", "photos/shifted.csv"
         letterboxed = json.loads(boxes.read_text())
         for image in letterboxed["images"]:
@@ -119,6 +124,11 @@ def ran(tmp_path_factory):
             ),
             crash=on_vx("classifier_int8", "after=3,segfault", data=labels, min={"top1": 0}),
             damaged=on_vx("classifier_int8", data="damaged/labels.csv", min={"top1": 0}),
+            dead=on_vx("classifier_int8", "zeros", data="photos/first.csv", min={"top1": 0.9}),
+            guessed=on_vx("classifier_int8", data="photos/guessed.csv"),
+            all_wrong=on_vx("classifier_int8", data="photos/wrong.csv", max_drop={"top1": 0.2}),
+            top_5=on_vx("classifier_int8", data="folders", min={"top5": 0}),
+            other_size=on_vx("classifier_int8", data=labels, reference_model=model_path("squares")),
             other_task=on_vx("classifier_int8", data=boxes),
             letterbox={
                 **on_vx("squares", data=project.write("scenes/wide.json", letterboxed), min={"map": 0.9}),
@@ -130,7 +140,7 @@ def ran(tmp_path_factory):
         outcome = {
             name.removesuffix("-imx8mp-accuracy"): (state, run.messages[name]) for name, state in run.outcomes.items()
         }
-        yield project, outcome
+        yield project, outcome, run.output
 
 
 @pytest.mark.timeout(240)
@@ -147,6 +157,11 @@ def ran(tmp_path_factory):
         ("offset", "passed", ""),
         ("crash", "failed", "crashed in invoke with SIGSEGV"),
         ("crash", "failed", "photos/10.png"),
+        ("dead", "failed", "output-zero: every class has the same score in 3 of 3 samples"),
+        ("guessed", "failed", "and guessing gives 0.1000"),
+        ("all_wrong", "failed", "so no drop could fail"),
+        ("other_size", "failed", "name a `reference_model` of the same size"),
+        ("blind", "failed", "the loss lies between the two model files"),
         ("damaged", "failed", "30.png: not an image"),
         ("other_task", "failed", "squares.json holds boxes, but the task of"),
         ("letterbox", "passed", ""),
@@ -159,8 +174,14 @@ def test_verdicts(ran, case, outcome, words):
 
 
 @pytest.mark.timeout(240)
+def test_the_console_shows_the_judged_score_and_what_a_passing_set_left_out(ran):
+    assert re.search(r"top_5 .* pass .* top-5 [\d.]+", ran[2]), ran[2]
+    assert "Left out 1 file of an unknown type" in ran[2]
+
+
+@pytest.mark.timeout(240)
 def test_figures_and_pictures_reach_junit_and_allure(ran):
-    project, _ = ran
+    project, *_ = ran
     found = figures(project, "blind-imx8mp-accuracy")
     assert (found["map"], found["map_reference"], found["samples"]) == pytest.approx((2 / 3, 1, 24), abs=1e-4)
     assert found["map_drop_low"] <= found["map_drop"] <= found["map_drop_high"]

@@ -82,7 +82,9 @@ class Accuracy(Check[Expectation]):
         return next((Change(trend, ", ".join(texts)) for trend, texts in moved.items() if texts), Change("same"))
 
     def cell(self, figures: Mapping[str, float]) -> str:
-        return next((f"{title} {figures[metric]:.3f}" for metric, title in TITLES.items() if metric in figures), "")
+        return next(
+            (f"{self.figures[name].title} {score:.3f}" for name, score in figures.items() if name in TITLES), ""
+        )
 
     def pictures(self, result: Recorded) -> Iterable[Picture]:
         from hil.checks.accuracy.pictures import pictures

@@ -8,6 +8,7 @@ import numpy as np
 
 from hil.checks.accuracy.expectation import Metric
 from hil.checks.accuracy.marks import Mark, Scorer, Scores, add_up
+from hil.checks.accuracy.top_k import PLACES
 from hil.checks.statistics import Interval
 from hil.inputs.arrays import Array
 
@@ -25,8 +26,7 @@ def drops(scorer: Scorer, reference: Sequence[Mark], board: Sequence[Mark]) -> M
     """Each with a paired 95% interval for the drop on endless samples like these."""
     if "top1" in scorer.metrics:
         before, after = (np.frombuffer(b"".join(each.rows for each in side), scorer.row) for side in (reference, board))
-        places: dict[Metric, int] = {"top1": 1, "top5": 5}
-        return {metric: _of_hits(before["rank"] < top, after["rank"] < top) for metric, top in places.items()}
+        return {metric: _of_hits(before["rank"] < top, after["rank"] < top) for metric, top in PLACES.items()}
     groups = min(_GROUPS, len(board))
     whole = _drop(scorer, reference, board)
     if groups < 2:

@@ -48,6 +48,7 @@ class Evaluation:
     def __init__(self, expectation: Expectation, case: Case) -> None:
         self.source, self.signature, self._inputs = case.source, case.settings.signature, case.inputs
         self._specs = input_specs(self.source, self.signature, self._inputs.shapes)
+        self.has_labels_file = bool(case.settings.labels)
         found = read_set(expectation.data, expectation.images)
         self.task = _suitable(case.task, found, self.source, self.signature)
         classes = ModelClasses(self.task.labels, self.task.class_count)

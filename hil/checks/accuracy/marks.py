@@ -28,6 +28,7 @@ class Mark:
     quality: float  # From 0 to 1. It only picks the samples to draw.
     offsets: tuple[int, ...]  # For each labelled thing that the model answered, its class minus the label's.
     sketch: bytes = b""
+    is_blank: bool = False  # Every class has the same score, so the first one wins without being an answer.
 
 
 @dataclass(frozen=True)

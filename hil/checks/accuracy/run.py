@@ -1,6 +1,7 @@
 """One case's set on the reference and then on the boards."""
 
 import hashlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +16,9 @@ from hil.config.secrets import redact
 from hil.diagnosis.diagnose import describe_failure
 from hil.errors import LabFault, UsageError
 from hil.inputs.models import open_model
+from hil.inputs.tensor_specs import input_specs
 from hil.lab.drivers import Feed
+from hil.model import Model
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job
 from hil.protocol.stream import StreamTask
@@ -33,6 +36,16 @@ class Marked:
     reference_name: str
 
 
+def _require_same_inputs(case: Case, other: Model) -> None:
+    ours, theirs = (input_specs(each, case.settings.signature) for each in (case.source, other))
+    sizes = [sorted(math.prod(spec.shape) for spec in specs) for specs in (ours, theirs)]
+    if sizes[0] != sizes[1] and not case.inputs.shapes:
+        raise UsageError(
+            f"{other.name} takes {', '.join(map(str, theirs))}, and {case.source.name} takes "
+            f"{', '.join(map(str, ours))}. Both get the same samples, so name a `reference_model` of the same size."
+        )
+
+
 class SetRun:
     """Making one runs the host's reference. It keeps what is done, so a lost board costs only its last samples."""
 
@@ -48,6 +61,7 @@ class SetRun:
         if expectation.reference_model:
             file, model = open_model(expectation.reference_model)
             job = replace(job, model=file)
+            _require_same_inputs(case, model)
         reference = Examinee(evaluation, model)
         sample = reference.sample(0)
         self._reference_job = replace(job, samples=(sample,), task=StreamTask.like(sample))

@@ -9,11 +9,11 @@ from hil.inputs.arrays import Array
 from hil.inputs.labelled.classes import ClassMatch
 from hil.inputs.labelled.sets import Example
 
-_PLACES: dict[Metric, int] = {"top1": 1, "top5": 5}
+PLACES: dict[Metric, int] = {"top1": 1, "top5": 5}
 
 
 class TopK:
-    metrics = tuple(_PLACES)
+    metrics = tuple(PLACES)
     row = np.dtype([("class", "u4"), ("rank", "u4")])
 
     def __init__(self, match: ClassMatch) -> None:
@@ -24,11 +24,12 @@ class TopK:
         accepted = [right, *(other for other, first in self._match.namesakes.items() if first == right)]
         rank = min(int((scores > scores[each]).sum() + (scores[:each] == scores[each]).sum()) for each in accepted)
         offset = int(scores.argmax()) - right if rank else 0
-        return Mark(np.array([(right, rank)], self.row).tobytes(), float(rank == 0), (offset,))
+        is_blank = len(scores) > 1 and bool((scores == scores[0]).all())
+        return Mark(np.array([(right, rank)], self.row).tobytes(), float(rank == 0), (offset,), is_blank=is_blank)
 
     def scores(self, rows: Array) -> Scores:
         classes, positions, counts = np.unique(rows["class"], return_inverse=True, return_counts=True)
-        hits = {metric: np.bincount(positions, rows["rank"] < places) for metric, places in _PLACES.items()}
+        hits = {metric: np.bincount(positions, rows["rank"] < places) for metric, places in PLACES.items()}
         return Scores(
             {metric: float(found.sum() / len(rows)) for metric, found in hits.items()},
             {

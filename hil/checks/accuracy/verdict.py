@@ -1,5 +1,6 @@
 """From the marks of a set to its verdict."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -10,15 +11,18 @@ from hil.checks.accuracy.expectation import TITLES, Expectation, Metric
 from hil.checks.accuracy.marks import add_up, likely_offset
 from hil.checks.accuracy.pictures import ClassRow, worst_samples
 from hil.checks.accuracy.run import Marked
+from hil.checks.accuracy.top_k import PLACES
 from hil.checks.statistics import Interval
 from hil.diagnosis.cause import Cause
 from hil.text import count, table
 
 _ROUNDING = 1e-9
 _FAR_BETTER = 0.1  # No accelerator gains this much on a reference that is fed as it was trained.
+_HARDLY_BETTER = 0.1  # of the way from guessing to a perfect score
 _CLASSES_NAMED = 5
 _ROWS_IN_TEXT = 10
 _FIND_THE_LAYER = "`hil bisect` and `hil layers` find the node where the delegate's answers part from the CPU's."
+_TWO_MODELS = "If `parity` passes, the loss lies between the two model files, as from quantising. Otherwise,"
 _CHECK_THE_INPUTS = "Check that `inputs` (resize, color, mean and std) prepares samples as in training."
 
 
@@ -26,7 +30,10 @@ def judge(expectation: Expectation, marked: Marked) -> Verdict:
     result = _Result(expectation, marked)
     if cause := result.off_by_one():
         return Verdict("fail", cause.message, (cause,))
-    causes, doubts = (*result.lost(), *result.dropped(), *result.too_low()), list(result.doubts())
+    causes = (*result.blank(), *result.lost(), *result.dropped(), *result.too_low(), *result.poor_reference())
+    doubts = list(result.doubts())
+    for note in marked.evaluation.set.notes:  # pytest shows a verdict's details only when it fails.
+        warnings.warn(note, stacklevel=1)
     rows, summary = result.class_rows(), result.summary()
     problems = [cause.message for cause in causes] or doubts
     details = [summary, *doubts[0 if causes else 1 :]] if problems else []
@@ -51,6 +58,7 @@ class _Result:
         self._reference = add_up(self._scorer, marked.reference) if marked.reference else None
         self._asked = list({**self._max_drop, **expectation.min})
         self.metric = self._asked[0]
+        self._find_the_loss = f"{_TWO_MODELS} " * bool(expectation.reference_model) + _FIND_THE_LAYER
 
     @cached_property
     def _drops(self) -> Mapping[Metric, Interval]:
@@ -68,9 +76,30 @@ class _Result:
         )
         offset = self._expectation.class_offset + shift
         remedy = f"Write `class_offset: {offset}` under `accuracy`." if offset else "Remove `class_offset`."
-        if self._marked.evaluation.match.by_name and not self._expectation.class_offset:
+        evaluation = self._marked.evaluation
+        if evaluation.match.by_name and evaluation.has_labels_file and not self._expectation.class_offset:
             remedy = f"{'Add a' if shift > 0 else 'Remove the'} first line for the background in the case's `labels`."
         return Cause("bad-input", message, remedy)
+
+    def blank(self) -> Iterator[Cause]:
+        """On a set that is mostly the first class, a dead accelerator would score well."""
+        blank, samples = sum(mark.is_blank for mark in self._marked.board), len(self._marked.board)
+        if 2 * (blank - sum(mark.is_blank for mark in self._marked.reference)) > samples:
+            message = f"every class has the same score in {blank} of {count(samples, 'sample')}"
+            yield Cause("output-zero", message, _FIND_THE_LAYER)
+
+    def poor_reference(self) -> Iterator[Cause]:
+        classes = self._marked.evaluation.task.class_count
+        for metric, limit in self._max_drop.items():
+            assert self._reference
+            score = self._reference.overall[metric]
+            message = f"the reference's {TITLES[metric]} is only {score:.4f}"
+            guessing = min(PLACES[metric] / classes, 1) if classes and metric in PLACES else None
+            if score <= limit:
+                yield Cause("bad-input", f"{message}, so no drop could fail", _CHECK_THE_INPUTS)
+            elif guessing and score < guessing + _HARDLY_BETTER * (1 - guessing):
+                remedy = f"Check the order of the classes, in the set and in `labels`. {_CHECK_THE_INPUTS}"
+                yield Cause("bad-input", f"{message}, and guessing gives {guessing:.4f}", remedy)
 
     def too_low(self) -> Iterator[Cause]:
         for metric, floor in self._expectation.min.items():
@@ -79,13 +108,13 @@ class _Result:
                 if self._reference and (reference := self._reference.overall[metric]) < floor:
                     remedy = f"The reference gets only {reference:.4f} too. {_CHECK_THE_INPUTS}"
                 elif self._reference:
-                    remedy = f"The reference gets {reference:.4f}. {_FIND_THE_LAYER}"
+                    remedy = f"The reference gets {reference:.4f}. {self._find_the_loss}"
                 yield Cause("accuracy-low", f"{TITLES[metric]} is {score:.4f}, under the floor of {floor:g}", remedy)
 
     def dropped(self) -> Iterator[Cause]:
         for metric, limit in self._max_drop.items():
             if self._drops[metric].low > limit + _ROUNDING:
-                yield Cause("accuracy-drop", f"{self._fall(metric)}, and the limit is {limit:g}", _FIND_THE_LAYER)
+                yield Cause("accuracy-drop", f"{self._fall(metric)}, and the limit is {limit:g}", self._find_the_loss)
 
     def lost(self) -> Iterator[Cause]:
         for metric in self._max_drop:
@@ -99,7 +128,7 @@ class _Result:
                 ]
                 more = f", and for {len(lost) - len(each)} more" if len(lost) > len(each) else ""
                 message = f"most of {TITLES[metric]} was lost for {', '.join(each)}{more}"
-                yield Cause("class-lost", message, _FIND_THE_LAYER)
+                yield Cause("class-lost", message, self._find_the_loss)
                 return
 
     def doubts(self) -> Iterator[str]:
@@ -111,8 +140,6 @@ class _Result:
                     f"{self._fall(metric)}. With {count(len(self._marked.board), 'sample')}, the true drop may lie on "
                     f"either side of the limit of {limit:g}. Use more samples."
                 )
-            elif reference <= limit:
-                yield f"the reference's {title} is only {reference:.4f}, so no drop could fail. {_CHECK_THE_INPUTS}"
             elif drop.high < -_FAR_BETTER:
                 yield f"the reference's {title} is only {reference:.4f}, far below the board's. {_CHECK_THE_INPUTS}"
 
@@ -132,7 +159,8 @@ class _Result:
             yield f"Boards shared the set: {', '.join(shares)}."
 
     def figures(self) -> dict[str, float]:
-        figures: dict[str, float] = {str(metric): score for metric, score in self._board.overall.items()}
+        scores = self._board.overall  # Those that were asked for come first, since a summary shows only one.
+        figures: dict[str, float] = {str(metric): scores[metric] for metric in (*self._asked, *scores)}
         for metric, drop in self._drops.items():
             assert self._reference
             figures[f"{metric}_reference"] = self._reference.overall[metric]

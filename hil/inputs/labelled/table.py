@@ -44,7 +44,10 @@ def read_table(path: Path, images: Path | None) -> LabelledSet:
     rows = _rows(path, text, separator)
     first = next((at for at, row in enumerate(rows) if row.file_column is not None), None)
     if first is None:
-        raise UsageError(f"{path}: it names no sample. Write a file and its label on each line, as in `cat1.jpg,cat`.")
+        why = ", since no name in it has an ending such as .jpg, .wav or .bin" * (len(rows) > 1)
+        raise UsageError(
+            f"{path}: it names no sample{why}. Write a file and its label on each line, as in `cat1.jpg,cat`."
+        )
     above, body = rows[first - 1] if first else _Row(0, []), rows[first:]
     body = [row for row in body if row.cells != above.cells]  # Files that were joined repeat their header.
     file_column = body[0].file_column or 0

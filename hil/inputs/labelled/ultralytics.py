@@ -20,6 +20,7 @@ from hil.text import count
 
 _LINE = "A line is `class x y width height`, or a class and a polygon's points, in fractions of the picture."
 _OVERHANG = 0.05
+_MOST_STRAY = 0.1  # Published sets have a few label files whose pictures were withdrawn.
 
 
 def read_ultralytics(description: Description, images: Path | None) -> LabelledSet:
@@ -44,6 +45,8 @@ def read_ultralytics(description: Description, images: Path | None) -> LabelledS
         present = {file for folder in {file.parent for file in label_files.values()} for file in folder.glob("*.txt")}
         if stray := sorted(file for file in present - set(label_files.values()) if file.name != "classes.txt"):
             notes.append(f"{count(len(stray), 'label file')} had no picture, such as {stray[0]}.")
+        if len(stray) > max(1, _MOST_STRAY * len(present)):
+            raise UsageError(f"{path}: {notes[-1]} Restore the pictures, or remove their label files.")
     return LabelledSet(path, "objects", examples, "outputs", names, tuple(notes), tuple(label_files.values()))
 
 
