@@ -68,6 +68,20 @@ def test_an_offset_fails_even_below_the_noise():
     assert "too high by 2 steps" in judge_one(INT8, RIGHT, RIGHT + 2, noise_runs(RIGHT, 6)).summary
 
 
+def test_one_channel_may_round_the_same_way_in_every_sample():
+    right = signal(samples=32, shape=(1, 1))
+    noisy = [np.rint(run) for run in noise_runs(right, 8)]
+    assert judge_one(model(), right, right + 3, noisy).outcome == "pass"
+    assert judge_one(model(), right, right + 30, noisy).outcome == "fail"
+
+
+def test_scattered_values_of_one_photo_may_reach_zero_within_the_noise():
+    right = np.where(np.arange(384) % 40, signal(samples=1, shape=(1, 384)), 3)
+    got, noisy = shaken(right, 3), noise_runs(right, 3)
+    got[..., ::40] = 0
+    assert "output-zero" not in codes(judge_one(FLOAT, right, got, noisy))
+
+
 def test_noise_as_wide_as_the_outputs_proves_nothing():
     assert codes(judge_one(FLOAT, RIGHT, RIGHT, noise_runs(RIGHT, 150))) == ["reference-constant"]
 

@@ -10,6 +10,7 @@ from hil.checks.parity.reading import Finding, load, worst
 # Rounding down instead of to the nearest shifts the mean by half a step. A whole step is a wrong zero point or bias.
 _MOST_STEPS = 0.75
 _FEWEST_VALUES = 16
+_FEWEST_CHANNELS = 8
 _ONE_SIDED = 0.9
 _MOST_LOST = 0.15  # Rounding a long tail of classes to zero takes less than this from a softmax's sum.
 
@@ -54,7 +55,8 @@ class Bias:
         # A step of 16 bits is finer than the layers before it, so it counts like a float.
         is_coarse = output.step and max(self._peaks) <= 256 * output.step
         limit = _MOST_STEPS * (output.step if is_coarse else float(np.mean(self._peaks)) / 255)
-        if output.is_box_list:  # Sorted scores rise and fall together.
+        # Sorted scores rise and fall together, and a few channels may each round the same way in every sample.
+        if output.is_box_list or (self._values < _FEWEST_CHANNELS * len(self._peaks) and output.origin.op != "SOFTMAX"):
             limit = max(limit, largest(noise.first, Measure(output.position, "mean")))
         if abs(mean) <= limit:
             return None

@@ -150,7 +150,8 @@ class Watch:
             others = tuple(other for other in range(always_zero.ndim) if other != axis)
             slices = np.flatnonzero(always_zero.all(axis=others) & self._times_wrong.any(axis=others))
             wrong = self._times_wrong.take(slices, axis)
-            if _is_much(int(wrong.sum()), wrong.size * self._samples):
+            is_a_pattern = wrong.size * self._samples > len(slices)  # Single values of one sample can saturate.
+            if is_a_pattern and _is_much(int(wrong.sum()), wrong.size * self._samples):
                 listed = ", ".join(map(str, slices[:8])) + (f"... {slices[-1]}" if len(slices) > 8 else "")
                 return f"for every input at index {listed} of axis {axis}"
         return None
