@@ -153,7 +153,7 @@ def _damaged_weights(inputs: _Set) -> Iterator[Trial]:
         if not (got := stored("XNNPACK", job.model.sha256, inputs.samples, partial(run, job))):
             continue
         score = harm.score(subject, task, got)
-        what = f"{what}, score {healthy.whole:.3f} -> {score.whole:.3f}"
+        what = f"{what}, {1 - score.whole / healthy.whole:.0%} of the score lost"
         if harm.is_harmful(healthy, score):
             yield from inputs.trial("harmful damage, whole set", what, True, got, range(len(got)))
             for size in _SMALL_SETS:
