@@ -113,18 +113,18 @@ def decode_image(data: bytes, where: str, mode: str = "RGB") -> Image.Image:
     # Pillow hands EPS to Ghostscript, which would run it as a program.
     Image.init()
     formats = ["JPEG", "PNG", *(name for name in Image.OPEN if name != "EPS")]  # They are tried in this order.
+    # Several threads decode at once, and `catch_warnings` would then leave everybody's warnings switched off.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            image: Image.Image = Image.open(io.BytesIO(data), formats=formats)
-            if image.width * image.height > (Image.MAX_IMAGE_PIXELS or np.inf):
-                raise Image.DecompressionBombError
-            ImageOps.exif_transpose(image, in_place=True)
-            image = _eight_bit(image)
-            if mode != "RGBA" and image.has_transparency_data:
-                image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-            image.load()
-            return image if image.mode == mode else image.convert(mode)
+        image: Image.Image = Image.open(io.BytesIO(data), formats=formats)
+        if image.width * image.height > (Image.MAX_IMAGE_PIXELS or np.inf):
+            raise Image.DecompressionBombError
+        ImageOps.exif_transpose(image, in_place=True)
+        image = _eight_bit(image)
+        if mode != "RGBA" and image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image.load()
+        return image if image.mode == mode else image.convert(mode)
     except UnidentifiedImageError:
         raise UsageError(
             f"{where}: not an image, or in a format that Pillow cannot read. "

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from hil.errors import UsageError
+from hil.inputs.images import decode_image
 from hil.inputs.labelled import read_set
 from hil.inputs.labelled.classes import ModelClasses, match_classes
 from hil.inputs.labelled.masks import read_mask
@@ -222,3 +225,10 @@ def test_masks_pair_with_pictures_by_name(tmp_path):
         read_set(tmp_path / "masks", tmp_path / "images")
     with pytest.raises(UsageError, match="it holds colours"):
         read_mask(colours)
+
+
+def test_decoding_on_several_threads_leaves_other_warnings_on():
+    Image.effect_noise((256, 256), 50).save(picture := io.BytesIO(), "PNG")
+    with pytest.warns(UserWarning, match="still heard"), ThreadPoolExecutor(4) as pool:  # noqa: PT031
+        list(pool.map(lambda _: decode_image(picture.getvalue(), "noise.png"), range(200)))
+        warnings.warn("still heard", stacklevel=1)
