@@ -89,6 +89,9 @@ def ran(tmp_path_factory):
         (damaged / "30.png").write_text("not a picture")
         (project.folder / "photos/first.csv").write_text("0.png,0\n1.png,0\n2.png,0\n")
         (project.folder / "photos/guessed.csv").write_text("".join(f"{each}.png,{each % 10}\n" for each in range(40)))
+        (on_blank,) = best_classes(model_path("classifier_int8"), [np.zeros((32, 32, 3), np.int8)])
+        unbalanced = (f"{each}.png,{each if each < 10 else on_blank}\n" for each in range(40))
+        project.write("photos/unbalanced.csv", "".join(unbalanced))
         project.write("folders/3/notes.heic", "")
         shutil.copy(project.folder / "photos/0.png", project.folder / "folders/3")
         blind, labels, shifted = without_green(project.folder), "photos/labels.csv", "photos/shifted.csv"
@@ -126,6 +129,11 @@ def ran(tmp_path_factory):
             damaged=on_vx("classifier_int8", data="damaged/labels.csv", min={"top1": 0}),
             dead=on_vx("classifier_int8", "zeros", data="photos/first.csv", min={"top1": 0.9}),
             guessed=on_vx("classifier_int8", data="photos/guessed.csv"),
+            known_hard=on_vx("classifier_int8", data="photos/guessed.csv", min={"top1": 0.02}, max_drop={"top1": 0}),
+            commonest={
+                **on_vx("classifier_int8", data="photos/unbalanced.csv"),
+                "inputs": {"mean": 0, "std": 1e6},
+            },
             all_wrong=on_vx("classifier_int8", data="photos/wrong.csv", max_drop={"top1": 0.2}),
             top_5=on_vx("classifier_int8", data="folders", min={"top5": 0}),
             other_size=on_vx("classifier_int8", data=labels, reference_model=model_path("squares")),
@@ -159,6 +167,8 @@ def ran(tmp_path_factory):
         ("crash", "failed", "photos/10.png"),
         ("dead", "failed", "output-zero: every class has the same score in 3 of 3 samples"),
         ("guessed", "failed", "and guessing gives 0.1000"),
+        ("known_hard", "passed", ""),
+        ("commonest", "failed", "is 0.1000 in the mean class"),
         ("all_wrong", "failed", "so no drop could fail"),
         ("other_size", "failed", "name a `reference_model` of the same size"),
         ("blind", "failed", "the loss lies between the two model files"),

@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from statistics import fmean
 
 from hil.checks import Verdict
 from hil.checks.accuracy.drop import drops, lost_classes
@@ -19,6 +20,7 @@ from hil.text import count, table
 _ROUNDING = 1e-9
 _FAR_BETTER = 0.1  # No accelerator gains this much on a reference that is fed as it was trained.
 _HARDLY_BETTER = 0.1  # of the way from guessing to a perfect score
+_ENOUGH_TO_TELL = 20
 _CLASSES_NAMED = 5
 _ROWS_IN_TEXT = 10
 _FIND_THE_LAYER = "`hil bisect` and `hil layers` find the node where the delegate's answers part from the CPU's."
@@ -89,17 +91,27 @@ class _Result:
             yield Cause("output-zero", message, _FIND_THE_LAYER)
 
     def poor_reference(self) -> Iterator[Cause]:
-        classes = self._marked.evaluation.task.class_count
         for metric, limit in self._max_drop.items():
             assert self._reference
-            score = self._reference.overall[metric]
-            message = f"the reference's {TITLES[metric]} is only {score:.4f}"
-            guessing = min(PLACES[metric] / classes, 1) if classes and metric in PLACES else None
-            if score <= limit:
-                yield Cause("bad-input", f"{message}, so no drop could fail", _CHECK_THE_INPUTS)
-            elif guessing and score < guessing + _HARDLY_BETTER * (1 - guessing):
-                remedy = f"Check the order of the classes, in the set and in `labels`. {_CHECK_THE_INPUTS}"
-                yield Cause("bad-input", f"{message}, and guessing gives {guessing:.4f}", remedy)
+            if (score := self._reference.overall[metric]) <= limit:
+                message = f"the reference's {TITLES[metric]} is only {score:.4f}, so no drop could fail"
+                yield Cause("bad-input", message, _CHECK_THE_INPUTS)
+            elif metric in PLACES and metric not in self._expectation.min:
+                yield from self._guesses(metric, list(self._reference.by_class[metric].values()))
+
+    def _guesses(self, metric: Metric, by_class: list[float]) -> Iterator[Cause]:
+        """The mean over the classes shows a model that always answers the commonest one."""
+        classes = self._marked.evaluation.task.class_count
+        if not classes or len(by_class) < 2 or len(self._marked.reference) < _ENOUGH_TO_TELL:
+            return
+        score, guessing = fmean(by_class), min(PLACES[metric] / classes, 1)
+        if score < guessing + _HARDLY_BETTER * (1 - guessing):
+            yield Cause(
+                "bad-input",
+                f"the reference's {TITLES[metric]} is {score:.4f} in the mean class, and guessing gives {guessing:.4f}",
+                f"Check the order of the classes, in the set and in `labels`. {_CHECK_THE_INPUTS} If the set is "
+                "really that hard, give a `min`.",
+            )
 
     def too_low(self) -> Iterator[Cause]:
         for metric, floor in self._expectation.min.items():
