@@ -9,6 +9,7 @@ import typer
 
 from hil.answers import recognise
 from hil.cli.common import Exit, Json, finish
+from hil.diagnosis.quantisation import misread_scales
 from hil.errors import UsageError, file_errors
 from hil.inputs.models import open_model
 from hil.lab.identify import detect
@@ -47,6 +48,7 @@ def command(
     fed_input = picture_input(parsed, globs)
     trial = try_on_host(model, globs, fed_input)
     plan = _Plan(notes=[f"The task is {task}.", *_advice(trial, has_real_inputs=bool(globs))])
+    plan.notes += [f"Parity will fail. {cause.message} {cause.remedy}" for cause in misread_scales(parsed)]
     parity = _NO_SOURCE if parsed.converter else None
     if parsed.converter:
         plan.notes.append("The model is already compiled, so parity is skipped: it needs the file from before that.")
@@ -86,7 +88,7 @@ def _advice(trial: Trial, *, has_real_inputs: bool) -> list[str]:
     if trial.is_constant:
         return [f"The model needs real inputs: it gave the same answer to the generated ones tried. {again}"]
     if trial.finds_nothing and has_real_inputs:
-        return ["The model finds nothing in these inputs. Parity tests more with some in which it does."]
+        return ["The model finds nothing in these inputs. Parity tests more if it does, and otherwise needs two."]
     return [f"The model found nothing in generated inputs. Photos test more. {again}"] if trial.finds_nothing else []
 
 

@@ -1,5 +1,6 @@
 """One board for one command."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -58,13 +59,19 @@ def prepare_like_a_case(what: Path, boards: Path | None, board_name: str | None,
     return LikeACase(inventory, board, Prepared(settings, board), origin)
 
 
+def _name_of(target: Target, with_suite: bool) -> str:
+    suite = f"{os.path.relpath(target.document.path or '.')}::" if with_suite else ""
+    return f"{suite}{target.case}-{target.name}"
+
+
 def _case_and_board(name: str, boards: Path | None, board_name: str | None) -> tuple[Inventory, Board, Target]:
     inventory, targets = project_inventory(boards), targets_named(name, Path())
     board_name = board_name or name.partition("@")[2]
     offered = [inventory.board(board_name)] if board_name else list(inventory.boards.values())
     able = {target: board for target in targets for board in reversed(offered) if target.runs_on(board)}
     if len(able) != 1:
-        names = ", ".join(f"{target.case}-{target.name}" for target in able or targets)
+        is_one_suite = len({target.document.path for target in targets}) == 1
+        names = ", ".join(_name_of(target, with_suite=not is_one_suite) for target in able or targets)
         problem = f"has several targets. Name one: {names}" if able else f"needs a board that suits {names}"
         raise UsageError(f"{name} {problem}.")
     ((target, board),) = able.items()

@@ -8,6 +8,7 @@ from hil.checks.parity.check import HostWork
 from hil.diagnosis.bisection import Chain, Trial
 from hil.diagnosis.diagnose import diagnose
 from hil.diagnosis.layer_errors import steps_apart, with_outputs
+from hil.diagnosis.quantisation import misread_scales
 from hil.errors import UsageError
 from hil.lab.session import Session
 from hil.protocol.evidence import Evidence
@@ -69,6 +70,8 @@ class Trials:
                 self.note = "The reference is XNNPACK on the host, since plain kernels cannot run the model."
                 return
         why = "the host's plain kernels cannot run the model. A compiled graph is opaque: give --source to check it."
+        if misread := next(misread_scales(case.source), None):
+            why = f"{misread.message} {misread.remedy}"
         if len(chain) > 1 and case.source is case.model:
             self._on_board = case.run(self._session, replace(case.base_job, delegates=chain[:1]))
             if self._on_board.status == "ok":

@@ -26,6 +26,14 @@ def test_init_then_pytest_checks_the_users_model(project):
     assert (run.status, list(run.outcomes.values())) == (0, ["passed"] * 3), run
 
 
+def test_a_case_that_two_suites_have_is_offered_by_its_suite(project):
+    assert project.hil("init", model_path("classifier_int8")).returncode == 0
+    shutil.copy(project.folder / "testsuites/test_classifier_int8.yaml", project.folder / "testsuites/test_copy.yaml")
+    name = "testsuites/test_copy.yaml::classifier_int8-host"
+    assert name in project.hil("bisect", "classifier_int8").stderr
+    assert project.hil("bisect", name).returncode == 0
+
+
 def test_init_and_inspect_name_the_task(project):
     for command in ("init", "inspect"):
         assert json.loads(project.hil(command, model_path("squares"), "--json").stdout)["task"] == "detect"

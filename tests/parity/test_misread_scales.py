@@ -36,3 +36,5 @@ def test_stray_memory_is_no_reference_and_the_board_is_not_blamed(project, is_mi
     assert [cause["code"] for cause in causes] == ["bad-model"] * is_misread
     if is_misread:
         assert all("1 node from stray memory" in message for message in finished.messages.values()), finished
+        assert "stray memory" in project.hil("bisect", model, "--delegate", "xnnpack").stdout
+        assert "stray memory" in project.hil("init", model).stdout
