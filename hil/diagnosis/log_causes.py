@@ -33,7 +33,7 @@ def signature_findings(log: Log, signatures: Iterable[Signature] = SIGNATURES) -
         hits = list(islice(telling, _MOST_HITS))
         if not hits or not log.has(signature.needs) or (signature.unless and log.has(signature.unless)):
             continue
-        messages = _first_distinct(signature.message.format(**hit.groups) for hit in hits)
+        messages = _first_of_each_kind(signature.message.format(**hit.groups) for hit in hits)
         cause = Cause(
             signature.code, " ".join(messages).strip(), signature.remedy.format(**hits[0].groups), _lines(hits)
         )
@@ -101,6 +101,14 @@ def _unresolved(log: Log, orphans: set[str | None]) -> Iterator[Finding]:
 
 def _lines(hits: Iterable[Hit]) -> tuple[str, ...]:
     return _first_distinct(hit.line for hit in hits)
+
+
+def _first_of_each_kind(messages: Iterable[str]) -> tuple[str, ...]:
+    """One sentence stands for all that differ from it only in a number. The log's lines have the others."""
+    kinds: dict[str, str] = {}
+    for message in messages:
+        kinds.setdefault(re.sub(r"\b\d+\b", "", message), message)
+    return _first_distinct(kinds.values())
 
 
 def _first_distinct(texts: Iterable[str]) -> tuple[str, ...]:

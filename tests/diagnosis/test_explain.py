@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from hil.diagnosis.explanation import explain
 from hil.diagnosis.log import Log
+from hil.diagnosis.log_causes import signature_findings
 from hil.diagnosis.signatures import HARMLESS, SIGNATURES
 from hil.encoding import decode_text
 from tests.diagnosis.lines import FAULTS, HEALTHY
@@ -314,3 +315,9 @@ def test_the_command_reads_files_and_stdin(tmp_path):
 def test_the_command_refuses_what_it_cannot_read(path, expected):
     result = hil_explain(path)
     assert (result.returncode, expected in result.stderr, b"Traceback" in result.stderr) == (2, True, False)
+
+
+def test_lines_that_differ_only_in_a_number_get_one_sentence():
+    log = Log("".join(f"ERROR: Tensor {number} has invalid quantization parameters.\n" for number in (33, 36, 40)))
+    (found,) = signature_findings(log)
+    assert (found.cause.message, len(found.cause.evidence)) == ("TFLite rejects how the file describes tensor 33.", 3)

@@ -23,8 +23,8 @@ SIGNATURES = (
     ),
     Signature(
         "bad-model",
-        r"tensor \d+ (?:has invalid (?:quantization|sparsity) parameters|is invalidly specified)",
-        "TFLite rejects how the file describes its tensors.",
+        r"tensor (?P<tensor>\d+) (?:has invalid (?:quantization|sparsity) parameters|is invalidly specified)",
+        "TFLite rejects how the file describes tensor {tensor}.",
         "Convert the model again with a current converter. `hil inspect` shows what is wrong.",
     ),
     Signature(
