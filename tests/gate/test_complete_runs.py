@@ -274,7 +274,8 @@ def test_pushes(board):
 
 READS = """
 import glob, json, os, pathlib, subprocess, \\
-    test_other
+    test_third
+from test_other import SHARED
 pytestmark = pytest.mark.host
 HISTORY = open("history.log").read()
 
@@ -294,13 +295,14 @@ def test_reads(board, card, tmp_path):
 
 
 def test_what_a_python_test_reads_counts_and_what_it_writes_does_not(project, tmp_path_factory):
-    used = ("limits.json", "late.py", "test_other.py", "early.txt")
+    used = ("limits.json", "late.py", "test_other.py", "test_third.py", "early.txt")
     beside = ("history.log", "api_key.txt", "README.md", "cards/a.txt", "photos/a.jpg")
     for name in (*used, *beside):
         project.write(name, "1")
     project.boards(a={"soc": "host", "local": True})
     project.write("conftest.py", "open('early.txt').close()")
     project.write("test_other.py", "SHARED = 1\ndef test_plain(): pass")
+    project.write("test_third.py", "def test_other_plain(): pass")
     project.write("test_own.py", HEAD + READS)
     (tool := tmp_path_factory.mktemp("outside") / "tool").write_text("1")
     assert (done := project.pytest("-n1", env={"TOOL": str(tool)})).status == 0, done
