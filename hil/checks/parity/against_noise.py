@@ -40,7 +40,7 @@ _ONE_SAMPLE_WEIGHT = {"segment": 0.15}  # A whole region of one picture can tip 
 _LOST_BELOW = 0.2  # A class is lost when less than this part of it is left.
 _MOST_DOUBTFUL = 8  # The noise is also measured on this many of the samples that look wrong.
 _FLOAT_FLOOR = 1e-5
-_WIDE_LIMIT = 0.25
+_WIDE_LIMIT = 0.25  # Answers that may differ by more than this are also compared as tensors.
 _BLIND_PART = 0.75  # A limit of this part of an output's range lets anything pass.
 
 

@@ -40,12 +40,18 @@ class Comparison:
         """A model that finds nothing in its inputs is compared as tensors, since any two empty answers agree."""
         return self.against_noise.finds_something
 
+    @property
+    def also_as_tensors(self) -> bool:
+        """Whether the default limits of the answers apply, and are too wide to stand alone."""
+        by_default = bool(self._answer) and self.by_answers and not self.written.counts_boxes
+        return by_default and self.against_noise.has_wide_limits
+
     @cached_property
     def findings(self) -> list[Finding]:
         found = self.written.findings()
         if self._answer and self.by_answers:
             found += self._answer_findings
-            found += [] if self.written.counts_boxes else self._wrong_under_wide_limits(self._answer)
+            found += self._wrong_under_wide_limits(self._answer) if self.also_as_tensors else []
         elif self._answer and self.against_noise.has_answers:
             found += [each for each in self._answer_findings if not each.passed]  # The board may invent objects.
             if self.outputs[self._answer[0]].is_box_list and not self.written.counts_boxes:

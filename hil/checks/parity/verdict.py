@@ -82,7 +82,7 @@ def _method(compared: Comparison) -> list[str]:
         how = "box by box" if compared.outputs[task.outputs[0]].is_box_list else "as tensors"
         invents = any(not each.subject for each in compared.failed)
         lines.append(f"compared {how}, since the model {why}" + "; its faint answers are far off too" * invents)
-    elif compared.by_answers and compared.written.left_to_noise and compared.against_noise.has_wide_limits:
+    elif compared.also_as_tensors:
         lines.append("the limits are wide, so the outputs must also agree as tensors; more inputs would narrow them")
     if runs.noise.assumed:
         lines.append("noise: assumed, since it cannot be measured for this model on the host")
