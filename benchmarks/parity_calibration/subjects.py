@@ -138,7 +138,7 @@ def _person_classifier(name: str, **keys: Any) -> Subject:
     return Subject(name, "photos", 100, 2, "person_present", damaged=16, emulated=32, **keys)
 
 
-# A rate on these counts only from before a rule was changed for the sake of one, as docs/parity.md gives it.
+# Once a rule is changed for one of these, their rates flatter it. So docs/parity.md keeps those of the first run.
 _HELD_OUT = (
     # These are from harvard-edge/Wake_Vision. The first is hardly better than chance, so it has no score to lose.
     Subject("wv_quality_apighetti", "photos", 32, 2),

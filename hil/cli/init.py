@@ -88,7 +88,7 @@ def _advice(trial: Trial, *, has_real_inputs: bool) -> list[str]:
     if trial.is_constant:
         return [f"The model needs real inputs: it gave the same answer to the generated ones tried. {again}"]
     if trial.finds_nothing and has_real_inputs:
-        return ["The model finds nothing in these inputs. Parity tests more if it does, and otherwise needs two."]
+        return ["The model finds nothing in these inputs. Give at least two, or better some in which it does."]
     return [f"The model found nothing in generated inputs. Photos test more. {again}"] if trial.finds_nothing else []
 
 

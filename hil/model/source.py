@@ -23,6 +23,7 @@ _LOOKALIKES = (
 
 
 def read_file(path: str, never_changes: bool = False) -> Data:
+    """A file that `never_changes`, as in a board's cache, is mapped however small it is."""
     try:
         # Opening a pipe would wait for a writer.
         status = os.stat(path)

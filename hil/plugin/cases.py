@@ -53,10 +53,11 @@ class Cases:
     ) -> Generator[None, object, object]:
         if isinstance(item, CheckItem) and self._sent_for in (None, item):
             checks_left, coming = self._rest_of_case(item, nextitem)
-            look_ahead = self._prepare_meanwhile if self._sent_for else self._send_ahead
             with suppress(Exception):  # the item that it belongs to will meet it again, and report it
-                if coming:
-                    look_ahead(item, checks_left, coming)
+                if coming and self._sent_for is item:
+                    self._prepare_meanwhile(item, checks_left, coming)
+                elif coming:
+                    self._send_ahead(item, checks_left, coming)
         try:
             return (yield)
         finally:

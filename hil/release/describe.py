@@ -16,7 +16,8 @@ _MOST_IN_A_CELL = 3
 
 def figure_cell(result: Result, figures: Figures) -> str:
     """A few characters for these figures, which are the result's own or an earlier result's of the same check."""
-    figures = {name: figures[name] for name in (*result.verdict.figures, *figures) if name in figures}  # in one order
+    # A cell may show only the first figure, so an earlier result's are put in the order of this one's.
+    figures = {name: figures[name] for name in (*result.verdict.figures, *figures) if name in figures}
     if cell := check_named(result.subject.check).cell(figures):
         return cell
     declared = result.verdict.declared.items()

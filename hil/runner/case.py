@@ -98,9 +98,9 @@ class CaseRun:
 
     def _able_boards(self, boards: Sequence[Board], check: str) -> list[Board]:
         """Every board that might be given the job must be able to take it, or the verdict would depend on luck."""
-        first, *_ = map(self._case_on, boards)
-        self._used(check, first)  # first, so that a file edited under the run is stale
-        first.job(check)  # finds bad inputs before a board is held
+        cases = [self._case_on(board) for board in boards]
+        self._used(check, cases[0])  # first, so that a file edited under the run is stale
+        cases[0].job(check)  # finds bad inputs before a board is held
         last = self._shared and self._shared.board and self._shared.board.name
         return sorted(boards, key=lambda board: board.name != last)
 

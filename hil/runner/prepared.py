@@ -149,10 +149,10 @@ class Prepared:
         return session.run(job)
 
     def run_on_host(self, job: Job, xnnpack: bool = False, keep: bool = True) -> Evidence:
-        return _unsound(job) or host_reference(self.for_host(job), xnnpack or self.needs_xnnpack, keep)
+        return _refusal_if_misread(job) or host_reference(self.for_host(job), xnnpack or self.needs_xnnpack, keep)
 
     def stream_on_host(self, job: Job, feed: Feed, xnnpack: bool = False) -> Evidence:
-        return _unsound(job) or stream_on_host(self.for_host(job), feed, xnnpack or self.needs_xnnpack)
+        return _refusal_if_misread(job) or stream_on_host(self.for_host(job), feed, xnnpack or self.needs_xnnpack)
 
     def host_key(self, job: Job, xnnpack: bool = False) -> str:
         return reference_key(self.for_host(job), xnnpack or self.needs_xnnpack)
@@ -217,7 +217,7 @@ class Prepared:
             raise kind(str(self._locate(at, str(error)))) from None
 
 
-def _unsound(job: Job) -> Evidence | None:
+def _refusal_if_misread(job: Job) -> Evidence | None:
     """Outputs that come from stray memory must not become a reference."""
     cause = next(misread_scales(model_of(job.model)), None)
     return Evidence("failed", phase="load", error=f"{cause.message} {cause.remedy}") if cause else None

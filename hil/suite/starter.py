@@ -49,7 +49,9 @@ def inputs_line(suite: Path, case: StarterCase) -> str:
         return '    # inputs: {files: "frames/*.jpg"}  # real inputs test more than the default random ones'
     files = ", ".join(_path(each, suite) for each in case.inputs)
     files = files if len(case.inputs) == 1 else f"[{files}]"
-    return f"    inputs: {{files: {files if case.fed_input is None else f'{{{case.fed_input}: {files}}}'}}}"
+    if case.fed_input is not None:
+        files = f"{{{case.fed_input}: {files}}}"
+    return f"    inputs: {{files: {files}}}"
 
 
 def target_lines(suite: Path, soc: str, chain: Sequence[str], compiled: Path | None) -> list[str]:

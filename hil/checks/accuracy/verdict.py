@@ -4,12 +4,11 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from statistics import fmean
 
 from hil.checks import Verdict
 from hil.checks.accuracy.drop import drops, lost_classes
 from hil.checks.accuracy.expectation import TITLES, Expectation, Metric
-from hil.checks.accuracy.marks import add_up, likely_offset
+from hil.checks.accuracy.marks import Scores, add_up, likely_offset, mean_of_classes
 from hil.checks.accuracy.pictures import ClassRow, worst_samples
 from hil.checks.accuracy.run import Marked
 from hil.checks.accuracy.top_k import PLACES
@@ -20,7 +19,7 @@ from hil.text import count, table
 _ROUNDING = 1e-9
 _FAR_BETTER = 0.1  # No accelerator gains this much on a reference that is fed as it was trained.
 _HARDLY_BETTER = 0.1  # of the way from guessing to a perfect score
-_ENOUGH_TO_TELL = 20
+_ENOUGH_TO_TELL = 20  # On fewer samples, a good model can score like a guess by chance.
 _CLASSES_NAMED = 5
 _ROWS_IN_TEXT = 10
 _FIND_THE_LAYER = "`hil bisect` and `hil layers` find the node where the delegate's answers part from the CPU's."
@@ -97,14 +96,14 @@ class _Result:
                 message = f"the reference's {TITLES[metric]} is only {score:.4f}, so no drop could fail"
                 yield Cause("bad-input", message, _CHECK_THE_INPUTS)
             elif metric in PLACES and metric not in self._expectation.min:
-                yield from self._guesses(metric, list(self._reference.by_class[metric].values()))
+                yield from self._guesses(metric, self._reference)
 
-    def _guesses(self, metric: Metric, by_class: list[float]) -> Iterator[Cause]:
+    def _guesses(self, metric: Metric, reference: Scores) -> Iterator[Cause]:
         """The mean over the classes shows a model that always answers the commonest one."""
         classes = self._marked.evaluation.task.class_count
-        if not classes or len(by_class) < 2 or len(self._marked.reference) < _ENOUGH_TO_TELL:
+        if not classes or len(reference.by_class[metric]) < 2 or len(self._marked.reference) < _ENOUGH_TO_TELL:
             return
-        score, guessing = fmean(by_class), min(PLACES[metric] / classes, 1)
+        score, guessing = mean_of_classes(reference.by_class)[metric], min(PLACES[metric] / classes, 1)
         if score < guessing + _HARDLY_BETTER * (1 - guessing):
             yield Cause(
                 "bad-input",

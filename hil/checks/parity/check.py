@@ -110,11 +110,15 @@ class Parity(Check[Expectation]):
             return f"{figures['answer_distance']:.1%} apart"
         steps, largest, load = (figures.get(name) for name in ("max_steps", "max_abs", "error_over_limit"))
         # Each figure covers only some of the outputs, so a zero must not stand for the others.
-        if not (steps or largest) and (load or 0) > 1:
-            return "over limit"
-        if steps or (steps == 0 and not largest):
+        if steps:
             return f"{steps:g} step{'' if steps == 1 else 's'}"
-        return f"{largest:.2g} abs" if largest is not None else "" if load is None else "within limit"
+        if largest:
+            return f"{largest:.2g} abs"
+        if load and load > 1:
+            return "over limit"
+        if steps == 0 or largest == 0:
+            return "0 steps" if steps == 0 else "0 abs"
+        return "" if load is None else "within limit"
 
     def pictures(self, result: Recorded) -> Iterator[Picture]:
         return pictures(result)
