@@ -18,8 +18,8 @@ from hil.plugin.board_needs import BOARD_NEED, BoardNeed
 from hil.plugin.detection import NEED_FIXTURE
 from hil.plugin.leased_board import Conclude, LeasedBoard
 from hil.plugin.outcomes import FigureRegressed
-from hil.plugin.own_outcome import LAB_FAULT, OUTCOME
-from hil.plugin.report_header import Collection
+from hil.plugin.python_outcome import LAB_FAULT, OUTCOME
+from hil.plugin.report_header import CollectedPlan
 from hil.plugin.selection import Selection
 from hil.runner.case import lab_fault, unreached
 from hil.runner.finish import Baseline
@@ -42,7 +42,7 @@ def parametrize(metafunc: pytest.Metafunc, selection: Selection) -> None:
         metafunc.parametrize(NEED_FIXTURE, list(needs.values()), ids=list(needs), indirect=True)
 
 
-def assign_needs(items: Sequence[pytest.Item], selection: Selection, collection: Collection) -> None:
+def assign_needs(items: Sequence[pytest.Item], selection: Selection, collection: CollectedPlan) -> None:
     """Also notes what these tests ask for."""
     for item in (item for item in items if NEED_FIXTURE in getattr(item, "fixturenames", ())):
         params = getattr(getattr(item, "callspec", None), "params", {})

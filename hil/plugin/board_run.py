@@ -24,7 +24,7 @@ from hil.text import did_you_mean, printable
 _CRASHES = {4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 11: "SIGSEGV"}  # by Linux's numbers
 
 
-class Outputs(list[Array]):
+class NamedOutputs(list[Array]):
     """One array for each of the model's outputs. The index is a position, or a tensor's or the signature's name."""
 
     def __init__(self, arrays: Iterable[Array] = (), specs: Sequence[TensorSpec] = ()) -> None:
@@ -42,34 +42,34 @@ class Outputs(list[Array]):
 
 
 @dataclass(frozen=True)
-class Run:
+class RunResult:
     """`outputs`, `dequantised` and `answer` are those for the last input."""
 
     status: str
     engine: str | None
     placement: Placement | None
     unresolved_ops: tuple[str, ...]
-    all_outputs: list[Outputs]  # for each input in turn
+    all_outputs: list[NamedOutputs]  # for each input in turn
     log: str
     _case: Prepared = field(repr=False, compare=False)
     _last: Sequence[OutputTensor] = field(repr=False, compare=False)
 
     @classmethod
-    def of(cls, evidence: Evidence, case: Prepared) -> "Run":
+    def of(cls, evidence: Evidence, case: Prepared) -> "RunResult":
         specs = output_specs(case.model, case.settings.signature)
-        outputs = [Outputs(map(to_array, sample), specs) for sample in evidence.outputs]
+        outputs = [NamedOutputs(map(to_array, sample), specs) for sample in evidence.outputs]
         engine, unresolved = evidence.engine.kind if evidence.engine else None, evidence.unresolved_ops or ()
         last = evidence.outputs[-1] if evidence.outputs else ()
         return cls(evidence.status, engine, evidence.placement, unresolved, outputs, evidence.log, case, last)
 
     @property
-    def outputs(self) -> Outputs:
+    def outputs(self) -> NamedOutputs:
         """The outputs as the model stores them, not dequantised."""
-        return self.all_outputs[-1] if self.all_outputs else Outputs()
+        return self.all_outputs[-1] if self.all_outputs else NamedOutputs()
 
     @cached_property
-    def dequantised(self) -> Outputs:
-        return Outputs(real_outputs(self._last), output_specs(self._case.model, self._case.settings.signature))
+    def dequantised(self) -> NamedOutputs:
+        return NamedOutputs(real_outputs(self._last), output_specs(self._case.model, self._case.settings.signature))
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -89,7 +89,7 @@ class Run:
         return task.decode(real)
 
 
-class Command(ShellResult):
+class CommandResult(ShellResult):
     """It unpacks to `returncode`, `stdout` and `stderr`."""
 
     @property

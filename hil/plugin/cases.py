@@ -32,7 +32,7 @@ _PASSIVE_PLUGINS = {"_pytest", "hil", "allure_commons", "allure_pytest", "pytest
 _PASSIVE_PLUGINS |= {"xdist", "__channelexec__"}  # the second is the name of xdist's code in a worker
 
 
-class Cases:
+class CaseRunner:
     def __init__(self, session: pytest.Session, lab: LookaheadLab, in_order: Callable[[Sequence[Board]], list[Board]]):
         self._lab, self._in_order = lab, in_order
         self._runs: LRUCache[str, EverySignature] = LRUCache(2)  # this case and the next, since evidence can be large

@@ -18,7 +18,7 @@ from hil.checks.registry import ON_REQUEST
 from hil.lab.lab import Lab
 from hil.plugin.board_needs import BOARD_NEED
 from hil.plugin.items import CheckItem
-from hil.plugin.scheduler import BoardScheduler, Work
+from hil.plugin.scheduler import BoardScheduler, WorkItem
 
 UNFINISHED = "hil_unfinished"  # an attribute of a report: if its worker dies now, the test must run again
 _FOLDER = "hil_folder"
@@ -28,7 +28,7 @@ _DURATIONS = "hil/durations"
 _GUESS_S = {"own job": 5.0, "shared job": 0.1, "per megabyte": 0.1}
 
 
-class Controller:
+class XdistController:
     def __init__(self, config: pytest.Config, lab: Lab) -> None:
         self._config = config
         self._lab = lab
@@ -58,7 +58,7 @@ class Controller:
     def _earlier_durations(self) -> dict[str, float]:
         return dict(self._config.cache.get(_DURATIONS, {})) if hasattr(self._config, "cache") else {}
 
-    def _work(self, collection: Sequence[str]) -> list[Work]:
+    def _work(self, collection: Sequence[str]) -> list[WorkItem]:
         file = self._folder / _ITEMS
         described = json.loads(file.read_text()) if file.exists() else {}
         measured = self._earlier_durations()
@@ -68,7 +68,7 @@ class Controller:
         for nodeid in collection:
             group, names, own_job, guess_s = described.get(nodeid, (nodeid, (), False, 0.0))
             able = tuple(name for name in names if name in usable) or tuple(names)
-            work.append(Work(group, able, own_job, measured.get(nodeid, guess_s)))
+            work.append(WorkItem(group, able, own_job, measured.get(nodeid, guess_s)))
         return work
 
     def _assign(self, node: Any, board: str) -> None:

@@ -18,13 +18,13 @@ from hil.lab.lookahead import LookaheadLab
 from hil.lab.station import import_transports
 from hil.plugin import board_fixture, distribution
 from hil.plugin.board_needs import BOARD_NEED, leave_out_unserved
-from hil.plugin.cases import Cases
+from hil.plugin.cases import CaseRunner
 from hil.plugin.items import CheckItem, SuiteFile
 from hil.plugin.last_failed import return_to_failed_boards
 from hil.plugin.leased_board import LeasedBoard
 from hil.plugin.mask_attachments import AttachmentMasking
 from hil.plugin.outcomes import EXPLANATION, shorten_repeats
-from hil.plugin.report_session import Reporting
+from hil.plugin.report_session import ResultPublisher
 from hil.plugin.selection import Selection
 from hil.report.allure_results import FOLDER
 from hil.runner.finish import finish
@@ -43,13 +43,13 @@ class Harness:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._left_out = ""
-        self._cases: Cases | None = None
+        self._cases: CaseRunner | None = None
         self._lab_faults = 0
         # Raised during collection, an error would be blamed on whichever file came first.
         self._refusal: pytest.UsageError | None = None
         try:
             self.selection = Selection.of(config)
-            self.reporting = Reporting(config, self.selection.inventory.path)
+            self.reporting = ResultPublisher(config, self.selection.inventory.path)
         except pytest.UsageError as error:
             self._refusal = error
             return
@@ -64,7 +64,7 @@ class Harness:
     def distribute(self) -> None:
         if self._refusal:
             raise self._refusal
-        self._config.pluginmanager.register(distribution.Controller(self._config, self.lab), "hil-distribution")
+        self._config.pluginmanager.register(distribution.XdistController(self._config, self.lab), "hil-distribution")
 
     def suite_file(self, path: Path, parent: pytest.Collector) -> SuiteFile | None:
         return None if self._refusal else SuiteFile.from_parent(parent, path=path, runner=self)
@@ -93,7 +93,7 @@ class Harness:
 
     def run(self, item: CheckItem) -> Result:
         if self._cases is None:
-            self._cases = Cases(item.session, self.lab, self.in_order)
+            self._cases = CaseRunner(item.session, self.lab, self.in_order)
             self._config.pluginmanager.register(self._cases, "hil-cases")
         return self.conclude(
             item, self._cases.check(item), item.target.known_failures, partial(self._cases.retime, item)

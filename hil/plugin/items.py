@@ -20,7 +20,7 @@ from hil.suite import Subject, Target, load_suite
 from hil.text import did_you_mean, printable
 
 
-class Runner(Protocol):
+class ItemRunner(Protocol):
     selection: Selection
 
     def plan(self, subject: Subject, boards: Sequence[Board]) -> None: ...
@@ -29,7 +29,7 @@ class Runner(Protocol):
 
 
 class SuiteFile(pytest.File):
-    def __init__(self, *, runner: Runner, **kwargs: Any) -> None:
+    def __init__(self, *, runner: ItemRunner, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.runner = runner
         self.selection = runner.selection

@@ -25,9 +25,9 @@ from hil.inputs import InputsConfig, samples_from_arrays
 from hil.inputs.given_pictures import as_image, is_picture
 from hil.lab.inventory.board import Board
 from hil.lab.session import Session
-from hil.plugin.board_run import Command, Run
+from hil.plugin.board_run import CommandResult, RunResult
+from hil.plugin.measured_figures import MeasuredFigures
 from hil.plugin.outcomes import CheckFailed, raise_unless_passed
-from hil.plugin.own_figures import OwnFigures
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job
 from hil.protocol.tasks import InferTask
@@ -80,7 +80,7 @@ class LeasedBoard:
         self._checks_made = 0
         self._runs: dict[str, _ModelRun] = {}  # the last run of each model with each chain
         self._causes: tuple[Cause, ...] = ()  # of the last run or command that failed
-        self._figures: OwnFigures | None = OwnFigures()  # None once they have been recorded
+        self._figures: MeasuredFigures | None = MeasuredFigures()  # None once they have been recorded
         self._notes = Notes()  # of the files that the test has run or sent
         self._delegates: set[str] = set()
         self._in_use = threading.RLock()
@@ -95,7 +95,7 @@ class LeasedBoard:
         check: bool = True,
         source: AnyPath | None = None,
         **keys: Any,
-    ) -> Run:
+    ) -> RunResult:
         """Run a model once. Unless `check` is false, a run that fails, crashes or hangs fails the test."""
         __tracebackhide__ = True
         if "expect" in keys:
@@ -114,7 +114,7 @@ class LeasedBoard:
         if failure and check:
             self._causes = failure.causes
             raise CheckFailed(explain_result(self._result(self._subject, failure, job, evidence)))
-        return Run.of(evidence, prepared)
+        return RunResult.of(evidence, prepared)
 
     def check(
         self,
@@ -142,12 +142,12 @@ class LeasedBoard:
 
     def shell(
         self, command: str | Sequence[AnyPath], timeout_s: float = 60, *, text: bool = True, check: bool = False
-    ) -> Command:
+    ) -> CommandResult:
         """The words of a list are quoted. Without `text`, `stdout` is bytes. With `check`, a failure is raised."""
         __tracebackhide__ = True
         line = command if isinstance(command, str) else shlex.join(map(str, command))
         with self._taking_turns():
-            done = Command(*self._session.shell(line, timeout_s, text))
+            done = CommandResult(*self._session.shell(line, timeout_s, text))
         if done.causes or (check and done.returncode):
             program = redact(line).partition("\n")[0][:80] if isinstance(command, str) else os.path.basename(command[0])
             summary = f"`{program}` ended with status {done.returncode}"

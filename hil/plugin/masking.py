@@ -11,7 +11,7 @@ from hil.config.secrets import redact
 CRASH = "hil_crash"  # an attribute of a report, since a traceback that had a secret masked is only text
 
 
-class Masking:
+class ReportMasking:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield

@@ -7,15 +7,15 @@ from pathlib import Path
 from hil.config.hashes import listing, matching_files
 from hil.config.reading import HASHES, NOTHING, Files
 from hil.config.secrets import names_a_secret
-from hil.plugin.reads import Reads
+from hil.plugin.reads import FileAccessWatcher
 from hil.release.entry import CHANGED_IN_RUN, NOT_HASHED
 from hil.release.file_names import name_in_record
 
 _SHORT_BYTES = 128  # The hash of a short secret could be reversed by trying.
 
 
-class ReadHashes:
-    def __init__(self, reads: Reads, root: Path, reports: Path) -> None:
+class ReadHasher:
+    def __init__(self, reads: FileAccessWatcher, root: Path, reports: Path) -> None:
         self._reads, self._root, self._reports = reads, root, os.path.join(reports, "")
 
     def take(self) -> Files:

@@ -23,10 +23,10 @@ _RUNNERS = ("hil", "__main__")
 _NOT_THE_PROJECTS = {"site-packages", "dist-packages", "__pycache__"}
 _SYSTEM = ("/dev", "/etc", "/lib", "/proc", "/run", "/sys", "/usr")
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
-_watching: list["Reads"] = []  # pytest may run within pytest
+_watching: list["FileAccessWatcher"] = []  # pytest may run within pytest
 
 
-class Reads:
+class FileAccessWatcher:
     def __init__(self, root: str) -> None:
         self.started = time.time()
         self.written: set[str] = set()

@@ -21,7 +21,7 @@ from hil.runner.result import Entry
 Guard = Callable[[], AbstractContextManager[None]]
 
 
-class _Guarded:
+class _WriteGuard:
     """Allure writes from inside pytest's hooks, where a full disk would be an internal error."""
 
     def __init__(self, guard: Guard) -> None:
@@ -45,7 +45,7 @@ class AllureBridge:
         if not (self._folder / "categories.json").exists():
             write_atomically(self._folder / "categories.json", json.dumps(CATEGORIES).encode())
         self._note({"label": run.label})
-        plugins: list[object] = [self, _Guarded(guard)]
+        plugins: list[object] = [self, _WriteGuard(guard)]
         if not given and config.pluginmanager.has_plugin("allure_pytest"):
             listener = AllureListener(config)
             config.pluginmanager.register(listener, "allure_listener")

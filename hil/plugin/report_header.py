@@ -18,7 +18,7 @@ from hil.release.file_names import files_of_test
 from hil.suite import Subject
 
 
-class Collection:
+class CollectedPlan:
     def __init__(self, config: pytest.Config, inventory: Path | None) -> None:
         self.skipped: dict[Subject, str] = {}
         self.without_values: list[str] = []

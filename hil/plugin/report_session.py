@@ -11,15 +11,15 @@ import pytest
 from hil.checks.verdict import Verdict
 from hil.config.reading import joined
 from hil.errors import UsageError
-from hil.plugin import own_outcome
-from hil.plugin.account import RECORDED, accountant
+from hil.plugin import python_outcome
 from hil.plugin.board_needs import BOARD_NEED
 from hil.plugin.distribution import UNFINISHED
 from hil.plugin.items import CheckItem
-from hil.plugin.masking import Masking
+from hil.plugin.masking import ReportMasking
 from hil.plugin.report_allure import AllureBridge
-from hil.plugin.report_header import Collection
-from hil.plugin.report_terminal import Terminal, carry
+from hil.plugin.report_header import CollectedPlan
+from hil.plugin.report_terminal import TerminalSummary, attach_digests
+from hil.plugin.run_tracker import RECORDED, run_tracker
 from hil.release.baselines import Baselines
 from hil.release.checkout import Checkout
 from hil.release.entry import WORST_FIRST, hardware
@@ -33,23 +33,23 @@ from hil.runner.result import Entry, Result
 from hil.text import printable
 
 
-class Reporting:
+class ResultPublisher:
     def __init__(self, config: pytest.Config, inventory: Path | None) -> None:
-        self._config, self._accountant = config, accountant(config)
+        self._config, self._tracker = config, run_tracker(config)
         self._is_worker = hasattr(config, "workerinput")
         self._started = time.time()
-        self._label = self._accountant.label
-        self.folder = self._accountant.reports / self._accountant.run[0]
+        self._label = self._tracker.label
+        self.folder = self._tracker.reports / self._tracker.run[0]
         self.baselines = self._open_baselines()
-        self.collection = Collection(config, inventory)
+        self.collection = CollectedPlan(config, inventory)
         self._outputs: tuple[Recorder, AllureBridge] | None = None
         self._entries: list[Entry] = []  # of the item that is running
         self._session: pytest.Session | None = None
         self._unwritable = ""
         config.pluginmanager.register(self.collection, "hil-collection")
-        config.pluginmanager.register(Masking(), "hil-masking")
+        config.pluginmanager.register(ReportMasking(), "hil-masking")
         if not self._is_worker:
-            config.pluginmanager.register(Terminal(config, self.folder), "hil-terminal")
+            config.pluginmanager.register(TerminalSummary(config, self.folder), "hil-terminal")
 
     def publish(self, item: pytest.Item, entry: Entry) -> None:
         """It is recorded when its item ends."""
@@ -66,11 +66,11 @@ class Reporting:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         self._session = session
         if self.collection.has_python_tests:
-            self._accountant.hash_what_is_read()
+            self._tracker.hash_what_is_read()
         else:
-            self._accountant.reads.stop()
+            self._tracker.reads.stop()
         # Opened before the first result, so that a run that is killed early has its plan on record.
-        if not self._accountant.rehearsing and any(BOARD_NEED in item.stash for item in session.items):
+        if not self._tracker.rehearsing and any(BOARD_NEED in item.stash for item in session.items):
             with self._stopping_if_unwritable():
                 self._open()
         if self._unwritable and not self._is_worker:
@@ -79,7 +79,7 @@ class Reporting:
             return (yield)
         finally:
             # A failure must be on record even if the project's board tests were all deselected.
-            if session.testsfailed and self.collection.asks_for_boards and not self._accountant.rehearsing:
+            if session.testsfailed and self.collection.asks_for_boards and not self._tracker.rehearsing:
                 with self._stopping_if_unwritable():
                     self._open()
 
@@ -93,18 +93,18 @@ class Reporting:
         report = yield
         if BOARD_NEED in item.stash and not isinstance(item, CheckItem):
             error = call.excinfo.value if call.excinfo else None  # only now does it have a unittest.TestCase's
-            self._publish_if_graver(item, own_outcome.note(item, report, error))
+            self._publish_if_graver(item, python_outcome.update_outcome(item, report, error))
             setattr(report, UNFINISHED, call.when != "teardown")
         # A check is on record before xdist hears of its verdict, since a worker may die at any moment. A Python test
         # waits for its end, so that one that is killed halfway is not on record with the checks that it had passed.
         due = "call" if isinstance(item, CheckItem) else "teardown"
-        if call.when == due and self._entries and not self._accountant.rehearsing:
+        if call.when == due and self._entries and not self._tracker.rehearsing:
             setattr(report, RECORDED, True)
             with self._stopping_if_unwritable():
                 recorder, allure = self._open()
                 recorder.append(self._entries)
                 allure.add(self._entries)
-            carry(report, map(digest, self._entries))
+            attach_digests(report, map(digest, self._entries))
         return report
 
     @pytest.hookimpl(trylast=True)
@@ -118,7 +118,7 @@ class Reporting:
         """As a record holds it."""
         if not result.subject.is_python:
             return under_root(result.manifest, self._config.rootpath)
-        manifest = under_root(result.manifest, self._config.rootpath, self._accountant.read_hashes.is_scratch)
+        manifest = under_root(result.manifest, self._config.rootpath, self._tracker.read_hashes.is_scratch)
         return replace(manifest, files=joined(manifest.files, self.collection.files_of_test(result.subject.suite)))
 
     def _publish_if_graver(self, item: pytest.Item, own: Verdict | None) -> None:
@@ -132,7 +132,7 @@ class Reporting:
 
     def _open(self) -> tuple[Recorder, AllureBridge]:
         if self._outputs is None:
-            header = self.collection.header(self._accountant.run, self._label, self._started, self.baselines)
+            header = self.collection.header(self._tracker.run, self._label, self._started, self.baselines)
             recorder = Recorder(self.folder, header)
             allure = AllureBridge(self._config, self.folder / FOLDER, header, self._stopping_if_unwritable)
             self._outputs = recorder, allure

@@ -21,12 +21,12 @@ _COLOURS = {"pass": "green", "fail": "red", "lab-fault": "red"}
 _MOST_NAMED = 3
 
 
-def carry(report: pytest.TestReport, digests: Iterable[Digest]) -> None:
+def attach_digests(report: pytest.TestReport, digests: Iterable[Digest]) -> None:
     """xdist sends a report's plain attributes to the controller."""
     setattr(report, _DIGESTS, encode(tuple(digests)))
 
 
-class Terminal:
+class TerminalSummary:
     def __init__(self, config: pytest.Config, folder: Path) -> None:
         self._config = config
         self._folder = folder

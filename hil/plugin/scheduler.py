@@ -13,7 +13,7 @@ _DEATHS_ALLOWED = 2  # an item that is running when a third worker dies is the l
 
 
 @dataclass(frozen=True)
-class Work:
+class WorkItem:
     """What is known of one item."""
 
     group: str
@@ -26,7 +26,7 @@ class BoardScheduler:
     def __init__(
         self,
         workers: int,
-        describe: Callable[[Sequence[str]], list[Work]],
+        describe: Callable[[Sequence[str]], list[WorkItem]],
         assign: Callable[[Node, str], None],
         report_mismatch: Callable[[str], None],
     ) -> None:
@@ -37,7 +37,7 @@ class BoardScheduler:
         self._collections: dict[Node, list[str]] = {}
         self._collected = 0
         self._items: list[str] | None = None
-        self._work: list[Work] = []
+        self._work: list[WorkItem] = []
         self._queues: dict[tuple[str, ...], deque[list[int]]] = defaultdict(deque)  # groups, by the boards that suit
         self._sent: dict[Node, list[int]] = {}
         self._board_of: dict[Node, str] = {}

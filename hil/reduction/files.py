@@ -18,7 +18,7 @@ from hil.reduction.bench import Failure
 from hil.reduction.piece import STEM
 from hil.reduction.privacy import public_evidence, public_job
 from hil.reduction.vendor_report import input_files, summary_of, vendor_report
-from hil.release.bundle import Replayed, pack_bundle
+from hil.release.bundle import FailedJob, pack_bundle
 
 _COMPILED = f"{STEM}.compiled.tflite"
 
@@ -57,7 +57,7 @@ def write_files(folder: Path, failure: Failure, kept: Sequence[str], compiler: C
                 file.write(data)
     bundle = folder / f"{STEM}.tar.gz" if ran else None
     if bundle:
-        replayed = Replayed(STEM, summary_of(failure), failure.job, source, failure.evidence, _reference(failure))
+        replayed = FailedJob(STEM, summary_of(failure), failure.job, source, failure.evidence, _reference(failure))
         pack_bundle(bundle, STEM, replayed, report, {"job": failure.evidence.log})
     compiled, env = folder / _COMPILED if compiler and ran else None, failure.job.env if ran else {}
     return Written(folder / source.name, folder / f"{STEM}.md", compiled, bundle, env)

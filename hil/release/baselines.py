@@ -26,7 +26,7 @@ _REMEDY = "Restore it from version control, or delete it and run `hil approve` a
 
 
 @dataclass(frozen=True)
-class Approved:
+class ApprovedSnapshot:
     """A snapshot as people review it: a node is one line, such as "0:12 CONV_2D"."""
 
     figures: Mapping[str, float]
@@ -41,7 +41,7 @@ class Approved:
         self.snapshot()  # so that a line spoilt by hand is reported with its file
 
     @classmethod
-    def of(cls, seen: Snapshot) -> "Approved":
+    def of(cls, seen: Snapshot) -> "ApprovedSnapshot":
         nodes = seen.off_accelerator
         lines = None if nodes is None else tuple(f"{n.subgraph}:{n.node} {n.op}" for n in nodes)
         figures = {name: float(f"{value:.8g}") for name, value in sorted(seen.figures.items())}
@@ -49,7 +49,7 @@ class Approved:
         invoke_ms = float(f"{seen.invoke_ms:.3g}") if seen.invoke_ms and nodes is not None else None
         return cls(figures, seen.model, seen.machine, lines, seen.setup, seen.basis, invoke_ms)
 
-    def replacing(self, old: "Approved | None") -> "Approved":
+    def replacing(self, old: "ApprovedSnapshot | None") -> "ApprovedSnapshot":
         """A time taken in passing differs in every run, so only a gross difference rewrites a file."""
         if old and old.invoke_ms and self.invoke_ms and not is_gross(*sorted((old.invoke_ms, self.invoke_ms))):
             return old if replace(self, invoke_ms=old.invoke_ms) == old else self
@@ -66,10 +66,10 @@ class Approved:
 
 @dataclass(frozen=True)
 class BaselineFile:
-    checks: Mapping[str, Approved]
+    checks: Mapping[str, ApprovedSnapshot]
 
 
-def _load(path: Path) -> Mapping[str, Approved]:
+def _load(path: Path) -> Mapping[str, ApprovedSnapshot]:
     with stored.opened(path, _VERSION, _REMEDY) as data:
         return decode(BaselineFile, data).checks
 
@@ -80,7 +80,7 @@ class Baselines:
         self.label = label
         self.folder = folder / file_name(label)
         self._checkout = checkout
-        self._last: tuple[Path, Mapping[str, Approved]] | None = None
+        self._last: tuple[Path, Mapping[str, ApprovedSnapshot]] | None = None
         self._present = self.folder.is_dir()
 
     def approved(self, result: Result) -> Snapshot:
@@ -102,7 +102,7 @@ class Baselines:
         before = {path: self._read(sources[path]) for path in sorted(by_path)}
         changed = {}
         for path, old in before.items():
-            now = {check: Approved.of(snapshot(entry)) for check, entry in by_path[path].items()}
+            now = {check: ApprovedSnapshot.of(snapshot(entry)) for check, entry in by_path[path].items()}
             new = {**old, **{check: approved.replacing(old.get(check)) for check, approved in now.items()}}
             if "measure" in new and not new["measure"].figures:  # The test has stopped measuring, as intended.
                 del new["measure"]
@@ -158,7 +158,7 @@ class Baselines:
             files[path.name].append(path)
         return files
 
-    def _read(self, path: Path) -> Mapping[str, Approved]:
+    def _read(self, path: Path) -> Mapping[str, ApprovedSnapshot]:
         if self._last is None or self._last[0] != path:
             self._last = path, _load(path) if path.exists() else {}
         return self._last[1]

@@ -47,7 +47,7 @@ hil/        the runtime
 """
 
 
-class Replayed(NamedTuple):
+class FailedJob(NamedTuple):
     """A job that failed, and what a replay of it is judged by."""
 
     check: str
@@ -69,14 +69,14 @@ def write_bundle(run: Run, entry: Entry, root: Path, path: Path) -> list[str]:
     if [cause.code for cause in result.verdict.causes] == ["wrong-node"]:
         reference = ()  # The outputs agree, so they would look the same once the node is mended.
     on_placement = check_named(name).keeps_placement
-    replayed = Replayed(name, summary, result.job, result.source_model, result.evidence, reference, on_placement)
+    replayed = FailedJob(name, summary, result.job, result.source_model, result.evidence, reference, on_placement)
     return pack_bundle(path, safe_name(result.subject.name), replayed, _readme(run, entry), logs(entry), found)
 
 
 def pack_bundle(
     path: Path,
     top: str,
-    replayed: Replayed,
+    replayed: FailedJob,
     readme: str,
     log_texts: Mapping[str, str],
     found: Mapping[str, Blob] | None = None,
@@ -110,7 +110,7 @@ def _job_files(job: Job, source_model: Blob | None) -> dict[str, Blob]:
     return dict(files.values())
 
 
-def _manifest(replayed: Replayed, files: dict[str, Blob]) -> dict[str, bytes]:
+def _manifest(replayed: FailedJob, files: dict[str, Blob]) -> dict[str, bytes]:
     contents: dict[str, bytes] = {}
 
     def put(data: bytes) -> str:
@@ -120,7 +120,9 @@ def _manifest(replayed: Replayed, files: dict[str, Blob]) -> dict[str, bytes]:
 
     places = {blob.sha256: name for name, blob in files.items()}
     name, summary, job, _, evidence, reference, on_placement = replayed
-    manifest = encode(replay.Manifest(_VERSION, name, summary, job, places, evidence, reference, on_placement), put)
+    manifest = encode(
+        replay.ReplayManifest(_VERSION, name, summary, job, places, evidence, reference, on_placement), put
+    )
     return {**contents, replay.MANIFEST: json.dumps(manifest, indent=1).encode()}
 
 

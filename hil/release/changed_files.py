@@ -8,7 +8,7 @@ from hil.config.reading import HASHES, NOTHING, Files, joined
 from hil.inputs.labelled.sets import SAMPLE_SUFFIXES
 from hil.release.changes import Changes
 from hil.release.entry import CHANGED_IN_RUN, NOT_HASHED, UNNAMED, Run
-from hil.release.file_names import moved
+from hil.release.file_names import current_path
 
 _NOT_HERE = "it cannot be found on this machine"
 _WITHOUT_A_HASH = {
@@ -18,7 +18,7 @@ _WITHOUT_A_HASH = {
 }
 
 
-class FilesNow:
+class CurrentFiles:
     """`places` says where each path that the settings named is now."""
 
     def __init__(self, root: Path, runs: Sequence[Run]) -> None:
@@ -39,7 +39,7 @@ class FilesNow:
                 if was in _WITHOUT_A_HASH or how not in HASHES:
                     found.unverified[name] = _WITHOUT_A_HASH.get(was, "this hil cannot hash it")
                     continue
-                now = self._hash(how, moved(name, places)) or NOTHING
+                now = self._hash(how, current_path(name, places)) or NOTHING
                 if now == NOTHING != was:
                     found.unverified[name], now = _NOT_HERE, self._latest[how][name]
                 if now != was and now not in _WITHOUT_A_HASH:
@@ -51,7 +51,7 @@ class FilesNow:
         each = self.changes(files, places)
         missing = [name for name, why in each.unverified.items() if why == _NOT_HERE]
         samples = (name for hashes in files.values() for name in hashes if name.lower().endswith(SAMPLE_SUFFIXES))
-        if missing and any(self._hash("presence", moved(name, places)) for name in samples):
+        if missing and any(self._hash("presence", current_path(name, places)) for name in samples):
             each.changed = dict.fromkeys(missing, "it has been deleted") | each.changed
         if not each.changed:
             return Changes(unverified={title: min(each.unverified.values())} if each.unverified else {})

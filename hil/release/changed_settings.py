@@ -17,7 +17,7 @@ from hil.runner.result import Result
 from hil.suite import Subject
 
 
-class _Part(NamedTuple):
+class _SettingsPart(NamedTuple):
     """One of the hashes of settings that a manifest has."""
 
     key: Hashable  # It is the same in any run.
@@ -27,7 +27,7 @@ class _Part(NamedTuple):
     present: Callable[[], HashedSettings]
 
 
-class SettingsNow:
+class CurrentSettings:
     def __init__(self, checkout: Checkout, runs: Sequence[Run]) -> None:
         self._checkout = checkout
         parts = (part for run in runs for entry in run.entries for part in self._parts(run, entry.result))
@@ -62,20 +62,22 @@ class SettingsNow:
         was = run.header.inventory_sha256
         return bool(was) and self._checkout.hash_of(run.header.inventory) not in (None, was)
 
-    def _parts(self, run: Run, result: Result) -> Iterator[_Part]:
+    def _parts(self, run: Run, result: Result) -> Iterator[_SettingsPart]:
         subject = result.subject
         for name, used in result.manifest.boards.items():
             board = partial(self._checkout.board, run.header.inventory, name)
             software = partial(_of_board, board, partial(of_software, delegates=used.delegates))
-            yield _Part((name, used.delegates), name, "its settings in the inventory", used.software, software)
+            yield _SettingsPart((name, used.delegates), name, "its settings in the inventory", used.software, software)
             if used.meter:
-                yield _Part(name, name, "the settings of its meter", used.meter, partial(_of_board, board, of_meter))
+                yield _SettingsPart(
+                    name, name, "the settings of its meter", used.meter, partial(_of_board, board, of_meter)
+                )
             key = name, "case", question(subject)
             if subject.is_python:
-                yield _Part(key, name, "its `vars`", used.case, partial(_of_board, board, of_variables))
+                yield _SettingsPart(key, name, "its `vars`", used.case, partial(_of_board, board, of_variables))
             else:
                 case = partial(self._of_case, subject, board)
-                yield _Part(key, subject.suite, f"the settings of {subject.case}", used.case, case)
+                yield _SettingsPart(key, subject.suite, f"the settings of {subject.case}", used.case, case)
 
     def _of_case(self, subject: Subject, board: Callable[[], Board]) -> HashedSettings:
         if (target := self._checkout.target(subject)) is None:

@@ -47,7 +47,7 @@ def files_of_test(suite: str, sha256: str | None, conftests: Mapping[str, str]) 
     return {"content": contents | ({suite: sha256} if sha256 else {})}
 
 
-def moved(name: str, places: Mapping[str, str]) -> str:
+def current_path(name: str, places: Mapping[str, str]) -> str:
     """Where a recorded name is now. `places` says that for each path that the settings named."""
     if name in places or not places:
         return places.get(name, name)

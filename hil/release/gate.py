@@ -81,7 +81,7 @@ def judge(release: Release, suites: Sequence[Path] = (), today: date | None = No
     shown = [found for entry in release.entries if (found := _blocker(entry, today or date.today()))]
     shown += [Blocker("missing", subject.name, "", f"{subject.suite} asks for it") for subject in missing]
     remarks = [
-        *(Blocker(end.reason, end.name, "", end.message) for end in release.loose_ends),
+        *(Blocker(end.reason, end.name, "", end.message) for end in release.run_problems),
         *_unanswered_by_board(release, set(missing)),
         *_unmarked(release),
         *_stale(release),

@@ -29,7 +29,7 @@ def earlier_releases(release: Release, reports: Path) -> Iterator[Release]:
             with suppress(UsageError):  # a damaged old run costs a point in a trend, and not this release's page
                 runs.append(read_run(folder))
         kept = tuple((run, entry) for run in runs for entry in run.entries)
-        yield replace(release, label=label, runs=tuple(runs), kept=kept, loose_ends=(), mended_elsewhere=())
+        yield replace(release, label=label, runs=tuple(runs), kept=kept, run_problems=(), mended_elsewhere=())
 
 
 def _earlier_runs(release: Release, reports: Path) -> list[tuple[Header, Path]]:

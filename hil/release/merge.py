@@ -8,7 +8,7 @@ from pathlib import Path
 from hil.errors import UsageError
 from hil.release.checkout import Checkout
 from hil.release.entry import Kept, Question, Run, question
-from hil.release.loose_ends import LaterRuns, LooseEnd, loose_ends
+from hil.release.run_problems import LaterRuns, RunProblem, run_problems
 from hil.release.staleness import Staleness
 from hil.release.standing import Attempt, standing
 from hil.runner.result import Entry
@@ -21,7 +21,7 @@ class Release:
     runs: tuple[Run, ...]  # Those that still count, oldest first.
     kept: tuple[Kept, ...]
     staleness: Staleness
-    loose_ends: tuple[LooseEnd, ...] = ()
+    run_problems: tuple[RunProblem, ...] = ()
     mended_elsewhere: tuple[Kept, ...] = ()  # Failures that only a sibling of their board has passed since a change.
 
     @property
@@ -70,7 +70,7 @@ def merge(runs: Sequence[Run]) -> Release:
     staleness = Staleness(Checkout(_project_root(runs)), runs)
     later, current, ends = LaterRuns(staleness), [], {}
     for run in reversed(runs):
-        ends[run.header.id] = list(loose_ends(run, later))
+        ends[run.header.id] = list(run_problems(run, later))
         current.append(_as_it_stands(run, later))
         later.add(current[-1])
     kept, mended_elsewhere = _standing_results(current[::-1], staleness)

@@ -33,7 +33,7 @@ AGAIN, NOT_AGAIN, USAGE, UNDECIDED = 1, 0, 2, 4
 
 
 @dataclass(frozen=True)
-class Manifest:
+class ReplayManifest:
     version: int
     check: str
     summary: str
@@ -44,7 +44,7 @@ class Manifest:
     failed_on_placement: bool
 
 
-class Progress:
+class ReplayProgress:
     cache_dir = os.path.join(HERE, "replayed")
 
     def __init__(self, job: Job) -> None:
@@ -68,7 +68,7 @@ def main() -> int:
     parser.add_argument("--here", action="store_true", help="run in this process and environment, as under a debugger")
     options = parser.parse_args()
     with open(os.path.join(HERE, MANIFEST), encoding="utf-8") as file:
-        manifest = decode(Manifest, json.loads(_filled_in(file.read())), _read)
+        manifest = decode(ReplayManifest, json.loads(_filled_in(file.read())), _read)
     paths = dict(pair.partition("=")[::2] for pair in options.delegate)
     if unknown := set(paths) - {delegate.name for delegate in manifest.job.delegates}:
         parser.error(f"the job has no delegate named {', '.join(unknown)}")
@@ -92,7 +92,7 @@ def _read(name: str) -> bytes:
         return file.read()
 
 
-def _in_a_child(manifest: Manifest) -> int:
+def _in_a_child(manifest: ReplayManifest) -> int:
     """Some libraries read their environment as the process starts. A variable that is already set wins."""
     print(f"Recorded: {manifest.check}: {manifest.summary!a}", flush=True)
     command = [sys.executable, os.path.abspath(__file__), "--here", *sys.argv[1:]]
@@ -107,21 +107,21 @@ def _in_a_child(manifest: Manifest) -> int:
 
 
 def _run(job: Job) -> Evidence:
-    os.makedirs(Progress.cache_dir, exist_ok=True)
+    os.makedirs(ReplayProgress.cache_dir, exist_ok=True)
     prepare_for_children()
     faulthandler.enable()
-    progress = Progress(job)
+    progress = ReplayProgress(job)
     try:
         execute(job, progress)
     except Exception as error:
         progress.report(status="failed", error=str(error) or type(error).__name__)
     signal.alarm(0)
-    with open(os.path.join(Progress.cache_dir, "evidence.json"), "w", encoding="utf-8") as file:
+    with open(os.path.join(ReplayProgress.cache_dir, "evidence.json"), "w", encoding="utf-8") as file:
         json.dump(encode(progress.evidence), file, indent=1)
     return progress.evidence
 
 
-def _conclude(manifest: Manifest, now: Evidence) -> int:
+def _conclude(manifest: ReplayManifest, now: Evidence) -> int:
     before = manifest.evidence
     if now.status != "ok":
         print(f"Now: failed in {now.phase}: {now.error}")

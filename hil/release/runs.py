@@ -23,7 +23,7 @@ _DEPTHS = ("", "*/", "*/*/", "*/*/*/")  # CI services unpack artifacts into fold
 
 
 @dataclass(frozen=True)
-class _Shared:
+class _JobLine:
     """A line that the entries after it refer to."""
 
     job: Job | None = None
@@ -101,7 +101,7 @@ def _read(path: Path, header: Json) -> Iterator[tuple[float, list[Entry]]]:
     """Each attempt at an item that is there in full."""
     attempts: dict[tuple[float, str], list[Entry]] = defaultdict(list)
     sizes = {}
-    shared = _Shared()
+    shared = _JobLine()
     try:
         # What follows the last newline was cut short by a kill.
         lines = path.read_bytes().split(b"\n")[:-1]
@@ -111,7 +111,7 @@ def _read(path: Path, header: Json) -> Iterator[tuple[float, list[Entry]]]:
         try:
             data = json.loads(line)
             if "entry" not in data:
-                shared = decode(_Shared, data)
+                shared = decode(_JobLine, data)
                 continue
             entry = decode(Entry, upgraded_entry(data["entry"], header))
             result = replace(entry.result, job=shared.job, evidence=shared.evidence)

@@ -9,8 +9,8 @@ from hil.checks import NotCompared
 from hil.errors import UsageError
 from hil.protocol.board import BoardInfo
 from hil.release.baselines import Baselines
-from hil.release.changed_files import FilesNow
-from hil.release.changed_settings import SettingsNow
+from hil.release.changed_files import CurrentFiles
+from hil.release.changed_settings import CurrentSettings
 from hil.release.changes import Changes
 from hil.release.checkout import Checkout
 from hil.release.entry import Run
@@ -24,7 +24,7 @@ _UNWATCHED = "hil cannot see the variables that they read, nor files that native
 class Staleness:
     def __init__(self, checkout: Checkout, runs: Sequence[Run]) -> None:
         self.checkout = checkout
-        self._files, self._settings = FilesNow(checkout.root, runs), SettingsNow(checkout, runs)
+        self._files, self._settings = CurrentFiles(checkout.root, runs), CurrentSettings(checkout, runs)
         self._baselines = cache(lambda folder, label: Baselines(checkout.root / folder, label, checkout))
         facts = (fact for run in runs for entry in run.entries for fact in _installed(entry.result))
         self._latest_software = {(board.name, fact): value for board, fact, value in facts}

@@ -16,9 +16,9 @@ from hil.inputs.config import EVERY_INPUT
 from hil.inputs.files import find_files
 from hil.inputs.labelled import read_set
 from hil.lab.inventory import load_inventory
-from hil.plugin.account import Accountant
 from hil.plugin.board_needs import BOARD_NEED
 from hil.plugin.harness import Harness
+from hil.plugin.run_tracker import RunTracker
 from hil.protocol.board import BoardInfo
 from hil.release import stored
 from hil.release.checkout import Checkout
@@ -179,11 +179,11 @@ def through_pytest(root, script):
     with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         patch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
         patch.setattr(CaseRun, "result", result)
-        patch.setattr("hil.plugin.account.next_run", lambda reports, _now: next_run(reports, script.clock))
+        patch.setattr("hil.plugin.run_tracker.next_run", lambda reports, _now: next_run(reports, script.clock))
         patch.setattr(Harness, "leased_board", leased_board)
         patch.delenv("PYTEST_XDIST_WORKER", raising=False)
         if script.ending.startswith("killed"):
-            patch.setattr(Accountant, "_close", lambda accountant: accountant.reads.stop())
+            patch.setattr(RunTracker, "_close", lambda tracker: tracker.reads.stop())
         pytest.main(options, [director])
     for module in ("test_own", "test_plain"):  # or the next project would be given this one's
         sys.modules.pop(module, None)

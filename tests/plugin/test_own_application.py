@@ -7,7 +7,7 @@ import pytest
 
 from fixtures import standins, tools
 from hil.errors import UsageError
-from hil.plugin.own_figures import OwnFigures
+from hil.plugin.measured_figures import MeasuredFigures
 from hil.release.runs import load_runs
 from tests.support.own_application import OUTCOMES, run_own_application
 from tests.support.project import Project
@@ -87,7 +87,7 @@ def test_figures_are_held_to_the_baseline_and_reach_the_page(lab):
     ],
 )
 def test_a_figure_that_cannot_be_recorded_is_refused(arguments, message):
-    figures = OwnFigures()
+    figures = MeasuredFigures()
     figures.add("memory", 2, "MB", None, 0)
     with pytest.raises(UsageError, match=message):
         figures.add(*arguments)

@@ -6,7 +6,7 @@ from collections import deque
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hil.plugin.scheduler import BoardScheduler, Work
+from hil.plugin.scheduler import BoardScheduler, WorkItem
 
 
 class Worker:
@@ -26,8 +26,8 @@ class Worker:
 
 
 def case(name, boards, seconds=1.0, own_job_seconds=None):
-    work = [Work(name, boards, False, seconds), Work(name, boards, False, 0), Work(name, boards, False, 0)]
-    return [*work, Work(name, boards, True, own_job_seconds)] if own_job_seconds else work
+    work = [WorkItem(name, boards, False, seconds), WorkItem(name, boards, False, 0), WorkItem(name, boards, False, 0)]
+    return [*work, WorkItem(name, boards, True, own_job_seconds)] if own_job_seconds else work
 
 
 class Run:
@@ -119,5 +119,5 @@ def test_workers_that_disagree_are_reported():
 
 def test_tests_of_one_item_each_are_spread_over_the_boards():
     for seconds, end in (([5, 5], 5), ([4, 3, 2, 1], 5)):
-        work = [Work(str(index), ("a", "b"), True, each) for index, each in enumerate(seconds)]
+        work = [WorkItem(str(index), ("a", "b"), True, each) for index, each in enumerate(seconds)]
         assert Run(work, workers=2).finish().now == end

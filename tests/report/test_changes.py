@@ -7,7 +7,7 @@ import pytest
 
 from hil.checks import Figure
 from hil.protocol.evidence import Engine
-from hil.release.baselines import Approved, Baselines
+from hil.release.baselines import ApprovedSnapshot, Baselines
 from hil.report import cards
 from hil.runner.snapshots import snapshot
 from tests.report.project import hil
@@ -58,7 +58,7 @@ def test_the_page_and_compare_count_the_same_figures_as_not_compared(tmp_path):
 
 def test_a_baseline_knows_its_kind_of_runtime():
     before = snapshot(with_evidence(entry(), engine=Engine("c", "2.17.1", "lib.so")))
-    assert Approved.of(before).snapshot().runtime == before.runtime == ("c", "2.17.1")
+    assert ApprovedSnapshot.of(before).snapshot().runtime == before.runtime == ("c", "2.17.1")
 
 
 def test_only_a_gross_change_in_that_time_rewrites_a_baseline(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 from hil.checks import Snapshot
 from hil.checks.registry import check_named
-from hil.plugin.own_figures import OwnFigures
+from hil.plugin.measured_figures import MeasuredFigures
 from hil.runner.snapshots import compared
 
 FPS, MEMORY = ("fps", 30, "Hz", "higher"), ("memory", 2, "MB", "lower")
@@ -23,7 +23,7 @@ def test_app(board):
 
 
 def measured(*figures):
-    own = OwnFigures()
+    own = MeasuredFigures()
     for figure in figures:
         own.add(*figure, 0.1)
     verdict = own.verdict()

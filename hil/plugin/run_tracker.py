@@ -18,12 +18,12 @@ import pytest
 
 from hil.atomic import write_atomically
 from hil.errors import UsageError
-from hil.plugin.reads import Reads
+from hil.plugin.reads import FileAccessWatcher
 from hil.release.folders import DEFAULT_LABEL, HEADER, IGNORE, RECORD_VERSION, make_run_folder, newest, next_run
 
 if TYPE_CHECKING:
     from hil.config.reading import Files
-    from hil.plugin.read_hashes import ReadHashes
+    from hil.plugin.read_hashes import ReadHasher
 
 RECORDED = "hil_recorded"  # an attribute of a report, set when its item has results for the record
 READ = "hil_read"  # another, with the hashes of what the project's code has read since the last
@@ -33,13 +33,13 @@ _STOPPED = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.
 _LONGEST_MESSAGE = 300
 
 
-def accountant(config: pytest.Config) -> "Accountant":
+def run_tracker(config: pytest.Config) -> "RunTracker":
     if not config.pluginmanager.has_plugin(_NAME):
-        config.pluginmanager.register(Accountant(config), _NAME)
-    return cast(Accountant, config.pluginmanager.get_plugin(_NAME))
+        config.pluginmanager.register(RunTracker(config), _NAME)
+    return cast(RunTracker, config.pluginmanager.get_plugin(_NAME))
 
 
-class Accountant:
+class RunTracker:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._session: pytest.Session | None = None
@@ -50,7 +50,7 @@ class Accountant:
         self._unsent: list[Files] = []  # hashes that the next report takes along, to the controller under xdist
         self._is_hashing = False
         self._runs: dict[Path, tuple[str, float]] = {}  # by folder of reports, since a conftest.py may move that
-        self.reads = Reads(str(config.rootpath))
+        self.reads = FileAccessWatcher(str(config.rootpath))
         config.add_cleanup(self._close)
 
     @property
@@ -76,10 +76,10 @@ class Accountant:
         return any(map(self._option, ("collectonly", "setuponly", "setupplan")))
 
     @cached_property
-    def read_hashes(self) -> "ReadHashes":
-        from hil.plugin.read_hashes import ReadHashes
+    def read_hashes(self) -> "ReadHasher":
+        from hil.plugin.read_hashes import ReadHasher
 
-        return ReadHashes(self.reads, self._config.rootpath, self.reports)
+        return ReadHasher(self.reads, self._config.rootpath, self.reports)
 
     def hash_what_is_read(self) -> None:
         """Python board tests depend on it. Without those, it is only hashed when another Python test fails."""

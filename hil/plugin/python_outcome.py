@@ -21,7 +21,7 @@ _MOST_LINES = 200  # of the traceback, and of each stream that was captured
 _LONGEST_LINE = 500
 
 
-def note(item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> Verdict | None:
+def update_outcome(item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> Verdict | None:
     """A test may be reported many times, as once for each of its subtests, and a later pass undoes nothing."""
     if report.when == "setup":
         item.stash[OUTCOME] = item.stash[LAB_FAULT] = None

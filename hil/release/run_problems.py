@@ -15,7 +15,7 @@ _LEAVE_OUT = "delete the run's folder, or name the runs to gate"
 
 
 @dataclass(frozen=True)
-class LooseEnd:
+class RunProblem:
     reason: Literal["fail", "incomplete"]
     name: str
     message: str
@@ -57,26 +57,26 @@ class LaterRuns:
         return is_collected and self.staleness.code_has_changed(run, subject.suite)
 
 
-def loose_ends(run: Run, later: LaterRuns) -> Iterator[LooseEnd]:
+def run_problems(run: Run, later: LaterRuns) -> Iterator[RunProblem]:
     """A run counts only if it says how it ended, and its results agree with that."""
     header, name = run.header, f"run {run.header.id}"
     for item in header.collection_errors:
         if not later.looked_again(item):
-            yield LooseEnd("incomplete", item, f"{name} could not collect it")
+            yield RunProblem("incomplete", item, f"{name} could not collect it")
     for item in header.without_values:
         if not later.looked_again(item):
-            yield LooseEnd("incomplete", item, "its `parametrize` has no values, so it tested nothing")
+            yield RunProblem("incomplete", item, "its `parametrize` has no values, so it tested nothing")
     explained = {entry.item for entry in run.entries if not entry.good}.union(header.collection_errors)
     for item, message in header.account.failures.items():
         if item not in explained and not _is_over(item, run, later):
             remedy = f". If its cause has been mended, {_LEAVE_OUT}" if later.exist else ""
-            yield LooseEnd("fail", item, f"pytest reported in {name}: {message}{remedy}")
+            yield RunProblem("fail", item, f"pytest reported in {name}: {message}{remedy}")
     if run.lost:
         lost = f"the results of {count(len(run.lost), 'test')} are lost, such as {run.lost[0]}"
-        yield LooseEnd("incomplete", name, f"{lost}. Run its tests again, and {_LEAVE_OUT}")
+        yield RunProblem("incomplete", name, f"{lost}. Run its tests again, and {_LEAVE_OUT}")
     is_made_up_for = later.exist and later.answered >= _answered(run)
     if not is_made_up_for and (problem := _bad_ending(run, later)):
-        yield LooseEnd("incomplete", name, problem)
+        yield RunProblem("incomplete", name, problem)
 
 
 def _answered(run: Run) -> set[Question]:

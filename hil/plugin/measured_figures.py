@@ -11,7 +11,7 @@ from hil.errors import UsageError
 from hil.text import printable
 
 
-class OwnFigures:
+class MeasuredFigures:
     def __init__(self) -> None:
         self._values: dict[str, float] = {}
         self._declared: dict[str, Figure] = {}
