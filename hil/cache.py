@@ -71,7 +71,7 @@ def remember_file(folder: str, blob: Blob) -> None:
 
 
 def recall_value(folder: str, key: str, kind: type[codec.T]) -> codec.T | None:
-    reader = wire.Reader()
+    reader = wire.MessageReader()
     reader.feed(recall(folder, key) or b"")
     message = reader.next()
     return (

@@ -18,13 +18,13 @@ from hil.agent.stream import Compressor, SampleRing
 from hil.agent.tasks import execute
 from hil.errors import HilError
 from hil.protocol.codec import decode, encode
-from hil.protocol.evidence import DelegateOutcome, Engine, Evidence
+from hil.protocol.evidence import DelegateOutcome, EngineInfo, Evidence
 from hil.protocol.files import OutputTensor, blobs_in, local_path
 from hil.protocol.job import Job
 from hil.protocol.placement import CpuNode, DelegatedNodes, Placement
 from hil.protocol.startup import StartupTask
 from hil.protocol.stream import Streamed
-from hil.protocol.wire import Message, Parts, Reader, WireError, pack, pack_values
+from hil.protocol.wire import BinaryParts, Message, MessageReader, WireError, pack, pack_values
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Telling the host of each phase would slow a quick job down. It matters only if the board dies before the result.
@@ -36,14 +36,14 @@ _BUNDLE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file
 
 def _report(name: str, value: Any) -> bytes:
     """Sets one field of the evidence."""
-    parts = Parts()
+    parts = BinaryParts()
     encoded = encode(Evidence(**{name: value}), parts.put)[name]
     return pack("report", parts, name=name, value=encoded)
 
 
 def rehearse() -> None:
     """The codec studies each type when it first meets it. Done in the agent, that is spared every child."""
-    _report("engine", Engine("", "", ""))
+    _report("engine", EngineInfo("", "", ""))
     _report("delegates", (DelegateOutcome("", "applied"),))
     _report("placement", Placement(0, (DelegatedNodes("", "", (), 0),), (CpuNode(0, ""),)))
     _report("outputs", ((OutputTensor("", "", (), b""),),))
@@ -127,7 +127,7 @@ class JobRun:
     def __init__(self, link: Link, job: Job, compress: bool = False) -> None:
         self._link, self._compress = link, compress
         self._compressor: Optional[Compressor] = None
-        self._log, self._reader = BoundedLog(), Reader()
+        self._log, self._reader = BoundedLog(), MessageReader()
         self._started = self._phase_began = time.monotonic()
         self._phase, self._timeout_s = "start", job.timeout_s
         self._phase_ms: dict[str, float] = {}

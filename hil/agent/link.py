@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Callable, Optional
 
-from hil.protocol.wire import Message, Reader, pack
+from hil.protocol.wire import Message, MessageReader, pack
 
 
 class HostGone(BaseException):
     """The host hung up or fell silent. Whatever is under way is undone, and the agent ends."""
 
 
-class Refusal(Exception):
+class RequestRefused(Exception):
     """A request cannot be served. The host turns `reason` into one of its faults."""
 
     def __init__(self, reason: str, detail: str) -> None:
@@ -33,7 +33,7 @@ class Link:
         os.dup2(2, 1)
         os.set_blocking(self._output, False)
         self.patience_s = 600.0  # how long the host may be silent
-        self._reader = Reader()
+        self._reader = MessageReader()
         self._heard = time.monotonic()
         self._sending = False
         self._take_sample: Optional[Callable[[Message], None]] = None

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import Optional
 
-from hil.agent.link import Link, Refusal
+from hil.agent.link import Link, RequestRefused
 
 
 class BoardLock:
@@ -45,7 +45,7 @@ class BoardLock:
             with self._link.interruptible(deadline):
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
         except TimeoutError:
-            raise Refusal("busy", os.pread(descriptor, 512, 0).decode(errors="replace").strip()) from None
+            raise RequestRefused("busy", os.pread(descriptor, 512, 0).decode(errors="replace").strip()) from None
 
 
 def _is_held_as(descriptor: int, name: bytes) -> bool:

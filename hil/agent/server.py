@@ -12,12 +12,12 @@ from typing import Any, Optional, get_args
 from hil.agent import processes, sensors, survey, tasks
 from hil.agent.child import LIBC, Child, Sink, prepare_for_children
 from hil.agent.job import DISK_FULL, JobRun, rehearse, run_in_child
-from hil.agent.link import HostGone, Link, Refusal
+from hil.agent.link import HostGone, Link, RequestRefused
 from hil.agent.lock import BoardLock
 from hil.agent.logs import KernelLog
 from hil.agent.shell import Shell, kill_started_by
-from hil.agent.spare import Spare
-from hil.agent.store import Store, free_bytes, write_checked
+from hil.agent.spare import SpareChild
+from hil.agent.store import BlobStore, free_bytes, write_checked
 from hil.agent.stream import SampleRing
 from hil.agent.tuning import tuned
 from hil.protocol.codec import decode, encode
@@ -67,11 +67,11 @@ def _preload(wheel: bool) -> None:
 class Server:
     def __init__(self, link: Link, workdir: str, settings: Message) -> None:
         self._link, self._workdir, self._settings = link, workdir, settings
-        self._store = Store(workdir, settings["cache_bytes"])
+        self._store = BlobStore(workdir, settings["cache_bytes"])
         self._lock = BoardLock(link)
         self._stuck_file = os.path.join(workdir, "stuck")
         self._shell = Shell(link, _own_stamp() or str(os.getpid()))
-        self._spare: Optional[Spare] = None
+        self._spare: Optional[SpareChild] = None
         self._next_is_like: Optional[Job] = None
         processes.kill(settings["replaces"])  # frozen, or behind a dead link, it would keep the lock
         kill_started_by(settings["replaces"])
@@ -99,7 +99,7 @@ class Server:
             if request["lease"]:
                 self._lock.take(self._settings["lock"] or os.path.join(self._workdir, "lock"), *request["lease"])
             reply = handler(request)
-        except Refusal as refusal:
+        except RequestRefused as refusal:
             reply = pack("refused", reason=refusal.reason, detail=str(refusal))
         except OSError as error:
             reply = pack("refused", reason="full" if error.errno in DISK_FULL else "system", detail=str(error))
@@ -113,7 +113,7 @@ class Server:
             stale.discard()
         if like:
             with suppress(OSError):
-                self._spare = Spare(self._link, like, self._in_spare)
+                self._spare = SpareChild(self._link, like, self._in_spare)
 
     def _in_spare(self, encoded: bytes, pipes: Sequence[int]) -> None:
         job = decode(Job, json.loads(encoded))
@@ -136,7 +136,7 @@ class Server:
     def _job(self, request: Message) -> bytes:
         job = decode(Job, request["job"], request.parts.__getitem__)
         if pid := processes.living_pid(sensors.read(self._stuck_file)):
-            raise Refusal("stuck", str(pid))
+            raise RequestRefused("stuck", str(pid))
         blobs = list(blobs_in(job))
         with ExitStack() as stack:
             self._fetch(stack.enter_context(self._store.keeping(blobs)))
@@ -181,7 +181,7 @@ class Server:
 
     def _executable_path(self, blob: Blob) -> str:
         if os.statvfs(self._workdir).f_flag & os.ST_NOEXEC:
-            raise Refusal("noexec", self._workdir)
+            raise RequestRefused("noexec", self._workdir)
         return self._store.named_path(blob)
 
     def _remember_stuck(self, pid: Optional[int]) -> None:
@@ -210,7 +210,7 @@ class Server:
         except OSError as error:
             if error.errno in DISK_FULL:
                 raise
-            raise Refusal("unwritable", f"{path}: {error.strerror}") from None
+            raise RequestRefused("unwritable", f"{path}: {error.strerror}") from None
         return pack("done")
 
     def _get(self, request: Message) -> bytes:
@@ -218,12 +218,12 @@ class Server:
         self._link.send("started")
         try:
             if not stat.S_ISREG(os.stat(path).st_mode):  # a pipe or a device may never end
-                raise Refusal("unreadable", f"{path}: it is not a regular file")
+                raise RequestRefused("unreadable", f"{path}: it is not a regular file")
             with open(path, "rb") as file:
                 while chunk := file.read(_CHUNK):
                     self._link.write(pack("chunk", [chunk]))
         except OSError as error:
-            raise Refusal("unreadable", f"{path}: {error.strerror}") from None
+            raise RequestRefused("unreadable", f"{path}: {error.strerror}") from None
         return pack("done")
 
     def _cache(self, request: Message) -> bytes:

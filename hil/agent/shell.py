@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Optional
 
 from hil.agent.child import LIBC, Child
-from hil.agent.link import Link, Refusal
+from hil.agent.link import Link, RequestRefused
 from hil.agent.logs import BoundedLog
 from hil.agent.processes import stamp_of
 from hil.agent.sensors import read
@@ -52,7 +52,7 @@ class Shell:
         else:
             child.kill()
         if output.dropped and returncode is not None and not request["text"]:
-            raise Refusal("too-much-output", str(_OUTPUT_LIMIT >> 20))
+            raise RequestRefused("too-much-output", str(_OUTPUT_LIMIT >> 20))
         return pack("done", [output.data()], returncode=returncode, stderr=errors.text())
 
     def end_background(self) -> None:

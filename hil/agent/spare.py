@@ -19,7 +19,7 @@ _LIFE_S = 10.0
 Body = Callable[[bytes, Sequence[int]], None]
 
 
-class Spare:
+class SpareChild:
     """It has run nothing and loaded no delegate, so a job finds it as clean as a child of its own."""
 
     def __init__(self, link: Link, like: Job, body: Body) -> None:

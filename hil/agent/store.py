@@ -8,14 +8,14 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from hil.agent.link import Refusal
+from hil.agent.link import RequestRefused
 from hil.protocol.files import Blob
 
 _MAX_FILES = 4096
 _SPARE_BYTES = 8 << 20  # left free for the rest of the board
 
 
-class Store:
+class BlobStore:
     """Several agents may share one. A file's access time is its last use."""
 
     def __init__(self, workdir: str, limit_bytes: int) -> None:
@@ -113,7 +113,7 @@ def write_checked(path: str, blob: Blob, chunks: Iterable[bytes], mode: int) -> 
                 digest.update(chunk)
                 file.write(chunk)
         if digest.hexdigest() != blob.sha256:
-            raise Refusal("changed", blob.name)
+            raise RequestRefused("changed", blob.name)
         os.chmod(partial, mode)
         os.replace(partial, path)
     except BaseException:

@@ -12,8 +12,8 @@ from hil.answers.calibration import Calibration, parse_calibration
 from hil.answers.kinds import TaskName
 from hil.answers.labels import parse_labels
 from hil.inputs.config import InputsConfig
-from hil.model import Entry, Model, ModelError, Tensor
-from hil.model.archive import ModelArchive
+from hil.model import EntryPoint, Model, ModelError, Tensor
+from hil.model.archive import ArchiveReader
 from hil.model.metadata import TensorMetadata, read_tensor_metadata
 
 RT_DETR = "RTDETRDecoder"
@@ -74,11 +74,11 @@ class Declared:
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
 
 
-def read_declared(model: Model, entry: Entry) -> Declared:
+def read_declared(model: Model, entry: EntryPoint) -> Declared:
     archive, declared = None, Declared()
     if _END_OF_ZIP in model.data[-_END_OF_ZIP_REACH:]:  # Opening the archive copies the file.
         with suppress(ModelError):
-            archive = ModelArchive(content=model.data)
+            archive = ArchiveReader(content=model.data)
             declared = Declared(labels=parse_labels(archive.labels()))
     with suppress(*_UNUSABLE):
         declared = _with_tflite_metadata(declared, model, entry, archive)
@@ -91,7 +91,9 @@ def read_declared(model: Model, entry: Entry) -> Declared:
     return declared
 
 
-def _with_tflite_metadata(declared: Declared, model: Model, entry: Entry, archive: ModelArchive | None) -> Declared:
+def _with_tflite_metadata(
+    declared: Declared, model: Model, entry: EntryPoint, archive: ArchiveReader | None
+) -> Declared:
     inputs, outputs = read_tensor_metadata(model)
     if entry.subgraph != 0 or not inputs:
         return declared
@@ -115,7 +117,7 @@ def _with_tflite_metadata(declared: Declared, model: Model, entry: Entry, archiv
     )
 
 
-def _calibration(output: TensorMetadata, archive: ModelArchive | None) -> Calibration | None:
+def _calibration(output: TensorMetadata, archive: ArchiveReader | None) -> Calibration | None:
     with suppress(*_UNUSABLE):
         if archive and (stated := output.calibration):
             return parse_calibration(archive.read_to_string(stated.file), stated.transformation, stated.default_score)
@@ -142,7 +144,7 @@ def _with_ultralytics(declared: Declared, metadata: dict[str, Any]) -> Declared:
     )
 
 
-def _with_edgefirst(declared: Declared, document: dict[str, Any], entry: Entry) -> Declared:
+def _with_edgefirst(declared: Declared, document: dict[str, Any], entry: EntryPoint) -> Declared:
     described = list(_physical_outputs(document["outputs"]))
     kinds = {kind for kind, _ in described}
     task: TaskName | None = None

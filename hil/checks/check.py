@@ -12,7 +12,7 @@ from hil.checks.verdict import Figure, Figures, Verdict
 from hil.compiling import Compiler
 from hil.config.fields import paths_in
 from hil.inputs import InputsConfig
-from hil.lab.drivers import Feed
+from hil.lab.drivers import SampleFeed
 from hil.lab.inventory.board import Board
 from hil.lab.inventory.delegate_use import DelegateUse
 from hil.lab.session import Session
@@ -59,7 +59,7 @@ class Case(Protocol):
     def run_on_host(self, job: Job, xnnpack: bool = False, keep: bool = True) -> Evidence:
         """Runs the job's model and inputs on this machine's CPU. With `keep`, the evidence is cached by content."""
 
-    def stream_on_host(self, job: Job, feed: Feed, xnnpack: bool = False) -> Evidence:
+    def stream_on_host(self, job: Job, feed: SampleFeed, xnnpack: bool = False) -> Evidence:
         """The same for a job with a `StreamTask`. Nothing is cached."""
 
     def host_key(self, job: Job, xnnpack: bool = False) -> str:

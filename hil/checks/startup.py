@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
-from hil.agent.tasks.stability.watch import Watch
+from hil.agent.tasks.stability.watch import OutputWatch
 from hil.checks import Case, Change, Check, Figure, HeldBoard, Observation, Picture, Recorded, Snapshot, Verdict
 from hil.checks.limits import Limit, Positive, at_most, compare_intervals, decide, figures_of, with_ends
 from hil.checks.stability.answers import Repeats, describe
@@ -142,7 +142,7 @@ def _against_limits(
 
 
 def _wrong_answers(expectation: Expectation, cold: Sequence[_Start], warm: Sequence[_Start]) -> Iterator[Cause]:
-    watch = Watch()
+    watch = OutputWatch()
     for kind, starts in (("cold", cold), ("warm", warm)):
         for number, start in enumerate(starts, 1):
             for first, now in zip(cold[0].evidence.outputs, start.evidence.outputs, strict=True):

@@ -10,7 +10,7 @@ from hil.errors import UsageError
 from hil.inputs import adapt_samples
 from hil.inputs.models import model_of
 from hil.inputs.tensor_specs import pair_by_name
-from hil.model import Entry, Model, Operator, Subgraph
+from hil.model import EntryPoint, Model, Operator, Subgraph
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import LazyOutputs, Outputs
 from hil.protocol.job import DelegateSpec, Job
@@ -103,7 +103,7 @@ def _errors_in(log: str) -> str:
     return "; ".join(list(errors)[:3] or lines[-1:])
 
 
-def _output_order(source: Entry, compiled: Entry) -> list[int]:
+def _output_order(source: EntryPoint, compiled: EntryPoint) -> list[int]:
     """For each output of the source, its position in the compiled file."""
     order = [at for at in pair_by_name(source.output_names, compiled.output_names) if at is not None]
     types = [compiled.outputs[at].dtype for at in order]

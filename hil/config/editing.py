@@ -19,14 +19,14 @@ class NotEditable(Exception):
 
 
 @dataclass
-class _Node:
+class _YamlNode:
     start: int
     end: int
     column: int
     text: str | None = None  # Only a scalar has one.
     is_flow: bool = False
     is_mapping: bool = False
-    entries: dict[str | None, tuple["_Node", "_Node"]] = field(default_factory=dict)
+    entries: dict[str | None, tuple["_YamlNode", "_YamlNode"]] = field(default_factory=dict)
 
 
 def with_values(text: str, values: Mapping[str, Any], comments: Mapping[str, str]) -> str:
@@ -45,8 +45,8 @@ def with_values(text: str, values: Mapping[str, Any], comments: Mapping[str, str
     return edited
 
 
-def _node(event: Any, stream: Iterator[Any]) -> _Node:
-    node = _Node(event.start_mark.index, event.end_mark.index, event.start_mark.column)
+def _node(event: Any, stream: Iterator[Any]) -> _YamlNode:
+    node = _YamlNode(event.start_mark.index, event.end_mark.index, event.start_mark.column)
     if isinstance(event, events.ScalarEvent):
         node.text = event.value
     if not isinstance(event, events.CollectionStartEvent):
@@ -65,7 +65,7 @@ def _node(event: Any, stream: Iterator[Any]) -> _Node:
     return node
 
 
-def _splices(text: str, node: _Node, values: Mapping[str, Any], comments: Mapping[str, str]) -> Iterator[_Splice]:
+def _splices(text: str, node: _YamlNode, values: Mapping[str, Any], comments: Mapping[str, str]) -> Iterator[_Splice]:
     for name in [name for name in values if name in node.entries]:
         (key, old), new = node.entries[name], values[name]
         if old.is_mapping and isinstance(new, dict):

@@ -28,28 +28,28 @@ class Notes:
 
     @contextmanager
     def taking(self) -> Iterator[None]:
-        with _writing_to(_Page(self, self.files)):
+        with _writing_to(_NoteTarget(self, self.files)):
             yield
 
 
 @dataclass(frozen=True)
-class _Page:
+class _NoteTarget:
     notes: Notes
     hashes: dict[str, dict[str, str]]
 
 
-_page: ContextVar[_Page | None] = ContextVar("page", default=None)
+_page: ContextVar[_NoteTarget | None] = ContextVar("page", default=None)
 
 
 @contextmanager
 def reading_a_labelled_set() -> Iterator[None]:
     page = _page.get()
-    with _writing_to(page and _Page(page.notes, page.notes.labelled_set)):
+    with _writing_to(page and _NoteTarget(page.notes, page.notes.labelled_set)):
         yield
 
 
 @contextmanager
-def _writing_to(page: _Page | None) -> Iterator[None]:
+def _writing_to(page: _NoteTarget | None) -> Iterator[None]:
     before = _page.set(page)
     try:
         yield

@@ -10,7 +10,7 @@ from hil.diagnosis.cause import Cause
 from hil.diagnosis.quantisation import coarse_scores, degenerate_scales, invalid_axes, misread_scales
 from hil.diagnosis.signature_defs import stale_signatures
 from hil.model import Model, dtypes
-from hil.model.graph import Stamp
+from hil.model.graph import LiteRtStamp
 from hil.protocol.board import Npu
 from hil.protocol.job import DelegateSpec, EngineName
 
@@ -134,7 +134,7 @@ def compiled_for_another_npu(model: Model, target: Target) -> Iterator[Cause]:
         yield Cause("wrong-target", message, remedy)
 
 
-def _is_for_another(stamp: Stamp, npu: Npu) -> bool:
+def _is_for_another(stamp: LiteRtStamp, npu: Npu) -> bool:
     """A maker that is not listed, and an NPU that is known only by its kind, get the benefit of the doubt."""
     kind = _NPU_OF_MAKER.get(_folded(stamp.maker))
     if kind and kind != npu.kind and npu.kind in ("vx", *_NPU_OF_MAKER.values()):

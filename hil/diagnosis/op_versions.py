@@ -2,7 +2,7 @@
 
 import re
 
-from hil.protocol.evidence import Engine
+from hil.protocol.evidence import EngineInfo
 
 # By the minor number of release 2.N. What 2.6 already had is left out: no supported board is older.
 _FIRST_IN = {
@@ -70,7 +70,7 @@ def is_before(minor: int, runtime_version: str | None) -> bool:
     return release is not None and _OLDEST <= int(release[1]) < minor
 
 
-def tensorflow_version(engine: Engine | None) -> str | None:
+def tensorflow_version(engine: EngineInfo | None) -> str | None:
     """LiteRT counts from 1.0 again, or states the version that it forked from, so its numbers say nothing here."""
     is_litert = engine and (engine.kind == "litert" or engine.newer_than_version or "litert" in engine.library.lower())
     return engine.version if engine and not is_litert else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hil.diagnosis.cause import Cause
-from hil.model import Model, Signature
+from hil.model import Model, SignatureDef
 from hil.protocol.job import Job
 
 _SHOWN = 6
@@ -31,7 +31,7 @@ def stale_for(job: Job, model: Model) -> tuple[Cause, ...]:
     return tuple(stale_signatures(model, next(graphs, 0)))
 
 
-def _stray_tensors(model: Model, signature: Signature) -> Iterator[str]:
+def _stray_tensors(model: Model, signature: SignatureDef) -> Iterator[str]:
     graph = model.subgraphs[signature.subgraph]
     for side, named, own in (("input", signature.inputs, graph.inputs), ("output", signature.outputs, graph.outputs)):
         for name, tensor in named.items():

@@ -11,7 +11,7 @@ from hil.diagnosis.inspection import custom_op_names
 from hil.diagnosis.op_versions import first_release
 from hil.diagnosis.quantisation import describe_tensor
 from hil.model import Model, ModelError, Tensor
-from hil.model.archive import ModelArchive, has_archive
+from hil.model.archive import ArchiveReader, has_archive
 from hil.model.metadata import read_metadata
 from hil.text import count, some, table
 
@@ -74,7 +74,7 @@ def _metadata(model: Model) -> dict[str, Any]:
         if metadata := read_metadata(model):
             found |= {key: value for key, value in asdict(metadata).items() if value}
         if has_archive(model.data):
-            archive = ModelArchive(content=model.data, name=model.name)
+            archive = ArchiveReader(content=model.data, name=model.name)
             found["files"] = archive.entry_names()
             if exported := archive.ultralytics():
                 found["ultralytics"] = f"{exported.get('version', '')} {exported.get('task', '')}".strip()

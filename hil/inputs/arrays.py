@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hil.errors import UsageError
 from hil.model import dtypes
-from hil.protocol.files import Blob, InputTensor, Origin, OutputTensor
+from hil.protocol.files import Blob, BlobOrigin, InputTensor, OutputTensor
 from hil.runtime.errors import InvalidArgumentError
 from hil.runtime.strings import pack_strings, unpack_strings
 
@@ -66,7 +66,7 @@ def to_buffer(array: Array, dtype: str) -> bytes:
     return flat.tobytes()
 
 
-def to_input(array: Array, dtype: str, name: str = "", origin: Origin | None = None) -> InputTensor:
+def to_input(array: Array, dtype: str, name: str = "", origin: BlobOrigin | None = None) -> InputTensor:
     return InputTensor(dtype, array.shape, replace(Blob.of_bytes(to_buffer(array, dtype), name), origin=origin))
 
 

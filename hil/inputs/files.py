@@ -22,7 +22,7 @@ from hil.inputs.config import EVERY_INPUT, MAX_SAMPLES, InputsConfig
 from hil.inputs.overflow import Overflow
 from hil.inputs.tensor_specs import TensorSpec, by_position, find_spec, fit_shape, fit_type
 from hil.model import dtypes
-from hil.protocol.files import InputTensor, Origin
+from hil.protocol.files import BlobOrigin, InputTensor
 from hil.text import count
 
 MAX_BYTES = 1 << 30
@@ -87,11 +87,11 @@ def read_file(
             yield spec, to_input(array, spec.dtype, name if number is None else f"{name}[{number}]", origin)
 
 
-def origin_of(path: Path, specs: Sequence[TensorSpec], config: InputsConfig) -> Origin:
+def origin_of(path: Path, specs: Sequence[TensorSpec], config: InputsConfig) -> BlobOrigin:
     """All that `read_file` was given. Its `shapes` name the inputs that the file fills."""
     settings = config.model_dump(exclude={"files", "random", "range"}, exclude_defaults=True)
     settings["shapes"] = {spec.position: spec.shape for spec in specs}
-    return Origin(os.path.abspath(path), json.dumps(settings))
+    return BlobOrigin(os.path.abspath(path), json.dumps(settings))
 
 
 def _arrays_in(

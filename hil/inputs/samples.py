@@ -16,7 +16,7 @@ from hil.inputs.overflow import Overflow
 from hil.inputs.patterns import Candidate, Generator
 from hil.inputs.search import RunReference, first_distinct, search
 from hil.inputs.tensor_specs import TensorSpec, by_position, fit_shape, fit_type, input_specs, pair_by_name
-from hil.model import Entry, Model, Subgraph
+from hil.model import EntryPoint, Model, Subgraph
 from hil.protocol.files import InputTensor, Sample
 from hil.text import count
 
@@ -50,7 +50,7 @@ def make_samples(
     return samples
 
 
-def _ordered_outputs(graph: Subgraph, entry: Entry) -> list[int]:
+def _ordered_outputs(graph: Subgraph, entry: EntryPoint) -> list[int]:
     """Detections change places at the slightest nudge. Only their scores, which are sorted, show a response."""
     lists = {tensor for op in graph.operators if op.name == POST_PROCESS for tensor in op.outputs[:2]}
     return [position for position, tensor in enumerate(entry.outputs) if tensor.index not in lists]

@@ -22,13 +22,13 @@ Ask = Callable[[str], str]  # shows a prompt, and gives what was typed
 
 
 @dataclass(frozen=True)
-class Detected:
+class DetectedBoard:
     soc: str | None  # None when no built-in profile knows it
     fingerprint: Fingerprint
     password: str | None = field(default=None, repr=False)  # None when the board let us in without one
 
 
-def detect(ssh: str, variable: str = PASSWORD_VARIABLE, ask: Ask | None = None) -> Detected:
+def detect(ssh: str, variable: str = PASSWORD_VARIABLE, ask: Ask | None = None) -> DetectedBoard:
     """The password is that in `variable`, or else asked for. A board that needs none is never sent it."""
     if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable):  # It is not quoted back, as it may be the password itself.
         raise UsageError("--password-env takes the name of a variable, in capitals, such as RB3_PASSWORD.")
@@ -45,13 +45,13 @@ def detect(ssh: str, variable: str = PASSWORD_VARIABLE, ask: Ask | None = None) 
         raise NoAccess(f"{refusal.what} Put its password in {variable}, or run this on a terminal.") from None
 
 
-def detected_inventory(ssh: str, found: Detected) -> Inventory:
+def detected_inventory(ssh: str, found: DetectedBoard) -> Inventory:
     """That board alone, with the SoC that it says it has."""
     name = ssh.rpartition("@")[2]
     return Inventory({name: single_board(name, _config(found.soc or HOST, ssh, found.password))}, built_in())
 
 
-def _with_password(ssh: str, ask: Ask, tries: int, remedy: str) -> Detected:
+def _with_password(ssh: str, ask: Ask, tries: int, remedy: str) -> DetectedBoard:
     for attempt in range(tries):
         try:
             return _visit(ssh, ask(f"{'That was refused. ' if attempt else ''}Password for {ssh}"))
@@ -60,7 +60,7 @@ def _with_password(ssh: str, ask: Ask, tries: int, remedy: str) -> Detected:
     raise NoAccess(f"{what} {remedy}")
 
 
-def _visit(ssh: str, password: str | None) -> Detected:
+def _visit(ssh: str, password: str | None) -> DetectedBoard:
     config = _config(HOST, ssh, password)
     with closing(Station(single_board(ssh, config))) as station:
         try:
@@ -69,7 +69,7 @@ def _visit(ssh: str, password: str | None) -> Detected:
             raise
         except LabFault as fault:
             raise LabFault(f"{config.ssh}: {fault}") from None
-    return Detected(soc_of(fingerprint.compatible), fingerprint, password)
+    return DetectedBoard(soc_of(fingerprint.compatible), fingerprint, password)
 
 
 def _config(soc: str, ssh: str, password: str | None) -> BoardConfig:

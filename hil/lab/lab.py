@@ -9,7 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from hil.errors import LabFault
-from hil.lab.drivers import Claim
+from hil.lab.drivers import LockRequest
 from hil.lab.drivers.agent.driver import AgentDriver
 from hil.lab.faults import BoardBusy, NoAccess
 from hil.lab.health import quarantine
@@ -90,7 +90,7 @@ class Lab:
         station, waited_s = self._stations[board], time.monotonic() - (queued_at or time.monotonic())
         lender, wait_s = holds.lender(board), max(1.0, self._queue_timeout_s - waited_s)
         try:
-            station.begin(Claim(str(lender or leases.Holder.me(purpose)), wait_s, lent=lender is not None))
+            station.begin(LockRequest(str(lender or leases.Holder.me(purpose)), wait_s, lent=lender is not None))
             yield station
         finally:
             station.end()

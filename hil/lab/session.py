@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from hil.atomic import replacing
 from hil.config.secrets import redact
 from hil.errors import LabFault, UsageError
-from hil.lab.drivers import Feed
+from hil.lab.drivers import SampleFeed
 from hil.lab.faults import BoardBusy, BoardDown, LinkLost, NoAccess
 from hil.lab.health.recovery import Recovery
 from hil.lab.inventory.board import Board
@@ -19,7 +19,7 @@ from hil.lab.inventory.litert import software_gpu_in
 from hil.lab.station import Station
 from hil.lab.transports.console import kernel_events
 from hil.protocol.board import BoardInfo, BoardState
-from hil.protocol.evidence import Engine, Evidence
+from hil.protocol.evidence import EngineInfo, Evidence
 from hil.protocol.files import Blob, BoardFile
 from hil.protocol.job import Job
 
@@ -74,7 +74,7 @@ class Session:
         self._mark, self._is_announced = self.station.mark(), True
         return self._for_this_board(job)
 
-    def run(self, job: Job, feed: Feed | None = None) -> Evidence:
+    def run(self, job: Job, feed: SampleFeed | None = None) -> Evidence:
         """Raises LabFault, or BoardDown when the board itself went down in mid-job."""
         station, sent = self.station, self._for_this_board(job)
         with self._request():
@@ -97,7 +97,7 @@ class Session:
         self._needs_reboot |= any(event.kind in _NEEDS_A_REBOOT for event in events)
         return _without_governor(evidence) if sent.tuning != job.tuning else evidence
 
-    def engine(self) -> Engine | None:
+    def engine(self) -> EngineInfo | None:
         """A job names its engine before it opens its model, so an empty one is enough."""
         return self.run(Job(Blob.of_bytes(b""), ((),))).engine
 

@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 
 from hil.errors import LabFault
-from hil.lab.drivers import Claim, Driver
+from hil.lab.drivers import Driver, LockRequest
 from hil.lab.drivers.agent.driver import AgentDriver
 from hil.lab.inventory.board import Board
 from hil.lab.leasing import holds
@@ -37,7 +37,7 @@ class Station:
         assert self._driver, "a brokered board has no driver before its first lease"
         return self._driver
 
-    def begin(self, claim: Claim) -> None:
+    def begin(self, claim: LockRequest) -> None:
         """`end` must follow, even if this fails."""
         config = self.board.config
         serial = config.serial

@@ -17,7 +17,7 @@ _STORED, _DEFLATED = 0, 8  # zipfile unpacks other methods without a bound
 _ULTRALYTICS_KEYS = {"names", "task", "imgsz", "stride"}
 
 
-class ModelArchive:
+class ArchiveReader:
     def __init__(self, content: Data, name: str = "") -> None:
         # Yocto packages zipfile apart, and a job never needs it.
         import zipfile
@@ -112,7 +112,7 @@ class ModelArchive:
 
 def has_archive(content: Data) -> bool:
     try:
-        ModelArchive(content=content)
+        ArchiveReader(content=content)
     except ModelError:
         return False
     return True

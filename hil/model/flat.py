@@ -20,7 +20,7 @@ class ModelError(UsageError):
     """A model file is missing, damaged or not a TFLite model."""
 
 
-class Flat:
+class FlatBuffer:
     """One flatbuffer. `name` is what errors call it."""
 
     def __init__(self, data: Data, name: str) -> None:
@@ -32,8 +32,8 @@ class Flat:
         self._bytes_left = _MAX_SHARING * self.size
         self._layouts: dict[int, tuple[int, ...]] = {}
 
-    def root(self) -> "Table":
-        return Table(self, self.follow(0))
+    def root(self) -> "FlatTable":
+        return FlatTable(self, self.follow(0))
 
     def corrupt(self, detail: str) -> ModelError:
         return ModelError(f"{self.name} is truncated or corrupt: {detail}. Copy or convert it again.")
@@ -75,10 +75,10 @@ class Flat:
             raise self.corrupt(f"it describes more than a model of its size can hold (limits: {limits})")
 
 
-class Table:
+class FlatTable:
     """Fields are named by their slot: their position in the schema, where a union takes two."""
 
-    def __init__(self, flat: Flat, at: int) -> None:
+    def __init__(self, flat: FlatBuffer, at: int) -> None:
         self.flat = flat
         self._at = at
         self._offsets = flat.layout(at)
@@ -96,9 +96,9 @@ class Table:
         at = self.position(slot)
         return self.flat.read("f", at) if at else 0.0
 
-    def table(self, slot: int) -> Optional["Table"]:
+    def table(self, slot: int) -> Optional["FlatTable"]:
         at = self.position(slot)
-        return Table(self.flat, self.flat.follow(at)) if at else None
+        return FlatTable(self.flat, self.flat.follow(at)) if at else None
 
     def extent(self, slot: int, item_size: int = 1) -> tuple[int, int]:
         """A vector's first byte and its number of items."""
@@ -117,8 +117,8 @@ class Table:
         self.flat.spend(numbers=length, size=length * _SCALARS[kind].size)
         return struct.unpack_from(f"<{length}{kind}", self.flat.data, start)
 
-    def tables(self, slot: int) -> list["Table"]:
-        return [Table(self.flat, at) for at in self.table_positions(slot)]
+    def tables(self, slot: int) -> list["FlatTable"]:
+        return [FlatTable(self.flat, at) for at in self.table_positions(slot)]
 
     def table_positions(self, slot: int) -> list[int]:
         start, length = self.extent(slot, 4)
@@ -130,10 +130,10 @@ class Table:
         return self.flat.copy(*self.extent(slot)).decode(errors="replace")
 
 
-class Lazy(Sequence[T]):
+class LazyTables(Sequence[T]):
     """A list of tables, each decoded when it is first asked for."""
 
-    def __init__(self, owner: Table, slot: int, decode: Callable[[Table, int], T]) -> None:
+    def __init__(self, owner: FlatTable, slot: int, decode: Callable[[FlatTable, int], T]) -> None:
         self._flat, self._positions, self._decode = owner.flat, owner.table_positions(slot), decode
         self._items: dict[int, T] = {}
 
@@ -145,7 +145,7 @@ class Lazy(Sequence[T]):
         if isinstance(index, range):
             return [self[each] for each in index]
         if index not in self._items:
-            self._items[index] = self._decode(Table(self._flat, self._positions[index]), index)
+            self._items[index] = self._decode(FlatTable(self._flat, self._positions[index]), index)
         return self._items[index]
 
     def __eq__(self, other: object) -> bool:

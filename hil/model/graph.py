@@ -66,7 +66,7 @@ class Subgraph:
 
 
 @dataclass(frozen=True)
-class Signature:
+class SignatureDef:
     key: str
     subgraph: int
     inputs: Mapping[str, Tensor]
@@ -74,7 +74,7 @@ class Signature:
 
 
 @dataclass(frozen=True)
-class Entry:
+class EntryPoint:
     """What a job runs. Names are the signature's when one was asked for, and otherwise the tensors' own."""
 
     subgraph: int
@@ -85,7 +85,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Converter:
+class NeutronStamp:
     """What NXP's neutron-converter recorded in a file that it compiled."""
 
     version: Optional[str]
@@ -93,7 +93,7 @@ class Converter:
 
 
 @dataclass(frozen=True)
-class Stamp:
+class LiteRtStamp:
     """What LiteRT recorded in a file that one of its plugins compiled ahead of time."""
 
     maker: str

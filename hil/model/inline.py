@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Optional, Union
 
 from hil.model import schema
-from hil.model.flat import Data, Flat, ModelError, Table
+from hil.model.flat import Data, FlatBuffer, FlatTable, ModelError
 from hil.model.source import check_identifier
 
 _MAX_SIZE = 2**31 - 1
@@ -21,7 +21,7 @@ _Vector = tuple[int, bytes]  # its number of items, and their bytes
 def inline_offset_buffers(data: Data, name: str = "the model") -> Optional[bytes]:
     """None when the file has nothing to move, and can be used as it is."""
     check_identifier(data, name)
-    flat = Flat(data, name)
+    flat = FlatBuffer(data, name)
     root = flat.root()
     buffers = _stored_outside(root, 4, offset=1)
     operators = [each for graph in root.tables(2) for each in _stored_outside(graph, 3, offset=9)]
@@ -40,17 +40,17 @@ def inline_offset_buffers(data: Data, name: str = "the model") -> Optional[bytes
     return bytes(result)
 
 
-def _stored_outside(owner: Table, slot: int, offset: int) -> list[tuple[int, Table]]:
+def _stored_outside(owner: FlatTable, slot: int, offset: int) -> list[tuple[int, FlatTable]]:
     """The tables of a list that hold such an offset, each with the place in the list that points at it."""
     start, _ = owner.extent(slot, 4)
     return [(start + 4 * at, table) for at, table in enumerate(owner.tables(slot)) if table.integer(offset, "Q") > 1]
 
 
-def _bytes(flat: Flat, extent: schema.Extent) -> _Vector:
+def _bytes(flat: FlatBuffer, extent: schema.Extent) -> _Vector:
     return extent.size, flat.copy(*extent)
 
 
-def _operator_fields(table: Table) -> dict[int, Union[int, _Vector]]:
+def _operator_fields(table: FlatTable) -> dict[int, Union[int, _Vector]]:
     fields: dict[int, Union[int, _Vector]] = {0: table.integer(0, "I"), 6: table.integer(6, "B")}
     fields[5] = _bytes(table.flat, schema.custom_options(table))
     for slot, item_size in _OPERATOR_VECTORS.items():

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Optional
 
-from hil.model.flat import Flat, Table
+from hil.model.flat import FlatBuffer, FlatTable
 from hil.model.model import Model
 
 _ENTRY = "TFLITE_METADATA"
@@ -33,7 +33,7 @@ def read_metadata(model: Model) -> Optional[Metadata]:
     data = model.metadata_entry(_ENTRY)
     if not data:
         return None
-    root = Flat(data, f"the {_ENTRY} entry of {model.name}").root()
+    root = FlatBuffer(data, f"the {_ENTRY} entry of {model.name}").root()
     fields = {name: root.text(slot) if root.position(slot) else None for name, slot in _SLOTS.items()}
     fields["description"] = " ".join(filter(None, (model.description, fields["description"]))) or None
     return Metadata(**fields)
@@ -61,13 +61,13 @@ class TensorMetadata:
 def read_tensor_metadata(model: Model) -> tuple[list[TensorMetadata], list[TensorMetadata]]:
     """For the inputs and the outputs of the first subgraph, in their order. Empty when the model has no such entry."""
     data = model.metadata_entry(_ENTRY)
-    graphs = Flat(data, f"the {_ENTRY} entry of {model.name}").root().tables(3) if data else []
+    graphs = FlatBuffer(data, f"the {_ENTRY} entry of {model.name}").root().tables(3) if data else []
     if not graphs:
         return [], []
     return [_tensor(table) for table in graphs[0].tables(2)], [_tensor(table) for table in graphs[0].tables(3)]
 
 
-def _tensor(table: Table) -> TensorMetadata:
+def _tensor(table: FlatTable) -> TensorMetadata:
     normalisation = next((unit.table(1) for unit in table.tables(4) if unit.integer(0, "B") == _NORMALISATION), None)
     content = table.table(3)
     audio = content.table(1) if content and content.integer(0, "B") == _AUDIO else None
@@ -81,7 +81,7 @@ def _tensor(table: Table) -> TensorMetadata:
     )
 
 
-def _calibration(table: Table) -> Optional[ScoreCalibration]:
+def _calibration(table: FlatTable) -> Optional[ScoreCalibration]:
     options = next((unit.table(1) for unit in table.tables(4) if unit.integer(0, "B") == _CALIBRATION), None)
     file = next((file.text(0) for file in table.tables(6) if file.integer(2, "b") == _CALIBRATION_FILE), "")
     return ScoreCalibration(file, options.integer(0, "b"), options.real(1)) if options and file else None

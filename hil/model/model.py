@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Optional, Union
 
 from hil.model import schema
-from hil.model.flat import Data, Flat, ModelError
-from hil.model.graph import Converter, Entry, Operator, Signature, Stamp, Subgraph, Tensor
+from hil.model.flat import Data, FlatBuffer, ModelError
+from hil.model.graph import EntryPoint, LiteRtStamp, NeutronStamp, Operator, SignatureDef, Subgraph, Tensor
 from hil.model.source import check_identifier, read_file
 
 _STAMP_FIELD = 125
@@ -20,7 +20,7 @@ class Model:
         check_identifier(data, name)
         self.data = data
         self.name = name
-        self._root = Flat(data, name).root()
+        self._root = FlatBuffer(data, name).root()
         self.description = self._root.text(3)
         self._codes = [schema.op_code(table) for table in self._root.tables(1)]
         # Buffer 0 stands for "no data", whether or not the file lists it.
@@ -55,27 +55,27 @@ class Model:
         )
 
     @cached_property
-    def signatures(self) -> tuple[Signature, ...]:
+    def signatures(self) -> tuple[SignatureDef, ...]:
         return tuple(schema.signature(table, self.subgraphs) for table in self._root.tables(7))
 
     @property
-    def converter(self) -> Optional[Converter]:
+    def converter(self) -> Optional[NeutronStamp]:
         """Converter 1.x writes one sentence; later ones write a line for each fact."""
         text = self.description[:4096]
         if "neutron-converter" not in text:
             return None
         version = re.search(r"(?:neutron-converter|Version:)[ \t]*(\d\S*)", text)
         target = re.search(r"Target:[ \t]*(\S+)", text) or re.search(r" for (.+?) target", text)
-        return Converter(version[1] if version else None, target[1] if target else None)
+        return NeutronStamp(version[1] if version else None, target[1] if target else None)
 
     @property
-    def stamp(self) -> Optional[Stamp]:
+    def stamp(self) -> Optional[LiteRtStamp]:
         """LiteRT's build_stamp.cc writes two strings, each padded with NULs."""
         data = self.metadata_entry("LiteRtStamp")
         if data is None or len(data) != 2 * _STAMP_FIELD:
             return None
         fields = (data[:_STAMP_FIELD], data[_STAMP_FIELD:])
-        return Stamp(*(each.partition(b"\0")[0].decode(errors="replace") for each in fields))
+        return LiteRtStamp(*(each.partition(b"\0")[0].decode(errors="replace") for each in fields))
 
     @property
     def is_compiled(self) -> bool:
@@ -111,15 +111,17 @@ class Model:
         """The subgraph that a signature runs, or the main one."""
         return self.subgraphs[self.entry(signature).subgraph]
 
-    def entry(self, signature: Optional[str] = None) -> Entry:
+    def entry(self, signature: Optional[str] = None) -> EntryPoint:
         if signature is None:
             graph = self.subgraphs[0]
             inputs, outputs = graph.tensors_at(graph.inputs), graph.tensors_at(graph.outputs)
-            return Entry(0, inputs, outputs, tuple(each.name for each in inputs), tuple(each.name for each in outputs))
+            return EntryPoint(
+                0, inputs, outputs, tuple(each.name for each in inputs), tuple(each.name for each in outputs)
+            )
         for found in self.signatures:
             if found.key == signature:
                 inputs, outputs = tuple(found.inputs.values()), tuple(found.outputs.values())
-                return Entry(found.subgraph, inputs, outputs, tuple(found.inputs), tuple(found.outputs))
+                return EntryPoint(found.subgraph, inputs, outputs, tuple(found.inputs), tuple(found.outputs))
         keys = ", ".join(each.key for each in self.signatures)
         fix = f"Choose from: {keys}." if keys else "It has none, so leave the signature out."
         raise ModelError(f"{self.name} has no signature {signature!r}. {fix}")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hil.model import dtypes, ops
-from hil.model.flat import Flat, Lazy, Table
-from hil.model.graph import Operator, Signature, Subgraph, Tensor
+from hil.model.flat import FlatBuffer, FlatTable, LazyTables
+from hil.model.graph import Operator, SignatureDef, Subgraph, Tensor
 
 MAX_RANK = 64
 _BLOCKWISE = 2  # in the union QuantizationDetails
@@ -26,21 +26,21 @@ class Extent(NamedTuple):
     size: int
 
 
-def op_code(table: Table) -> OpCode:
+def op_code(table: FlatTable) -> OpCode:
     # Codes outgrew their first field, which older files still use alone.
     code = max(table.integer(0, "b"), table.integer(3, "i"))
     return OpCode(table.text(1) if code == ops.CUSTOM else ops.builtin_name(code), code, table.integer(2, "i", 1))
 
 
-def buffer(table: Table) -> Extent:
+def buffer(table: FlatTable) -> Extent:
     return _stored(table, inside=0, offset=1)
 
 
-def custom_options(operator: Table) -> Extent:
+def custom_options(operator: FlatTable) -> Extent:
     return _stored(operator, inside=5, offset=9)
 
 
-def _stored(table: Table, *, inside: int, offset: int) -> Extent:
+def _stored(table: FlatTable, *, inside: int, offset: int) -> Extent:
     """Bytes that are either a vector or, given an offset above 1, stored after the flatbuffer."""
     start = table.integer(offset, "Q")
     if start <= 1:
@@ -50,8 +50,10 @@ def _stored(table: Table, *, inside: int, offset: int) -> Extent:
     return Extent(start, size)
 
 
-def subgraph(table: Table, index: int, codes: Sequence[OpCode], buffers: Sequence[Extent], subgraphs: int) -> Subgraph:
-    tensors = Lazy(table, 0, lambda each, position: _tensor(each, position, buffers))  # a job needs only a few
+def subgraph(
+    table: FlatTable, index: int, codes: Sequence[OpCode], buffers: Sequence[Extent], subgraphs: int
+) -> Subgraph:
+    tensors = LazyTables(table, 0, lambda each, position: _tensor(each, position, buffers))  # a job needs only a few
     operators = tuple(_operator(each, position, codes) for position, each in enumerate(table.tables(3)))
     inputs, outputs = table.numbers(1, "i"), table.numbers(2, "i")
     _in_range(table.flat, "tensor", inputs + outputs, len(tensors), lowest=-1)
@@ -61,7 +63,7 @@ def subgraph(table: Table, index: int, codes: Sequence[OpCode], buffers: Sequenc
     return Subgraph(index, table.text(4), tensors, operators, inputs, outputs)
 
 
-def signature(table: Table, subgraphs: Sequence[Subgraph]) -> Signature:
+def signature(table: FlatTable, subgraphs: Sequence[Subgraph]) -> SignatureDef:
     index = table.integer(4, "I")
     _in_range(table.flat, "subgraph", (index,), len(subgraphs))
     tensors = subgraphs[index].tensors
@@ -71,16 +73,16 @@ def signature(table: Table, subgraphs: Sequence[Subgraph]) -> Signature:
         _in_range(table.flat, "tensor", tuple(indices.values()), len(tensors))
         return {name: tensors[at] for name, at in indices.items()}
 
-    return Signature(table.text(2), index, named(0), named(1))
+    return SignatureDef(table.text(2), index, named(0), named(1))
 
 
-def metadata_entry(table: Table, buffers: Sequence[Extent]) -> tuple[str, Extent]:
+def metadata_entry(table: FlatTable, buffers: Sequence[Extent]) -> tuple[str, Extent]:
     index = table.integer(1, "I")
     _in_range(table.flat, "buffer", (index,), len(buffers))
     return table.text(0), buffers[index]
 
 
-def _tensor(table: Table, index: int, buffers: Sequence[Extent]) -> Tensor:
+def _tensor(table: FlatTable, index: int, buffers: Sequence[Extent]) -> Tensor:
     buffer = table.integer(2, "I")
     _in_range(table.flat, "buffer", (buffer,), len(buffers))
     shape = table.numbers(0, "i")
@@ -105,7 +107,7 @@ def _tensor(table: Table, index: int, buffers: Sequence[Extent]) -> Tensor:
     )
 
 
-def _operator(table: Table, index: int, codes: Sequence[OpCode]) -> Operator:
+def _operator(table: FlatTable, index: int, codes: Sequence[OpCode]) -> Operator:
     position = table.integer(0, "I")
     _in_range(table.flat, "operator code", (position,), len(codes))
     code = codes[position]
@@ -122,7 +124,7 @@ def _operator(table: Table, index: int, codes: Sequence[OpCode]) -> Operator:
     )
 
 
-def _calls(operator: Table) -> tuple[int, ...]:
+def _calls(operator: FlatTable) -> tuple[int, ...]:
     first, second = operator.integer(3, "B"), operator.integer(11, "B")
     if first in _CALLS and (options := operator.table(4)):
         return tuple(options.integer(slot, "i") for slot in _CALLS[first])
@@ -133,7 +135,7 @@ def _calls(operator: Table) -> tuple[int, ...]:
     return ()
 
 
-def _in_range(flat: Flat, what: str, indices: Sequence[int], count: int, lowest: int = 0) -> None:
+def _in_range(flat: FlatBuffer, what: str, indices: Sequence[int], count: int, lowest: int = 0) -> None:
     for index in indices:
         if not lowest <= index < count:
             raise flat.corrupt(f"it refers to {what} {index} of {count}")

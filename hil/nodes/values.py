@@ -7,14 +7,16 @@ import numpy as np
 
 from hil.inputs.arrays import Array, integer_range, real_values, to_array, to_buffer
 from hil.inputs.tensor_specs import quantisation
-from hil.model import Entry, Subgraph, Tensor
+from hil.model import EntryPoint, Subgraph, Tensor
 from hil.protocol.files import Blob, InputTensor, Outputs, OutputTensor, Sample
 
 Values = Callable[[int], Sequence[OutputTensor]]  # It takes a tensor's index.
 _ALIKE = 0.01  # This is a part of the mean size of the values.
 
 
-def received(entry: Entry, samples: Sequence[Sample], tensors: Sequence[int], outputs: Sequence[Outputs]) -> Values:
+def received(
+    entry: EntryPoint, samples: Sequence[Sample], tensors: Sequence[int], outputs: Sequence[Outputs]
+) -> Values:
     """The outputs of a `TapTask`, and the model's inputs. They wait in a file, and are read when they are needed."""
     places, inputs = {index: at for at, index in enumerate(tensors)}, [each.index for each in entry.inputs]
 

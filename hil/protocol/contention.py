@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Optional
 
 from hil.protocol.placement import Placement
-from hil.protocol.stability import Difference
+from hil.protocol.stability import OutputDifference
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class ModelRuns:
     rate_hz: float  # what it reached together
     spans_ms: tuple[tuple[float, float], ...] = ()  # when its invokes began and ended, early in the last round
     waiting: Optional[float] = None  # the share of its time alone in which it waited for a core
-    differences: tuple[Difference, ...] = ()  # from its first answers: in the stage `soak` alone, or `together`
+    differences: tuple[OutputDifference, ...] = ()  # from its first answers: in the stage `soak` alone, or `together`
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ Status = Literal["ok", "failed", "crashed", "timeout"]
 
 
 @dataclass(frozen=True)
-class Engine:
+class EngineInfo:
     kind: str  # c, wheel, litert or benchmark_model
     version: str
     library: str
@@ -51,12 +51,12 @@ class Evidence:
     error: str = ""  # TFLite's own message where it gave one
     error_type: str = ""  # the class of the exception, when the job ended in one
     signal: Optional[str] = None
-    engine: Optional[Engine] = None
+    engine: Optional[EngineInfo] = None
     delegates: tuple[DelegateOutcome, ...] = ()
     placement: Optional[Placement] = None  # only after a good invoke
     loads: tuple[Load, ...] = ()  # every placement that the job's interpreters had, when there were several
     unresolved_ops: Optional[tuple[str, ...]] = None  # None when the job ended before that was known
-    outputs: Sequence[Outputs] = ()  # one for each sample; on the host, those of a large job are a `Spool`
+    outputs: Sequence[Outputs] = ()  # one for each sample; on the host, those of a large job are in a file
     invoke_ms: tuple[float, ...] = ()  # every invoke after the first
     op_timings: tuple[OpTiming, ...] = ()
     measurement: Optional[Measurement] = None

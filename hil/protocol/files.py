@@ -11,7 +11,7 @@ from hil.protocol.codec import LOCAL
 
 
 @dataclass(frozen=True)
-class Origin:
+class BlobOrigin:
     """The file on the host that a blob comes from."""
 
     path: str
@@ -27,7 +27,7 @@ class Blob:
     name: str = ""
     # A path or the bytes themselves on the host; in a job's child, the path of the cached copy.
     source: Union[str, bytes] = field(default="", compare=False, repr=False, metadata=LOCAL)
-    origin: Optional[Origin] = field(default=None, compare=False, repr=False, metadata=LOCAL)
+    origin: Optional[BlobOrigin] = field(default=None, compare=False, repr=False, metadata=LOCAL)
 
     @classmethod
     def of_bytes(cls, data: bytes, name: str = "") -> "Blob":
@@ -40,7 +40,7 @@ class Blob:
             while chunk := file.read(1 << 20):
                 digest.update(chunk)
             source = os.path.abspath(path)
-            return cls(digest.hexdigest(), file.tell(), os.path.basename(path), source, Origin(source))
+            return cls(digest.hexdigest(), file.tell(), os.path.basename(path), source, BlobOrigin(source))
 
     def open(self) -> BinaryIO:
         return io.BytesIO(self.source) if isinstance(self.source, bytes) else open(self.source, "rb")

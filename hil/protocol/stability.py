@@ -20,7 +20,7 @@ class StabilityTask:
 
 
 @dataclass(frozen=True)
-class Difference:
+class OutputDifference:
     """The worst that one output strayed, during one stage, from its first answer to the same input."""
 
     stage: Stage
@@ -39,7 +39,7 @@ class Freeze:
 
 
 @dataclass(frozen=True)
-class Usage:
+class ResourceUsage:
     """What the process held after `count` runs or reloads."""
 
     count: int
@@ -48,10 +48,10 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class Window:
+class SoakWindow:
     """One stretch of the long run."""
 
-    usage: Usage
+    usage: ResourceUsage
     median_ms: float
     contention: Optional[float] = None
     temperature_c: Optional[float] = None
@@ -62,11 +62,11 @@ class Window:
 @dataclass(frozen=True)
 class StabilityMeasurement:
     runs: int
-    windows: tuple[Window, ...] = ()
-    reloads: tuple[Usage, ...] = ()
+    windows: tuple[SoakWindow, ...] = ()
+    reloads: tuple[ResourceUsage, ...] = ()
     stages: tuple[Stage, ...] = ()  # those begun
     responds: bool = True  # at the start, distinct inputs gave distinct outputs
-    differences: tuple[Difference, ...] = ()
+    differences: tuple[OutputDifference, ...] = ()
     freeze: Optional[Freeze] = None
     cold_start_ms: Optional[float] = None  # with an empty graph cache, up to the end of the first invoke
     warm_start_ms: Optional[float] = None

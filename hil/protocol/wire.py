@@ -32,7 +32,7 @@ class Message:
         return pack(self.kind, self.parts, **self.fields)
 
 
-class Parts(list[bytes]):
+class BinaryParts(list[bytes]):
     """Collects the byte strings that `codec.encode` meets."""
 
     def put(self, data: bytes) -> int:
@@ -42,7 +42,7 @@ class Parts(list[bytes]):
 
 def pack_values(kind: str, /, **values: Any) -> bytes:
     """Encodes them first, with their byte strings beside the JSON."""
-    parts = Parts()
+    parts = BinaryParts()
     encoded = encode(values, parts.put)
     return pack(kind, parts, **encoded)
 
@@ -53,7 +53,7 @@ def pack(kind: str, parts: Sequence[bytes] = (), /, **fields: Any) -> bytes:
     return b"".join([_PREFIX.pack(_MAGIC, len(text), sum(sizes)), text, *parts])
 
 
-class Reader:
+class MessageReader:
     """Takes the stream in pieces of any size."""
 
     def __init__(self) -> None:

@@ -26,7 +26,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Refusal:
+class ZeroCopyRefusal:
     """Why no frame could be sent."""
 
     kind: Literal["unsupported", "not-dma-buf", "permission-denied", "format-not-applied"]
@@ -38,4 +38,4 @@ class ZeroCopyMeasurement:
     exporter: Optional[str] = None  # the kernel's name for the driver behind the buffers
     delegate: Optional[str] = None  # the one that was given them
     frames: tuple[Frame, ...] = ()
-    refusal: Optional[Refusal] = None
+    refusal: Optional[ZeroCopyRefusal] = None

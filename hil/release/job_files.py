@@ -12,7 +12,7 @@ from hil.errors import UsageError
 from hil.inputs.models import model_of
 from hil.inputs.origins import read_again
 from hil.places import cache_dir
-from hil.protocol.files import Blob, Origin, blobs_in
+from hil.protocol.files import Blob, BlobOrigin, blobs_in
 from hil.protocol.job import Job
 from hil.release.entry import Run
 from hil.release.kept_files import CACHE_FOLDER, kept_file
@@ -22,7 +22,7 @@ _MOST_NAMED = 10
 
 
 class JobFiles:
-    def __init__(self, run: Run, origins: Mapping[str, Origin], root: Path) -> None:
+    def __init__(self, run: Run, origins: Mapping[str, BlobOrigin], root: Path) -> None:
         self._run, self._origins, self._root = run, origins, root
         self._cache = cache_dir() / CACHE_FOLDER
 
@@ -56,7 +56,7 @@ class JobFiles:
             yield from self._candidates(origin)
 
     def _made_again(
-        self, origin: Origin, digests: set[str], models: Sequence[Blob], signature: str | None
+        self, origin: BlobOrigin, digests: set[str], models: Sequence[Blob], signature: str | None
     ) -> dict[str, Blob]:
         made: dict[str, Blob] = {}
         for file in filter(os.path.isfile, self._candidates(origin)):
@@ -66,11 +66,11 @@ class JobFiles:
                 break
         return made
 
-    def _candidates(self, origin: Origin) -> Iterator[Path]:
+    def _candidates(self, origin: BlobOrigin) -> Iterator[Path]:
         yield from self._expected(origin)
         yield from self._by_name.get(os.path.basename(origin.path), ())
 
-    def _expected(self, origin: Origin) -> list[Path]:
+    def _expected(self, origin: BlobOrigin) -> list[Path]:
         """At the same place from this checkout's root, and where it was on the machine that ran."""
         here = os.path.abspath(self._root / os.path.relpath(origin.path or ".", self._run.header.root or "."))
         return list(map(Path, dict.fromkeys((here, origin.path))))
@@ -98,7 +98,7 @@ class JobFiles:
         return "\n".join(lines)
 
 
-def _why_not(path: Path, origin: Origin) -> str:
+def _why_not(path: Path, origin: BlobOrigin) -> str:
     if not os.path.isfile(path):
         return "is not there"
     return "does not give this input, or its model is missing" if origin.settings else "has other content"

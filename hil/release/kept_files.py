@@ -13,7 +13,7 @@ from hil.checks import Picture
 from hil.config.secrets import redact
 from hil.inputs.patterns import is_generated
 from hil.protocol.codec import decode, encode
-from hil.protocol.files import Blob, Origin, Outputs, blobs_in
+from hil.protocol.files import Blob, BlobOrigin, Outputs, blobs_in
 from hil.release.entry import Run
 from hil.release.folders import FILES
 from hil.release.pictures import pictures
@@ -68,10 +68,10 @@ def pictures_of(run: Run, entry: Entry) -> list[Picture]:
     return pictures(restored(run, entry))
 
 
-def origins_of(run: Run, entry: Entry) -> Mapping[str, Origin]:
+def origins_of(run: Run, entry: Entry) -> Mapping[str, BlobOrigin]:
     """By SHA-256, with the paths of the machine that ran."""
     with suppress(ValueError):
-        return decode(dict[str, Origin], json.loads(_part(run, entry, "origins", bytes) or b"{}"))
+        return decode(dict[str, BlobOrigin], json.loads(_part(run, entry, "origins", bytes) or b"{}"))
     return {}
 
 

@@ -24,7 +24,7 @@ from hil.diagnosis.quantisation import misread_scales
 from hil.errors import UsageError
 from hil.inputs import InputsConfig, adapt_samples, make_samples
 from hil.inputs.models import model_of, open_model
-from hil.lab.drivers import Feed
+from hil.lab.drivers import SampleFeed
 from hil.lab.inventory import litert
 from hil.lab.inventory.board import Board
 from hil.lab.inventory.delegate_use import DelegateUse
@@ -178,7 +178,7 @@ class Prepared:
         xnnpack = xnnpack or (self.needs_xnnpack and self._only_in_xnnpack(model_of(job.model)))
         return _refusal_if_misread(job) or host_reference(self.for_host(job), xnnpack, keep)
 
-    def stream_on_host(self, job: Job, feed: Feed, xnnpack: bool = False) -> Evidence:
+    def stream_on_host(self, job: Job, feed: SampleFeed, xnnpack: bool = False) -> Evidence:
         return _refusal_if_misread(job) or stream_on_host(self.for_host(job), feed, xnnpack or self.needs_xnnpack)
 
     def host_key(self, job: Job, xnnpack: bool = False) -> str:

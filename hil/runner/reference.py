@@ -10,7 +10,7 @@ from importlib import metadata
 
 from hil import __version__
 from hil.cache import recall_value, remember_value, stop_unless_computing
-from hil.lab.drivers import Feed
+from hil.lab.drivers import SampleFeed
 from hil.lab.lab import host_session
 from hil.protocol import codec
 from hil.protocol.evidence import Evidence
@@ -37,7 +37,7 @@ def host_reference(job: Job, xnnpack: bool = False, keep: bool = True) -> Eviden
     return evidence
 
 
-def stream_on_host(job: Job, feed: Feed, xnnpack: bool = False) -> Evidence:
+def stream_on_host(job: Job, feed: SampleFeed, xnnpack: bool = False) -> Evidence:
     return host_session().run(replace(on_the_cpu(job, xnnpack), library=WHEEL, task=job.task), feed)
 
 

@@ -43,7 +43,7 @@ def _bytes(content: object) -> bytes:
     return bytes(content)
 
 
-class ModelArchive(archive.ModelArchive):
+class ModelArchive(archive.ArchiveReader):
     """Give `path` or `content`. A missing or damaged archive or entry is an InvalidArgumentError."""
 
     def __init__(self, path: Optional[PathLike] = None, *, content: Optional[bytes] = None) -> None:
@@ -57,6 +57,6 @@ class ModelArchive(archive.ModelArchive):
         with as_runtime_errors():
             super().__init__(content=data, name=name)
 
-    read = as_runtime_errors()(archive.ModelArchive.read)
-    read_to_string = as_runtime_errors()(archive.ModelArchive.read_to_string)
-    ultralytics = as_runtime_errors()(archive.ModelArchive.ultralytics)
+    read = as_runtime_errors()(archive.ArchiveReader.read)
+    read_to_string = as_runtime_errors()(archive.ArchiveReader.read_to_string)
+    ultralytics = as_runtime_errors()(archive.ArchiveReader.ultralytics)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from hil.model import dtypes
 from hil.runtime import abi
 from hil.runtime.errors import InvalidArgumentError, TfLiteError
-from hil.runtime.graph import Tensor
+from hil.runtime.graph import LiveTensor
 from hil.runtime.strings import pack_strings, unpack_strings
 
 Array = NDArray[Any]
@@ -20,22 +20,22 @@ _CONVERTED = {"string": "S", "int4": "int8", "uint4": "uint8"}
 _NOT_IN_NUMPY = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
 
-def numpy_dtype(tensor: Tensor) -> "np.dtype[Any]":
+def numpy_dtype(tensor: LiveTensor) -> "np.dtype[Any]":
     name = tensor.dtype
     if name not in _CONVERTED and (name in _NOT_IN_NUMPY or not dtypes.item_size(name)):
         raise TfLiteError(f"Tensor {tensor.index} ({tensor.name}) has the type {name}, which numpy does not have.")
     return np.dtype(_CONVERTED.get(name, name))
 
 
-def is_viewable(tensor: Tensor) -> bool:
+def is_viewable(tensor: LiveTensor) -> bool:
     return tensor.dtype not in _CONVERTED and not tensor.struct.sparsity
 
 
-def fits(tensor: Tensor, value: Array) -> bool:
+def fits(tensor: LiveTensor, value: Array) -> bool:
     return value.dtype.kind in "SUO" if tensor.dtype == "string" else value.dtype == numpy_dtype(tensor)
 
 
-def copy_of(tensor: Tensor) -> Array:
+def copy_of(tensor: LiveTensor) -> Array:
     dtype, count = numpy_dtype(tensor), math.prod(tensor.shape)
     if is_viewable(tensor):
         return view_of(tensor).copy()
@@ -50,7 +50,7 @@ def copy_of(tensor: Tensor) -> Array:
     return (np.stack([packed << 4, packed], axis=-1) >> 4).ravel()[:count].reshape(tensor.shape)  # type: ignore[no-any-return]
 
 
-def to_bytes(tensor: Tensor, value: Array) -> bytes:
+def to_bytes(tensor: LiveTensor, value: Array) -> bytes:
     if tensor.dtype == "string":
         if not all(isinstance(item, (str, bytes)) for item in value.flat):
             raise TypeError(f"Tensor {tensor.index} ({tensor.name}) takes bytes or str.")
@@ -62,7 +62,7 @@ def to_bytes(tensor: Tensor, value: Array) -> bytes:
     return bytes((nibbles[::2] | nibbles[1::2] << 4).tobytes())
 
 
-def view_of(tensor: Tensor, lease: object = None) -> Array:
+def view_of(tensor: LiveTensor, lease: object = None) -> Array:
     """Without a lease, nothing keeps the memory in place."""
     dtype, shape = numpy_dtype(tensor), tensor.shape
     size = math.prod(shape) * dtype.itemsize

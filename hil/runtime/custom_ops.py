@@ -4,7 +4,7 @@ from ctypes import c_void_p
 
 from hil.runtime import abi
 from hil.runtime.errors import LibraryError
-from hil.runtime.graph import Graph
+from hil.runtime.graph import LiveGraph
 from hil.runtime.native import PathLike, bind, open_library
 
 
@@ -29,7 +29,7 @@ def _spellings(symbol: str) -> tuple[str, ...]:
     return symbol, f"_Z{mangled}v", f"_ZN{mangled}Ev", f"_ZN6tflite3ops6custom{mangled}Ev"
 
 
-def install_kernel(graph: Graph, index: int, kernel: abi.TfLiteRegistration) -> None:
+def install_kernel(graph: LiveGraph, index: int, kernel: abi.TfLiteRegistration) -> None:
     """Give a node its kernel, as the op resolver would have.
 
     The wheels have no way to register one from outside. Each node holds its own copy of a registration, so filling

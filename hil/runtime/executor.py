@@ -14,11 +14,11 @@ from hil.runtime.engines import Engine
 from hil.runtime.engines.c import CEngine
 from hil.runtime.engines.wheel import WheelEngine, needs_c_library
 from hil.runtime.errors import FenceError, InvalidArgumentError, TfLiteError
-from hil.runtime.graph import Graph, Tensor
-from hil.runtime.hooks import Fence, Probe, hidden_nodes
+from hil.runtime.graph import LiveGraph, LiveTensor
+from hil.runtime.hooks import Fence, PlanProbe, hidden_nodes
 from hil.runtime.library import Library
 from hil.runtime.order import explaining_allocation, explaining_refusal
-from hil.runtime.placement import Ledger
+from hil.runtime.placement import DelegateLedger
 from hil.runtime.profiler import Profiler
 from hil.runtime.strings import unpack_strings
 
@@ -48,14 +48,14 @@ class Executor:
         else:
             self.engine = WheelEngine(model, file, threads, wheel_xnnpack, wheel_options or {})
         self._custom_sizes: dict[int, int] = {}
-        probe = Probe()
+        probe = PlanProbe()
         self._borrowed: list[object] = [probe, profiler]
         self._finalizer = weakref.finalize(self._lifetime(), _destroy, self.engine, self._borrowed)
         self._finalizer.atexit = False
         self._modify_graph(probe.pointer, probe)
         self.graphs = _by_subgraph(model, list(probe.graphs.values()))
         _refuse_lost_scales(model, self.graphs)
-        self.ledger = Ledger(model, self.graphs)
+        self.ledger = DelegateLedger(model, self.graphs)
 
     def _lifetime(self) -> object:
         """The interpreter is destroyed when this is."""
@@ -74,7 +74,7 @@ class Executor:
     def outputs(self) -> tuple[int, ...]:
         return self.model.subgraphs[0].outputs
 
-    def tensor(self, index: int, subgraph: int = 0) -> Tensor:
+    def tensor(self, index: int, subgraph: int = 0) -> LiveTensor:
         if subgraph not in self.graphs:
             raise InvalidArgumentError(f"The interpreter has no subgraph {subgraph}.")
         tensor = self.graphs[subgraph].tensor(index)
@@ -125,7 +125,7 @@ class Executor:
         if fence and (taken := sorted(fence.hidden.intersection(self.ledger.nodes_of(name, subgraph)))):
             raise FenceError(f"exclude_nodes cannot work on {name}: it ignores the fence, and took nodes {taken}.")
 
-    def _modify_graph(self, pointer: int, hook: Union[Probe, Fence, None]) -> None:
+    def _modify_graph(self, pointer: int, hook: Union[PlanProbe, Fence, None]) -> None:
         try:
             self.engine.modify_graph(pointer)
         finally:
@@ -182,7 +182,7 @@ def _destroy(engine: Engine, borrowed: list[object]) -> None:
         borrowed.pop()
 
 
-def _refuse_lost_scales(model: Model, graphs: dict[int, Graph]) -> None:
+def _refuse_lost_scales(model: Model, graphs: dict[int, LiveGraph]) -> None:
     """A TFLite that predates block-wise quantisation drops it without a word, then gives zeros or crashes."""
     for index, graph in graphs.items():
         subgraph = model.subgraphs[index]
@@ -195,7 +195,7 @@ def _refuse_lost_scales(model: Model, graphs: dict[int, Graph]) -> None:
                     )
 
 
-def _by_subgraph(model: Model, graphs: list[Graph]) -> dict[int, Graph]:
+def _by_subgraph(model: Model, graphs: list[LiveGraph]) -> dict[int, LiveGraph]:
     """TFLite offers no delegate the subgraphs that its own benchmark adds."""
     indices = [each.index for each in model.subgraphs]
     if len(graphs) != len(indices):

@@ -8,19 +8,19 @@ from hil.runtime import abi
 from hil.runtime.errors import InvalidArgumentError, TfLiteError
 
 
-class Partition(NamedTuple):
+class DelegatePartition(NamedTuple):
     node: int  # of the kernel that stands for the partition
     delegate: int  # address of the TfLiteDelegate that made it
     kernel: str
     replaced: tuple[int, ...]
 
 
-class Plan(NamedTuple):
+class ExecutionPlan(NamedTuple):
     cpu_nodes: tuple[int, ...]
-    partitions: tuple[Partition, ...]
+    partitions: tuple[DelegatePartition, ...]
 
 
-class Tensor:
+class LiveTensor:
     """Looks itself up on every use, since TFLite moves its table of tensors when kernels add to it."""
 
     def __init__(self, context: abi.TfLiteContext, index: int) -> None:
@@ -73,7 +73,7 @@ class Tensor:
         return string_at(self.address, self.size) if self.size else b""
 
 
-class Graph:
+class LiveGraph:
     """Made while TFLite prepares a delegate, the only time that a context shows the two functions kept here."""
 
     def __init__(self, address: int) -> None:
@@ -82,8 +82,8 @@ class Graph:
         self._get_plan = abi.GetExecutionPlan(self.context.GetExecutionPlan)
         self._get_node = abi.GetNodeAndRegistration(self.context.GetNodeAndRegistration)
 
-    def tensor(self, index: int) -> Tensor:
-        return Tensor(self.context, index)
+    def tensor(self, index: int) -> LiveTensor:
+        return LiveTensor(self.context, index)
 
     def node_order(self) -> tuple[int, ...]:
         plan = c_void_p()
@@ -98,19 +98,19 @@ class Graph:
             raise TfLiteError(f"TFLite refused to show node {index}.")
         return abi.TfLiteNode.from_address(node.value), abi.TfLiteRegistration.from_address(registration.value)
 
-    def plan(self, model_nodes: int) -> Plan:
+    def plan(self, model_nodes: int) -> ExecutionPlan:
         """TFLite numbers the kernels of delegates after the model's own nodes."""
         order = self.node_order()
         kernels = {index for index in order if index >= model_nodes and self.node(index)[0].delegate}
         partitions = tuple(self._partition(index) for index in order if index in kernels)
-        return Plan(tuple(index for index in order if index not in kernels), partitions)
+        return ExecutionPlan(tuple(index for index in order if index not in kernels), partitions)
 
     def has_dynamic_tensors(self) -> bool:
         """Whether invoking can resize a tensor, and so move all of them."""
         outputs = (index for node in self.node_order() for index in abi.read_ints(self.node(node)[0].outputs))
         return any(self.tensor(index).is_dynamic for index in outputs if index >= 0)
 
-    def _partition(self, index: int) -> Partition:
+    def _partition(self, index: int) -> DelegatePartition:
         node, registration = self.node(index)
         opaque = not abi.TfLiteDelegate.from_address(node.delegate).Prepare
         params = (abi.TfLiteOpaqueDelegateParams if opaque else abi.TfLiteDelegateParams).from_address(
@@ -119,4 +119,6 @@ class Graph:
         name = registration.custom_name
         if not name and opaque and registration.registration_external:
             name = registration.registration_external[0]
-        return Partition(index, node.delegate, abi.text(name) or "unnamed", abi.read_ints(params.nodes_to_replace))
+        return DelegatePartition(
+            index, node.delegate, abi.text(name) or "unnamed", abi.read_ints(params.nodes_to_replace)
+        )

@@ -8,7 +8,7 @@ from typing import Any, Optional
 from hil.model import Subgraph
 from hil.runtime import abi
 from hil.runtime.errors import FenceError
-from hil.runtime.graph import Graph
+from hil.runtime.graph import LiveGraph
 
 
 def hidden_nodes(graph: Subgraph, excluded: Collection[int]) -> set[int]:
@@ -33,23 +33,23 @@ class _Hook:
         self.pointer = addressof(self._struct)
 
 
-class Probe(_Hook):
+class PlanProbe(_Hook):
     """Claims nothing. Applied first, it is handed the context of every subgraph, in order."""
 
     def __init__(self) -> None:
         super().__init__(self._prepare, abi.FLAG_ALLOW_DYNAMIC_TENSORS)
-        self.graphs: dict[int, Graph] = {}
+        self.graphs: dict[int, LiveGraph] = {}
 
     def _prepare(self, context: int) -> int:
         if context not in self.graphs:
-            self.graphs[context] = Graph(context)
+            self.graphs[context] = LiveGraph(context)
         return abi.OK
 
 
 class Fence(_Hook):
     """Stands in for a delegate, and shows it one subgraph's plan without the hidden nodes."""
 
-    def __init__(self, name: str, inner: int, graph: Graph, hidden: Collection[int]) -> None:
+    def __init__(self, name: str, inner: int, graph: LiveGraph, hidden: Collection[int]) -> None:
         self._inner = abi.TfLiteDelegate.from_address(inner)
         if not self._inner.Prepare:
             raise FenceError(f"exclude_nodes cannot work on {name}: it is an opaque delegate, which has no Prepare.")
@@ -66,7 +66,7 @@ class Fence(_Hook):
 class PlanFilter:
     """Inside its `with` block, a delegate that asks the subgraph for its plan is not shown the hidden nodes."""
 
-    def __init__(self, graph: Graph, hidden: Collection[int]) -> None:
+    def __init__(self, graph: LiveGraph, hidden: Collection[int]) -> None:
         self._graph, self._hidden = graph, frozenset(hidden)
         self._shown = abi.int_array(())
         self._failure: Optional[BaseException] = None

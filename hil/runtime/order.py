@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from hil.runtime import abi
 from hil.runtime.errors import TfLiteError
-from hil.runtime.placement import Ledger
+from hil.runtime.placement import DelegateLedger
 
 _UNRESOLVED = ("Encountered unresolved custom op", "Select TensorFlow op", "Regular TensorFlow op")
 
@@ -19,7 +19,7 @@ def mentions_rollback(message: str) -> bool:
 
 
 @contextmanager
-def explaining_refusal(name: str, delegate: int, ledger: Ledger, entry: int) -> Iterator[None]:
+def explaining_refusal(name: str, delegate: int, ledger: DelegateLedger, entry: int) -> Iterator[None]:
     """Around applying a delegate: adds the reason to the error, unless the delegate failed for one of its own."""
     static = not abi.TfLiteDelegate.from_address(delegate).flags & abi.FLAG_ALLOW_DYNAMIC_TENSORS
     # Read beforehand, since a rollback also leaves ops unresolved.
@@ -39,7 +39,7 @@ def explaining_refusal(name: str, delegate: int, ledger: Ledger, entry: int) -> 
 
 
 @contextmanager
-def explaining_allocation(ledger: Ledger, entry: int) -> Iterator[None]:
+def explaining_allocation(ledger: DelegateLedger, entry: int) -> Iterator[None]:
     try:
         yield
     except TfLiteError as error:

@@ -10,15 +10,15 @@ from hil.model import Model
 from hil.model.ops import builtin_name
 from hil.protocol.placement import CpuNode, DelegatedNodes, Placement
 from hil.runtime import abi
-from hil.runtime.graph import Graph, Partition, Plan
+from hil.runtime.graph import DelegatePartition, ExecutionPlan, LiveGraph
 
 _FAILED_NODE = re.compile(r"Node number (\d+) \((.+?)\) failed")
 
 
-class Ledger:
+class DelegateLedger:
     """Knows the delegates by name."""
 
-    def __init__(self, model: Model, graphs: Mapping[int, Graph]) -> None:
+    def __init__(self, model: Model, graphs: Mapping[int, LiveGraph]) -> None:
         self._model = model
         self._graphs = graphs
         self._owners: dict[int, str] = {}
@@ -38,17 +38,17 @@ class Ledger:
         for partition in self._all_partitions():
             self._owners.setdefault(partition.delegate, name)
 
-    def owner(self, partition: Partition) -> str:
+    def owner(self, partition: DelegatePartition) -> str:
         return self._owners.get(partition.delegate) or self._without_address or partition.kernel
 
     def with_flag(self, flag: int) -> list[str]:
         owners = self._owners.items()
         return [name for pointer, name in owners if abi.TfLiteDelegate.from_address(pointer).flags & flag]
 
-    def plan(self, subgraph: int) -> Plan:
+    def plan(self, subgraph: int) -> ExecutionPlan:
         return self._graphs[subgraph].plan(len(self._model.subgraphs[subgraph].operators))
 
-    def partitions_of(self, name: str, subgraph: Optional[int] = None) -> list[Partition]:
+    def partitions_of(self, name: str, subgraph: Optional[int] = None) -> list[DelegatePartition]:
         """In one subgraph, or in all."""
         partitions = self._all_partitions() if subgraph is None else self.plan(subgraph).partitions
         return [partition for partition in partitions if self.owner(partition) == name]
@@ -83,12 +83,12 @@ class Ledger:
     def is_dynamic(self) -> bool:
         return any(graph.has_dynamic_tensors() for graph in self._graphs.values())
 
-    def _all_partitions(self) -> list[Partition]:
+    def _all_partitions(self) -> list[DelegatePartition]:
         return [partition for index in self._graphs for partition in self.plan(index).partitions]
 
-    def _running(self, entry: int) -> dict[int, Plan]:
+    def _running(self, entry: int) -> dict[int, ExecutionPlan]:
         """The entry's plan, then those of the subgraphs that TFLite calls. A delegated caller runs its own copy."""
-        plans: dict[int, Plan] = {}
+        plans: dict[int, ExecutionPlan] = {}
         waiting = [entry]
         while waiting:
             if (index := waiting.pop()) not in plans and index in self._graphs:
@@ -98,9 +98,9 @@ class Ledger:
                 waiting += [called for each in operators if each.index in on_cpu for called in each.calls]
         return {entry: plans.pop(entry), **dict(sorted(plans.items()))}
 
-    def _placement(self, subgraph: int, plan: Plan) -> Placement:
+    def _placement(self, subgraph: int, plan: ExecutionPlan) -> Placement:
         total = len(self._model.subgraphs[subgraph].operators)
-        by_owner: dict[str, list[Partition]] = {name: [] for name in self.applied}
+        by_owner: dict[str, list[DelegatePartition]] = {name: [] for name in self.applied}
         for partition in plan.partitions:
             by_owner.setdefault(self.owner(partition), []).append(partition)
         delegates = tuple(

@@ -13,10 +13,10 @@ from hil.runtime.arrays import Array, copy_of, is_viewable, to_bytes, view_of
 from hil.runtime.delegates import AnyDelegate
 from hil.runtime.errors import TfLiteError
 from hil.runtime.executor import Executor
-from hil.runtime.graph import Tensor
+from hil.runtime.graph import LiveTensor
 
 
-class _Lease:
+class _ViewToken:
     """Every view that was handed out refers to it, and so does whatever numpy derives from a view."""
 
     def __init__(self, executor: Executor) -> None:
@@ -29,7 +29,7 @@ class ArrayExecutor(Executor):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         self.lock = RLock()
         self.has_invoked = False
-        self._lease: Optional[weakref.ref[_Lease]] = None
+        self._lease: Optional[weakref.ref[_ViewToken]] = None
         # Shortcuts for a frame loop, which need neither a look-up nor the lock. Given up before memory moves.
         self.steady_invoke: Optional[Callable[[], int]] = None
         self.steady_views: dict[int, Array] = {}
@@ -71,7 +71,7 @@ class ArrayExecutor(Executor):
             tensor = self.tensor(index)
             if not is_viewable(tensor):
                 raise TfLiteError(f"Tensor {index} ({tensor.name}) is not stored as numpy would. Take a copy instead.")
-            lease = (self._lease and self._lease()) or _Lease(self)
+            lease = (self._lease and self._lease()) or _ViewToken(self)
             self._lease = weakref.ref(lease)
             return view_of(tensor, lease)
 
@@ -107,7 +107,7 @@ class ArrayExecutor(Executor):
         with self._moving("give a tensor other memory"):
             super().set_custom_allocation(index, address, size, owner)
 
-    def _remember(self, tensor: Tensor, subgraph: int) -> None:
+    def _remember(self, tensor: LiveTensor, subgraph: int) -> None:
         if subgraph == 0 and is_viewable(tensor) and not (tensor.is_dynamic or self.is_dynamic):
             self.steady_views.setdefault(tensor.index, view_of(tensor))
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
 
-from hil.model import Entry, Model
+from hil.model import EntryPoint, Model
 from hil.protocol.files import Blob
 from hil.surgery.tables import Copy, changed, file_of, tables_of
 
 
-def tapped(model: Model, entry: Entry, tensors: Iterable[int]) -> Copy:
+def tapped(model: Model, entry: EntryPoint, tensors: Iterable[int]) -> Copy:
     """These tensors become outputs too, after the model's own."""
     own = [tensor.index for tensor in entry.outputs]
     added = [index for index in dict.fromkeys(tensors) if index not in own]
@@ -22,7 +22,7 @@ def tapped(model: Model, entry: Entry, tensors: Iterable[int]) -> Copy:
     return Copy(_with_graph(model, entry, graph, (), added), (), (*own, *added), range(len(graph.operators or ())))
 
 
-def isolated(model: Model, entry: Entry, nodes: Collection[int], shapes: Mapping[int, Sequence[int]]) -> Copy:
+def isolated(model: Model, entry: EntryPoint, nodes: Collection[int], shapes: Mapping[int, Sequence[int]]) -> Copy:
     """Cuts the wires of these nodes: each reads from new inputs, and writes to outputs that no other node reads.
 
     Only the tensors in `shapes` are cut. An output of the original keeps its other readers, since some delegates go
@@ -52,7 +52,7 @@ def twin_of(tensor: Any, index: int, shape: Sequence[int]) -> Any:
     return changed(tensor, name=f"twin of tensor {index}", shape=list(shape), shapeSignature=None, buffer=0)
 
 
-def _with_graph(model: Model, entry: Entry, graph: Any, inputs: Sequence[int], outputs: Sequence[int]) -> Blob:
+def _with_graph(model: Model, entry: EntryPoint, graph: Any, inputs: Sequence[int], outputs: Sequence[int]) -> Blob:
     """Adds inputs and outputs to the graph, and to its signatures, which LiteRT goes by."""
 
     def named(indices: Sequence[int]) -> list[Any]:

@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from hil.agent.link import Refusal
-from hil.agent.store import Store
+from hil.agent.link import RequestRefused
+from hil.agent.store import BlobStore
 from hil.errors import UsageError
 from hil.lab.health.known_good import known_good_job, problem_with
 from hil.protocol.files import Blob
@@ -28,7 +28,7 @@ def size_on_disk(folder):
 
 
 def test_the_least_recently_used_goes_first_with_its_names(tmp_path):
-    store = Store(str(tmp_path), 250)
+    store = BlobStore(str(tmp_path), 250)
     for letter in "aba":
         use(store, blob(letter))
     store.named_path(blob("b"))
@@ -38,14 +38,14 @@ def test_the_least_recently_used_goes_first_with_its_names(tmp_path):
 
 
 def test_a_job_larger_than_the_limit_still_runs_and_is_evicted_next(tmp_path):
-    store = Store(str(tmp_path), 150)
+    store = BlobStore(str(tmp_path), 150)
     assert use(store, blob("a"), blob("b"), blob("a")) == ["liba.so", "libb.so"]
     use(store, blob("c"))
     assert size_on_disk(tmp_path) == 100
 
 
 def test_compiled_graphs_count_towards_the_limit(tmp_path):
-    store = Store(str(tmp_path), 150)
+    store = BlobStore(str(tmp_path), 150)
     use(store)
     (tmp_path / "compiled/graph.nb").write_bytes(bytes(100))
     use(store, blob("a"))
@@ -53,7 +53,7 @@ def test_compiled_graphs_count_towards_the_limit(tmp_path):
 
 
 def test_nothing_is_evicted_from_under_another_agent(tmp_path):
-    one, other = Store(str(tmp_path), 150), Store(str(tmp_path), 150)
+    one, other = BlobStore(str(tmp_path), 150), BlobStore(str(tmp_path), 150)
     use(one, blob("a"))
     with one.keeping([blob("a")]):
         use(other, blob("b"))
@@ -61,15 +61,15 @@ def test_nothing_is_evicted_from_under_another_agent(tmp_path):
 
 
 def test_a_damaged_file_is_sent_again(tmp_path):
-    use(store := Store(str(tmp_path), 1000), blob("a"))
+    use(store := BlobStore(str(tmp_path), 1000), blob("a"))
     with open(store.path(blob("a")), "wb") as file:
         file.write(bytes(100))
-    assert use(Store(str(tmp_path), 1000), blob("a")) == ["liba.so"]
+    assert use(BlobStore(str(tmp_path), 1000), blob("a")) == ["liba.so"]
 
 
 def test_an_upload_that_is_wrong_or_was_cut_short_leaves_nothing(tmp_path):
-    use(store := Store(str(tmp_path), 1000))
-    with pytest.raises(Refusal):
+    use(store := BlobStore(str(tmp_path), 1000))
+    with pytest.raises(RequestRefused):
         store.add(blob("a"), [b"aaa"])
     assert size_on_disk(tmp_path) == 0
     (tmp_path / "blobs/0123.99.part").write_bytes(b"of a killed agent")

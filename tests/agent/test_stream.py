@@ -17,7 +17,7 @@ from hil.inputs.images import fit_image
 from hil.inputs.tensor_specs import TensorSpec
 from hil.protocol.codec import encode
 from hil.protocol.stream import StreamedInput, StreamTask
-from hil.protocol.wire import Message, Parts, Reader
+from hil.protocol.wire import BinaryParts, Message, MessageReader
 from tests.lab.helpers import faulty_job
 
 
@@ -76,7 +76,7 @@ def test_a_fault_in_mid_stream_ends_the_job_and_spares_the_next(session, fault, 
 
 def test_only_outputs_that_shrink_go_on_being_compressed():
     scores, prototypes, compressor = bytes(10_000), np.random.default_rng(0).bytes(10_000), Compressor(True)
-    reader, fields = Reader(), {"streamed": {"outputs": [{"name": "scores"}, {"name": "prototypes"}]}}
+    reader, fields = MessageReader(), {"streamed": {"outputs": [{"name": "scores"}, {"name": "prototypes"}]}}
     for _ in range(2):
         reader.feed(compressor.pack(Message("outputs", fields, (scores, prototypes))))
     first, second = reader.next(), reader.next()
@@ -94,7 +94,7 @@ def test_a_float_picture_travels_as_levels_and_arrives_as_floats(shape, mean, se
     spec = TensorSpec(0, ("image",), SimpleNamespace(dtype="float32"), shape, shape)
     given = fit_image(file.getvalue(), "a.png", spec, InputsConfig(mean=mean, std=(7,))).streamed()
     wanted = ((pixels - np.array(mean)) / 7).astype(np.float32)
-    wanted, parts = wanted if shape[3] == 3 else wanted.transpose(2, 0, 1), Parts()
+    wanted, parts = wanted if shape[3] == 3 else wanted.transpose(2, 0, 1), BinaryParts()
     encoded = encode([given], parts.put)
     with closing(SampleRing(1, (to_input(wanted, "float32"),))) as ring:
         ring.put(Message("sample", {"inputs": encoded}, tuple(parts)))

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hil.agent.logs import BoundedLog, KernelLog, as_dmesg
-from hil.protocol.wire import Message, Reader, WireError, pack
+from hil.protocol.wire import Message, MessageReader, WireError, pack
 
 values = st.none() | st.integers() | st.text() | st.lists(st.integers())
 messages = st.builds(Message, st.text(), st.dictionaries(st.text(), values), st.lists(st.binary()).map(tuple))
@@ -11,7 +11,7 @@ messages = st.builds(Message, st.text(), st.dictionaries(st.text(), values), st.
 
 @given(st.lists(messages, max_size=4), st.integers(1, 50))
 def test_messages_survive_being_cut_anywhere(sent, piece):
-    stream, reader, received = b"".join(message.pack() for message in sent), Reader(), []
+    stream, reader, received = b"".join(message.pack() for message in sent), MessageReader(), []
     for start in range(0, len(stream), piece):
         reader.feed(stream[start : start + piece])
         received += iter(reader.next, None)
@@ -22,7 +22,7 @@ def test_messages_survive_being_cut_anywhere(sent, piece):
 def test_a_damaged_message_is_refused_or_read_but_never_raises_anything_else(message, data):
     damaged = bytearray(message.pack())
     damaged[data.draw(st.integers(0, len(damaged) - 1))] ^= data.draw(st.integers(1, 255))
-    reader = Reader()
+    reader = MessageReader()
     reader.feed(damaged)
     try:
         read = reader.next()
@@ -33,7 +33,7 @@ def test_a_damaged_message_is_refused_or_read_but_never_raises_anything_else(mes
 
 @pytest.mark.parametrize("stream", [b"Welcome", b"x", pack("a")[:4] + b"\xff" * 12])
 def test_other_text_and_absurd_sizes_are_refused_at_once(stream):
-    reader = Reader()
+    reader = MessageReader()
     reader.feed(stream)
     with pytest.raises(WireError):
         reader.next()

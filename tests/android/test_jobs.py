@@ -16,7 +16,7 @@ from hil.config import file_blob
 from hil.diagnosis.diagnose import fatal_warnings
 from hil.errors import LabFault, UsageError
 from hil.inputs import InputsConfig, make_samples
-from hil.lab.drivers import Claim
+from hil.lab.drivers import LockRequest
 from hil.lab.drivers.android import survey, tasks
 from hil.lab.drivers.android.driver import BenchmarkDriver
 from hil.lab.faults import BoardBusy
@@ -224,13 +224,13 @@ def test_a_second_controller_waits_for_the_device(phone):
     session = phone()
     session.shell("true")
     other = BenchmarkDriver(session.board)
-    other.begin(Claim("the other", 0))
+    other.begin(LockRequest("the other", 0))
     with pytest.raises(BoardBusy, match=r"another controller still has it: .*a test"):
         other.shell("true", 60)
-    other.begin(Claim(str(holder_of(session.board.identity)), 0, lent=True))
+    other.begin(LockRequest(str(holder_of(session.board.identity)), 0, lent=True))
     assert other.shell("true", 60).status == 0, "a hold lends its lock"
     session.station.driver.end()
-    other.begin(Claim("the other", 60))
+    other.begin(LockRequest("the other", 60))
     assert other.shell("true", 60).status == 0
     other.close()
 

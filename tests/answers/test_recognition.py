@@ -12,7 +12,7 @@ from hil.answers.overlay import draw
 from hil.errors import UsageError
 from hil.inputs import InputsConfig
 from hil.model import Model
-from hil.model.archive import ModelArchive
+from hil.model.archive import ArchiveReader
 from hil.surgery.tables import pack, unpack
 from tests.answers.built import ANCHORS, HEIGHT, POINTS, WIDTH, model, output, with_files
 
@@ -140,7 +140,7 @@ def test_the_model_s_pre_processing_is_only_a_default():
 @pytest.mark.parametrize("end", ["\n", "\r", "\r\n"])
 def test_embedded_labels_with_any_line_end(end):
     built = model(output((1, 2), "SOFTMAX"), files={"labels.txt": f"cat{end}dog{end}"})
-    assert (recognise(built).labels, ModelArchive(content=built.data).labels()) == (("cat", "dog"), ["cat", "dog"])
+    assert (recognise(built).labels, ArchiveReader(content=built.data).labels()) == (("cat", "dog"), ["cat", "dog"])
 
 
 @pytest.mark.parametrize(

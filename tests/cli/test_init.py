@@ -9,7 +9,7 @@ import pytest
 
 from fixtures.models import FOLDER, model_path
 from hil.cli import init
-from hil.lab.identify import Detected
+from hil.lab.identify import DetectedBoard
 from hil.lab.inventory import load_inventory
 from hil.protocol.board import Fingerprint
 from hil.suite import load_suite
@@ -113,7 +113,7 @@ def test_a_model_that_only_xnnpack_resolves_needs_no_setting(project, public_mod
 
 def test_a_detected_soc_gets_its_board_and_chain(project, monkeypatch):
     monkeypatch.chdir(project.folder)
-    monkeypatch.setattr(init, "detect", lambda *_: Detected("imx95", Fingerprint()))
+    monkeypatch.setattr(init, "detect", lambda *_: DetectedBoard("imx95", Fingerprint()))
     for ssh in (None, "root@evk.example"):
         with pytest.raises(init.typer.Exit):
             init.command(model_path("classifier_int8"), ssh, ssh and model_path("classifier_neutron"))

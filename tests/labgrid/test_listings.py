@@ -3,12 +3,12 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hil.lab.leasing.labgrid.client import Place, parse_places, parse_reservations
+from hil.lab.leasing.labgrid.client import LabgridPlace, parse_places, parse_reservations
 from hil.lab.leasing.labgrid.resources import parse_access
 from hil.lab.transports.ssh_config import SshLogin
 
 WORD = st.text("abz09_.-", min_size=1, max_size=8)
-PLACES = st.builds(Place, WORD, st.dictionaries(WORD, WORD, max_size=3), st.none() | WORD.map("desk/{}".format))
+PLACES = st.builds(LabgridPlace, WORD, st.dictionaries(WORD, WORD, max_size=3), st.none() | WORD.map("desk/{}".format))
 
 
 def shown(place):
@@ -27,7 +27,7 @@ def test_places_are_read_back(places):
 
 
 def test_a_place_matches_by_its_name_and_by_every_tag():
-    place = Place("a", {"soc": "imx95", "bsp": "6"}, None)
+    place = LabgridPlace("a", {"soc": "imx95", "bsp": "6"}, None)
     assert place.matches({"name": "a", "soc": "imx95"})
     assert not place.matches({"soc": "imx95", "bsp": "5"})
 

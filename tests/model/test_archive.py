@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from fixtures.models import model_path
 from hil.model import Model, ModelError
-from hil.model.archive import MAX_ENTRIES, MAX_ENTRY_BYTES, ModelArchive, has_archive
+from hil.model.archive import MAX_ENTRIES, MAX_ENTRY_BYTES, ArchiveReader, has_archive
 from hil.model.metadata import read_metadata
 from hil.surgery.tables import pack, unpack
 
@@ -29,7 +29,7 @@ def with_zip(entries, method=zipfile.ZIP_DEFLATED):
 
 def test_it_reads_what_edgefirst_tflite_reads():
     content = with_zip({"edgefirst.json": '{"nms": "fast"}', "labels.txt": "cat \r\n\n  grüner Hund\n"})
-    ours, theirs = ModelArchive(content=content), edgefirst_tflite.ModelArchive(content=content)
+    ours, theirs = ArchiveReader(content=content), edgefirst_tflite.ModelArchive(content=content)
     assert ours.labels() == theirs.labels() == ["cat", "  grüner Hund"]
     assert (ours.edgefirst_json(), ours.entry_names()) == (theirs.edgefirst_json(), theirs.entry_names())
     assert (len(ours), "labels.txt" in ours, "other" in ours) == (2, True, False)
@@ -51,7 +51,7 @@ def test_it_reads_what_edgefirst_tflite_reads():
     ids=["json", "sorted json", "python"],
 )
 def test_both_forms_of_ultralytics_metadata(entries):
-    archive = ModelArchive(content=with_zip(entries))
+    archive = ArchiveReader(content=with_zip(entries))
     assert archive.ultralytics()["task"] == "detect"
     assert archive.labels() == list(NAMES.values())
 
@@ -60,37 +60,37 @@ def test_both_forms_of_ultralytics_metadata(entries):
     "text", ["{'names': print('ran')}", "{" * 5000, "person\ncar", "{'version': 1}", "{[]: 1}"], ids=range(5)
 )
 def test_other_first_entries_are_not_ultralytics_metadata(text, capsys):
-    assert ModelArchive(content=with_zip({"notes.txt": text})).ultralytics() is None
+    assert ArchiveReader(content=with_zip({"notes.txt": text})).ultralytics() is None
     assert capsys.readouterr().out == ""
 
 
 def test_bad_requests(tmp_path):
     with pytest.raises(ModelError, match="no readable zip"):
-        ModelArchive(content=MODEL)
+        ArchiveReader(content=MODEL)
     with pytest.raises(ModelError, match=r"no entry 'labels.txt'. It holds: a.bin"):
-        ModelArchive(content=with_zip({"a.bin": b""})).labels()
+        ArchiveReader(content=with_zip({"a.bin": b""})).labels()
     with pytest.raises(ModelError, match="not UTF-8"):
-        ModelArchive(content=with_zip({"labels.txt": b"\xff"})).labels()
+        ArchiveReader(content=with_zip({"labels.txt": b"\xff"})).labels()
     with pytest.raises(ModelError, match="not JSON"):
-        ModelArchive(content=with_zip({"metadata.json": "[" * 100_000})).ultralytics()
+        ArchiveReader(content=with_zip({"metadata.json": "[" * 100_000})).ultralytics()
 
 
 def test_an_entry_over_the_limit_is_refused_whatever_size_it_states():
     content = bytearray(with_zip({"big": bytes(MAX_ENTRY_BYTES + 1)}))
     with pytest.raises(ModelError, match="over the limit"):
-        ModelArchive(content=bytes(content)).read("big")
+        ArchiveReader(content=bytes(content)).read("big")
     struct.pack_into("<I", content, content.rindex(b"PK\x01\x02") + 24, 10)
     with pytest.raises(ModelError, match="CRC"):
-        ModelArchive(content=bytes(content)).read("big")
+        ArchiveReader(content=bytes(content)).read("big")
 
 
 def test_other_bounds():
     with pytest.raises(ModelError, match="neither stored nor deflated"):
-        ModelArchive(content=with_zip({"a": "b"}, zipfile.ZIP_BZIP2)).read("a")
+        ArchiveReader(content=with_zip({"a": "b"}, zipfile.ZIP_BZIP2)).read("a")
     with pytest.raises(ModelError, match="entries"):
-        ModelArchive(content=with_zip(dict.fromkeys(map(str, range(MAX_ENTRIES + 1)), ""), zipfile.ZIP_STORED))
+        ArchiveReader(content=with_zip(dict.fromkeys(map(str, range(MAX_ENTRIES + 1)), ""), zipfile.ZIP_STORED))
     with pytest.raises(ModelError, match="directory is over the limit"):
-        ModelArchive(content=with_zip({f"{number:060000}": "" for number in range(80)}))
+        ArchiveReader(content=with_zip({f"{number:060000}": "" for number in range(80)}))
 
 
 ZIPPED = with_zip({"labels.txt": "a\nb\n" * 20, "metadata.json": '{"names": ["a"]}'})
@@ -103,7 +103,7 @@ def test_a_damaged_archive_gives_the_right_labels_or_a_model_error(damage):
     for position, byte in damage:
         content[position] = byte
     try:
-        labels = ModelArchive(content=bytes(content)).labels()
+        labels = ArchiveReader(content=bytes(content)).labels()
     except ModelError:
         return
     assert labels in (["a", "b"] * 20, ["a"], [])
@@ -114,9 +114,10 @@ def test_metadata_and_labels_of_public_models(public_models):
     metadata = read_metadata(Model.open(file))
     assert (metadata.name, metadata.version, metadata.author) == ("MobileNetV1 image classifier", "v1", "TensorFlow")
     assert metadata.description.startswith(f"{Model.open(file).description} Identify")
-    assert len(ModelArchive((file).read_bytes()).labels()) == 1001
+    assert len(ArchiveReader((file).read_bytes()).labels()) == 1001
     assert (
-        ModelArchive((public_models / "ssd_mobilenet_v1_uint8_postprocess.tflite").read_bytes()).labels()[0] == "person"
+        ArchiveReader((public_models / "ssd_mobilenet_v1_uint8_postprocess.tflite").read_bytes()).labels()[0]
+        == "person"
     )
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from fixtures.models import model_path
 from fixtures.models.catalog import MODELS
-from hil.model import Converter, Model, ModelError, dtypes, ops
+from hil.model import Model, ModelError, NeutronStamp, dtypes, ops
 from hil.surgery.graph import Graph, options, serialize
 from hil.surgery.tables import pack, unpack
 
@@ -72,7 +72,7 @@ def test_what_is_special_in_public_models(public_models):
     def model(name):
         return Model.open(public_models / f"{name}.tflite")
 
-    assert model("ds_cnn_s_neutron_mcxn").converter == Converter("1.2.0+0X1c933f1b", "NXP MCX N94x MCU")
+    assert model("ds_cnn_s_neutron_mcxn").converter == NeutronStamp("1.2.0+0X1c933f1b", "NXP MCX N94x MCU")
     assert model("while_nested").reachable() == (0, 1, 2, 3, 4)
     assert model("offset_buffers_group_norm").reachable() == (0, 1)
     assert model("multi_signature_add_sub").entry("sub").subgraph == 1
@@ -89,7 +89,7 @@ def test_names_and_codes_are_those_of_the_schema():
 
 
 def test_the_converter_of_a_current_file():
-    assert Model.from_bytes(GOOD).converter == Converter("3.0.1+0Xd5d7918e", "imx95")
+    assert Model.from_bytes(GOOD).converter == NeutronStamp("3.0.1+0Xd5d7918e", "imx95")
     assert Model.open(model_path("detector")).converter is None
 
 

@@ -10,7 +10,7 @@ from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
 from hil.inputs.models import model_of
 from hil.protocol.board import BoardInfo, Fingerprint
-from hil.protocol.evidence import Engine, Evidence
+from hil.protocol.evidence import EngineInfo, Evidence
 from hil.protocol.files import Blob
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.placement import CpuNode, DelegatedNodes, Placement
@@ -54,7 +54,7 @@ def entry(check="parity", outcome="pass", *, case="net", soc="imx95", board=REAL
     model, text = more.pop("model", MODEL), more.pop("text", f"{check}: {outcome}")
     job = Job(model, (), (DelegateSpec("npu"),))
     placed = placement(more.pop("on_cpu", ()), model)
-    evidence = Evidence(engine=Engine("c", "2.17.1", "lib.so"), placement=placed, log=text, board=board)
+    evidence = Evidence(engine=EngineInfo("c", "2.17.1", "lib.so"), placement=placed, log=text, board=board)
     evidence = replace(evidence, invoke_ms=more.pop("invoke_ms", ()))
     causes = (Cause("output-mismatch", text, f"{text}: mend it", (text,)),) if outcome == "fail" else ()
     verdict = Verdict(outcome, text, causes, (text,), _FIGURES.get(check, {}) if figures is None else figures)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from hil.checks import Figure
-from hil.protocol.evidence import Engine
+from hil.protocol.evidence import EngineInfo
 from hil.release.baselines import ApprovedSnapshot, Baselines
 from hil.report import cards
 from hil.runner.snapshots import snapshot
@@ -57,7 +57,7 @@ def test_the_page_and_compare_count_the_same_figures_as_not_compared(tmp_path):
 
 
 def test_a_baseline_knows_its_kind_of_runtime():
-    before = snapshot(with_evidence(entry(), engine=Engine("c", "2.17.1", "lib.so")))
+    before = snapshot(with_evidence(entry(), engine=EngineInfo("c", "2.17.1", "lib.so")))
     assert ApprovedSnapshot.of(before).snapshot().runtime == before.runtime == ("c", "2.17.1")
 
 
@@ -88,7 +88,7 @@ def test_both_figures_are_shown_whenever_both_exist(tmp_path, later, note):
 
 def test_another_kind_of_runtime_is_not_shown_as_a_downgrade(tmp_path):
     for label, engine in (("a", "c 2.17.1"), ("b", "wheel 2.4.1"), ("c", "wheel 2.5.0")):
-        write_run(tmp_path, [with_evidence(entry(), engine=Engine(*engine.split(), "lib.so"))], label=label)
+        write_run(tmp_path, [with_evidence(entry(), engine=EngineInfo(*engine.split(), "lib.so"))], label=label)
     swapped = hil(tmp_path, "compare", "a", "b").out
     assert "the C library (2.17.1) was replaced by the Python wheel (2.4.1), which numbers its versions" in swapped
     assert "TFLite: 2.4.1 (wheel) -> 2.5.0 (wheel)" in hil(tmp_path, "compare", "b", "c").out

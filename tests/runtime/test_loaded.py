@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from fixtures import tools
-from hil.agent.tasks.loaded import Loaded
+from hil.agent.tasks.loaded import LoadedModel
 from hil.runtime import TfLiteError
 from tests.runtime import models
 from tests.runtime.jobs import XNNPACK, array_of, make_job, stand_in
@@ -31,7 +31,7 @@ def threads():
 
 def test_phases_are_named_in_order(library_path):
     job, progress = make_job("classifier_int8", stand_in("vx"), XNNPACK, library=str(library_path)), Progress()
-    with Loaded(job, progress) as loaded:
+    with LoadedModel(job, progress) as loaded:
         loaded.write(job.samples[0])
         assert loaded.first_invoke() > 0
     assert progress.phases == ["load", "delegate:vx", "delegate:xnnpack", "allocate", "first-invoke", "close"]
@@ -39,7 +39,9 @@ def test_phases_are_named_in_order(library_path):
 
 def test_keywords_override_the_job_and_can_leave_the_evidence_alone(library_path):
     job, progress = make_job("classifier_neutron", stand_in("neutron"), library=str(library_path)), Progress()
-    with Loaded(replace(job, model=make_job("classifier_int8").model), progress, delegates=(), report=False) as loaded:
+    with LoadedModel(
+        replace(job, model=make_job("classifier_int8").model), progress, delegates=(), report=False
+    ) as loaded:
         loaded.write(job.samples[0])
         loaded.first_invoke()
         assert (loaded.placement().total_nodes, loaded.delegates, progress.evidence) == (9, {}, {})
@@ -49,7 +51,7 @@ def test_keywords_override_the_job_and_can_leave_the_evidence_alone(library_path
 def test_xnnpack_gets_its_threads_and_closing_ends_them(library_path, options, workers):
     job = make_job("classifier_twin_float", replace(XNNPACK, options=options), library=str(library_path))
     before = threads()
-    with Loaded(replace(job, threads=2), Progress()):
+    with LoadedModel(replace(job, threads=2), Progress()):
         started = threads() - before
     assert len(started) == workers
     deadline = time.monotonic() + 30
@@ -61,7 +63,7 @@ def test_xnnpack_gets_its_threads_and_closing_ends_them(library_path, options, w
 def test_variables_can_be_reset(library_path):
     job = make_job(models.running_sum(), samples=[[np.ones((1, 1), "float32")]], library=str(library_path))
     sums = []
-    with Loaded(job, Progress()) as loaded:
+    with LoadedModel(job, Progress()) as loaded:
         for reset in (False, False, True):
             if reset:
                 loaded.reset_variables()
@@ -73,7 +75,7 @@ def test_variables_can_be_reset(library_path):
 
 def test_nothing_touches_the_interpreter_after_the_block(library_path):
     job = make_job("classifier_int8", stand_in("vx"), library=str(library_path))
-    with Loaded(job, Progress()) as loaded:
+    with LoadedModel(job, Progress()) as loaded:
         vx = loaded.delegates["vx"]
     assert vx.pointer == 0
     for use in (loaded.invoke, loaded.read, lambda: loaded.write(job.samples[0])):
@@ -85,7 +87,7 @@ def test_a_custom_allocation_is_where_tflite_reads(library_path):
     job = make_job(models.add_one(), library=str(library_path))
     memory = np.zeros(32, "float32")
     aligned = memory[-memory.ctypes.data % 64 // 4 :][:4]
-    with Loaded(job, Progress()) as loaded:
+    with LoadedModel(job, Progress()) as loaded:
         interpreter = loaded.interpreter
         if library_path != tools.c_library("2.17.1"):
             with pytest.raises(TfLiteError, match="custom allocation"):

@@ -11,7 +11,7 @@ from fixtures import standins
 from hil.diagnosis.diagnose import diagnose
 from hil.diagnosis.op_versions import tensorflow_version
 from hil.model import Model
-from hil.protocol.evidence import Engine
+from hil.protocol.evidence import EngineInfo
 from hil.protocol.job import DelegateSpec
 from hil.runtime.delegates import create_delegate
 from hil.runtime.delegates.gpu import GpuOptions
@@ -205,7 +205,7 @@ def test_the_layout_is_asked_of_a_library_that_says_2_19(compiled, layout, defau
     for options, flags in (({"quantized": "true"}, 3), ({"force_fp16": "true"}, 4)):
         create_xnnpack(library, (2, 19), 1, options)
         assert (library.TfLiteXNNPackDelegateGetFlags(None), library.runtime_flags_seen()) == (defaults | flags, 0)
-    engine = Engine("c", "2.19.0", "libtensorflow-lite.so", is_newer_than_its_version(library, (2, 19)))
+    engine = EngineInfo("c", "2.19.0", "libtensorflow-lite.so", is_newer_than_its_version(library, (2, 19)))
     assert tensorflow_version(engine) == (None if layout == 20 else "2.19.0")
 
 

@@ -6,10 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hil.agent.tasks.stability.watch import FreezeWatch, Watch, distance
+from hil.agent.tasks.stability.watch import FreezeWatch, OutputWatch, distance
 from hil.checks import stability
 from hil.protocol.files import OutputTensor
-from hil.protocol.stability import Difference, Freeze, StabilityMeasurement, StabilityTask, Usage, Window
+from hil.protocol.stability import (
+    Freeze,
+    OutputDifference,
+    ResourceUsage,
+    SoakWindow,
+    StabilityMeasurement,
+    StabilityTask,
+)
 from tests.timing.judging import codes, judge
 
 STAGES = ("soak", "cpu-load", "cache", "reload", "together")
@@ -17,7 +24,7 @@ STAGES = ("soak", "cpu-load", "cache", "reload", "together")
 
 def soak(kib=lambda n: 0, descriptors=lambda n: 0, ms=lambda n: 10.0, degrees=lambda n: None, contention=0.0):
     windows = tuple(
-        Window(Usage(n, 50_000 + int(kib(n)), 5 + int(descriptors(n))), ms(n), contention, degrees(n))
+        SoakWindow(ResourceUsage(n, 50_000 + int(kib(n)), 5 + int(descriptors(n))), ms(n), contention, degrees(n))
         for n in range(20, 501, 20)
     )
     return StabilityMeasurement(500, windows, stages=STAGES)
@@ -25,7 +32,7 @@ def soak(kib=lambda n: 0, descriptors=lambda n: 0, ms=lambda n: 10.0, degrees=la
 
 def changed(*differences, **fields):
     return replace(
-        soak(), differences=tuple(Difference(s, "out", "run 3", *rest) for s, *rest in differences), **fields
+        soak(), differences=tuple(OutputDifference(s, "out", "run 3", *rest) for s, *rest in differences), **fields
     )
 
 
@@ -97,10 +104,10 @@ def test_float_distance(before, after, size):
 
 
 def test_a_difference_keeps_its_first_place_and_its_worst_size():
-    watch = Watch()
+    watch = OutputWatch()
     for run, value in enumerate([0, 1, 7, 2]):
         watch.compare("soak", f"run {run}", (tensor([0]),), (tensor([value]),))
-    assert list(watch.differences.values()) == [Difference("soak", "out", "run 1", True, 7)]
+    assert list(watch.differences.values()) == [OutputDifference("soak", "out", "run 1", True, 7)]
 
 
 @pytest.mark.parametrize(("later", "freeze"), [([1, 1, 2] * 4, None), ([1, 1] + [2] * 9, Freeze("soak", "run 2"))])

@@ -9,7 +9,7 @@ from hil.agent.tasks.heap import fill_heap
 from hil.protocol.job import Job
 
 
-class Progress(Protocol):
+class ProgressReporter(Protocol):
     """The child's line to the agent. What was said before a crash or a hang is kept."""
 
     @property
@@ -23,7 +23,7 @@ class Progress(Protocol):
         """Set fields of the job's evidence."""
 
 
-def execute(job: Job, progress: Progress) -> None:
+def execute(job: Job, progress: ProgressReporter) -> None:
     """An exception makes the job `failed`, with its text as the error."""
     if fill_heap():
         progress.report(has_filled_heap=True)

@@ -21,7 +21,7 @@ from hil.runtime.litert.abi import HARDWARE
 from hil.runtime.litert.chain import Accelerator, AcceleratorError
 from hil.runtime.litert.executor import CompiledExecutor
 from hil.runtime.order import mentions_rollback
-from hil.runtime.placement import Ledger
+from hil.runtime.placement import DelegateLedger
 
 # The option that turns on a delegate's cache, for those that tell cached graphs apart by `model_token`.
 _TOKEN_CACHES = {"qnn": "cache_dir", "gpu": "serialization_dir"}
@@ -89,7 +89,7 @@ class Chain:
             self._may_cache = False
             raise Rebuild
 
-    def blame(self, ledger: Ledger, error: TfLiteError) -> None:
+    def blame(self, ledger: DelegateLedger, error: TfLiteError) -> None:
         """A kernel can also fail later, when it is prepared or invoked."""
         name = ledger.blame(str(error))
         for spec in self.specs:

@@ -15,10 +15,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NoReturn, Optional, cast
 
-from hil.agent.tasks import Progress
-from hil.agent.tasks.loaded import Loaded
-from hil.agent.tasks.meter import Meter, Reading, contention
-from hil.agent.tasks.stability.watch import Watch
+from hil.agent.tasks import ProgressReporter
+from hil.agent.tasks.loaded import LoadedModel
+from hil.agent.tasks.meter import CpuTimes, Meter, contention
+from hil.agent.tasks.stability.watch import OutputWatch
 from hil.protocol.codec import decode, encode
 from hil.protocol.contention import ContentionMeasurement, ContentionTask, ModelRuns
 from hil.protocol.files import Outputs
@@ -31,15 +31,15 @@ _SPANS_KEPT = 150
 _LEAD_S = 0.02  # for every process to hear of a turn, and for the idle threads of the one before to stop spinning
 
 
-def run(job: Job, progress: Progress) -> None:
+def run(job: Job, progress: ProgressReporter) -> None:
     task = cast(ContentionTask, job.task)
-    shared = _Shared(len(task.paces))
+    shared = _SharedCounters(len(task.paces))
     # They are forked before this process loads a delegate or starts a thread.
-    others = [_Process(job, index, shared, progress.cache_dir) for index in range(1, len(task.paces))]
+    others = [_CompanionProcess(job, index, shared, progress.cache_dir) for index in range(1, len(task.paces))]
     slowest_hz = min((pace.rate_hz for pace in task.paces if pace.rate_hz), default=math.inf)
     turn_timeout_s = job.timeout_s + task.duration_s / _ROUNDS + (task.runs / _ROUNDS + 2) / slowest_hz
-    with Loaded(job, progress) as loaded:
-        own = _Runner(loaded, job, 0, shared, progress)
+    with LoadedModel(job, progress) as loaded:
+        own = _ModelRunner(loaded, job, 0, shared, progress)
         for other in others:
             progress.phase(f"load:{other.name}", job.timeout_s + job.first_invoke_timeout_s)
             other.ask("load")
@@ -63,7 +63,7 @@ def run(job: Job, progress: Progress) -> None:
         progress.report(measurement=ContentionMeasurement(models))
 
 
-class _Shared:
+class _SharedCounters:
     """Two numbers for each process, in memory that they all see."""
 
     def __init__(self, processes: int) -> None:
@@ -72,10 +72,12 @@ class _Shared:
         self.rounds_done = numbers[processes:]
 
 
-class _Runner:
+class _ModelRunner:
     """One model, in its own process."""
 
-    def __init__(self, loaded: Loaded, job: Job, index: int, shared: _Shared, progress: Progress) -> None:
+    def __init__(
+        self, loaded: LoadedModel, job: Job, index: int, shared: _SharedCounters, progress: ProgressReporter
+    ) -> None:
         self._loaded, self._job, self._index, self._shared = loaded, job, index, shared
         task = cast(ContentionTask, job.task)
         self._pace, self._runs, self._turn_s = task.paces[index], task.runs / _ROUNDS, task.duration_s / _ROUNDS
@@ -85,10 +87,10 @@ class _Runner:
             loaded.invoke() if self._first else loaded.first_invoke()
             progress.phase("invoke")
             self._first.append(loaded.read())
-        self._watch = Watch()
+        self._watch = OutputWatch()
         self._alone_ms: list[float] = []
         self._together_ms: list[float] = []
-        self._readings: list[Reading] = []
+        self._readings: list[CpuTimes] = []
         self._spans: list[tuple[float, float]] = []
         self._invokes = self._invokes_together = self._overlapped = 0
         self._together_s = 0.0
@@ -168,10 +170,10 @@ def _thinned(spans: list[tuple[float, float]]) -> list[float]:
     return [taken_ms for _, taken_ms in sorted(merged)]
 
 
-class _Process:
+class _CompanionProcess:
     """A companion's process, as the job's sees it. They exchange lines of JSON, one answer for each request."""
 
-    def __init__(self, job: Job, index: int, shared: _Shared, cache_dir: str) -> None:
+    def __init__(self, job: Job, index: int, shared: _SharedCounters, cache_dir: str) -> None:
         companion = job.companions[index - 1]
         self.name = companion.model.name
         requests, answers = os.pipe(), os.pipe()
@@ -202,7 +204,7 @@ class _Process:
         return decode(ModelRuns, self.answer())
 
 
-class _Unreported:
+class _SilentProgress:
     """A companion's progress. The job's own process keeps the deadlines."""
 
     def __init__(self, cache_dir: str) -> None:
@@ -215,16 +217,16 @@ class _Unreported:
         pass
 
 
-def _serve(job: Job, index: int, shared: _Shared, cache_dir: str, requests: int, answers: int) -> NoReturn:
-    asked, answering, progress = os.fdopen(requests, "rb"), os.fdopen(answers, "w", 1), _Unreported(cache_dir)
+def _serve(job: Job, index: int, shared: _SharedCounters, cache_dir: str, requests: int, answers: int) -> NoReturn:
+    asked, answering, progress = os.fdopen(requests, "rb"), os.fdopen(answers, "w", 1), _SilentProgress(cache_dir)
 
     def answer(value: object = None, error: str = "") -> None:
         print(json.dumps([value, error]), file=answering)
 
     try:
         asked.readline()
-        with Loaded(job, progress) as loaded:
-            runner = _Runner(loaded, job, index, shared, progress)
+        with LoadedModel(job, progress) as loaded:
+            runner = _ModelRunner(loaded, job, index, shared, progress)
             answer()
             while (request := json.loads(asked.readline()))[0] != "finish":
                 runner.together(*request[1:]) if request[0] == "together" else runner.alone()

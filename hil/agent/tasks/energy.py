@@ -11,8 +11,8 @@ from typing import cast
 
 from hil.agent.background import in_background
 from hil.agent.sensors import read, read_int
-from hil.agent.tasks import Progress
-from hil.agent.tasks.loaded import Loaded
+from hil.agent.tasks import ProgressReporter
+from hil.agent.tasks.loaded import LoadedModel
 from hil.agent.tasks.meter import Meter, time_invokes
 from hil.protocol.energy import BUSY_WINDOWS, EnergyMeasurement, EnergyTask, PowerSensor, PowerWindow
 from hil.protocol.job import Job
@@ -25,7 +25,7 @@ class SensorError(Exception):
     pass
 
 
-def run(job: Job, progress: Progress) -> None:
+def run(job: Job, progress: ProgressReporter) -> None:
     task = cast(EnergyTask, job.task)
     watts, problem = None, ""
     try:
@@ -45,7 +45,7 @@ def run(job: Job, progress: Progress) -> None:
 
     readings: list[tuple[float, float]] = []
     windows: list[PowerWindow] = []
-    with Loaded(job, progress) as loaded:
+    with LoadedModel(job, progress) as loaded:
         loaded.first_invoke(job.samples[0])
         progress.phase("invoke")
         time_invokes(loaded, job.samples[0], progress, 1, _WARM_UP_S)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from time import monotonic
 from typing import cast
 
-from hil.agent.tasks import Progress
-from hil.agent.tasks.loaded import AnyExecutor, Loaded, engine_for
+from hil.agent.tasks import ProgressReporter
+from hil.agent.tasks.loaded import AnyExecutor, LoadedModel, engine_for
 from hil.agent.tasks.stream import StreamProgress
 from hil.protocol.evidence import OpTiming
 from hil.protocol.files import Outputs
@@ -21,7 +21,7 @@ _PROFILED_RUNS = 5
 INSIDE_DELEGATE = -1
 
 
-def run(job: Job, progress: Progress) -> None:
+def run(job: Job, progress: ProgressReporter) -> None:
     task = cast(InferTask, job.task)
     if not job.samples:
         raise InvalidArgumentError("The job has no input sample.")
@@ -31,7 +31,7 @@ def run(job: Job, progress: Progress) -> None:
     def send(one: Outputs) -> None:
         cast(StreamProgress, progress).reply(Streamed(one, 0.0))
 
-    with Loaded(job, progress) as loaded:
+    with LoadedModel(job, progress) as loaded:
         try:
             _run_samples(job, progress, loaded, send if task.one_by_one else outputs.append, invoke_ms)
             _time_more(job, progress, loaded, task.timed_runs, invoke_ms)
@@ -43,7 +43,7 @@ def run(job: Job, progress: Progress) -> None:
 
 
 def _run_samples(
-    job: Job, progress: Progress, loaded: Loaded, keep: Callable[[Outputs], None], invoke_ms: list[float]
+    job: Job, progress: ProgressReporter, loaded: LoadedModel, keep: Callable[[Outputs], None], invoke_ms: list[float]
 ) -> None:
     loaded.first_invoke(job.samples[0])
     keep(loaded.read())
@@ -56,7 +56,7 @@ def _run_samples(
             progress.report(placement=loaded.placement())
 
 
-def _time_more(job: Job, progress: Progress, loaded: Loaded, runs: int, invoke_ms: list[float]) -> None:
+def _time_more(job: Job, progress: ProgressReporter, loaded: LoadedModel, runs: int, invoke_ms: list[float]) -> None:
     renew_at = 0.0
     for _ in range(runs):
         if monotonic() >= renew_at:
@@ -66,10 +66,10 @@ def _time_more(job: Job, progress: Progress, loaded: Loaded, runs: int, invoke_m
         invoke_ms.append(loaded.timed_invoke())
 
 
-def time_ops(job: Job, progress: Progress) -> tuple[OpTiming, ...]:
+def time_ops(job: Job, progress: ProgressReporter) -> tuple[OpTiming, ...]:
     """On an interpreter of its own, since a profiler slows down the one that it watches."""
     profiler = Profiler()
-    with Loaded(job, progress, report=False, profiler=profiler) as loaded:
+    with LoadedModel(job, progress, report=False, profiler=profiler) as loaded:
         loaded.first_invoke(job.samples[0])
         profiler.clear()
         for _ in range(_PROFILED_RUNS):

@@ -8,10 +8,10 @@ from itertools import islice
 from typing import NamedTuple, cast
 
 from hil.agent.sensors import Sensors
-from hil.agent.tasks import Progress
+from hil.agent.tasks import ProgressReporter
 from hil.agent.tasks.cpu_probe import CpuProbe, SiblingDetector
-from hil.agent.tasks.loaded import Loaded, engine_for
-from hil.agent.tasks.meter import Meter, Reading, contention, median, time_invokes, timed_batches
+from hil.agent.tasks.loaded import LoadedModel, engine_for
+from hil.agent.tasks.meter import CpuTimes, Meter, contention, median, time_invokes, timed_batches
 from hil.protocol.files import Sample
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.timing import MIN_VALUES, LatencyMeasurement, LatencyTask, is_disturbed
@@ -33,17 +33,17 @@ class _Timing(NamedTuple):
 
 @dataclass
 class _Series:
-    loaded: Loaded
+    loaded: LoadedModel
     sample: Sample
     timings: list[_Timing] = field(default_factory=list)
-    readings: list[Reading] = field(default_factory=list)
+    readings: list[CpuTimes] = field(default_factory=list)
     ratios: list[float] = field(default_factory=list)  # of the CPU probe, one for each batch
 
-    def warm_up(self, progress: Progress, duration_s: float) -> None:
+    def warm_up(self, progress: ProgressReporter, duration_s: float) -> None:
         progress.phase("invoke")
         time_invokes(self.loaded, self.sample, progress, 1, duration_s)
 
-    def take_turn(self, progress: Progress, runs: int, duration_s: float) -> None:
+    def take_turn(self, progress: ProgressReporter, runs: int, duration_s: float) -> None:
         progress.phase("invoke")
         meter, before = Meter(), CpuProbe.take()
         batches = []
@@ -62,12 +62,12 @@ class _Series:
         return [timing for timing in self.timings if timing.probe.ratio <= highest]
 
 
-def run(job: Job, progress: Progress) -> None:
+def run(job: Job, progress: ProgressReporter) -> None:
     task = cast(LatencyTask, job.task)
     engine_for(job)  # loading TFLite itself is no part of a model's start-up
     with ExitStack() as stack:
         meter, began = Meter(), time.perf_counter()
-        own = _Series(stack.enter_context(Loaded(job, progress)), job.samples[0])
+        own = _Series(stack.enter_context(LoadedModel(job, progress)), job.samples[0])
         startup_ms = (time.perf_counter() - began) * 1000
         first_invoke_ms = own.loaded.first_invoke(own.sample)
         startup = meter.read()
@@ -96,7 +96,9 @@ def run(job: Job, progress: Progress) -> None:
         progress.report(measurement=_with_unshared(measurement, own, own.unshared(detector)))
 
 
-def _wait_for_unshared_core(series: _Series, detector: SiblingDetector, progress: Progress, patience_s: float) -> None:
+def _wait_for_unshared_core(
+    series: _Series, detector: SiblingDetector, progress: ProgressReporter, patience_s: float
+) -> None:
     enough = max(MIN_VALUES, min(_ENOUGH_UNSHARED, len(series.timings) // 5))
     deadline = time.monotonic() + patience_s
     while len(series.unshared(detector)) < enough and time.monotonic() < deadline:
@@ -120,9 +122,11 @@ def _milliseconds(timings: list[_Timing]) -> tuple[float, ...]:
     return tuple(timing.ms for timing in timings)
 
 
-def _on_cpu(job: Job, task: LatencyTask, progress: Progress, stack: ExitStack) -> _Series:
+def _on_cpu(job: Job, task: LatencyTask, progress: ProgressReporter, stack: ExitStack) -> _Series:
     if task.cpu_workload:
         job = replace(job, model=task.cpu_workload.model, samples=task.cpu_workload.samples)
-    loaded = stack.enter_context(Loaded(job, progress, delegates=(DelegateSpec("xnnpack", "xnnpack"),), report=False))
+    loaded = stack.enter_context(
+        LoadedModel(job, progress, delegates=(DelegateSpec("xnnpack", "xnnpack"),), report=False)
+    )
     loaded.first_invoke(job.samples[0])
     return _Series(loaded, job.samples[0])

@@ -7,11 +7,11 @@ from dataclasses import replace
 from time import perf_counter
 from typing import Optional, Union, cast
 
-from hil.agent.tasks import Progress
+from hil.agent.tasks import ProgressReporter
 from hil.agent.tasks.chain import AcceleratorChain, Chain, Rebuild
 from hil.model import Model
 from hil.model.source import read_file
-from hil.protocol.evidence import Engine, Load
+from hil.protocol.evidence import EngineInfo, Load
 from hil.protocol.files import Outputs, OutputTensor, Sample, local_path
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.placement import Placement
@@ -43,7 +43,7 @@ def engine_for(job: Job) -> Union[Library, LiteRt, None]:
     return library
 
 
-class Loaded:
+class LoadedModel:
     """Leaving the `with` block destroys the interpreter and its delegates."""
 
     # A new one whenever the inputs change shape, or an optional delegate is dropped, which `first_invoke` can still do.
@@ -52,7 +52,7 @@ class Loaded:
     def __init__(
         self,
         job: Job,
-        progress: Progress,
+        progress: ProgressReporter,
         *,
         delegates: Optional[Sequence[DelegateSpec]] = None,
         report: bool = True,
@@ -85,7 +85,7 @@ class Loaded:
             self._destroy()
             raise
 
-    def __enter__(self) -> "Loaded":
+    def __enter__(self) -> "LoadedModel":
         return self
 
     def __exit__(self, failure: Optional[type], *_: object) -> None:
@@ -266,11 +266,11 @@ def _closed() -> int:
     raise TfLiteError("The interpreter is closed.")
 
 
-def _describe(library: Union[Library, LiteRt, None]) -> Engine:
+def _describe(library: Union[Library, LiteRt, None]) -> EngineInfo:
     if isinstance(library, LiteRt):
-        return Engine("litert", library.version, library.path)
+        return EngineInfo("litert", library.version, library.path)
     if library:
         newer = xnnpack.is_newer_than_its_version(library.cdll, library.release)
-        return Engine("c", library.version, library.path, newer)
+        return EngineInfo("c", library.version, library.path, newer)
     wheel = find_wheel()
-    return Engine("wheel", str(wheel.__version__), wheel.interpreter._interpreter_wrapper.__file__)
+    return EngineInfo("wheel", str(wheel.__version__), wheel.interpreter._interpreter_wrapper.__file__)

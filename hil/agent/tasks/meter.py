@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Optional
 
 from hil.agent.sensors import read, read_int
-from hil.agent.tasks import Progress
-from hil.agent.tasks.loaded import Loaded
+from hil.agent.tasks import ProgressReporter
+from hil.agent.tasks.loaded import LoadedModel
 from hil.protocol.files import Sample
 
 _RENEW_S = 0.25  # the phase's deadline is for one invoke, not for the whole loop
@@ -63,7 +63,7 @@ def _steal_s() -> float:
 
 
 @dataclass(frozen=True)
-class Reading:
+class CpuTimes:
     wall_s: float
     cpu_s: float
     worker_cpu_s: float
@@ -74,7 +74,7 @@ class Reading:
         return contention([self])
 
 
-def contention(readings: Sequence[Reading]) -> Optional[float]:
+def contention(readings: Sequence[CpuTimes]) -> Optional[float]:
     lost = [reading.lost_s for reading in readings if reading.lost_s is not None]
     return min(1.0, sum(lost) / sum(reading.wall_s for reading in readings)) if lost else None
 
@@ -86,20 +86,22 @@ class Meter:
         self._waits, self._steal = _waits_s(), _steal_s()
         self._wall, self._caller, self._cpu = time.perf_counter(), time.thread_time(), time.process_time()
 
-    def read(self) -> Reading:
+    def read(self) -> CpuTimes:
         cpu, caller = time.process_time() - self._cpu, time.thread_time() - self._caller
         wall = time.perf_counter() - self._wall
         waited = [wait - self._waits.get(thread, 0.0) for thread, wait in _waits_s().items()]
         lost = sum(waited) + _steal_s() - self._steal if waited else None
-        return Reading(wall, cpu, max(0.0, cpu - caller), lost)
+        return CpuTimes(wall, cpu, max(0.0, cpu - caller), lost)
 
 
-def time_invokes(loaded: Loaded, sample: Sample, progress: Progress, runs: int, duration_s: float) -> list[float]:
+def time_invokes(
+    loaded: LoadedModel, sample: Sample, progress: ProgressReporter, runs: int, duration_s: float
+) -> list[float]:
     return [taken_ms for batch in timed_batches(loaded, sample, progress, runs, duration_s) for taken_ms in batch]
 
 
 def timed_batches(
-    loaded: Loaded, sample: Sample, progress: Progress, runs: int, duration_s: float
+    loaded: LoadedModel, sample: Sample, progress: ProgressReporter, runs: int, duration_s: float
 ) -> Iterator[list[float]]:
     """Milliseconds for each of at least `runs` invokes, going on until `duration_s` has passed."""
     clock, invoke = time.perf_counter, loaded.invoke

@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import Optional, cast
 
 from hil.agent.sensors import read
-from hil.agent.tasks import Progress
+from hil.agent.tasks import ProgressReporter
 from hil.agent.tasks.graph_cache import DRIVER_CACHE, cached_in, empty, has_cache
-from hil.agent.tasks.loaded import Loaded, engine_for
+from hil.agent.tasks.loaded import LoadedModel, engine_for
 from hil.agent.tasks.meter import Meter
 from hil.protocol.job import Job
 from hil.protocol.startup import CacheUse, StartupMeasurement, StartupTask
@@ -21,7 +21,7 @@ _IN_MODIFY, _IN_OPEN = 0x2, 0x20
 _EVENT = struct.Struct("iIII")
 
 
-def run(job: Job, progress: Progress) -> None:
+def run(job: Job, progress: ProgressReporter) -> None:
     task, folder = cast(StartupTask, job.task), os.path.join(progress.cache_dir, "startup")
     if task.cold:
         empty(folder)
@@ -32,7 +32,7 @@ def run(job: Job, progress: Progress) -> None:
     held_kib, meter, began = _memory_kib("VmRSS"), Meter(), time.perf_counter()
     progress.phase("runtime")
     engine_for(job)
-    with Loaded(job, progress) as loaded:
+    with LoadedModel(job, progress) as loaded:
         loaded.first_invoke(job.samples[0])
         outputs = [loaded.read()]
         total_ms = (time.perf_counter() - began) * 1000

@@ -2,8 +2,8 @@
 
 from typing import Optional, Protocol
 
-from hil.agent.tasks import Progress
-from hil.agent.tasks.loaded import Loaded
+from hil.agent.tasks import ProgressReporter
+from hil.agent.tasks.loaded import LoadedModel
 from hil.protocol.job import Job
 from hil.protocol.stream import Streamed
 
@@ -11,7 +11,7 @@ from hil.protocol.stream import Streamed
 _WAIT_FOR_HOST_S = 86400.0
 
 
-class StreamProgress(Progress, Protocol):
+class StreamProgress(ProgressReporter, Protocol):
     def next_sample(self) -> Optional[list[bytes]]:
         """The data of each input, or None at the end."""
 
@@ -19,7 +19,7 @@ class StreamProgress(Progress, Protocol):
 
 
 def run(job: Job, progress: StreamProgress) -> None:
-    with Loaded(job, progress) as loaded:
+    with LoadedModel(job, progress) as loaded:
         progress.reply(Streamed((), loaded.first_invoke(job.samples[0])))
         while True:
             progress.phase("wait", _WAIT_FOR_HOST_S)

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import cast
 
 from hil.agent.sensors import Sensors
-from hil.agent.tasks import Progress
-from hil.agent.tasks.loaded import Loaded
+from hil.agent.tasks import ProgressReporter
+from hil.agent.tasks.loaded import LoadedModel
 from hil.agent.tasks.meter import Meter, median, thread_ids, time_invokes, usable_cores
 from hil.protocol.job import Job
 from hil.protocol.timing import ThreadRound, ThreadScalingMeasurement, ThreadScalingTask, is_disturbed
@@ -15,12 +15,12 @@ _ROUNDS_TO_SEE_THREADS = 3
 _MOST_ROUNDS = 3  # times those that were asked for
 
 
-def run(job: Job, progress: Progress) -> None:
+def run(job: Job, progress: ProgressReporter) -> None:
     task = cast(ThreadScalingTask, job.task)
     cores = usable_cores()
     counts = [count for count in task.threads if count <= cores]
     # This one gives the placement, and pays for whatever a process does only once.
-    with Loaded(replace(job, threads=max(counts, default=1)), progress) as loaded:
+    with LoadedModel(replace(job, threads=max(counts, default=1)), progress) as loaded:
         loaded.first_invoke(job.samples[0])
     rounds: list[ThreadRound] = []
     speedups: list[float] = []  # of the rounds that were not disturbed
@@ -48,9 +48,9 @@ def _used_threads(one: ThreadRound) -> bool:
     return bool(one.threads_started) or (one.worker_share or 0.0) > 0.01
 
 
-def _measure(job: Job, progress: Progress, number: int, threads: int) -> ThreadRound:
+def _measure(job: Job, progress: ProgressReporter, number: int, threads: int) -> ThreadRound:
     before = thread_ids()
-    with Loaded(replace(job, threads=threads), progress, report=False) as loaded:
+    with LoadedModel(replace(job, threads=threads), progress, report=False) as loaded:
         loaded.first_invoke(job.samples[0])
         progress.phase("invoke")
         meter = Meter()

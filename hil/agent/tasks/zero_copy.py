@@ -5,15 +5,15 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import NamedTuple, Optional, cast
 
-from hil.agent.tasks import Progress
-from hil.agent.tasks.loaded import Loaded
+from hil.agent.tasks import ProgressReporter
+from hil.agent.tasks.loaded import LoadedModel
 from hil.protocol.files import Blob, Outputs, Sample
 from hil.protocol.job import Job
-from hil.protocol.zero_copy import Frame, Refusal, ZeroCopyMeasurement, ZeroCopyTask
+from hil.protocol.zero_copy import Frame, ZeroCopyMeasurement, ZeroCopyRefusal, ZeroCopyTask
 from hil.runtime.dmabuf.binding import Binding
 from hil.runtime.dmabuf.errors import DeviceAccessError, DmaBufError, FormatError, NotDmaBufError
 from hil.runtime.dmabuf.formats import FORMATS, CameraFormat, camera_format, flip_sign
-from hil.runtime.dmabuf.paths import Request, is_image
+from hil.runtime.dmabuf.paths import BindRequest, is_image
 from hil.runtime.dmabuf.v4l2 import Camera
 from hil.runtime.errors import TfLiteError
 
@@ -21,17 +21,17 @@ _ROUNDS = 4  # frames through each buffer
 _SPARE_BUFFERS = 2  # a camera stalls unless it has some to fill while ours are held
 
 
-class _Sent(NamedTuple):
+class _SentFrame(NamedTuple):
     buffer: int
     pixels: bytes
     outputs: Outputs
 
 
-def run(job: Job, progress: Progress) -> None:
+def run(job: Job, progress: ProgressReporter) -> None:
     task = cast(ZeroCopyTask, job.task)
     format = camera_format(task.camera_format) if task.camera_format else None
     try:
-        with Loaded(job, progress) as loaded, ExitStack() as stack:
+        with LoadedModel(job, progress) as loaded, ExitStack() as stack:
             progress.phase("bind")
             camera = stack.enter_context(_open_camera(job, task, format)) if task.camera else None
             binding = _bind(loaded, task, camera)
@@ -59,12 +59,12 @@ def _open_camera(job: Job, task: ZeroCopyTask, format: Optional[CameraFormat]) -
     return camera
 
 
-def _bind(loaded: Loaded, task: ZeroCopyTask, camera: Optional[Camera]) -> Binding:
+def _bind(loaded: LoadedModel, task: ZeroCopyTask, camera: Optional[Camera]) -> Binding:
     if loaded.entry.subgraph or not loaded.entry.inputs:
         raise DmaBufError("Only an input of the model's first subgraph can live in a dma-buf.")
     buffers = camera.buffers[: task.buffers] if camera else task.buffers
     tensor = loaded.entry.inputs[0].index
-    request = Request(loaded.interpreter, loaded.delegates, tensor, buffers, task.allocator, task.camera_format)
+    request = BindRequest(loaded.interpreter, loaded.delegates, tensor, buffers, task.allocator, task.camera_format)
     binding = request.bind(task.path)
     if task.camera_format and not camera_format(task.camera_format).is_packed_rgb:
         raise DmaBufError(f"The harness cannot convert {task.camera_format} itself, so it has nothing to compare with.")
@@ -79,12 +79,12 @@ def _sample(job: Job, number: int) -> Sample:
 
 def _share(
     job: Job,
-    progress: Progress,
-    loaded: Loaded,
+    progress: ProgressReporter,
+    loaded: LoadedModel,
     binding: Binding,
     camera: Optional[Camera],
     format: Optional[CameraFormat],
-) -> Iterator[_Sent]:
+) -> Iterator[_SentFrame]:
     interpreter = loaded.interpreter
     for number in range(_ROUNDS * len(binding.buffers)):
         progress.phase("invoke")
@@ -105,7 +105,7 @@ def _share(
                 loaded.invoke() if number else loaded.first_invoke()
         if loaded.interpreter is not interpreter:
             raise TfLiteError("An optional delegate failed at the first invoke, after the buffers were bound.")
-        yield _Sent(buffer, pixels, loaded.read())
+        yield _SentFrame(buffer, pixels, loaded.read())
 
 
 @contextmanager
@@ -118,7 +118,9 @@ def _frame_in(camera: Camera, wanted: int) -> Iterator[None]:
                 return
 
 
-def _copy(job: Job, progress: Progress, sent: list[_Sent], format: Optional[CameraFormat]) -> Iterator[Frame]:
+def _copy(
+    job: Job, progress: ProgressReporter, sent: list[_SentFrame], format: Optional[CameraFormat]
+) -> Iterator[Frame]:
     def outputs(number: int, data: bytes, first: bool = False) -> Outputs:
         image, *others = _sample(job, number)
         loaded.write((replace(image, data=Blob.of_bytes(data)), *others))
@@ -128,7 +130,7 @@ def _copy(job: Job, progress: Progress, sent: list[_Sent], format: Optional[Came
 
     dtype = job.samples[0][0].dtype
     inputs = [_as(dtype, format.unpack(each.pixels)) if format else each.pixels for each in sent]
-    with Loaded(job, progress, report=False) as loaded:
+    with LoadedModel(job, progress, report=False) as loaded:
         # In the same order as before, since the model may keep state.
         copied = [outputs(number, data, first=not number) for number, data in enumerate(inputs)]
         for number, (each, data) in enumerate(zip(sent, inputs)):
@@ -141,9 +143,9 @@ def _as(dtype: str, pixels: bytes) -> bytes:
     return flip_sign(pixels) if dtype == "int8" else pixels
 
 
-def _refusal(error: DmaBufError) -> Refusal:
+def _refusal(error: DmaBufError) -> ZeroCopyRefusal:
     if isinstance(error, NotDmaBufError):
-        return Refusal("not-dma-buf", str(error))
+        return ZeroCopyRefusal("not-dma-buf", str(error))
     if isinstance(error, DeviceAccessError):
-        return Refusal("permission-denied", str(error))
-    return Refusal("format-not-applied" if isinstance(error, FormatError) else "unsupported", str(error))
+        return ZeroCopyRefusal("permission-denied", str(error))
+    return ZeroCopyRefusal("format-not-applied" if isinstance(error, FormatError) else "unsupported", str(error))

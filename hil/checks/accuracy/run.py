@@ -18,7 +18,7 @@ from hil.diagnosis.diagnose import describe_failure
 from hil.errors import LabFault, UsageError
 from hil.inputs.models import open_model
 from hil.inputs.tensor_specs import input_specs
-from hil.lab.drivers import Feed
+from hil.lab.drivers import SampleFeed
 from hil.lab.session import redacted_evidence
 from hil.model import Model
 from hil.protocol.evidence import Evidence
@@ -142,7 +142,7 @@ class SetRun:
         remember_value("accuracy", key, marks)
         return marks
 
-    def _run_reference(self, run: Callable[[Job, Feed], Evidence]) -> tuple[Mark, ...]:
+    def _run_reference(self, run: Callable[[Job, SampleFeed], Evidence]) -> tuple[Mark, ...]:
         dispatch = self._reference_dispatch
         with dispatch.running():
             evidence = run(self._reference_job, dispatch.feed(self._where, lambda _: None, None))

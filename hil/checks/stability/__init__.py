@@ -31,7 +31,7 @@ from hil.drawing.chart import WIDTH, Point, ticks
 from hil.inputs import InputsConfig, make_samples
 from hil.inputs.models import open_model
 from hil.protocol.job import Job
-from hil.protocol.stability import StabilityMeasurement, StabilityTask, Window
+from hil.protocol.stability import SoakWindow, StabilityMeasurement, StabilityTask
 from hil.protocol.timing import Workload
 from hil.text import count
 
@@ -156,7 +156,7 @@ def _coverage(taken: StabilityMeasurement, task: StabilityTask) -> Iterator[str]
         yield f"graph cache: start-up took {taken.cold_start_ms:.1f} ms cold and {taken.warm_start_ms:.1f} ms warm"
 
 
-def _plot(title: str, stamp: str, windows: Sequence[Window]) -> str:
+def _plot(title: str, stamp: str, windows: Sequence[SoakWindow]) -> str:
     """Latency, memory, temperature and clock over time, one above the other."""
     timed = all(window.elapsed_s for window in windows)  # the first release recorded no times
     across = [window.elapsed_s if timed else window.usage.count for window in windows]

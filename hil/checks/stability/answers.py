@@ -6,7 +6,7 @@ from pydantic import Field
 
 from hil.checks.timed import Timed
 from hil.diagnosis.cause import Cause
-from hil.protocol.stability import Difference, StabilityMeasurement
+from hil.protocol.stability import OutputDifference, StabilityMeasurement
 
 _TO_VENDOR = "Try the chain without the accelerator to confirm, then send the vendor a `hil bundle` of this case."
 
@@ -17,7 +17,7 @@ class Repeats(Timed):
     max_steps: Annotated[int, Field(ge=0)] = 0
     max_rel: Annotated[float, Field(ge=0)] = 1e-5
 
-    def forbids(self, one: Difference) -> bool:
+    def forbids(self, one: OutputDifference) -> bool:
         return one.size is None or one.size > (self.max_steps if one.integer else self.max_rel)
 
 
@@ -47,7 +47,7 @@ def _frozen(message: str) -> Cause:
     return Cause("output-frozen", message, f"The driver has stopped computing without an error. {_TO_VENDOR}")
 
 
-def _changed(changed: list[Difference]) -> Cause:
+def _changed(changed: list[OutputDifference]) -> Cause:
     first, evidence = changed[0], tuple(map(describe, changed))
     if first.stage == "cache":
         return Cause(
@@ -72,7 +72,7 @@ def _changed(changed: list[Difference]) -> Cause:
     return Cause("output-drift", f"For the same input, {evidence[0]}.", remedy, evidence)
 
 
-def describe(one: Difference) -> str:
+def describe(one: OutputDifference) -> str:
     if one.size is None:
         return f"output '{one.output}' changed at {one.where}, and became NaN, infinite or of another size"
     size = f"{one.size:g} step{'' if one.size == 1 else 's'}" if one.integer else f"{one.size:.3g} of its largest value"

@@ -5,7 +5,7 @@ from statistics import median
 
 from hil.checks.statistics import CROWDING, Interval, undisturbed
 from hil.diagnosis.cause import Cause
-from hil.protocol.stability import Usage, Window
+from hil.protocol.stability import ResourceUsage, SoakWindow
 
 MIN_POINTS = 5
 _ALLOCATOR_SLACK_KIB = 128
@@ -25,7 +25,7 @@ def growth(points: Sequence[tuple[int, int]]) -> float:
     )
 
 
-def memory_leak(usages: Sequence[Usage], unit: str, limit_kib: float) -> Cause | None:
+def memory_leak(usages: Sequence[ResourceUsage], unit: str, limit_kib: float) -> Cause | None:
     rate = growth([(usage.count, usage.memory_kib) for usage in usages])
     if rate <= limit_kib or rate * usages[-1].count <= _ALLOCATOR_SLACK_KIB:
         return None
@@ -38,7 +38,7 @@ def memory_leak(usages: Sequence[Usage], unit: str, limit_kib: float) -> Cause |
     )
 
 
-def descriptor_leak(usages: Sequence[Usage], unit: str) -> Cause | None:
+def descriptor_leak(usages: Sequence[ResourceUsage], unit: str) -> Cause | None:
     rate = growth([(usage.count, usage.descriptors) for usage in usages])
     if not rate:
         return None
@@ -51,12 +51,12 @@ def descriptor_leak(usages: Sequence[Usage], unit: str) -> Cause | None:
     )
 
 
-def is_brief(windows: Sequence[Window]) -> bool:
+def is_brief(windows: Sequence[SoakWindow]) -> bool:
     """Within a second, a change of clock or a neighbour on the same core can pass for a slow-down."""
     return not windows or windows[-1].usage.count * median(window.median_ms for window in windows) < _BRIEF_MS
 
 
-def slowdown(windows: Sequence[Window]) -> Interval:
+def slowdown(windows: Sequence[SoakWindow]) -> Interval:
     """Late runs over early ones. Its low end takes the best late window, less what contention could explain."""
     if len(windows) < MIN_POINTS:
         return Interval(1.0, 1.0, 1.0)
@@ -70,7 +70,7 @@ def slowdown(windows: Sequence[Window]) -> Interval:
     return Interval(best / before, median(times) / before, max(times) / before)
 
 
-def slowdown_cause(windows: Sequence[Window], factor: float) -> Cause:
+def slowdown_cause(windows: Sequence[SoakWindow], factor: float) -> Cause:
     first, last = windows[0], windows[-1]
     message = f"Late runs took {factor:.2f} times as long as early ones"
     evidence = tuple(map(_describe, (first, last)))
@@ -85,11 +85,11 @@ def slowdown_cause(windows: Sequence[Window], factor: float) -> Cause:
     return Cause("thermal-slowdown", message, remedy, evidence)
 
 
-def _clocked_down(first: Window, last: Window) -> bool:
+def _clocked_down(first: SoakWindow, last: SoakWindow) -> bool:
     return bool(first.clock_mhz and last.clock_mhz and last.clock_mhz < first.clock_mhz * _CLOCKED_DOWN)
 
 
-def _describe(window: Window) -> str:
+def _describe(window: SoakWindow) -> str:
     heat = "" if window.temperature_c is None else f", {window.temperature_c:.1f} C"
     clock = "" if window.clock_mhz is None else f", {window.clock_mhz} MHz"
     return f"up to run {window.usage.count}: {window.median_ms:.4g} ms{heat}{clock}"

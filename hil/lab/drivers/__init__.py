@@ -10,7 +10,7 @@ from hil.protocol.job import Job
 from hil.protocol.stream import Streamed, StreamedInput
 
 
-class Finished(NamedTuple):
+class FinishedCommand(NamedTuple):
     """A command on the board."""
 
     status: int | None  # None at the deadline
@@ -18,7 +18,7 @@ class Finished(NamedTuple):
     stderr: str
 
 
-class Claim(NamedTuple):
+class LockRequest(NamedTuple):
     """Who asks for the lock that is kept on the board, and how long they will wait for it."""
 
     holder: str
@@ -26,7 +26,7 @@ class Claim(NamedTuple):
     lent: bool = False  # true inside `hil boards hold`, which `holder` then names and whose lock this process shares
 
 
-class Feed(Protocol):
+class SampleFeed(Protocol):
     """Gives a streamed job its samples, and takes the board's replies in the same order."""
 
     def next_sample(self) -> list[StreamedInput] | None:
@@ -48,7 +48,7 @@ class Driver(Protocol):
     tells the lab to find out whether the board went down.
     """
 
-    def begin(self, claim: Claim) -> None:
+    def begin(self, claim: LockRequest) -> None:
         """A lease starts. From its first request until `end`, hold the board's lock file, or raise BoardBusy."""
 
     def end(self) -> None: ...
@@ -59,10 +59,10 @@ class Driver(Protocol):
     def boot_id(self) -> str | None:
         """Changes when the board reboots. Kept for as long as the connection."""
 
-    def run(self, job: Job, feed: Feed | None = None) -> Evidence:
+    def run(self, job: Job, feed: SampleFeed | None = None) -> Evidence:
         """The lab adds `console` and `board`; hashes in a `board` given here are kept. A `StreamTask` needs `feed`."""
 
-    def shell(self, command: str, timeout_s: float, text: bool = True) -> Finished:
+    def shell(self, command: str, timeout_s: float, text: bool = True) -> FinishedCommand:
         """Text that is too long may be cut. Other output comes whole, or raises UsageError."""
 
     def put(self, local: Path, remote: str) -> None: ...

@@ -7,12 +7,12 @@ import numpy as np
 from hil.model import Operator
 from hil.runtime import abi
 from hil.runtime.arrays import Array, numpy_dtype
-from hil.runtime.graph import Tensor
+from hil.runtime.graph import LiveTensor
 
 _DENSE = 0
 
 
-def details(tensor: Tensor) -> dict[str, Any]:
+def details(tensor: LiveTensor) -> dict[str, Any]:
     struct = tensor.struct
     return {
         "name": tensor.name,
@@ -31,7 +31,7 @@ def op_details(op: Operator) -> dict[str, Any]:
     return {"index": op.index, "op_name": op.name, "inputs": inputs, "outputs": outputs}
 
 
-def shape_signature(tensor: Tensor) -> tuple[int, ...]:
+def shape_signature(tensor: LiveTensor) -> tuple[int, ...]:
     return abi.read_ints(tensor.struct.dims_signature) or tensor.shape
 
 

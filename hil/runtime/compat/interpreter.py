@@ -9,7 +9,7 @@ from typing import Any, Optional
 
 import numpy as np
 
-from hil.model import ModelError, Signature
+from hil.model import ModelError, SignatureDef
 from hil.runtime import abi
 from hil.runtime.archive import read_model
 from hil.runtime.arrays import Array, fits
@@ -266,7 +266,7 @@ class Interpreter:
 class SignatureRunner:
     """Call it with an array for each input, by name. It resizes and allocates as needed."""
 
-    def __init__(self, interpreter: Interpreter, signature: Signature) -> None:
+    def __init__(self, interpreter: Interpreter, signature: SignatureDef) -> None:
         self._interpreter = interpreter
         self._subgraph = signature.subgraph
         self._inputs = {name: signature.inputs[name].index for name in sorted(signature.inputs)}

@@ -8,7 +8,7 @@ from hil.runtime.dmabuf.buffer import DmaBuffer
 from hil.runtime.errors import InvalidArgumentError
 
 
-class Region(NamedTuple):
+class BufferRegion(NamedTuple):
     buffer: DmaBuffer
     offset: int = 0  # it need not be a multiple of the page size
 
@@ -18,7 +18,7 @@ class Binding:
 
     def __init__(
         self,
-        slots: Sequence[Region],
+        slots: Sequence[BufferRegion],
         size: int,
         use: Callable[[int], "AbstractContextManager[None]"],
         delegate: Optional[str] = None,
@@ -48,7 +48,7 @@ class Binding:
         self._region(index)
         return self._use(index)
 
-    def _region(self, index: int) -> Region:
+    def _region(self, index: int) -> BufferRegion:
         if not 0 <= index < len(self._regions):
             raise InvalidArgumentError(f"Buffer {index} is out of range (count: {len(self._regions)}).")
         return self._regions[index]

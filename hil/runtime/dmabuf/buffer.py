@@ -102,8 +102,8 @@ class DmaBuffer:
         finally:
             self._sync(access | _END)
 
-    def pin(self) -> "Pin":
-        return Pin(self, (c_char * self.size).from_buffer(self._map()))
+    def pin(self) -> "PinnedMapping":
+        return PinnedMapping(self, (c_char * self.size).from_buffer(self._map()))
 
     def _sync(self, flags: int) -> None:
         while True:
@@ -128,7 +128,7 @@ class DmaBuffer:
         return self._mapping
 
 
-class Pin:
+class PinnedMapping:
     """While this lives, the buffer stays open and mapped at `address`."""
 
     def __init__(self, buffer: DmaBuffer, memory: "Array[c_char]") -> None:

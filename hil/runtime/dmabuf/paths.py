@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Optional, Union, cast
 
 from hil.runtime.delegates import NativeDelegate
 from hil.runtime.dmabuf import qnn
-from hil.runtime.dmabuf.binding import Binding, Region
-from hil.runtime.dmabuf.buffer import READ, WRITE, DmaBuffer, Pin
+from hil.runtime.dmabuf.binding import Binding, BufferRegion
+from hil.runtime.dmabuf.buffer import READ, WRITE, DmaBuffer, PinnedMapping
 from hil.runtime.dmabuf.camera import CameraAdaptor
 from hil.runtime.dmabuf.errors import DmaBufError, FormatError
 from hil.runtime.dmabuf.extension import STOCK_IMAGES
@@ -47,14 +47,14 @@ def bind_tensor(
         raise InvalidArgumentError(f"Tensor index {tensor_index} is out of range (count: {len(tensors)}).")
     chain = enumerate(interpreter._delegates)
     delegates = {f"delegate {position}": each for position, each in chain if isinstance(each, NativeDelegate)}
-    binding = Request(executor, delegates, tensors[tensor_index], buffers, allocator, camera_format).bind(path)
+    binding = BindRequest(executor, delegates, tensors[tensor_index], buffers, allocator, camera_format).bind(path)
     if executor.has_invoked and binding.delegate and (vendor := DmaBuf(delegates[binding.delegate])).has_vx:
         vendor.invalidate_graph()  # or it would go on reading the tensor's old memory, without a word
     return binding
 
 
 @dataclass(frozen=True)
-class Request:
+class BindRequest:
     executor: Union[Executor, CompiledExecutor]
     delegates: Mapping[str, NativeDelegate]
     tensor: int  # graph-wide
@@ -90,12 +90,12 @@ class Request:
             return [allocate(self.size, self.allocator) for _ in range(self.buffers)]
         return self.buffers
 
-    def regions(self, buffers: Sequence[DmaBuffer], offset: int = 0) -> list[Region]:
+    def regions(self, buffers: Sequence[DmaBuffer], offset: int = 0) -> list[BufferRegion]:
         """The vendors check no size."""
         for buffer in buffers:
             if buffer.size < offset + self.size:
                 raise InvalidArgumentError(f"A frame takes {self.size} bytes, but a buffer has {buffer.size - offset}.")
-        return [Region(buffer, offset) for buffer in buffers]
+        return [BufferRegion(buffer, offset) for buffer in buffers]
 
     def exporting(self, symbol: str, missing: str) -> tuple[str, NativeDelegate]:
         for name, delegate in self.delegates.items():
@@ -123,7 +123,7 @@ def conflict(path: str, count: int, imported: bool, allocator: Optional[str], fo
     return None
 
 
-def _bind_vx(request: Request) -> Binding:
+def _bind_vx(request: BindRequest) -> Binding:
     name, delegate = request.exporting("VxDelegateRegisterDmaBuf", STOCK_IMAGES)
     vendor = _supported(name, DmaBuf(delegate))
     _set_format(request, name, delegate)
@@ -149,7 +149,7 @@ def _bind_vx(request: Request) -> Binding:
     return Binding(regions, request.size, use, name)
 
 
-def _bind_hal(request: Request) -> Binding:
+def _bind_hal(request: BindRequest) -> Binding:
     name, delegate = request.exporting("hal_dmabuf_get_tensor_info", STOCK_IMAGES)
     vendor = _supported(name, DmaBuf(delegate))
     _set_format(request, name, delegate)
@@ -170,7 +170,7 @@ def _bind_hal(request: Request) -> Binding:
     return Binding(request.regions([DmaBuffer(info["fd"])], info["offset"]), request.size, use, name)
 
 
-def _bind_cpu(request: Request) -> Binding:
+def _bind_cpu(request: BindRequest) -> Binding:
     if isinstance(request.executor, CompiledExecutor):
         return _tensor_buffers(request, request.executor, as_dmabuf=False)
     regions = request.regions(request.own_buffers())
@@ -179,7 +179,7 @@ def _bind_cpu(request: Request) -> Binding:
     return _custom_allocation(request, regions, [region.buffer.pin() for region in regions], None)
 
 
-def _bind_litert(request: Request) -> Binding:
+def _bind_litert(request: BindRequest) -> Binding:
     executor = request.executor
     if not isinstance(executor, CompiledExecutor):
         raise DmaBufError("The path litert needs the engine of that name. Add 'engine: litert' to the case.")
@@ -191,7 +191,7 @@ def _bind_litert(request: Request) -> Binding:
     return _tensor_buffers(request, executor, as_dmabuf=True)
 
 
-def _tensor_buffers(request: Request, executor: CompiledExecutor, *, as_dmabuf: bool) -> Binding:
+def _tensor_buffers(request: BindRequest, executor: CompiledExecutor, *, as_dmabuf: bool) -> Binding:
     if request.count > 1 and executor.tensor(request.tensor).is_released_twice:
         raise DmaBufError(
             "LiteRT 2.1.0 frees the NPU's first input buffer when a second takes its place, so an application that "
@@ -213,14 +213,17 @@ def _tensor_buffers(request: Request, executor: CompiledExecutor, *, as_dmabuf: 
     return Binding(regions, request.size, use, executor.dmabuf_importer(request.tensor) if as_dmabuf else None)
 
 
-def _bind_qnn(request: Request) -> Binding:
+def _bind_qnn(request: BindRequest) -> Binding:
     name, delegate = request.exporting(qnn.ALLOCATE, "It comes with the QNN delegate.")
     memory = [qnn.SharedMemory(delegate.library, request.size) for _ in range(request.count)]
     return _custom_allocation(request, [each.region() for each in memory], memory, name)
 
 
 def _custom_allocation(
-    request: Request, regions: list[Region], memory: Sequence[Union[Pin, qnn.SharedMemory]], delegate: Optional[str]
+    request: BindRequest,
+    regions: list[BufferRegion],
+    memory: Sequence[Union[PinnedMapping, qnn.SharedMemory]],
+    delegate: Optional[str],
 ) -> Binding:
     executor, size = cast(Executor, request.executor), request.size
 
@@ -249,7 +252,7 @@ def _supported(name: str, vendor: DmaBuf) -> DmaBuf:
     return vendor
 
 
-def _set_format(request: Request, name: str, delegate: NativeDelegate) -> None:
+def _set_format(request: BindRequest, name: str, delegate: NativeDelegate) -> None:
     if request.format is None:
         return
     adaptor, format = CameraAdaptor(delegate), camera_format(request.format).name

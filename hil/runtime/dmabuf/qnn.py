@@ -4,7 +4,7 @@ import os
 import weakref
 from ctypes import CDLL, c_size_t, c_void_p
 
-from hil.runtime.dmabuf.binding import Region
+from hil.runtime.dmabuf.binding import BufferRegion
 from hil.runtime.dmabuf.buffer import DmaBuffer
 from hil.runtime.dmabuf.errors import DmaBufError, NotDmaBufError
 from hil.runtime.native import bind
@@ -23,7 +23,7 @@ class SharedMemory:
             raise DmaBufError(f"{ALLOCATE} gave no memory. It needs the htp backend and /dev/dma_heap/system.")
         weakref.finalize(self, free, self.address).atexit = False
 
-    def region(self) -> Region:
+    def region(self) -> BufferRegion:
         """The allocator gives only an address, so the kernel is asked what is mapped there."""
         file, offset = _mapped_at(self.address)
         for name in os.listdir("/proc/self/fd"):
@@ -32,7 +32,7 @@ class SharedMemory:
             except OSError:
                 continue  # the descriptor of the listing itself
             if (status.st_dev, status.st_ino) == file:
-                return Region(DmaBuffer(int(name)), offset)
+                return BufferRegion(DmaBuffer(int(name)), offset)
         raise NotDmaBufError(f"{ALLOCATE} gave ordinary memory, not a dma-buf.")
 
 

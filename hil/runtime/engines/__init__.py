@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from hil.runtime.graph import Tensor
+from hil.runtime.graph import LiveTensor
 
 
 class Engine(Protocol):
@@ -20,7 +20,7 @@ class Engine(Protocol):
 
     def fail(self, status: int) -> None: ...
 
-    def write_strings(self, subgraph: int, tensor: Tensor, strings: Sequence[bytes]) -> None: ...
+    def write_strings(self, subgraph: int, tensor: LiveTensor, strings: Sequence[bytes]) -> None: ...
 
     def reset_variables(self) -> None: ...
 

@@ -7,11 +7,11 @@ from ctypes import CDLL, addressof, c_char_p, c_int, c_size_t, c_void_p, create_
 from functools import cache, partial
 from typing import Any, Optional
 
-from hil.model import Model, Signature
+from hil.model import Model, SignatureDef
 from hil.model.inline import inline_offset_buffers
 from hil.runtime import abi
 from hil.runtime.errors import InvalidArgumentError, TfLiteError, from_status
-from hil.runtime.graph import Tensor
+from hil.runtime.graph import LiveTensor
 from hil.runtime.library import ErrorReporter, Library
 from hil.runtime.native import bind
 from hil.runtime.strings import pack_strings
@@ -87,7 +87,7 @@ class CEngine:
     def fail(self, status: int) -> None:
         raise from_status(self._take_messages() or f"TFLite returned status {status} without a message.", status)
 
-    def write_strings(self, subgraph: int, tensor: Tensor, strings: Sequence[bytes]) -> None:
+    def write_strings(self, subgraph: int, tensor: LiveTensor, strings: Sequence[bytes]) -> None:
         self._require("TensorRealloc", "string inputs")
         data = pack_strings(strings)
         self._library.TensorRealloc(len(data), addressof(tensor.struct))
@@ -110,7 +110,7 @@ class CEngine:
         self._library.InterpreterDelete(self._handle)
         self._handle = None
 
-    def _signature(self, subgraph: int) -> Signature:
+    def _signature(self, subgraph: int) -> SignatureDef:
         return next(each for each in self._model.signatures if each.subgraph == subgraph)
 
     def _runner(self, subgraph: int) -> int:

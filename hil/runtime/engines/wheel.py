@@ -9,7 +9,7 @@ from typing import Any, Optional
 
 from hil.model import Model
 from hil.runtime.errors import DelegateError, InvalidArgumentError, LibraryError, TfLiteError
-from hil.runtime.graph import Tensor
+from hil.runtime.graph import LiveTensor
 from hil.runtime.library import HOW_TO_GET_ONE, rejected_libraries
 
 RESOLVER = "experimental_op_resolver_type"  # its value is given by name
@@ -95,7 +95,7 @@ class WheelEngine:
     def fail(self, status: int) -> None:
         raise TfLiteError(f"TFLite returned status {status}.", status)
 
-    def write_strings(self, subgraph: int, tensor: Tensor, strings: Sequence[bytes]) -> None:
+    def write_strings(self, subgraph: int, tensor: LiveTensor, strings: Sequence[bytes]) -> None:
         import numpy
 
         self._call("SetTensor", tensor.index, numpy.array(strings, dtype=object).reshape(tensor.shape), subgraph)

@@ -55,7 +55,7 @@ class EnvOption(Structure):
     _fields_ = (("tag", c_int), ("any", _Any))
 
 
-class Layout(Structure):
+class LiteRtLayout(Structure):
     _fields_ = (("rank", c_uint32, 7), ("dimensions", c_int32 * _MAX_RANK), ("strides", c_uint32 * _MAX_RANK))
 
     @property
@@ -64,13 +64,13 @@ class Layout(Structure):
 
 
 class RankedTensorType(Structure):
-    _fields_ = (("element_type", c_int), ("layout", Layout))
+    _fields_ = (("element_type", c_int), ("layout", LiteRtLayout))
 
     @classmethod
     def of(cls, element_type: int, shape: Sequence[int]) -> "RankedTensorType":
         if len(shape) > _MAX_RANK:
             raise InvalidArgumentError(f"LiteRT's tensor buffers have at most {_MAX_RANK} dimensions: {list(shape)}.")
-        return cls(element_type, Layout(len(shape), tuple(shape)))
+        return cls(element_type, LiteRtLayout(len(shape), tuple(shape)))
 
 
 class ProfiledEvent(Structure):

@@ -11,7 +11,7 @@ from hil.runtime import abi
 from hil.runtime.errors import DelegateError, FenceError
 from hil.runtime.hooks import PlanFilter, hidden_nodes
 from hil.runtime.litert.graphs import CompiledGraph, read_graphs
-from hil.runtime.placement import Ledger
+from hil.runtime.placement import DelegateLedger
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class ChainWatcher:
         """`chain` goes by hardware. `announce` is told each accelerator's name as its turn begins."""
         self._model, self._entry, self._chain, self._announce = model, entry, chain, announce
         self.graphs: dict[int, CompiledGraph] = {}
-        self.ledger = Ledger(model, self.graphs)
+        self.ledger = DelegateLedger(model, self.graphs)
         self.current: Optional[Accelerator] = None
         self.has_delegate = False  # whether the current accelerator got as far as making one
         self.failure: Optional[BaseException] = None

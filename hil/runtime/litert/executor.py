@@ -7,7 +7,7 @@ from ctypes import byref, c_int, c_size_t, c_void_p
 from functools import partial
 from typing import Optional
 
-from hil.model import Entry, Model
+from hil.model import EntryPoint, Model
 from hil.runtime.errors import InvalidArgumentError, LibraryError, TfLiteError
 from hil.runtime.litert import abi
 from hil.runtime.litert.buffers import BufferedTensor
@@ -25,7 +25,7 @@ NOTHING_TO_DISPATCH = "LiteRT's NPU accelerator has nothing to run, since the mo
 class CompiledExecutor:
     """It runs one entry of the model, so the `subgraph` that its methods take is always that entry's."""
 
-    def __init__(self, model: Model, entry: Entry, library: LiteRt, profiler: Optional[Profiler] = None) -> None:
+    def __init__(self, model: Model, entry: EntryPoint, library: LiteRt, profiler: Optional[Profiler] = None) -> None:
         self.model, self.library = model, library
         self._subgraph, self._profiler = entry.subgraph, profiler
         self._signature = c_size_t(_signature_index(model, entry.subgraph))
@@ -94,7 +94,7 @@ class CompiledExecutor:
         tensor.shape = tuple(shape)
 
     def allocate(self, subgraph: int = 0) -> None:
-        layouts = (abi.Layout * len(self._outputs))()
+        layouts = (abi.LiteRtLayout * len(self._outputs))()
         where = (self._handle, self._signature)
         self.library.call("GetCompiledModelOutputTensorLayouts", *where, c_size_t(len(layouts)), layouts, True)
         for tensor, layout in zip(self._outputs, layouts):

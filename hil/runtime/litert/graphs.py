@@ -6,7 +6,7 @@ from ctypes import CFUNCTYPE, POINTER, Structure, byref, c_bool, c_int, c_void_p
 from hil.model import DISPATCH_OP, Model
 from hil.runtime import abi
 from hil.runtime.errors import TfLiteError
-from hil.runtime.graph import Graph, Plan
+from hil.runtime.graph import ExecutionPlan, LiveGraph
 
 
 class _Context(Structure):
@@ -35,12 +35,12 @@ def read_graphs(model: Model, context: int) -> dict[int, "CompiledGraph"]:
     return graphs
 
 
-class CompiledGraph(Graph):
+class CompiledGraph(LiveGraph):
     """A compiler plugin folds ops into DISPATCH_OP nodes before the interpreter is built, which renumbers the rest."""
 
     def __init__(self, address: int, model: Model, subgraph: int) -> None:
         super().__init__(address)
-        self._live = live = Graph(address)
+        self._live = live = LiveGraph(address)
         nodes = live.node_order()
         self.has_dispatch_op = any(abi.text(live.node(node)[1].custom_name) == DISPATCH_OP for node in nodes)
         rewritten = self.has_dispatch_op and all(op.name != DISPATCH_OP for op in model.subgraphs[subgraph].operators)
@@ -61,16 +61,16 @@ class CompiledGraph(Graph):
     def node(self, index: int) -> tuple[abi.TfLiteNode, abi.TfLiteRegistration]:
         return self._live.node(self._live_nodes.get(index, index))
 
-    def plan(self, model_nodes: int) -> Plan:
+    def plan(self, model_nodes: int) -> ExecutionPlan:
         live = self._live.plan(len(self._origins))
         partitions = tuple(each._replace(replaced=self.in_model(each.replaced)) for each in live.partitions)
-        return Plan(self.in_model(live.cpu_nodes), partitions)
+        return ExecutionPlan(self.in_model(live.cpu_nodes), partitions)
 
     def has_dynamic_tensors(self) -> bool:
         return self._live.has_dynamic_tensors()
 
 
-def _origins(live: Graph, model: Model, index: int) -> dict[int, tuple[int, ...]]:
+def _origins(live: LiveGraph, model: Model, index: int) -> dict[int, tuple[int, ...]]:
     """For each live node, the model's ops between its inputs and its outputs. Tensors keep their names."""
     subgraph = model.subgraphs[index]
     by_name = {tensor.name: tensor.index for tensor in subgraph.tensors}

@@ -8,22 +8,22 @@ from dataclasses import replace
 from typing import Any, cast
 
 from hil.agent.background import in_background
-from hil.agent.tasks import Progress
+from hil.agent.tasks import ProgressReporter
 from hil.agent.tasks.graph_cache import cached_in, empty_folder, has_cache
-from hil.agent.tasks.loaded import Loaded
+from hil.agent.tasks.loaded import LoadedModel
 from hil.agent.tasks.stability.process import is_runaway, keep_a_core_busy, settled_usage
 from hil.agent.tasks.stability.soak import Soak
-from hil.agent.tasks.stability.watch import Watch
+from hil.agent.tasks.stability.watch import OutputWatch
 from hil.protocol.files import Outputs, Sample
 from hil.protocol.job import Job
-from hil.protocol.stability import StabilityMeasurement, StabilityTask, Stage, Usage
+from hil.protocol.stability import ResourceUsage, StabilityMeasurement, StabilityTask, Stage
 
 _PASSES_UNDER_LOAD = 10
 _PASSES_TOGETHER = 3
 
 
-def run(job: Job, progress: Progress) -> None:
-    trial = _Trial(job, progress)
+def run(job: Job, progress: ProgressReporter) -> None:
+    trial = _StabilityRun(job, progress)
     if trial.soak():
         if has_cache(job.delegates):
             trial.cold_and_warm()
@@ -34,14 +34,14 @@ def run(job: Job, progress: Progress) -> None:
     trial.report()
 
 
-class _Trial:
+class _StabilityRun:
     """Reports as it goes, so that a crash is known to have come on, say, the second load."""
 
-    def __init__(self, job: Job, progress: Progress) -> None:
+    def __init__(self, job: Job, progress: ProgressReporter) -> None:
         self.task = cast(StabilityTask, job.task)
         self._job, self._progress = job, progress
         self._scratch = os.path.join(progress.cache_dir, "stability")
-        self._watch = Watch()
+        self._watch = OutputWatch()
         self._first: list[Outputs] = []
         self._taken = StabilityMeasurement(runs=0)
 
@@ -86,7 +86,7 @@ class _Trial:
         self._begin("reload")
         # Starting from the other end exposes an interpreter that only ever gives its first answer.
         order = slice(None, None, 1 if self.task.stateful else -1)
-        usages: list[Usage] = []
+        usages: list[ResourceUsage] = []
         while len(usages) < self.task.reloads:
             with self._load(self._job) as loaded:
                 answers = self._answers(loaded, self._job.samples[order])
@@ -117,7 +117,7 @@ class _Trial:
         for job, expected, given in zip(jobs, alone, answers):
             self._compare("together", f"a run of {job.model.name or 'the model'}", expected, given)
 
-    def _note_not_delegated(self, jobs: Sequence[Job], company: Sequence[Loaded]) -> None:
+    def _note_not_delegated(self, jobs: Sequence[Job], company: Sequence[LoadedModel]) -> None:
         if self._job.delegates and not (first := self._job.delegates[0]).optional:
             taken = [loaded.placement().nodes_taken().get(first.name) for loaded in company]
             self.report(not_delegated=tuple(job.model.name for job, nodes in zip(jobs, taken) if not nodes))
@@ -139,17 +139,17 @@ class _Trial:
     def _begin(self, stage: Stage) -> None:
         self.report(stages=(*self._taken.stages, stage))
 
-    def _load(self, job: Job) -> "AbstractContextManager[Loaded]":
+    def _load(self, job: Job) -> "AbstractContextManager[LoadedModel]":
         self.report(loads=self._taken.loads + 1)
         chain = None if job.samples is self._job.samples else job.delegates  # `delegation` is not about the others
-        return Loaded(job, self._progress, delegates=chain, report=self._taken.loads == 1)
+        return LoadedModel(job, self._progress, delegates=chain, report=self._taken.loads == 1)
 
-    def _answers(self, loaded: Loaded, samples: Sequence[Sample]) -> list[Outputs]:
+    def _answers(self, loaded: LoadedModel, samples: Sequence[Sample]) -> list[Outputs]:
         """Of a fresh interpreter."""
         loaded.first_invoke(samples[0])
         return [loaded.read(), *(self._answer(loaded, sample) for sample in samples[1:])]
 
-    def _answer(self, loaded: Loaded, sample: Sample) -> Outputs:
+    def _answer(self, loaded: LoadedModel, sample: Sample) -> Outputs:
         self._progress.phase("invoke")
         loaded.write(sample)
         loaded.invoke()

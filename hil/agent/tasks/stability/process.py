@@ -7,19 +7,19 @@ import os
 import threading
 
 from hil.agent.sensors import read
-from hil.protocol.stability import Usage
+from hil.protocol.stability import ResourceUsage
 
 _RUNAWAY_KIB = 256 * 1024
 _RUNAWAY_DESCRIPTORS = 256
 _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # glibc only
 
 
-def usage(count: int) -> Usage:
+def usage(count: int) -> ResourceUsage:
     resident_pages = int((read("/proc/self/statm") or "0 0").split()[1])
-    return Usage(count, resident_pages * os.sysconf("SC_PAGE_SIZE") // 1024, len(os.listdir("/proc/self/fd")))
+    return ResourceUsage(count, resident_pages * os.sysconf("SC_PAGE_SIZE") // 1024, len(os.listdir("/proc/self/fd")))
 
 
-def settled_usage(count: int) -> Usage:
+def settled_usage(count: int) -> ResourceUsage:
     """Without what Python and the allocator merely have not given back yet."""
     gc.collect()
     if _malloc_trim:
@@ -27,7 +27,7 @@ def settled_usage(count: int) -> Usage:
     return usage(count)
 
 
-def is_runaway(earlier: Usage, now: Usage) -> bool:
+def is_runaway(earlier: ResourceUsage, now: ResourceUsage) -> bool:
     """The leak is beyond doubt, and going on would take the board down with it."""
     return (
         now.memory_kib - earlier.memory_kib > _RUNAWAY_KIB

@@ -3,13 +3,13 @@
 import time
 
 from hil.agent.sensors import Sensors
-from hil.agent.tasks import Progress
-from hil.agent.tasks.loaded import Loaded
+from hil.agent.tasks import ProgressReporter
+from hil.agent.tasks.loaded import LoadedModel
 from hil.agent.tasks.meter import Meter, median
 from hil.agent.tasks.stability.process import is_runaway, usage
-from hil.agent.tasks.stability.watch import FreezeWatch, Watch
+from hil.agent.tasks.stability.watch import FreezeWatch, OutputWatch
 from hil.protocol.files import Outputs, Sample
-from hil.protocol.stability import StabilityTask, Stage, Window
+from hil.protocol.stability import SoakWindow, StabilityTask, Stage
 
 _FIRST_WINDOW = 5  # runs
 _MAX_WINDOWS = 40
@@ -20,18 +20,18 @@ _RENEW_S = 0.25
 class Soak:
     def __init__(
         self,
-        loaded: Loaded,
+        loaded: LoadedModel,
         samples: tuple[Sample, ...],
         first: list[Outputs],
         task: StabilityTask,
-        watch: Watch,
-        progress: Progress,
+        watch: OutputWatch,
+        progress: ProgressReporter,
     ) -> None:
         self._loaded, self._samples, self._first = loaded, samples, first
         self._task, self._watch, self._progress = task, watch, progress
         self._renewed = 0.0
         self.freeze_watch = FreezeWatch(first)
-        self.windows: list[Window] = []
+        self.windows: list[SoakWindow] = []
         self.runs = 0
         self.ran_away = False
 
@@ -48,7 +48,9 @@ class Soak:
                 taken_ms.append(self.step("soak"))
             contention, clock_mhz = meter.read().contention, max(sensors.clocks_mhz(), default=None)
             degrees, elapsed_s = sensors.temperature_c(), time.monotonic() - began
-            self.windows.append(Window(usage(self.runs), median(taken_ms), contention, degrees, clock_mhz, elapsed_s))
+            self.windows.append(
+                SoakWindow(usage(self.runs), median(taken_ms), contention, degrees, clock_mhz, elapsed_s)
+            )
             if len(self.windows) >= _WINDOWS_TO_PROVE_A_LEAK:
                 self.ran_away = is_runaway(self.windows[1].usage, self.windows[-1].usage)
 

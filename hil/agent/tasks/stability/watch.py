@@ -8,7 +8,7 @@ from typing import Optional
 
 from hil.model.dtypes import is_float, struct_code
 from hil.protocol.files import Outputs, OutputTensor
-from hil.protocol.stability import Difference, Freeze, Stage
+from hil.protocol.stability import Freeze, OutputDifference, Stage
 
 
 def distance(first: OutputTensor, now: OutputTensor) -> Optional[float]:
@@ -26,9 +26,9 @@ def distance(first: OutputTensor, now: OutputTensor) -> Optional[float]:
     return float(max(gaps) / max(abs(value) for value in (*before, *after) if math.isfinite(value)))
 
 
-class Watch:
+class OutputWatch:
     def __init__(self) -> None:
-        self.differences: dict[tuple[Stage, str], Difference] = {}
+        self.differences: dict[tuple[Stage, str], OutputDifference] = {}
 
     def compare(self, stage: Stage, where: str, first: Outputs, now: Outputs) -> None:
         for before, after in zip(first, now):
@@ -39,7 +39,7 @@ class Watch:
                 continue
             size = distance(before, after)
             if known is None:
-                known = Difference(stage, before.name, where, not is_float(before.dtype), size)
+                known = OutputDifference(stage, before.name, where, not is_float(before.dtype), size)
             elif size is None or size > (known.size or 0):
                 known = replace(known, size=size)
             self.differences[stage, before.name] = known

@@ -9,7 +9,7 @@ from hil.errors import file_errors
 from hil.lab.faults import LinkLost
 from hil.lab.transports import Channel
 from hil.protocol.files import Blob, local_path
-from hil.protocol.wire import Message, Reader, WireError, pack
+from hil.protocol.wire import Message, MessageReader, WireError, pack
 
 _CHUNK = 256 << 10
 
@@ -17,7 +17,7 @@ _CHUNK = 256 << 10
 class Connection:
     def __init__(self, channel: Channel, received: bytes, link_s: float) -> None:
         self._channel, self._link_s = channel, link_s
-        self._reader = Reader()
+        self._reader = MessageReader()
         self._reader.feed(received)
         self._sending = threading.Lock()
         self._closed = threading.Event()

@@ -10,10 +10,10 @@ from typing import Any, BinaryIO
 
 from hil.config import file_blob
 from hil.errors import HilError, LabFault, UsageError
-from hil.lab.drivers import Claim, Feed, Finished
+from hil.lab.drivers import FinishedCommand, LockRequest, SampleFeed
 from hil.lab.drivers.agent.connection import Connection
 from hil.lab.drivers.agent.launch import launch, start_timeout_s
-from hil.lab.drivers.agent.stream import Pump, Spool, is_large, streamed_in
+from hil.lab.drivers.agent.stream import OutputSpool, SamplePump, is_large, streamed_in
 from hil.lab.faults import BoardBusy, BoardDown, LinkLost, Unfit
 from hil.lab.inventory.board import Board
 from hil.lab.transports import Transport
@@ -52,9 +52,9 @@ class Survey:
 
 @dataclass
 class _Reply:
-    pump: Pump | None = None
+    pump: SamplePump | None = None
     download: BinaryIO | None = None
-    spool: Spool | None = None
+    spool: OutputSpool | None = None
     parts: tuple[bytes, ...] = ()
     begun: bool = False
     fields: dict[str, Any] = field(default_factory=dict)  # of the last message
@@ -69,7 +69,7 @@ class AgentDriver:
         self._connection: Connection | None = None
         self._hello = Message("hello", {"stamp": None})
         self._fingerprint = Fingerprint()
-        self._lease: Claim | None = None
+        self._lease: LockRequest | None = None
         self._locked = False
         self._started: Job | None = None  # whose reply has yet to be read
 
@@ -77,7 +77,7 @@ class AgentDriver:
     def is_connected(self) -> bool:
         return self._connection is not None
 
-    def begin(self, claim: Claim) -> None:
+    def begin(self, claim: LockRequest) -> None:
         self._lease = claim
 
     def end(self) -> None:
@@ -109,9 +109,11 @@ class AgentDriver:
         except LinkLost:
             self.close()  # `run` will connect again
 
-    def run(self, job: Job, feed: Feed | None = None) -> Evidence:
+    def run(self, job: Job, feed: SampleFeed | None = None) -> Evidence:
         pump = (
-            Pump(job.task, feed, lambda data: self._connect().write(data)) if isinstance(job.task, StreamTask) else None
+            SamplePump(job.task, feed, lambda data: self._connect().write(data))
+            if isinstance(job.task, StreamTask)
+            else None
         )
         try:
             reply = self._ask(partial(self._job_request, job), blobs_in(job), self._started == job, pump)
@@ -130,9 +132,9 @@ class AgentDriver:
             raise BoardDown(f"the job's process {pid} survived SIGKILL: it is stuck in a driver", evidence)
         return evidence
 
-    def shell(self, command: str, timeout_s: float, text: bool = True) -> Finished:
+    def shell(self, command: str, timeout_s: float, text: bool = True) -> FinishedCommand:
         reply = self._request("shell", command=command, timeout_s=timeout_s, text=text)
-        return Finished(reply.fields["returncode"], reply.parts[0], reply.fields["stderr"])
+        return FinishedCommand(reply.fields["returncode"], reply.parts[0], reply.fields["stderr"])
 
     def put(self, local: Path, remote: str) -> None:
         blob = file_blob(local.absolute())
@@ -197,7 +199,7 @@ class AgentDriver:
         request: Callable[[], bytes],
         blobs: Iterable[Blob],
         is_sent: bool = False,
-        pump: Pump | None = None,
+        pump: SamplePump | None = None,
         download: BinaryIO | None = None,
     ) -> _Reply:
         by_hash = {blob.sha256: blob for blob in blobs}
@@ -246,7 +248,7 @@ def _take(message: Message, reply: _Reply, connection: Connection, blobs: dict[s
         elif message.kind == "chunk" and reply.download:
             reply.download.write(message.parts[0])
         elif message.kind == "outputs" and not reply.pump:
-            reply.spool = Spool() if reply.spool is None else reply.spool
+            reply.spool = OutputSpool() if reply.spool is None else reply.spool
             reply.spool.add(streamed_in(message).outputs)
         elif message.kind == "started":
             reply.begun = True

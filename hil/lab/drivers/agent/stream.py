@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from hil.errors import LabFault
-from hil.lab.drivers import Feed
+from hil.lab.drivers import SampleFeed
 from hil.protocol.codec import DecodeError, decode
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import LazyOutputs, Outputs
@@ -23,13 +23,13 @@ _FEWEST_AHEAD = 3
 _LARGE_BYTES = 8 << 20
 
 
-class Pump:
+class SamplePump:
     """Keeps just enough samples on their way for the board never to wait.
 
     Without a feed, as when a recorded job is run again, the job ends once it has run its own sample.
     """
 
-    def __init__(self, task: StreamTask, feed: Feed | None, write: Callable[[bytes], None]) -> None:
+    def __init__(self, task: StreamTask, feed: SampleFeed | None, write: Callable[[bytes], None]) -> None:
         self._task, self._feed, self._write = task, feed, write
         self._unanswered = 0
         self._is_loaded = False
@@ -67,7 +67,7 @@ def is_large(job: Job) -> bool:
     return isinstance(job.task, InferTask) and len(job.samples) > 1 and sum(inputs) > _LARGE_BYTES
 
 
-class Spool(LazyOutputs):
+class OutputSpool(LazyOutputs):
     """The outputs of a job with many large samples wait in a file, not in memory."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from hil.lab.drivers import Finished
+from hil.lab.drivers import FinishedCommand
 from hil.lab.faults import LinkLost
 from hil.lab.transports import Channel, Transport
 
@@ -22,7 +22,9 @@ class Device:
         self.transport = transport
         self._link_s = link_s
 
-    def run(self, command: str, timeout_s: float, progress: Callable[[bytes], float | None] | None = None) -> Finished:
+    def run(
+        self, command: str, timeout_s: float, progress: Callable[[bytes], float | None] | None = None
+    ) -> FinishedCommand:
         """`progress` sees each piece of output, and may give the seconds to a new deadline."""
         return self._finish(_SCRIPT, command, b"", timeout_s, progress)
 
@@ -53,7 +55,7 @@ class Device:
         stdin: bytes,
         timeout_s: float,
         progress: Callable[[bytes], float | None] | None,
-    ) -> Finished:
+    ) -> FinishedCommand:
         end = f"hil-status-{secrets.token_hex(8)}="
         output = bytearray()
         with closing(self.transport.start(script.format(command=shlex.quote(command), end=end))) as channel:
@@ -63,10 +65,10 @@ class Device:
             while len(output) < _MAX_OUTPUT and (data := self._receive(channel, deadline)) is not None:
                 output += data
                 if status := last_line.search(output, max(0, len(output) - len(data) - 64)):
-                    return Finished(int(status[1]), bytes(output[: status.start()]), self._last_errors(channel))
+                    return FinishedCommand(int(status[1]), bytes(output[: status.start()]), self._last_errors(channel))
                 if progress and (renewed_s := progress(data)) is not None:
                     deadline = time.monotonic() + renewed_s
-            return Finished(None, bytes(output), channel.errors())
+            return FinishedCommand(None, bytes(output), channel.errors())
 
     def _send(self, channel: Channel, data: bytes) -> None:
         try:

@@ -12,13 +12,13 @@ from typing import BinaryIO
 from hil.agent.shell import OWNER_VARIABLE
 from hil.config import file_blob
 from hil.errors import LabFault, UsageError
-from hil.lab.drivers import Claim, Feed, Finished
+from hil.lab.drivers import FinishedCommand, LockRequest, SampleFeed
 from hil.lab.drivers.android import survey
 from hil.lab.drivers.android.device import Device
 from hil.lab.drivers.android.lock import take_lock
-from hil.lab.drivers.android.store import Store
+from hil.lab.drivers.android.store import DeviceStore
 from hil.lab.drivers.android.tasks import perform
-from hil.lab.drivers.android.tool import Tool
+from hil.lab.drivers.android.tool import BenchmarkTool
 from hil.lab.faults import LinkLost
 from hil.lab.inventory.android.refusals import job_refusal
 from hil.lab.inventory.board import Board
@@ -26,7 +26,7 @@ from hil.lab.transports import Channel
 from hil.lab.transports.adb import AdbTransport
 from hil.model import Model
 from hil.protocol.board import BoardInfo, Fingerprint
-from hil.protocol.evidence import Engine, Evidence
+from hil.protocol.evidence import EngineInfo, Evidence
 from hil.protocol.files import Blob
 from hil.protocol.job import Job
 from hil.protocol.tasks import InferTask
@@ -44,11 +44,11 @@ class BenchmarkDriver:
         self._workdir = (board.config.workdir or _WORKDIR).rstrip("/")
         self._device = Device(AdbTransport(adb), board.config.timeouts.link_s)
         self._identity: tuple[Fingerprint, str | None] | None = None
-        self._lease: Claim | None = None
+        self._lease: LockRequest | None = None
         self._lock: Channel | None = None
         self._shell_mark: str | None = None  # in the environment of whatever this lease's commands have started
 
-    def begin(self, claim: Claim) -> None:
+    def begin(self, claim: LockRequest) -> None:
         self._lease = claim
         self._identity = None  # no connection stays open that would tell of a reboot in between
 
@@ -65,27 +65,27 @@ class BenchmarkDriver:
     def boot_id(self) -> str | None:
         return self._identify()[1]
 
-    def run(self, job: Job, feed: Feed | None = None) -> Evidence:
+    def run(self, job: Job, feed: SampleFeed | None = None) -> Evidence:
         model = Model.from_bytes(job.model.read(), job.model.name or "the model")
         if refused := job_refusal(job, model):
             raise UsageError(f"board '{self._board.name}': {refused}")
         with self._locked() as device:
             kernel_log, conditions = survey.kernel_log(device), survey.prepare(device, job.tuning)
             dsp_log = survey.dsp_log(device) if any(spec.kind in _ON_THE_DSP for spec in job.delegates) else None
-            tool = Tool(self._board, device, self._workdir, conditions.launcher)
+            tool = BenchmarkTool(self._board, device, self._workdir, conditions.launcher)
             evidence = perform(tool, job, model, conditions)
             if dsp_log is not None and not _ran_on_its_delegates(evidence):
                 evidence = replace(evidence, log=survey.new_lines(dsp_log, survey.dsp_log(device)) + evidence.log)
             fingerprint = Fingerprint(hashes=tool.hashes(job))
             return replace(
                 evidence,
-                engine=Engine("benchmark_model", "unknown", tool.name),
+                engine=EngineInfo("benchmark_model", "unknown", tool.name),
                 kernel_log=survey.kernel_log_since(device, kernel_log),
                 board=BoardInfo(self._board.name, self._board.soc, fingerprint=fingerprint),
                 state=conditions.state if isinstance(job.task, InferTask) else survey.state_after(device, conditions),
             )
 
-    def shell(self, command: str, timeout_s: float, text: bool = True) -> Finished:
+    def shell(self, command: str, timeout_s: float, text: bool = True) -> FinishedCommand:
         with self._locked() as device:
             self._shell_mark = self._shell_mark or f"{OWNER_VARIABLE}={secrets.token_hex(8)}"
             return device.run(f"export {self._shell_mark}; {command}", timeout_s)
@@ -110,7 +110,7 @@ class BenchmarkDriver:
 
     def cache(self, blob: Blob) -> str:
         with self._locked() as device:
-            return Store(device, self._workdir, self._board.config.cache_mb << 20).provide_by_name(blob)
+            return DeviceStore(device, self._workdir, self._board.config.cache_mb << 20).provide_by_name(blob)
 
     def disk(self) -> tuple[str, int | None]:
         """The workdir, and the bytes that are free there."""

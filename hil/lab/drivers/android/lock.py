@@ -3,7 +3,7 @@
 import shlex
 import time
 
-from hil.lab.drivers import Claim
+from hil.lab.drivers import LockRequest
 from hil.lab.faults import BoardBusy, LinkLost, NoAccess
 from hil.lab.transports import Channel, Transport
 
@@ -19,7 +19,7 @@ trap 'rm -f lock; exit' HUP TERM; echo locked; read _; rm -f lock
 _RETRY_S = 0.5
 
 
-def take_lock(transport: Transport, folder: str, claim: Claim, link_s: float) -> Channel | None:
+def take_lock(transport: Transport, folder: str, claim: LockRequest, link_s: float) -> Channel | None:
     """Closing the channel frees it. There is none if the hold that lends the device has the lock."""
     holder = " ".join(claim.holder.split())[:200].rstrip()
     script = _SCRIPT.format(folder=shlex.quote(folder), holder=shlex.quote(holder))

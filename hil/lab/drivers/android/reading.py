@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from hil.agent.logs import bounded
 from hil.lab.drivers.android import messages
-from hil.lab.drivers.android.state_dump import Partition, SubgraphState, parse_state_dump, without_state_dump
+from hil.lab.drivers.android.state_dump import DumpedPartition, SubgraphState, parse_state_dump, without_state_dump
 from hil.lab.inventory.android.delegates import EXTERNAL, PROVIDERS_BY_KERNEL, provider_of
-from hil.model import Entry, Model
+from hil.model import EntryPoint, Model
 from hil.protocol.evidence import DelegateOutcome, Evidence
 from hil.protocol.files import Outputs, OutputTensor
 from hil.protocol.job import DelegateSpec
@@ -30,7 +30,7 @@ class _NoEvidence(Exception):
     """The tool said that all went well, and what it left does not show that."""
 
 
-def read_run(run: Transcript, model: Model, entry: Entry, chain: Sequence[DelegateSpec]) -> Evidence:
+def read_run(run: Transcript, model: Model, entry: EntryPoint, chain: Sequence[DelegateSpec]) -> Evidence:
     log = bounded(without_state_dump(run.stdout) + run.stderr)
     phase = _phase(run.stdout, log, chain)
     evidence = Evidence(phase=phase, log=log, delegates=_outcomes(run, log, chain))
@@ -50,7 +50,7 @@ def read_run(run: Transcript, model: Model, entry: Entry, chain: Sequence[Delega
 
 
 def _read_success(
-    evidence: Evidence, run: Transcript, model: Model, entry: Entry, chain: Sequence[DelegateSpec]
+    evidence: Evidence, run: Transcript, model: Model, entry: EntryPoint, chain: Sequence[DelegateSpec]
 ) -> Evidence:
     if ignored := messages.ignored_flags(evidence.log):
         raise _NoEvidence(f"benchmark_model ignored --{', --'.join(ignored)}. Use a newer build: 2.14 at the least.")
@@ -105,7 +105,7 @@ def _outcomes(run: Transcript, log: str, chain: Sequence[DelegateSpec]) -> tuple
 
 def _kernel_failed(provider: str, log: str, chain: Sequence[DelegateSpec]) -> bool:
     kernels = [name for name in messages.failed_kernels(log) if "Delegate" in name]
-    return any(_provider(Partition(kernel, ()), chain) == provider for kernel in kernels)
+    return any(_provider(DumpedPartition(kernel, ()), chain) == provider for kernel in kernels)
 
 
 def _not_created(spec: DelegateSpec, log: str) -> str:
@@ -122,7 +122,7 @@ def _crash(name: str, phase: str, chain: Sequence[DelegateSpec]) -> str:
     return error
 
 
-def _unresolved(run: Transcript, log: str, model: Model, entry: Entry) -> tuple[str, ...] | None:
+def _unresolved(run: Transcript, log: str, model: Model, entry: EntryPoint) -> tuple[str, ...] | None:
     """TFLite names only the first. The others are certain as long as no delegate has taken a node."""
     if not (named := messages.unresolved_ops(log)):
         return () if "Initialized session in" in log else None
@@ -131,7 +131,7 @@ def _unresolved(run: Transcript, log: str, model: Model, entry: Entry) -> tuple[
     return tuple(dict.fromkeys(named))
 
 
-def _running(model: Model, entry: Entry, states: dict[int, SubgraphState]) -> list[int]:
+def _running(model: Model, entry: EntryPoint, states: dict[int, SubgraphState]) -> list[int]:
     """The entry subgraph, then those that its nodes on the CPU call."""
     found = [entry.subgraph]
     for index in found:
@@ -142,7 +142,7 @@ def _running(model: Model, entry: Entry, states: dict[int, SubgraphState]) -> li
     return [entry.subgraph, *sorted(found[1:])]
 
 
-def _provider(partition: Partition, chain: Sequence[DelegateSpec]) -> str:
+def _provider(partition: DumpedPartition, chain: Sequence[DelegateSpec]) -> str:
     """A plugin may have any kernel name but XNNPACK's, which TFLite can add by itself."""
     provider = PROVIDERS_BY_KERNEL.get(partition.kernel, EXTERNAL)
     return provider if provider == "XNNPACK" or provider in map(provider_of, chain) else EXTERNAL
@@ -150,7 +150,7 @@ def _provider(partition: Partition, chain: Sequence[DelegateSpec]) -> str:
 
 def _placement(index: int, model: Model, states: dict[int, SubgraphState], chain: Sequence[DelegateSpec]) -> Placement:
     state, total = states[index], len(model.subgraphs[index].operators)
-    owned: dict[str, list[Partition]] = {provider_of(spec): [] for spec in chain}
+    owned: dict[str, list[DumpedPartition]] = {provider_of(spec): [] for spec in chain}
     for partition in state.partitions:
         if (provider := _provider(partition, chain)) not in owned:
             raise _NoEvidence(f"benchmark_model ran nodes on {partition.kernel}, which the chain does not list")
@@ -162,7 +162,7 @@ def _placement(index: int, model: Model, states: dict[int, SubgraphState], chain
     return Placement(total, tuple(delegates), tuple(CpuNode(*pair) for pair in state.on_cpu.items()), subgraph=index)
 
 
-def _outputs(data: bytes, model: Model, entry: Entry, state: SubgraphState) -> Outputs:
+def _outputs(data: bytes, model: Model, entry: EntryPoint, state: SubgraphState) -> Outputs:
     """The file has no header, and follows the subgraph's order, which a signature's need not be."""
     pieces, offset = {}, 0
     for index in model.subgraphs[entry.subgraph].outputs:

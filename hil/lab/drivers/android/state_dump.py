@@ -14,7 +14,7 @@ _MAX_RANGE = 1 << 20
 
 
 @dataclass(frozen=True)
-class Partition:
+class DumpedPartition:
     kernel: str
     nodes: tuple[int, ...]
 
@@ -28,7 +28,7 @@ class TensorState:
 @dataclass(frozen=True)
 class SubgraphState:
     tensors: dict[int, TensorState]
-    partitions: tuple[Partition, ...]
+    partitions: tuple[DumpedPartition, ...]
     on_cpu: dict[int, str]  # node -> op
 
 
@@ -54,7 +54,9 @@ def _subgraph(text: str) -> SubgraphState | None:
     if not (plan_line := _PLAN.search(text)):
         return None
     plan = parse_list(plan_line[2])
-    partitions = {int(node): Partition(kernel, parse_list(nodes)) for node, kernel, nodes in _PARTITION.findall(text)}
+    partitions = {
+        int(node): DumpedPartition(kernel, parse_list(nodes)) for node, kernel, nodes in _PARTITION.findall(text)
+    }
     ops = {int(node): op for node, op in _NODE.findall(text)}
     if len(plan) != int(plan_line[1]) or not all(node in partitions or node in ops for node in plan):
         return None

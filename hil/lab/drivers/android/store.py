@@ -8,7 +8,7 @@ from hil.lab.faults import Unfit
 from hil.protocol.files import Blob
 
 
-class Store:
+class DeviceStore:
     def __init__(self, device: Device, workdir: str, limit_bytes: int) -> None:
         self._device = device
         self._folder, self._named = f"{workdir}/cache", f"{workdir}/named"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hil.lab.drivers.android.survey import Conditions
-from hil.lab.drivers.android.tool import Repeats, Tool
+from hil.lab.drivers.android.tool import BenchmarkTool, RunLength
 from hil.model import Model
 from hil.protocol.evidence import DelegateOutcome, Evidence
 from hil.protocol.fatal_phrases import FATAL_PHRASES
@@ -24,12 +24,12 @@ _LATENCY_PROCESSES = 8  # each gives one median
 _MIN_RUNS = 3
 
 
-class _Ended(Exception):
+class _JobEnded(Exception):
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
 
 
-def perform(tool: Tool, job: Job, model: Model, conditions: Conditions) -> Evidence:
+def perform(tool: BenchmarkTool, job: Job, model: Model, conditions: Conditions) -> Evidence:
     """An optional delegate that fails is dropped, and the task begun again."""
     dropped: dict[str, DelegateOutcome] = {}
     logs = ""
@@ -37,7 +37,7 @@ def perform(tool: Tool, job: Job, model: Model, conditions: Conditions) -> Evide
         chain = tuple(spec for spec in job.delegates if spec.name not in dropped)
         try:
             evidence = _perform(tool, replace(job, delegates=chain), model, conditions)
-        except _Ended as ended:
+        except _JobEnded as ended:
             evidence = ended.evidence
         optional = {spec.name for spec in chain if spec.optional and evidence.status == "failed"}
         failed = [each for each in evidence.delegates if each.state in ("failed", "not-created")]
@@ -49,20 +49,20 @@ def perform(tool: Tool, job: Job, model: Model, conditions: Conditions) -> Evide
         dropped[failed[0].name] = replace(failed[0], state="dropped")
 
 
-def _perform(tool: Tool, job: Job, model: Model, conditions: Conditions) -> Evidence:
+def _perform(tool: BenchmarkTool, job: Job, model: Model, conditions: Conditions) -> Evidence:
     if isinstance(job.task, LatencyTask):
         return _latency(tool, job, model, job.task, conditions)
     if isinstance(job.task, ThreadScalingTask):
         return _thread_scaling(tool, job, model, job.task, conditions)
     assert isinstance(job.task, InferTask)
     # The output file is of the last invoke, and a second invoke would have moved a stateful model on.
-    repeats = Repeats(0 if model.is_stateful else max(1, math.ceil(job.task.timed_runs / len(job.samples))))
+    repeats = RunLength(0 if model.is_stateful else max(1, math.ceil(job.task.timed_runs / len(job.samples))))
     runs = [_run_or_end(tool, job, model, sample, repeats) for sample in job.samples]
     return replace(_combined(runs), outputs=tuple(run.outputs[0] for run in runs))
 
 
-def _latency(tool: Tool, job: Job, model: Model, task: LatencyTask, conditions: Conditions) -> Evidence:
-    repeats = Repeats(max(_MIN_RUNS, math.ceil(task.runs / _LATENCY_PROCESSES)), task.duration_s / _LATENCY_PROCESSES)
+def _latency(tool: BenchmarkTool, job: Job, model: Model, task: LatencyTask, conditions: Conditions) -> Evidence:
+    repeats = RunLength(max(_MIN_RUNS, math.ceil(task.runs / _LATENCY_PROCESSES)), task.duration_s / _LATENCY_PROCESSES)
     workload = task.cpu_workload
     on_cpu = replace(job, delegates=(DelegateSpec("xnnpack", "xnnpack"),))
     on_cpu = replace(on_cpu, model=workload.model, samples=workload.samples) if workload else on_cpu
@@ -84,10 +84,12 @@ def _latency(tool: Tool, job: Job, model: Model, task: LatencyTask, conditions: 
     return replace(evidence, measurement=measurement)
 
 
-def _thread_scaling(tool: Tool, job: Job, model: Model, task: ThreadScalingTask, conditions: Conditions) -> Evidence:
+def _thread_scaling(
+    tool: BenchmarkTool, job: Job, model: Model, task: ThreadScalingTask, conditions: Conditions
+) -> Evidence:
     cores = len(conditions.state.cores) or 1
     counts = [count for count in task.threads if count <= cores]
-    repeats = Repeats(_MIN_RUNS, task.round_s)
+    repeats = RunLength(_MIN_RUNS, task.round_s)
     evidence = _run_or_end(tool, replace(job, threads=max(counts, default=1)), model, job.samples[0], repeats)
     rounds = []
     for number in range(task.rounds if len(counts) > 1 else 0):
@@ -97,12 +99,12 @@ def _thread_scaling(tool: Tool, job: Job, model: Model, task: ThreadScalingTask,
     return replace(evidence, measurement=ThreadScalingMeasurement(tuple(rounds), cores, conditions.mixed_cores))
 
 
-def _run_or_end(tool: Tool, job: Job, model: Model, sample: Sample, repeats: Repeats) -> Evidence:
+def _run_or_end(tool: BenchmarkTool, job: Job, model: Model, sample: Sample, repeats: RunLength) -> Evidence:
     evidence = tool.run(job, model, sample, repeats)
     if evidence.status == "ok" and repeats.runs and not evidence.invoke_ms:
         evidence = replace(evidence, status="failed", error="benchmark_model timed no invoke")
     if evidence.status != "ok":
-        raise _Ended(evidence)
+        raise _JobEnded(evidence)
     return evidence
 
 
@@ -111,7 +113,7 @@ def _combined(runs: Sequence[Evidence]) -> Evidence:
     first = runs[0]
     for run in runs:
         if run.placement != first.placement:
-            raise _Ended(replace(run, status="failed", error="the delegates took other nodes than in the first run"))
+            raise _JobEnded(replace(run, status="failed", error="the delegates took other nodes than in the first run"))
     later = dict.fromkeys(line for run in runs[1:] for line in run.log.splitlines(True) if _is_a_warning(line))
     log = first.log + "".join(line for line in later if line not in first.log)
     return replace(first, invoke_ms=tuple(ms for run in runs for ms in run.invoke_ms), log=log)

@@ -9,7 +9,7 @@ from hil.errors import UsageError
 from hil.lab.drivers.android.device import Device
 from hil.lab.drivers.android.messages import PHASES, phase_after
 from hil.lab.drivers.android.reading import Transcript, read_run
-from hil.lab.drivers.android.store import Store
+from hil.lab.drivers.android.store import DeviceStore
 from hil.lab.faults import LinkLost, NoAccess, Unfit
 from hil.lab.inventory.android.delegates import EXTERNAL, Flags, delegate_flags, provider_of
 from hil.lab.inventory.board import Board
@@ -28,7 +28,7 @@ _READ_STDERR = f"{{ [ $(wc -c <stderr) -le {_STDERR_KEPT} ] || {_FIND_FATAL_LINE
 
 
 @dataclass(frozen=True)
-class Repeats:
+class RunLength:
     """After the first invoke. The tool goes on until both minimums are met."""
 
     runs: int = 1
@@ -39,7 +39,7 @@ class Repeats:
         return self.seconds + (job.timeout_s / 2 if self.runs > 1 else 1)
 
 
-def timing_flags(job: Job, repeats: Repeats) -> Flags:
+def timing_flags(job: Job, repeats: RunLength) -> Flags:
     return {
         "warmup_runs": "1",
         "warmup_min_secs": "0",
@@ -88,7 +88,7 @@ def _file_of(tensor: InputTensor) -> Blob:
     return Blob.of_bytes(b"".join(string + b"\0" for string in strings))
 
 
-class Tool:
+class BenchmarkTool:
     """Works in the folder `job`, where short links to the cache keep odd characters out of the tool's own lists."""
 
     def __init__(self, board: Board, device: Device, workdir: str, launcher: tuple[str, ...]) -> None:
@@ -99,11 +99,11 @@ class Tool:
         self.name = self._program.name if isinstance(self._program, Blob) else self._program
         self._libraries = [file_blob(each.push) for each in adb.libraries]
         self._board, self._device, self._launcher = board, device, launcher
-        self._store = Store(device, workdir, board.config.cache_mb << 20)
+        self._store = DeviceStore(device, workdir, board.config.cache_mb << 20)
         self._folder = f"{workdir}/job"
         self._staged: dict[str, Blob] = {}
 
-    def run(self, job: Job, model: Model, sample: Sample, repeats: Repeats) -> Evidence:
+    def run(self, job: Job, model: Model, sample: Sample, repeats: RunLength) -> Evidence:
         self._stage(job, input_files(job, model, sample))
         if missing := next(filter(self._is_missing, job.delegates), None):
             error = f"{missing.library}: no such file on the device. Correct the path of {missing.name}, or push it."
@@ -170,7 +170,7 @@ class Tool:
         env["ADSP_LIBRARY_PATH"] = f"{pushed};{env.get('ADSP_LIBRARY_PATH', _SYSTEM_SKELS)}"
         return [f"export {shlex.quote(f'{name}={value}')}" for name, value in env.items()]
 
-    def _execute(self, job: Job, flags: Flags, repeats: Repeats) -> Transcript:
+    def _execute(self, job: Job, flags: Flags, repeats: RunLength) -> Transcript:
         program = "./benchmark_model" if isinstance(self._program, Blob) else self._program
         command = shlex.join([*self._launcher, program, *(f"--{name}={value}" for name, value in flags.items())])
         folder = shlex.quote(self._folder)
@@ -195,7 +195,7 @@ class Tool:
 class _Deadlines:
     """Renews the deadline whenever the tool's messages show a new phase."""
 
-    def __init__(self, job: Job, repeats: Repeats) -> None:
+    def __init__(self, job: Job, repeats: RunLength) -> None:
         self._job, self._repeats = job, repeats
         self._heard, self.phase = "", "load"
 

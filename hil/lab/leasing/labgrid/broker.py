@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from hil.lab.faults import BoardBusy
 from hil.lab.inventory.schema import LabgridConfig
 from hil.lab.leasing.broker import BoardAccess
-from hil.lab.leasing.labgrid.client import Client, LabgridError, Place, Reservation, parse_places
+from hil.lab.leasing.labgrid.client import LabgridClient, LabgridError, LabgridPlace, Reservation, parse_places
 from hil.lab.leasing.labgrid.owner import shared_owner
 from hil.lab.leasing.labgrid.resources import access_to
 
@@ -21,7 +21,7 @@ _VARIABLE = "HIL_HELD_PLACES"
 
 
 @dataclass
-class _Held:
+class _AcquiredPlace:
     place: str
     token: str
     access: BoardAccess
@@ -37,7 +37,7 @@ class LabgridBroker:
         self._client = self._owner.client
         self._filters = [f"{key}={value}" for key, value in config.tags.items()]
         self._guard = threading.RLock()
-        self._held: _Held | None = None
+        self._held: _AcquiredPlace | None = None
         self._lingering: threading.Timer | None = None
 
     def acquire(self, wait_s: float) -> BoardAccess:
@@ -81,7 +81,7 @@ class LabgridBroker:
             self._give_back()
             self._owner.leave(self)
 
-    def _take(self, deadline: float) -> _Held:
+    def _take(self, deadline: float) -> _AcquiredPlace:
         self._owner.join(self)
         reservation = self._client.reserve(*self._filters)
         place = None
@@ -89,7 +89,9 @@ class LabgridBroker:
             place = self._wait_for_place(reservation, deadline)
             self._client.call("--place", place, "acquire")
             access = access_to(self._client, place, self._config.ssh)
-            return _Held(place, reservation.token, replace(access, variables=lending(self._name, self._client, place)))
+            return _AcquiredPlace(
+                place, reservation.token, replace(access, variables=lending(self._name, self._client, place))
+            )
         except BaseException:
             self._cancel(reservation.token, place)
             raise
@@ -141,11 +143,11 @@ class LabgridBroker:
                 self._client.call("--place", place, "release")
 
 
-def _holders(places: list[Place]) -> str:
+def _holders(places: list[LabgridPlace]) -> str:
     return ", ".join(f"{place.name} is {f'held by {place.owner}' if place.owner else 'reserved'}" for place in places)
 
 
-def lending(board: str, client: Client, place: str) -> dict[str, str]:
+def lending(board: str, client: LabgridClient, place: str) -> dict[str, str]:
     """Variables with which hil and labgrid's own tools act as the place's owner."""
     return {**client.identity, "LG_PLACE": place, _VARIABLE: json.dumps({**_lent(), board: [client.user, place]})}
 
@@ -160,7 +162,7 @@ class LentPlace:
     def __init__(self, config: LabgridConfig, name: str) -> None:
         self._config, self._name = config, name
         user, self._place = _lent()[name]
-        self._client = Client(config.client, config.coordinator, user)
+        self._client = LabgridClient(config.client, config.coordinator, user)
 
     def acquire(self, wait_s: float) -> BoardAccess:
         self.verify()

@@ -14,7 +14,7 @@ _NOT_INHERITED = ("LG_PLACE", "LG_TOKEN", "LG_ENV", "LG_STATE", "LG_INITIAL_STAT
 
 
 @dataclass(frozen=True)
-class Place:
+class LabgridPlace:
     name: str
     tags: Mapping[str, str]
     owner: str | None  # HOST/USER
@@ -32,12 +32,12 @@ class Reservation:
     place: str | None
 
 
-def parse_places(text: str) -> list[Place]:
+def parse_places(text: str) -> list[LabgridPlace]:
     places = []
     for name, body in _sections("Place", text):
         tags = dict(re.findall(r"([^\s=]+)=([^\s,]*)", _value("tags", body)))
         owner = _value("acquired", body)
-        places.append(Place(name, tags, None if owner in ("", "None") else owner))
+        places.append(LabgridPlace(name, tags, None if owner in ("", "None") else owner))
     return places
 
 
@@ -68,7 +68,7 @@ class LabgridError(NoAccess):
     """The coordinator could not be reached or said no. The board is not to blame."""
 
 
-class Client:
+class LabgridClient:
     def __init__(self, program: str, coordinator: str | None, user: str) -> None:
         self._program = os.path.expanduser(program)
         self._env = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
@@ -113,7 +113,7 @@ class Client:
             raise self._error(arguments, " ".join((errors or output).strip().splitlines()[-2:]))
         return output
 
-    def places(self) -> list[Place]:
+    def places(self) -> list[LabgridPlace]:
         return parse_places(self.call("--verbose", "places"))
 
     def reservations(self) -> list[Reservation]:

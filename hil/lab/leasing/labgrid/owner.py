@@ -18,17 +18,17 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from hil.lab.leasing.labgrid.client import Client, LabgridError, Place, Reservation
+from hil.lab.leasing.labgrid.client import LabgridClient, LabgridError, LabgridPlace, Reservation
 from hil.places import state_dir
 
 _HEARTBEAT = "hil_heartbeat=1"
 _OUR_KIND = re.compile(r"[^/]*/(hil-\d+-[0-9a-f]{12})")
 
 
-class Owner:
+class PlaceOwner:
     def __init__(self, program: str, coordinator: str | None) -> None:
         self.user = f"hil-{os.getpid()}-{secrets.token_hex(6)}"
-        self.client = Client(program, coordinator, self.user)
+        self.client = LabgridClient(program, coordinator, self.user)
         self._lock = FileLock(_lock_path(self.user), thread_local=False)
         self._members: set[object] = set()
         self._poller: subprocess.Popen[str] | None = None
@@ -52,7 +52,7 @@ class Owner:
             self._end()
         self._members.discard(member)
 
-    def reclaim(self, places: Sequence[Place]) -> None:
+    def reclaim(self, places: Sequence[LabgridPlace]) -> None:
         """Free what dead runs of hil have left. What people and other tools hold is never touched."""
         reservations = self.client.reservations()  # after `places`, so that it has the heartbeat of every owner there
         beating = {each.owner for each in reservations if each.filters == _HEARTBEAT and each.state == "waiting"}
@@ -65,7 +65,7 @@ class Owner:
         self._free(is_dead, places, reservations)
 
     def _free(
-        self, chosen: Callable[[str], bool], places: Sequence[Place], reservations: Sequence[Reservation]
+        self, chosen: Callable[[str], bool], places: Sequence[LabgridPlace], reservations: Sequence[Reservation]
     ) -> None:
         calls: list[tuple[str, ...]] = [
             ("cancel-reservation", each.token) for each in reservations if chosen(each.owner)
@@ -90,7 +90,7 @@ class Owner:
         Path(self._lock.lock_file).unlink(missing_ok=True)
 
 
-shared_owner = cache(Owner)
+shared_owner = cache(PlaceOwner)
 
 
 def _drain(poller: "subprocess.Popen[str]") -> None:

@@ -10,18 +10,18 @@ from ruamel.yaml.error import YAMLError
 
 from hil.errors import LabFault
 from hil.lab.leasing.broker import BoardAccess
-from hil.lab.leasing.labgrid.client import Client, LabgridError
+from hil.lab.leasing.labgrid.client import LabgridClient, LabgridError
 from hil.lab.transports.console import SerialConfig
 from hil.lab.transports.ssh_config import SshConfig, SshLogin
 
 _POWER_ENDINGS = ("PowerPort", "PDUDaemonPort", "SysfsGPIO")
 
 
-def access_to(client: Client, place: str, login: SshLogin) -> BoardAccess:
+def access_to(client: LabgridClient, place: str, login: SshLogin) -> BoardAccess:
     return parse_access(place, client.call("--place", place, "env"), login, partial(_cycle, client, place))
 
 
-def _cycle(client: Client, place: str) -> None:
+def _cycle(client: LabgridClient, place: str) -> None:
     """labgrid itself refuses when the place has stopped being ours."""
     try:
         client.call("--place", place, "power", "cycle")

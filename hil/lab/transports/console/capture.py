@@ -19,7 +19,7 @@ _REOPEN_S = 0.3
 _BATCH = 1 << 16
 
 
-class Capture:
+class ConsoleCapture:
     """Positions count every character since the start, so they stay valid when old text is dropped."""
 
     def __init__(self, config: SerialConfig) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from hil.config.secrets import redact
 from hil.errors import LabFault
-from hil.lab.transports.console.capture import Capture
+from hil.lab.transports.console.capture import ConsoleCapture
 from hil.lab.transports.console.config import SerialConfig
 from hil.lab.transports.console.events import kernel_events
 
@@ -34,7 +34,7 @@ class Console:
 
     def __init__(self, config: SerialConfig) -> None:
         self._config = config
-        self._capture = Capture(config)
+        self._capture = ConsoleCapture(config)
 
     def open(self) -> None:
         self._capture.start()
