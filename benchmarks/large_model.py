@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.rows import Row, at_most, figure
 from benchmarks.workspace import Workspace, case, workspace, xnnpack_job
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 
 MB = 1_000_000
 
@@ -38,7 +38,7 @@ def _dense_model(folder: Path, size: int) -> Path:
     width = math.isqrt(size // 4)
     weights = np.random.default_rng(0).random((width, width), np.float32)
     weights -= 0.5
-    graph = Graph()
+    graph = DraftGraph()
     inputs = [graph.input("x", "float32", (1, width)), graph.constant("weights", weights), None]
     graph.op("FULLY_CONNECTED", inputs, [graph.output("y", "float32", (1, width))], options("FullyConnected"))
     path = folder / f"dense{width}.tflite"

@@ -10,7 +10,7 @@ from benchmarks.rows import Row, at_least, at_most, figure
 from benchmarks.workspace import workspace
 from hil.lab.inventory import load_inventory
 from hil.ops.catalogue import probes
-from hil.ops.probe import Probe
+from hil.ops.probe import OpProbe
 from hil.runner.sweep import Sweep
 
 _COMPILE_MS = 2000
@@ -21,7 +21,7 @@ def measure(small: bool = False) -> list[Row]:
     with workspace() as space, tempfile.TemporaryDirectory() as out:
         inventory = load_inventory(space.inventory({"board": space.board()}))
 
-        def sweep(chosen: Sequence[Probe], delegate: Any) -> tuple[float, int]:
+        def sweep(chosen: Sequence[OpProbe], delegate: Any) -> tuple[float, int]:
             began = time.perf_counter()
             table = Sweep(inventory, inventory.board("board"), {"delegates": [delegate]}).run(chosen, Path(out))
             return time.perf_counter() - began, sum(row.result != "refused" for row in table.probes)

@@ -10,21 +10,21 @@ import numpy as np
 
 import hil.runtime
 from fixtures.tools import c_library
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 
 ROUNDS = 200
 ROUND_S = 0.01
 
 
 def one_op_model() -> bytes:
-    graph = Graph()
+    graph = DraftGraph()
     graph.op("RELU", [graph.input("x", "float32", (1, 4))], [graph.output("y", "float32", (1, 4))])
     return serialize(graph)
 
 
 def camera_model() -> bytes:
     """As little work as a 640x640 input allows, so that the binding's share is as large as it can be."""
-    graph = Graph()
+    graph = DraftGraph()
     frame = graph.input("frame", "uint8", (1, 640, 640, 3), scale=1 / 255)
     small = graph.output("small", "uint8", (1, 160, 160, 3), scale=1 / 255)
     pool = options("Pool2D", strideW=4, strideH=4, filterWidth=1, filterHeight=1)

@@ -20,7 +20,7 @@ from hil.checks.verdict import Verdict
 from hil.lab.session import Session
 from hil.runner.adhoc import prepare
 from hil.runner.judge import judge
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 
 _SHAPE = (1, 32, 32, 32)
 _ONE_THREAD = {"name": "xnnpack", "options": {"num_threads": 1}}
@@ -85,7 +85,7 @@ class _Trial:
 
 
 def _convolutions(folder: Path, count: int) -> Path:
-    graph, channels, rng = Graph(), _SHAPE[-1], np.random.default_rng(0)
+    graph, channels, rng = DraftGraph(), _SHAPE[-1], np.random.default_rng(0)
     settings = options("Conv2D", strideW=1, strideH=1, dilationWFactor=1, dilationHFactor=1)
     x = graph.input("x", "float32", _SHAPE)
     for layer in range(count):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hil.answers.kinds import IMPOSSIBLE_CLASS
 from hil.errors import UsageError
-from hil.inputs.labelled.description import Description
+from hil.inputs.labelled.description import DatasetYaml
 from hil.inputs.labelled.sets import read_text
 
 _MAX_BYTES = 4 << 20
@@ -22,7 +22,7 @@ def read_labels(path: Path) -> tuple[str, ...]:
     if not path.is_file() or path.stat().st_size > _MAX_BYTES:
         raise UsageError(f"{path}: missing, or not a list of names of at most {_MAX_BYTES >> 20} MiB. Check the path.")
     if path.suffix.lower() in (".yaml", ".yml", ".json"):
-        names = _by_id(Description(path).names)
+        names = _by_id(DatasetYaml(path).names)
     else:
         names = parse_labels(read_text(path).splitlines())
     if not names:

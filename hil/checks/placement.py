@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from hil.diagnosis.log import Log
+from hil.diagnosis.log import SearchableLog
 from hil.diagnosis.refusals import reason_for_node, refusals
 from hil.drawing.graph import graph
 from hil.inputs.models import model_of
@@ -45,7 +45,7 @@ def off_accelerator(job: Job, placement: Placement, model: Model) -> tuple[Node,
 
 def refusal_lines(on_cpu: Sequence[Node], model: Model, log: str) -> list[str]:
     """The nodes on the CPU that a delegate gave a reason for, each op with that reason."""
-    refused = refusals(Log(log)) if on_cpu else ()
+    refused = refusals(SearchableLog(log)) if on_cpu else ()
     alike = defaultdict(list)
     for node in on_cpu if refused else ():
         subgraph = model.subgraphs[node.subgraph]

@@ -14,7 +14,7 @@ from hil.checks.timed import measured, of_one_shape
 from hil.checks.verdict import Verdict
 from hil.config import Strict
 from hil.diagnosis.cause import Cause
-from hil.diagnosis.log import Log
+from hil.diagnosis.log import SearchableLog
 from hil.diagnosis.log_causes import signature_findings
 from hil.diagnosis.signatures import SIGNATURES
 from hil.inputs.arrays import real_values, to_array
@@ -116,7 +116,7 @@ def _copies(taken: ZeroCopyMeasurement, seen: Observation) -> Iterator[Cause]:
     """What rules out zero copy, however right the answers are."""
     if taken.exporter is None:
         yield Cause("not-dma-buf", "The kernel names no exporter for the buffers.", _REMEDIES["not-dma-buf"])
-    yield from dict.fromkeys(each.cause for each in signature_findings(Log(seen.evidence.log), _HIDDEN_COPY))
+    yield from dict.fromkeys(each.cause for each in signature_findings(SearchableLog(seen.evidence.log), _HIDDEN_COPY))
     if taken.delegate is None:
         return
     (spec,) = (spec for spec in seen.job.delegates if spec.name == taken.delegate)

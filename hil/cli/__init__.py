@@ -40,7 +40,7 @@ COMMANDS = (
 _MOST_LOG_LINES = 12  # Of a compiler that failed.
 
 
-class _Group(TyperGroup):
+class _CommandGroup(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         """Click cuts each summary to fit one line, unless the command has a short help, which it wraps."""
         for command in self.commands.values():
@@ -70,13 +70,13 @@ def main() -> None:
 
 
 def _app(arguments: list[str]) -> typer.Typer:
-    app = typer.Typer(cls=_Group, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app = typer.Typer(cls=_CommandGroup, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(help="Check TensorFlow Lite models on real boards.")(lambda: None)
     # Importing only the command that was asked for keeps the quick ones quick.
     for name in [name for name in COMMANDS if [name] == arguments[:1]] or COMMANDS:
         command = import_module(f"hil.cli.{name}").command
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name, cls=_Group)
+            app.add_typer(command, name=name, cls=_CommandGroup)
         else:
             app.command(name)(command)
     return app

@@ -9,7 +9,7 @@ from hil.cli.common import BoardName, Boards, Compile, Engine, Exit, Json, finis
 from hil.cli.record_options import REPORTS, Reports
 from hil.compiling import CompileFailed
 from hil.diagnosis.bisection import bisect
-from hil.diagnosis.bisection_report import Graphs, bisection_json, bisection_lines, compile_failure_report
+from hil.diagnosis.bisection_report import BisectedGraphs, bisection_json, bisection_lines, compile_failure_report
 from hil.errors import UsageError
 from hil.inputs.models import model_of
 from hil.release.failed_boards import failed_on
@@ -46,7 +46,7 @@ def command(
     inventory, chosen, case, _ = like
     if not case.base_job.delegates:
         raise UsageError("there is no delegate to bisect. Name one with --delegate.")
-    graphs = Graphs(case.model.graph(case.settings.signature), case.uncompiled.graph(case.settings.signature))
+    graphs = BisectedGraphs(case.model.graph(case.settings.signature), case.uncompiled.graph(case.settings.signature))
     host_work = PARITY.prepare(case.settings.expect.parity, case)
     with hold(inventory, chosen, f"hil bisect {case.model_file.name}") as session:
         trials = Trials(session, case, host_work)

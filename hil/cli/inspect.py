@@ -11,7 +11,7 @@ import typer
 from hil.answers import recognise
 from hil.cli.common import BoardName, Boards, Compile, Exit, Json, finish
 from hil.diagnosis.cause import cause_lines
-from hil.diagnosis.inspection import Target, inspect, too_new
+from hil.diagnosis.inspection import InspectionTarget, inspect, too_new
 from hil.diagnosis.op_versions import tensorflow_version
 from hil.diagnosis.summary import summary_json, summary_lines
 from hil.errors import HilError, LabFault, UsageError
@@ -107,7 +107,7 @@ def _target(
     chain: list[str] | None,
     runtime: str | None,
     engine: EngineName | None,
-) -> Target:
+) -> InspectionTarget:
     # The lab takes ten times as long to import as a plain inspection takes to run.
     from hil.lab.inventory import load_inventory
     from hil.runner.adhoc import choose_board, hold
@@ -127,4 +127,4 @@ def _target(
                     runtime = tensorflow_version(session.engine())
     engine = engine or ("litert" if model.stamp and (not chain or "npu" in chain) else "tflite")
     delegates = [board.delegate(each, engine=engine) for each in chain or board.chain_for(engine)]
-    return Target(board.soc, board.profile.npu, delegates, runtime, engine)
+    return InspectionTarget(board.soc, board.profile.npu, delegates, runtime, engine)

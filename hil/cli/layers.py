@@ -21,7 +21,7 @@ from hil.errors import UsageError
 from hil.inputs import adapt_samples
 from hil.lab.session import Session
 from hil.model import Model
-from hil.nodes import NodeResult, NotCompared
+from hil.nodes import NodeResult, UncomparedNode
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import OutputTensor, Sample
 from hil.protocol.job import Job
@@ -31,7 +31,7 @@ from hil.runner.adhoc import hold, names_a_file, other_signatures_note, prepare_
 from hil.runner.judge import job_failure
 from hil.runner.message import board_label
 from hil.runner.prepared import Prepared
-from hil.surgery import Copy, tapped
+from hil.surgery import ModelCopy, tapped
 from hil.text import count, table
 
 _Report = tuple[dict[str, Any], list[str]]
@@ -128,7 +128,7 @@ def _node_errors(session: Session, case: Prepared) -> tuple[Exit, _Report]:
     measurement.follow_up(session.run)
     report = measurement.nodes.follow_up.nodes
     ops = case.uncompiled.graph(job.signature).operators
-    found: list[NodeResult | NotCompared] = [*report.compared, *report.not_compared]
+    found: list[NodeResult | UncomparedNode] = [*report.compared, *report.not_compared]
     nodes = [_node_json(each, ops[each.node].name) for each in sorted(found, key=lambda each: each.node)]
     rows = [(each["node"], each["op"], each["delegate"] or "plain", each["result"], each["error"]) for each in nodes]
     lines = [*table([("node", "op", "on", "result", "error"), *rows]), "", measurement.nodes.summary()]
@@ -138,9 +138,9 @@ def _node_errors(session: Session, case: Prepared) -> tuple[Exit, _Report]:
     return status, ({"nodes": nodes}, lines)
 
 
-def _node_json(found: NodeResult | NotCompared, op: str) -> dict[str, Any]:
+def _node_json(found: NodeResult | UncomparedNode, op: str) -> dict[str, Any]:
     node = {"node": found.node, "op": op, "delegate": found.delegate or None}
-    if isinstance(found, NotCompared):
+    if isinstance(found, UncomparedNode):
         return node | {"result": "not compared", "over_limit": None, "error": found.reason}
     return node | {
         "result": "wrong" if found.is_wrong else "right",
@@ -162,7 +162,7 @@ def _errors(session: Session, prepared: Prepared, exact: Model) -> _Report:
     ours = tapped(model, model.entry(), (each.layer.tensor.index for each in errors))
     theirs = tapped(exact, exact.entry(), (each.twin.tensor.index for each in errors))
 
-    def tensors(copy: Copy, sample: Sample) -> dict[int, OutputTensor]:
+    def tensors(copy: ModelCopy, sample: Sample) -> dict[int, OutputTensor]:
         (outputs,) = _run(session, prepared, Job(copy.file, (sample,))).outputs
         return dict(zip(copy.outputs, outputs, strict=True))
 

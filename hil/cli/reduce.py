@@ -14,8 +14,8 @@ from hil.cli.record_options import REPORTS, Reports
 from hil.compiling import CompileFailed, Compiler
 from hil.diagnosis.fewest import working_nodes
 from hil.diagnosis.quantisation import describe_tensor
-from hil.reduction.bench import Failure
-from hil.reduction.files import Written, free_folder, write_files
+from hil.reduction.bench import FailingPiece
+from hil.reduction.files import WrittenFiles, free_folder, write_files
 from hil.reduction.generating import is_opaque
 from hil.reduction.reducing import Reduction, reduce_case, reduce_for_compiler
 from hil.reduction.vendor_report import summary_of
@@ -86,7 +86,7 @@ def command(
     finish(status, as_json=as_json, data=_json(found, withheld, written) | data, lines=lines)
 
 
-def _json(found: Reduction, withheld: Collection[str], written: Written | None) -> dict[str, Any]:
+def _json(found: Reduction, withheld: Collection[str], written: WrittenFiles | None) -> dict[str, Any]:
     paths = written._asdict() if written else {}
     return {
         **{name: str(path) if (path := paths.get(name)) else None for name in _WHAT},
@@ -102,7 +102,7 @@ def _json(found: Reduction, withheld: Collection[str], written: Written | None) 
     }
 
 
-def _nodes(failure: Failure) -> list[int]:
+def _nodes(failure: FailingPiece) -> list[int]:
     return [failure.piece.numbers[node] for node in working_nodes(failure.piece.graph)]
 
 
@@ -119,7 +119,7 @@ def _needs(found: Reduction, withheld: Collection[str]) -> str:
     return f"{said} The files hold them and the real scales, {names}."
 
 
-def _lines(found: Reduction, withheld: Collection[str], written: Written | None) -> list[str]:
+def _lines(found: Reduction, withheld: Collection[str], written: WrittenFiles | None) -> list[str]:
     if not found.problem:
         return [*filter(None, [found.note]), "It does not fail, so there is nothing to reduce. Nothing was written."]
     lines = [f"As given: {found.problem}", ""]

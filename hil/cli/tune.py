@@ -13,8 +13,8 @@ from hil.protocol.timing import MIN_VALUES
 from hil.runner.adhoc import hold, names_a_file, other_signatures_note, prepare_like_a_case
 from hil.suite.lookup import targets_named
 from hil.tune import report
-from hil.tune.bench import Bench
-from hil.tune.search import Search, chains_to_try, given
+from hil.tune.bench import TuningBench
+from hil.tune.search import TuningSearch, chains_to_try, given
 
 
 def command(
@@ -46,8 +46,8 @@ def command(
     like = prepare_like_a_case(case, boards, board, keys, lambda _target, _test: ())
     to_try = chains_to_try(like.case, delegate or ())
     with hold(like.inventory, like.board, f"hil tune {like.case.model_file.name}") as session:
-        bench = Bench(session, like.case, _steadying(case, like.board))
-        trials = Search(bench, threads or (), rounds).run(to_try)
+        bench = TuningBench(session, like.case, _steadying(case, like.board))
+        trials = TuningSearch(bench, threads or (), rounds).run(to_try)
         ran_on = session.info
     note = bench.parity.note
     data = report.as_json(trials) | {"note": note or None, "board": like.board.name, "simulated": ran_on.simulated}

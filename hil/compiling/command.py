@@ -44,7 +44,7 @@ def _complete(words: tuple[str, ...]) -> tuple[str, ...]:
     return words
 
 
-class Compile(Strict):
+class CompileCommand(Strict):
     """A suite writes only the words. Relative paths among them start at its folder."""
 
     words: Annotated[tuple[Argument, ...], BeforeValidator(_as_words), AfterValidator(_complete)]

@@ -37,7 +37,7 @@ _OF_THE_MODEL = ("bad-model", "flex-op", "op-version", "unresolved-custom-op", "
 
 
 @dataclass(frozen=True)
-class Trial:
+class ChainTrial:
     evidence: Evidence
     problem: str | None  # None when the chain worked
     causes: tuple[Cause, ...] = ()
@@ -46,12 +46,12 @@ class Trial:
     wrong_inside: tuple[NodeResult, ...] = ()  # These are in a compiled graph, and numbered as in its source.
 
 
-class Trials(Protocol):
-    def run(self, chain: Chain, with_nodes: bool) -> Trial: ...
+class ChainRunner(Protocol):
+    def run(self, chain: Chain, with_nodes: bool) -> ChainTrial: ...
 
     def at_full_precision(self, chain: Chain) -> Chain: ...
 
-    def look_inside(self, chain: Chain, failed: Trial) -> tuple[int, ...]:
+    def look_inside(self, chain: Chain, failed: ChainTrial) -> tuple[int, ...]:
         """The nodes of a compiled graph's source that fail in the same way. There are none without a compiler."""
 
 
@@ -61,7 +61,7 @@ class Culprit:
     kind: Kind
     # One node. For `opaque` and `precision` it is all that it could be, and for `cache`, `delegate` and `model` none.
     nodes: tuple[int, ...]
-    trial: Trial  # the smallest that shows it
+    trial: ChainTrial  # the smallest that shows it
     excluded: tuple[int, ...] = ()
     error: str = ""  # how far the node's own output is off
     readers: tuple[int, ...] = ()  # It goes wrong only while the delegate also has these.
@@ -69,15 +69,15 @@ class Culprit:
 
 @dataclass(frozen=True)
 class Bisection:
-    first: Trial  # of the chain as given
+    first: ChainTrial  # of the chain as given
     culprits: tuple[Culprit, ...]
     working: Chain | None  # the chain with exclusions, which `last` has shown to work
-    last: Trial
+    last: ChainTrial
     runs: int
 
 
-def bisect(chain: Chain, graph: Subgraph, trials: Trials) -> Bisection:
-    search = _Search(graph, trials)
+def bisect(chain: Chain, graph: Subgraph, trials: ChainRunner) -> Bisection:
+    search = _CulpritSearch(graph, trials)
     first = search.trial(chain, with_nodes=True)
     if first.problem and _is_the_models_fault(first):
         return Bisection(first, (Culprit(chain[0].name, "model", (), first),), None, first, search.runs)
@@ -92,7 +92,7 @@ def bisect(chain: Chain, graph: Subgraph, trials: Trials) -> Bisection:
     return _exclude_until_it_works(chain, graph, trials, search)
 
 
-def _exclude_until_it_works(chain: Chain, graph: Subgraph, trials: Trials, search: "_Search") -> Bisection:
+def _exclude_until_it_works(chain: Chain, graph: Subgraph, trials: ChainRunner, search: "_CulpritSearch") -> Bisection:
     first = search.trial(chain, with_nodes=True)
     culprits: list[Culprit] = []
     while (last := search.trial(chain, with_nodes=True)).problem:
@@ -126,32 +126,32 @@ def _exclude_until_it_works(chain: Chain, graph: Subgraph, trials: Trials, searc
     return Bisection(first, tuple(culprits), chain, last, search.runs)
 
 
-def _by_itself(wrong: NodeResult, trial: Trial) -> Culprit:
+def _by_itself(wrong: NodeResult, trial: ChainTrial) -> Culprit:
     return Culprit(wrong.delegate, "node", (wrong.node,), trial, (wrong.node,), wrong.text)
 
 
-def _is_the_caches_fault(trial: Trial) -> bool:
+def _is_the_caches_fault(trial: ChainTrial) -> bool:
     return any(cause.code == "cache-mismatch" for cause in trial.causes)
 
 
-def _is_the_models_fault(trial: Trial) -> bool:
+def _is_the_models_fault(trial: ChainTrial) -> bool:
     if trial.wrong_nodes:
         return all(each.is_the_files_fault or not each.delegate for each in trial.wrong_nodes)
     return bool(trial.causes) and trial.causes[0].code in _OF_THE_MODEL
 
 
-class _Search:
-    def __init__(self, graph: Subgraph, trials: Trials) -> None:
+class _CulpritSearch:
+    def __init__(self, graph: Subgraph, trials: ChainRunner) -> None:
         self._graph, self._run = graph, trials.run
         self._found: Counter[str] = Counter()
         self.runs = 0
-        self._trials: dict[tuple[str, bool], Trial] = {}
+        self._trials: dict[tuple[str, bool], ChainTrial] = {}
         self._pinned = {op.index for op in graph.operators if op.custom and op.name not in custom_ops.IN_TFLITE}
         everything = range(len(graph.operators))
         # Nodes that unpack weights go wherever the node that needs them goes.
         self._movable = sorted(set(everything) - self._pinned - graph.constant_producers(everything))
 
-    def trial(self, chain: Chain, with_nodes: bool = False) -> Trial:
+    def trial(self, chain: Chain, with_nodes: bool = False) -> ChainTrial:
         known = self._trials.get((repr(chain), not with_nodes))
         if known and known.evidence.status != "ok":  # It gave no outputs, so it is the same either way.
             return known
@@ -162,7 +162,7 @@ class _Search:
             self.runs += 1
         return self._trials[key]
 
-    def named(self, chain: Chain, wrong: NodeResult, trial: Trial) -> Culprit:
+    def named(self, chain: Chain, wrong: NodeResult, trial: ChainTrial) -> Culprit:
         """Some delegates spoil a tensor only when it leaves them and is also read by another of their nodes."""
         position = [spec.name for spec in chain].index(wrong.delegate)
         leaving = set(self._graph.operators[wrong.node].outputs) & set(self._graph.outputs)
@@ -228,7 +228,7 @@ class _Search:
         excluded = tuple(suspects[enough - 1 :]) if with_the_rest else (node,)
         return Culprit(name, kind, (node,), alone if alone.problem else smallest, excluded)
 
-    def _unfenceable(self, spec: DelegateSpec, trial: Trial, pinned: set[int]) -> Culprit:
+    def _unfenceable(self, spec: DelegateSpec, trial: ChainTrial, pinned: set[int]) -> Culprit:
         evidence = trial.evidence
         never_started = evidence.phase == "load" or any(each.state == "not-created" for each in evidence.delegates)
         if pinned and not never_started and not evidence.unresolved_ops:
@@ -236,11 +236,11 @@ class _Search:
         return Culprit(spec.name, "delegate", (), trial)
 
 
-def _nodes(trial: Trial, specs: Sequence[DelegateSpec]) -> set[int]:
+def _nodes(trial: ChainTrial, specs: Sequence[DelegateSpec]) -> set[int]:
     names = {spec.name for spec in specs}
     parts = trial.evidence.placement.delegates if trial.evidence.placement else ()
     return {node for part in parts if part.name in names for node in part.node_indices}
 
 
-def _has_failed_delegate(trial: Trial) -> bool:
+def _has_failed_delegate(trial: ChainTrial) -> bool:
     return any(outcome.state in ("undone", "not-created") for outcome in trial.evidence.delegates)

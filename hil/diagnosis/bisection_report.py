@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from hil.compiling import CompileFailed
-from hil.diagnosis.bisection import MOST_NODES, Bisection, Culprit, Trial
+from hil.diagnosis.bisection import MOST_NODES, Bisection, ChainTrial, Culprit
 from hil.diagnosis.cause import cause_lines
 from hil.diagnosis.compile_failure import compile_causes
 from hil.diagnosis.exclusions import keep_off_the_npu
@@ -33,7 +33,7 @@ _FINDINGS = {
 }
 
 
-class Graphs(NamedTuple):
+class BisectedGraphs(NamedTuple):
     run: Subgraph  # Of the file that ran.
     source: Subgraph  # Of the file that `compile` was given; without it, the same.
 
@@ -41,7 +41,7 @@ class Graphs(NamedTuple):
         return self.source if culprit.kind == "compiled" else self.run
 
 
-def bisection_json(found: Bisection, graphs: Graphs, line: str | None) -> dict[str, Any]:
+def bisection_json(found: Bisection, graphs: BisectedGraphs, line: str | None) -> dict[str, Any]:
     first = found.culprits[0] if found.culprits else None
     working = found.working if found.culprits else None
     return {
@@ -66,7 +66,7 @@ def bisection_json(found: Bisection, graphs: Graphs, line: str | None) -> dict[s
     }
 
 
-def bisection_lines(found: Bisection, graphs: Graphs, line: str | None) -> list[str]:
+def bisection_lines(found: Bisection, graphs: BisectedGraphs, line: str | None) -> list[str]:
     """`line` is the chain that works, as a suite would have it."""
     if not found.culprits:
         if found.first.causes:
@@ -122,7 +122,7 @@ def compile_failure_report(
     return data, [*lines, *(f"  {line}" for line in (_node_lines(graph, ops[0]) if len(ops) == 1 else ()))]
 
 
-def _shares(trial: Trial) -> str:
+def _shares(trial: ChainTrial) -> str:
     placement = trial.evidence.placement
     if placement is None:
         return "placement not collected"

@@ -4,7 +4,7 @@ import re
 
 from hil.diagnosis import custom_ops, remedies
 from hil.diagnosis.cause import Cause
-from hil.diagnosis.log import Log
+from hil.diagnosis.log import SearchableLog
 from hil.diagnosis.log_causes import rollback_message
 from hil.diagnosis.log_placement import FAILED_PREPARE
 from hil.protocol.evidence import DelegateOutcome, Evidence
@@ -43,7 +43,9 @@ def _why(outcome: DelegateOutcome, job: Job, evidence: Evidence) -> list[Cause]:
     name, said = outcome.name, tuple(outcome.error.strip().splitlines()[:3])
     dropped = " Being optional, it was dropped." if outcome.state == "dropped" else ""
     # A rollback that orphans a custom op ends in the same status. The wheels give no status, only the message.
-    rolled_back = any(each.state == "undone" for each in evidence.delegates) or Log(outcome.error).has(FAILED_PREPARE)
+    rolled_back = any(each.state == "undone" for each in evidence.delegates) or SearchableLog(outcome.error).has(
+        FAILED_PREPARE
+    )
     if (outcome.status == _UNRESOLVED_OPS and not rolled_back) or "needs static shapes" in outcome.error:
         return _too_early(outcome, job, evidence)
     if outcome.status == _DYNAMIC_TENSORS or "only supports static-sized" in outcome.error:

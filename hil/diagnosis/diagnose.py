@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from hil.diagnosis import chain, custom_ops, inspection, remedies
 from hil.diagnosis.cause import Cause
-from hil.diagnosis.log import Log
-from hil.diagnosis.log_causes import Finding, in_order, leading_to_the_board, log_findings, signature_findings
+from hil.diagnosis.log import SearchableLog
+from hil.diagnosis.log_causes import RankedCause, in_order, leading_to_the_board, log_findings, signature_findings
 from hil.diagnosis.log_placement import LogPlacement
 from hil.diagnosis.op_versions import tensorflow_version
 from hil.diagnosis.quantisation import degenerate_scales, invalid_axes, misread_scales
@@ -31,7 +31,7 @@ def diagnose(job: Job, evidence: Evidence, model: Model, *, check_failed: bool =
         return _of_companion(other, job, evidence)
     soc, npu = (evidence.board.soc, evidence.board.npu) if evidence.board else ("", None)
     certain = inspection.blockers(
-        model, inspection.Target(soc, npu, job.delegates, tensorflow_version(evidence.engine))
+        model, inspection.InspectionTarget(soc, npu, job.delegates, tensorflow_version(evidence.engine))
     )
     if check_failed or evidence.status != "ok":
         certain += stale_for(job, model)
@@ -84,20 +84,22 @@ def _of_companion(name: str, job: Job, evidence: Evidence) -> tuple[Cause, ...]:
     return tuple(replace(each, message=f"In {name}, from `alongside`: {each.message}") for each in causes)
 
 
-def _log(evidence: Evidence) -> Log:
+def _log(evidence: Evidence) -> SearchableLog:
     errors = [outcome.error for outcome in evidence.delegates] + [evidence.error]
     # TFLite may have written the same errors to the log, where they are in order with everything else.
     unlogged = [line for error in errors for line in error.splitlines() if line not in evidence.log]
-    return Log("\n".join((evidence.log, *dict.fromkeys(unlogged), evidence.kernel_log or "", evidence.console or "")))
+    return SearchableLog(
+        "\n".join((evidence.log, *dict.fromkeys(unlogged), evidence.kernel_log or "", evidence.console or ""))
+    )
 
 
-def _is_the_delegate_itself(found: Finding, job: Job) -> bool:
+def _is_the_delegate_itself(found: RankedCause, job: Job) -> bool:
     """A missing library is worth a cause of its own only when it is one that the delegate needs."""
     names = (os.path.basename(spec.library) for spec in job.delegates if isinstance(spec.library, str))
     return found.cause.code == "library-missing" and found.library in names
 
 
-def _merged(told: list[Cause], logged: list[Finding]) -> tuple[Cause, ...]:
+def _merged(told: list[Cause], logged: list[RankedCause]) -> tuple[Cause, ...]:
     """The interpreter says what failed, and the log why: so specific lines come first, and symptoms last."""
     known = {cause.code for cause in told}
     if "delegate-rollback" in known or "delegate-order" in known.union(each.cause.code for each in logged):
@@ -105,13 +107,13 @@ def _merged(told: list[Cause], logged: list[Finding]) -> tuple[Cause, ...]:
     if "delegate-missing" in known:
         logged = [each for each in logged if each.cause.code != "delegate-failed"]
     # Where both name the same fault, it keeps the interpreter's words and place and gains the log's lines.
-    findings = [Finding(Role.SYMPTOM, place - len(told), cause) for place, cause in enumerate(told)]
+    findings = [RankedCause(Role.SYMPTOM, place - len(told), cause) for place, cause in enumerate(told)]
     shared = known & {"delegate-failed", "delegate-rollback", "unresolved-custom-op", "flex-op"}
     findings += [replace(each, role=Role.SYMPTOM) if each.cause.code in shared else each for each in logged]
     return in_order(findings)
 
 
-def _unresolved(evidence: Evidence, told: list[Cause], logged: list[Finding]) -> list[Cause]:
+def _unresolved(evidence: Evidence, told: list[Cause], logged: list[RankedCause]) -> list[Cause]:
     """An op that is unresolved only because its delegate failed is no cause of its own."""
     codes = {cause.code for cause in told} | {each.cause.code for each in logged}
     if codes & {"delegate-rollback", "delegate-order", "delegate-missing", "delegate-failed"}:
@@ -149,7 +151,7 @@ def _with_the_file(model: Model, found: tuple[Cause, ...]) -> tuple[Cause, ...]:
     if "bad-model" in codes:
         more += invalid_axes(model)
     # The file's lines join those of a cause that was found already.
-    return in_order(Finding(Role.CAUSE, place, cause) for place, cause in enumerate((*found, *more)))
+    return in_order(RankedCause(Role.CAUSE, place, cause) for place, cause in enumerate((*found, *more)))
 
 
 def _with_the_fence(cause: Cause, job: Job, model: Model) -> Cause:
@@ -171,7 +173,7 @@ def _unknown(evidence: Evidence) -> Cause:
 
 def _last_words(text: str) -> tuple[str, ...]:
     """A process says why it aborts, and then buries that under its stack trace."""
-    said = [line for each in signature_findings(Log(text), _CRASHES)[:1] for line in each.cause.evidence[-1:]]
+    said = [line for each in signature_findings(SearchableLog(text), _CRASHES)[:1] for line in each.cause.evidence[-1:]]
     rest = "\n".join(line for line in text.splitlines() if not re.search(FRAME, line.lower()))
     return tuple(dict.fromkeys((*said, *(_last_lines(rest) or _last_lines(text)))))
 

@@ -8,10 +8,10 @@ from typing import Literal
 
 from hil.diagnosis import remedies
 from hil.diagnosis.cause import Cause
-from hil.diagnosis.log import Hit, Log
-from hil.diagnosis.log_causes import Finding, in_order, leading_to_the_board, log_findings
+from hil.diagnosis.log import LogMatch, SearchableLog
+from hil.diagnosis.log_causes import RankedCause, in_order, leading_to_the_board, log_findings
 from hil.diagnosis.log_placement import DISPATCH, GPU, XNNPACK, LogPlacement
-from hil.diagnosis.refusals import GPU_BLOCK, Refusal, refusals
+from hil.diagnosis.refusals import GPU_BLOCK, OpRefusal, refusals
 from hil.diagnosis.signatures import HARMLESS, SIGNATURES, Role
 from hil.diagnosis.signatures.system import FRAME
 
@@ -58,11 +58,11 @@ class Explanation:
 
 
 def explain(text: str) -> Explanation:
-    log = Log(_PRINT_STATEMENT.sub("", text.replace("\r", "\n")))
+    log = SearchableLog(_PRINT_STATEMENT.sub("", text.replace("\r", "\n")))
     placement, refused = LogPlacement(log), refusals(log)
     findings = [*log_findings(log, placement.rollbacks), *_idle(placement), *_threads_without_gain(log, placement)]
     if note := _fallback_note(placement, refused):
-        findings.append(Finding(Role.NOTE, 0, note))
+        findings.append(RankedCause(Role.NOTE, 0, note))
     faults = [each for each in findings if each.role is not Role.NOTE]
     causes = _without_false_leads(in_order(faults))
     notes = in_order(each for each in findings if each.role is Role.NOTE)
@@ -86,7 +86,7 @@ def _without_false_leads(causes: tuple[Cause, ...]) -> tuple[Cause, ...]:
 
 
 def _with_earlier_errors(
-    causes: Sequence[Cause], faults: Sequence[Finding], log: Log, refused: Sequence[Refusal]
+    causes: Sequence[Cause], faults: Sequence[RankedCause], log: SearchableLog, refused: Sequence[OpRefusal]
 ) -> Cause:
     """The root, led by the errors that hil does not know and that ran up to it. They may be the true cause."""
     root = causes[0]
@@ -94,7 +94,7 @@ def _with_earlier_errors(
     if role is Role.SETUP:
         return root
     end, quoted = log.line_start(start), {line for cause in causes for line in cause.evidence}
-    run: list[Hit] = []
+    run: list[LogMatch] = []
     for hit in takewhile(lambda hit: hit.start < end, _unexplained_errors(log, refused)):
         if run and hit.start - run[-1].start > _SAME_FAILURE:
             run.clear()
@@ -106,17 +106,17 @@ def _with_earlier_errors(
     return replace(root, remedy=remedy, evidence=(*lines, *root.evidence))
 
 
-def _idle(placement: LogPlacement) -> Iterator[Finding]:
+def _idle(placement: LogPlacement) -> Iterator[RankedCause]:
     for kernel, nodes in placement.last.nodes.items():
         if not nodes:
             hit = placement.counts[kernel]
             hint = "The model has not been through neutron-converter. " if "Neutron" in kernel else ""
             message = f"{kernel} took no node, so the CPU runs the model."
             cause = Cause("nothing-delegated", message, hint + remedies.WHY_NOT_TAKEN, (hit.line,))
-            yield Finding(Role.SYMPTOM, hit.start, cause)
+            yield RankedCause(Role.SYMPTOM, hit.start, cause)
 
 
-def _threads_without_gain(log: Log, placement: LogPlacement) -> Iterator[Finding]:
+def _threads_without_gain(log: SearchableLog, placement: LogPlacement) -> Iterator[RankedCause]:
     """Runs of benchmark_model on XNNPACK alone, one after another, where more threads changed nothing."""
     if not log.has("xnnpack delegate") or set(placement.counts) - {XNNPACK} or log.has("(?:gpu|external) delegate"):
         return
@@ -130,10 +130,10 @@ def _threads_without_gain(log: Log, placement: LogPlacement) -> Iterator[Finding
         if few == 1 < many and abs(after - before) <= _NO_GAIN * before:
             message = f"{many} threads take as long as one ({after:g} against {before:g} us): XNNPACK seems to use one."
             cause = Cause("threads-ignored", message, remedies.THREADS.format(threads=many), (first.line, second.line))
-            yield Finding(Role.CAUSE, second.start, cause)
+            yield RankedCause(Role.CAUSE, second.start, cause)
 
 
-def _unexplained_errors(log: Log, refused: Sequence[Refusal]) -> Iterator[Hit]:
+def _unexplained_errors(log: SearchableLog, refused: Sequence[OpRefusal]) -> Iterator[LogMatch]:
     notes = (signature.pattern for signature in SIGNATURES if signature.role is Role.NOTE)
     known = [re.compile(pattern) for pattern in ("|".join((*HARMLESS, _COUNTS, FRAME)), *notes)]
     blocks = [(hit.start, hit.start + len(hit.groups["block"]) + 60) for hit in islice(log.find(GPU_BLOCK), 99)]
@@ -156,7 +156,7 @@ def _unknown(errors: tuple[str, ...]) -> Cause:
     return Cause("unknown", message, remedy, errors)
 
 
-def _fallback_note(placement: LogPlacement, refused: Sequence[Refusal]) -> Cause | None:
+def _fallback_note(placement: LogPlacement, refused: Sequence[OpRefusal]) -> Cause | None:
     """What the log says about the nodes that an accelerator left to the CPU."""
     tally = placement.last
     accelerators = {kernel: nodes for kernel, nodes in tally.nodes.items() if nodes and kernel != XNNPACK}

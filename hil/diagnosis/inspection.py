@@ -23,7 +23,7 @@ _NPU_OF_MAKER = {"qualcomm": "hexagon", "nxp": "neutron", "mediatek": "apu", "go
 
 
 @dataclass(frozen=True)
-class Target:
+class InspectionTarget:
     soc: str
     npu: Npu | None
     delegates: Sequence[DelegateSpec]
@@ -38,12 +38,12 @@ class Inspection:
     doubts: tuple[Cause, ...]  # what only a run can settle
 
 
-def blockers(model: Model, target: Target) -> tuple[Cause, ...]:
+def blockers(model: Model, target: InspectionTarget) -> tuple[Cause, ...]:
     """Only what is certain to fail, and so not worth a board's time."""
     return (*compiled_for_another_npu(model, target), *too_new(model, target.runtime_version))
 
 
-def inspect(model: Model, target: Target | None = None) -> Inspection:
+def inspect(model: Model, target: InspectionTarget | None = None) -> Inspection:
     problems = [*invalid_axes(model), *misread_scales(model), *degenerate_scales(model), *coarse_scores(model)]
     custom = [name for name in custom_op_names(model) if name not in custom_ops.IN_TFLITE]
     if target is None:
@@ -114,7 +114,7 @@ def _heavy_float_ops(model: Model) -> Iterator[str]:
                 yield op.name
 
 
-def compiled_for_another_npu(model: Model, target: Target) -> Iterator[Cause]:
+def compiled_for_another_npu(model: Model, target: InspectionTarget) -> Iterator[Cause]:
     if target.npu and model.stamp and _is_for_another(model.stamp, target.npu):
         made = f"The model was compiled ahead of time for {model.stamp.maker} {model.stamp.soc}"
         remedy = (
@@ -164,7 +164,7 @@ def too_new(model: Model, runtime_version: str | None) -> Iterator[Cause]:
         yield Cause("op-version", message, remedies.OP_VERSION)
 
 
-def _foreign(op: str, target: Target) -> Cause:
+def _foreign(op: str, target: InspectionTarget) -> Cause:
     message = f"{op} is a graph compiled for an accelerator that no delegate of {target.soc} drives."
     return Cause("wrong-target", message, custom_ops.remedy_for(op))
 

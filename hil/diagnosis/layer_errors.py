@@ -16,7 +16,7 @@ _MOST_DB = 140.0  # what float32 can resolve
 
 
 @dataclass(frozen=True)
-class Layer:
+class LayerOutput:
     op: Operator
     tensor: Tensor  # the op's first output
 
@@ -25,8 +25,8 @@ class Layer:
 class LayerError:
     """Sums over every sample. The error of a layer includes all that it inherits from those before it."""
 
-    layer: Layer
-    twin: Layer
+    layer: LayerOutput
+    twin: LayerOutput
     values: int = 0
     clipped: int = 0
     signal: float = 0.0
@@ -58,10 +58,10 @@ class LayerError:
         return min(10 * math.log10(self.signal / self.noise), _MOST_DB)
 
 
-def pair_layers(quantised: Subgraph, exact: Subgraph) -> list[tuple[Layer, Layer]]:
+def pair_layers(quantised: Subgraph, exact: Subgraph) -> list[tuple[LayerOutput, LayerOutput]]:
     """By tensor name where converters kept it, and otherwise by the order of ops and their shapes."""
     ours, theirs = _layers(quantised), _layers(exact)
-    pairs: dict[int, Layer] = {}
+    pairs: dict[int, LayerOutput] = {}
     for block in SequenceMatcher(None, list(map(_form, ours)), list(map(_form, theirs)), False).get_matching_blocks():
         pairs.update({block.a + step: theirs[block.b + step] for step in range(block.size)})
     by_name = {(layer.tensor.name, _form(layer)): layer for layer in theirs if layer.tensor.name}
@@ -82,8 +82,8 @@ def losses_db(errors: Sequence[LayerError], graph: Subgraph) -> list[float | Non
     return [None if worst is None else worst - each.snr_db for worst, each in zip(before, errors, strict=True)]
 
 
-def _layers(graph: Subgraph) -> list[Layer]:
-    layers = (Layer(op, tensor) for op in graph.operators for tensor in graph.tensors_at(op.outputs[:1]))
+def _layers(graph: Subgraph) -> list[LayerOutput]:
+    layers = (LayerOutput(op, tensor) for op in graph.operators for tensor in graph.tensors_at(op.outputs[:1]))
     return [
         layer
         for layer in layers
@@ -91,5 +91,5 @@ def _layers(graph: Subgraph) -> list[Layer]:
     ]
 
 
-def _form(layer: Layer) -> tuple[str, tuple[int, ...]]:
+def _form(layer: LayerOutput) -> tuple[str, tuple[int, ...]]:
     return layer.op.name, layer.tensor.shape

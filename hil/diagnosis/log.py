@@ -13,23 +13,23 @@ _QUOTED = 240
 
 
 @dataclass(frozen=True)
-class Hit:
+class LogMatch:
     start: int
     line: str
     groups: dict[str, str]  # those that took part in the match
 
 
-class Log:
+class SearchableLog:
     def __init__(self, text: str) -> None:
         self.text = _ESCAPES.sub("", text.translate(_TYPOGRAPHY))
         self._lower = self.text.translate(_LOWER)
 
-    def find(self, pattern: str) -> Iterator[Hit]:
+    def find(self, pattern: str) -> Iterator[LogMatch]:
         """`pattern` is written in lower case and matches any."""
         for match in re.finditer(pattern, self._lower):
             spans = {name: match.span(name) for name, value in match.groupdict().items() if value is not None}
             groups = {name: self.text[start:end] for name, (start, end) in spans.items()}
-            yield Hit(match.start(), self._line_at(match.start()), groups)
+            yield LogMatch(match.start(), self._line_at(match.start()), groups)
 
     def has(self, pattern: str) -> bool:
         return re.search(pattern, self._lower) is not None

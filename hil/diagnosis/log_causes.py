@@ -7,9 +7,9 @@ from itertools import islice
 
 from hil.diagnosis import custom_ops, remedies
 from hil.diagnosis.cause import Cause, Code
-from hil.diagnosis.log import Hit, Log
+from hil.diagnosis.log import LogMatch, SearchableLog
 from hil.diagnosis.log_placement import UNRESOLVED, Rollback
-from hil.diagnosis.signatures import MISLEADING, REFUTED, SIGNATURES, Role, Signature
+from hil.diagnosis.signatures import MISLEADING, REFUTED, SIGNATURES, LogSignature, Role
 
 _MOST_HITS = 200  # a line that repeats says nothing new
 _MOST_LINES = 6
@@ -26,24 +26,24 @@ _FLEX_NODE = r"node number \d+ \((?P<op>flex\w+)\) failed to prepare"
 
 
 @dataclass(frozen=True)
-class Finding:
+class RankedCause:
     role: Role
     start: int  # of its line: within one, a wrapper comes before the error that it wraps, so order says nothing
     cause: Cause
     library: str = ""  # the one that its line names
 
 
-def signature_findings(log: Log, signatures: Iterable[Signature] = SIGNATURES) -> list[Finding]:
+def signature_findings(log: SearchableLog, signatures: Iterable[LogSignature] = SIGNATURES) -> list[RankedCause]:
     """The most telling first, since the first finding of a code words its cause."""
 
-    def rank(found: Finding) -> tuple[Role, int]:
+    def rank(found: RankedCause) -> tuple[Role, int]:
         # An error sets off those after it. Symptoms all tell of one ending, so the table's order holds for them.
         return found.role, found.start if found.role < Role.SYMPTOM else 0
 
     return sorted(filter(None, (_finding(log, signature) for signature in signatures)), key=rank)
 
 
-def _finding(log: Log, signature: Signature) -> Finding | None:
+def _finding(log: SearchableLog, signature: LogSignature) -> RankedCause | None:
     telling = (hit for hit in log.find(signature.pattern) if not _MISLEADING.search(hit.line.lower()))
     hits = list(islice(telling, _MOST_HITS))
     if not hits or not log.has(signature.needs) or (signature.unless and log.has(signature.unless)):
@@ -55,10 +55,10 @@ def _finding(log: Log, signature: Signature) -> Finding | None:
             remedy = refuted.instead
             break
     cause = Cause(signature.code, message, remedy, _lines([*hits, *against]))
-    return Finding(signature.role, log.line_start(hits[0].start), cause, hits[0].groups.get("library", ""))
+    return RankedCause(signature.role, log.line_start(hits[0].start), cause, hits[0].groups.get("library", ""))
 
 
-def log_findings(log: Log, rollbacks: Sequence[Rollback]) -> list[Finding]:
+def log_findings(log: SearchableLog, rollbacks: Sequence[Rollback]) -> list[RankedCause]:
     orphans = {rollback.orphan for rollback in rollbacks}
     findings = [*map(_rollback, rollbacks[-1:]), *_unresolved(log, orphans), *signature_findings(log)]
     if rollbacks and findings[0].role is Role.CAUSE:
@@ -67,9 +67,9 @@ def log_findings(log: Log, rollbacks: Sequence[Rollback]) -> list[Finding]:
     return findings
 
 
-def in_order(findings: Iterable[Finding]) -> tuple[Cause, ...]:
+def in_order(findings: Iterable[RankedCause]) -> tuple[Cause, ...]:
     """One cause for each code, in the words of its first finding and with the lines of all of them."""
-    by_code: dict[Code, list[Finding]] = {}
+    by_code: dict[Code, list[RankedCause]] = {}
     for finding in findings:
         by_code.setdefault(finding.cause.code, []).append(finding)
     causes = []
@@ -102,25 +102,25 @@ def rollback_message(failed: str | None, removed: Sequence[str], orphans: Sequen
     return f"{message} Any count of delegated nodes before that is void."
 
 
-def _rollback(rollback: Rollback) -> Finding:
+def _rollback(rollback: Rollback) -> RankedCause:
     message = rollback_message(rollback.failed, rollback.removed, [rollback.orphan] if rollback.orphan else [])
     cause = Cause("delegate-rollback", message, remedies.ROLLBACK, rollback.lines)
     # It is the heart of the matter when it costs a healthy delegate, and otherwise only what follows a failure.
     costly = rollback.failed and (rollback.removed or rollback.orphan)
-    return Finding(Role.CAUSE if costly else Role.SYMPTOM, rollback.start + 1, cause)
+    return RankedCause(Role.CAUSE if costly else Role.SYMPTOM, rollback.start + 1, cause)
 
 
-def _unresolved(log: Log, orphans: set[str | None]) -> Iterator[Finding]:
+def _unresolved(log: SearchableLog, orphans: set[str | None]) -> Iterator[RankedCause]:
     for pattern in (UNRESOLVED, _FLEX_NODE):
         hits = [hit for hit in islice(log.find(pattern), _MOST_HITS) if hit.groups["op"] not in orphans]
         for cause in custom_ops.unresolved(hit.groups["op"] for hit in hits):
             # A compiled graph is unresolved whenever its delegate is not there, so what failed before it says why.
             compiled = all(hit.groups["op"] in custom_ops.OWNERS for hit in hits)
             role = Role.SYMPTOM if compiled else Role.CAUSE
-            yield Finding(role, log.line_start(hits[0].start), replace(cause, evidence=_lines(hits)))
+            yield RankedCause(role, log.line_start(hits[0].start), replace(cause, evidence=_lines(hits)))
 
 
-def _lines(hits: Iterable[Hit]) -> tuple[str, ...]:
+def _lines(hits: Iterable[LogMatch]) -> tuple[str, ...]:
     return _first_distinct(hit.line for hit in hits)
 
 

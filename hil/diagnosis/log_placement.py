@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from hil.diagnosis.log import Hit, Log
+from hil.diagnosis.log import LogMatch, SearchableLog
 from hil.diagnosis.signatures.litert import COMPILER_FAILED, DISPATCH_UNUSABLE
 from hil.diagnosis.signatures.signature import DELEGATE_KERNEL
 
@@ -66,7 +66,7 @@ class Rollback:
 
 
 @dataclass
-class Tally:
+class PlacementCount:
     """The entry subgraph of one interpreter."""
 
     total: int | None = None
@@ -74,7 +74,7 @@ class Tally:
     most_kernels: dict[str, int] = field(default_factory=dict)  # the plan has one node for each partition
     announced: str | None = None  # a delegate has given its own count; TFLite's, which is final, may follow
     compiled: bool = False  # the counts are of the ops that LiteRT's compiler was given, not of the nodes that it made
-    failure: Hit | None = None
+    failure: LogMatch | None = None
     finished: bool = False
 
     @property
@@ -98,11 +98,11 @@ class Tally:
 class LogPlacement:
     """Replays a log. `last` is the final state of the last interpreter that gave a count."""
 
-    def __init__(self, log: Log) -> None:
-        self.last = Tally()
+    def __init__(self, log: SearchableLog) -> None:
+        self.last = PlacementCount()
         self.interpreters = 0
         self.rollbacks: list[Rollback] = []
-        self.counts: dict[str, Hit] = {}  # the latest line that counts each kernel's nodes
+        self.counts: dict[str, LogMatch] = {}  # the latest line that counts each kernel's nodes
         self._dumping = self._dispatch_unusable = False
         gpu = next((kernel for kernel, sign in _LITERT_GPUS.items() if log.has(sign)), GPU)
         self._unnamed_kernels = {"gpu": gpu, "hexagon": HEXAGON, "compiled": DISPATCH}
@@ -111,7 +111,7 @@ class LogPlacement:
             if self._dispatch_unusable:  # LiteRT goes on to count the nodes that it cannot run
                 self.last.nodes.pop(DISPATCH, None)
 
-    def _replay(self, kind: str, hit: Hit) -> None:
+    def _replay(self, kind: str, hit: LogMatch) -> None:
         if kind in ("replaced", "announced", "gpu", "hexagon", "compiled"):
             self._count(kind, hit)
         elif kind in ("dump", "dumped"):
@@ -129,7 +129,7 @@ class LogPlacement:
             # A rollback that orphans a custom op fails too, and so never logs that it restored the plan.
             self._roll_back(hit)
 
-    def _count(self, kind: str, hit: Hit) -> None:
+    def _count(self, kind: str, hit: LogMatch) -> None:
         numbers = {name: int(value) for name, value in hit.groups.items() if name != "kernel"}
         if numbers.get("subgraph", 0):
             return
@@ -141,7 +141,7 @@ class LogPlacement:
         plan = nodes + numbers["rest"] if "rest" in numbers else numbers.get("plan")
         confirms = kind == "replaced" and self.last.announced == kernel and not self.last.finished
         if not self.interpreters or not (confirms or self.last.can_follow(kernel, nodes, plan)):
-            self.last = Tally()
+            self.last = PlacementCount()
             self.interpreters += 1
         tally = self.last
         if tally.total is None and not any(count for name, count in tally.nodes.items() if name != kernel):
@@ -152,13 +152,13 @@ class LogPlacement:
         tally.compiled |= kind == "compiled"
         self.counts[kernel] = hit
 
-    def _read_dump(self, kind: str, hit: Hit) -> None:
+    def _read_dump(self, kind: str, hit: LogMatch) -> None:
         """benchmark_model's dump of the interpreter's state is the plan itself, so it replaces all counts."""
         if kind == "dump":
             self._dumping = int(hit.groups["subgraph"]) == 0
             if self._dumping:
                 idle = {kernel: 0 for kernel, nodes in self.last.nodes.items() if not nodes}
-                self.last = Tally(total=int(hit.groups["plan"]), nodes=idle, finished=True)
+                self.last = PlacementCount(total=int(hit.groups["plan"]), nodes=idle, finished=True)
                 self.interpreters = max(self.interpreters, 1)
         elif self._dumping and self.last.total:
             kernel = hit.groups["kernel"]
@@ -166,15 +166,15 @@ class LogPlacement:
             self.last.total -= 1  # the dump counts delegate kernels as nodes
             self.counts[kernel] = hit
 
-    def _roll_back(self, hit: Hit) -> None:
+    def _roll_back(self, hit: LogMatch) -> None:
         tally, failure = self.last, self.last.failure
         failed = failure.groups["kernel"] if failure else None
         applied = [] if tally.finished else [kernel for kernel, nodes in tally.nodes.items() if nodes]
         removed = tuple(kernel for kernel in applied if kernel != failed)
         lines = (failure.line, hit.line) if failure else (hit.line,)
         self.rollbacks.append(Rollback((failure or hit).start, failed, removed, hit.groups.get("op"), lines))
-        self.last = Tally(total=tally.total)
+        self.last = PlacementCount(total=tally.total)
 
 
-def _events(log: Log) -> Iterator[tuple[str, Hit]]:
+def _events(log: SearchableLog) -> Iterator[tuple[str, LogMatch]]:
     return ((kind, hit) for kind, pattern in _EVENTS for hit in log.find(pattern))

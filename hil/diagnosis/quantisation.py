@@ -25,7 +25,7 @@ _KEEP_VALUES = frozenset(
 )
 
 
-class _Scores(NamedTuple):
+class _QuantisedScores(NamedTuple):
     """Probabilities on their way through a graph, with the coarsest step that they have had."""
 
     step: float
@@ -107,11 +107,11 @@ def _lost_scores(model: Model) -> tuple[str, ...]:
 
 
 def _lost_in(graph: Subgraph) -> Iterator[str]:
-    held: dict[int, _Scores] = {}  # by tensor
+    held: dict[int, _QuantisedScores] = {}  # by tensor
     for op in (op for op in graph.operators if not op.custom):
         arriving = [held[index] for index in op.inputs if index in held and op.name in _KEEP_VALUES]
         if op.name in _PROBABILITIES:
-            arriving = [_Scores(0.0, op, op)]
+            arriving = [_QuantisedScores(0.0, op, op)]
         for tensor in graph.tensors_at(op.outputs) if arriving else ():
             own = arriving[0]._replace(step=_step(tensor), rounded_by=op)
             held[tensor.index] = max((*arriving, own), key=lambda scores: scores.step)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from hil.diagnosis.log import Log
+from hil.diagnosis.log import SearchableLog
 from hil.diagnosis.vx_tensors import reasons_in_tensors
 from hil.model import Operator, Subgraph
 from hil.model.ops import BUILTIN_CODES, CUSTOM, builtin_name
@@ -59,22 +59,22 @@ _MOST = 500
 
 
 @dataclass(frozen=True)
-class Refusal:
+class OpRefusal:
     ops: tuple[str, ...]  # those that it can be about; none when the delegate's words fit any op
     reason: str
 
 
-def refusals(log: Log) -> tuple[Refusal, ...]:
+def refusals(log: SearchableLog) -> tuple[OpRefusal, ...]:
     return tuple(dict.fromkeys((*_of_gpu(log), *_of_vx(log), *_of_others(log))))
 
 
-def reason_for(op: str, refused: Iterable[Refusal]) -> str:
+def reason_for(op: str, refused: Iterable[OpRefusal]) -> str:
     """Empty when no delegate said anything about this op."""
     names = {op} if op in BUILTIN_CODES else {op, ANY_CUSTOM_OP}
     return "; ".join(each.reason for each in refused if names.intersection(each.ops))
 
 
-def reason_for_node(graph: Subgraph, op: Operator, refused: Sequence[Refusal]) -> str:
+def reason_for_node(graph: Subgraph, op: Operator, refused: Sequence[OpRefusal]) -> str:
     """Words that name no op are about this node if its tensors fit them. VX stops at the first that does."""
     named = reason_for(op.name, refused)
     said = {each.reason.lower(): each.reason for each in refused if not each.ops}
@@ -82,7 +82,7 @@ def reason_for_node(graph: Subgraph, op: Operator, refused: Sequence[Refusal]) -
     return named if _VX_LACKS_IT in named else next(fitting, named)
 
 
-def _of_gpu(log: Log) -> Iterator[Refusal]:
+def _of_gpu(log: SearchableLog) -> Iterator[OpRefusal]:
     for hit in islice(log.find(GPU_BLOCK), _MOST):
         for line in hit.groups["block"].splitlines():
             # A logcat prefix can look like an op and its reason, so every place in the line is tried.
@@ -91,24 +91,24 @@ def _of_gpu(log: Log) -> Iterator[Refusal]:
                 (each for each in matches if each and (each["custom"] or each["op"] in BUILTIN_CODES)), None
             ):
                 op, why = match["custom"] or match["op"], match["why"].strip(" .")
-                yield Refusal((op,), "the GPU has no kernel for this custom op" if why == op else why)
+                yield OpRefusal((op,), "the GPU has no kernel for this custom op" if why == op else why)
 
 
-def _of_vx(log: Log) -> Iterator[Refusal]:
+def _of_vx(log: SearchableLog) -> Iterator[OpRefusal]:
     for hit in islice(log.find(_VX_UNKNOWN_OP), _MOST):
         code = int(hit.groups["code"])
-        yield Refusal((ANY_CUSTOM_OP if code == CUSTOM else builtin_name(code),), _VX_LACKS_IT)
+        yield OpRefusal((ANY_CUSTOM_OP if code == CUSTOM else builtin_name(code),), _VX_LACKS_IT)
     for hit in islice(log.find(_VX_REASON), _MOST):
         why = hit.groups["why"].strip(" .")
         ops = next((ops for spelling, ops in _VX_SPELLINGS.items() if re.search(spelling, why.lower())), None)
         if ops is not None:
-            yield Refusal(ops, why)
+            yield OpRefusal(ops, why)
 
 
-def _of_others(log: Log) -> Iterator[Refusal]:
+def _of_others(log: SearchableLog) -> Iterator[OpRefusal]:
     for hit in islice(log.find(_NNAPI), _MOST):
-        yield Refusal((hit.groups["op"],), hit.groups["why"].strip() or "refused by NNAPI")
+        yield OpRefusal((hit.groups["op"],), hit.groups["why"].strip() or "refused by NNAPI")
     for hit in islice(log.find(_QUALCOMM_COMPILER), _MOST):
-        yield Refusal((builtin_name(int(hit.groups["code"])),), f"it {hit.groups['why']}")
+        yield OpRefusal((builtin_name(int(hit.groups["code"])),), f"it {hit.groups['why']}")
     for hit in islice(log.find(_QNN_VALIDATION), _MOST):
-        yield Refusal((), f"QNN's backend rejects {' with error '.join(hit.groups.values())}")
+        yield OpRefusal((), f"QNN's backend rejects {' with error '.join(hit.groups.values())}")

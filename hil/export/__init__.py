@@ -5,7 +5,7 @@ from typing import Literal
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hil.export.chain import ExportedChain, c_string
-from hil.export.secrets import Piece
+from hil.export.secrets import TextPart
 
 Language = Literal["c", "python"]
 _TEMPLATES = {"c": "chain.h.j2", "python": "chain.py.j2"}
@@ -25,7 +25,7 @@ def source_code(chain: ExportedChain, language: Language) -> str:
         return f"secret{list(secrets).index(text)}" if text in secrets else c_string(text)
 
     def python_text(text: str) -> str:
-        pieces = secrets.get(text, [Piece(text)])
+        pieces = secrets.get(text, [TextPart(text)])
         return " + ".join(f"os.environ[{each.text!a}]" if each.is_variable else ascii(each.text) for each in pieces)
 
     environment.filters |= {"c": c_text, "py": python_text}

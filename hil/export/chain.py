@@ -10,7 +10,7 @@ from typing import Literal
 
 from hil.config.secrets import redact
 from hil.errors import UsageError
-from hil.export.secrets import Piece, pieces_of
+from hil.export.secrets import TextPart, pieces_of
 from hil.model import Model, Operator
 from hil.protocol.files import Blob
 from hil.protocol.job import DelegateSpec, Job
@@ -24,7 +24,7 @@ _CACHE_OPTIONS = {"qnn": "cache_dir", "gpu": "serialization_dir"}
 
 
 @dataclass(frozen=True)
-class Step:
+class ExportedDelegate:
     """One delegate."""
 
     name: str
@@ -46,7 +46,7 @@ class ExportedChain:
     name: str  # fit to begin an identifier
     model: Blob
     threads: int
-    steps: tuple[Step, ...]
+    steps: tuple[ExportedDelegate, ...]
     env: Mapping[str, str]
     custom_ops: tuple[str, ...]
     secret_env: tuple[str, ...]  # names alone, since a masked value would overwrite the real one
@@ -55,7 +55,7 @@ class ExportedChain:
         return any(step.interface == interface for step in self.steps)
 
     @property
-    def secret_texts(self) -> dict[str, tuple[Piece, ...]]:
+    def secret_texts(self) -> dict[str, tuple[TextPart, ...]]:
         """The paths and options that hold a secret, each with the pieces from which the application joins it."""
         return {
             text: pieces_of(text, identifier(f"{step.name}_{key}").upper())
@@ -85,7 +85,7 @@ class ExportedChain:
         return last.interface == "xnnpack" and not last.hidden and last.options == {"num_threads": str(self.threads)}
 
     @property
-    def explicit_steps(self) -> tuple[Step, ...]:
+    def explicit_steps(self) -> tuple[ExportedDelegate, ...]:
         return self.steps[:-1] if self.ends_in_default_xnnpack else self.steps
 
     @property
@@ -110,7 +110,7 @@ def exported_chain(name: str, job: Job, model: Model, custom_ops: Sequence[str] 
     return ExportedChain(identifier(name), job.model, job.threads, steps, env, tuple(custom_ops), secret_env)
 
 
-def _step(spec: DelegateSpec, job: Job, model: Model) -> Step:
+def _step(spec: DelegateSpec, job: Job, model: Model) -> ExportedDelegate:
     graph, options, interface = model.subgraphs[0], dict(spec.options), _interface(spec)
     if interface == "xnnpack":
         options["num_threads"] = str(xnnpack.thread_count(options, job.threads))
@@ -125,7 +125,7 @@ def _step(spec: DelegateSpec, job: Job, model: Model) -> Step:
     # A library that hil pushes has no path on the board, so the loader has to find it by its name.
     library = spec.library.name if isinstance(spec.library, Blob) else spec.library
     fenced_off = tuple(graph.operators[node] for node in hidden)
-    return Step(identifier(spec.name), interface, library, options, fenced_off, spec.optional)
+    return ExportedDelegate(identifier(spec.name), interface, library, options, fenced_off, spec.optional)
 
 
 def _interface(spec: DelegateSpec) -> Interface:

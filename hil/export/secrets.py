@@ -8,16 +8,16 @@ from hil.config.secrets import names_a_secret, redact
 
 
 @dataclass(frozen=True)
-class Piece:
+class TextPart:
     text: str
     is_variable: bool = False
 
 
-def pieces_of(text: str, own_variable: str) -> tuple[Piece, ...]:
+def pieces_of(text: str, own_variable: str) -> tuple[TextPart, ...]:
     """Plain text and variables' names. A secret that came from no variable is left to `own_variable`, whole."""
     names = {value: name for name, value in os.environ.items() if names_a_secret(name) and redact(value) != value}
     pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     parts = filter(None, re.split(f"({pattern})", text) if names else [text])
-    pieces = tuple(Piece(names[part], is_variable=True) if part in names else Piece(part) for part in parts)
+    pieces = tuple(TextPart(names[part], is_variable=True) if part in names else TextPart(part) for part in parts)
     plain = "".join(piece.text for piece in pieces if not piece.is_variable)
-    return pieces if redact(plain) == plain else (Piece(own_variable, is_variable=True),)
+    return pieces if redact(plain) == plain else (TextPart(own_variable, is_variable=True),)

@@ -12,7 +12,7 @@ from hil.model import Operator, Subgraph, Tensor
 
 
 @dataclass(frozen=True)
-class Domain:
+class ValueDomain:
     low: float
     high: float
     whole: bool = False  # indices, sizes and flags, drawn one by one; otherwise a signal, drawn as a pattern
@@ -23,12 +23,12 @@ class Domain:
 
 POST_PROCESS = "TFLite_Detection_PostProcess"  # gives boxes, classes, scores and their count
 
-_SMALL_COUNT = Domain(1, 9, whole=True)
-_SIZE = Domain(1, 4, whole=True)
-_OFFSET = Domain(0, 1, whole=True)
-_POSITIVE = Domain(0.5, 2, zero=1)
+_SMALL_COUNT = ValueDomain(1, 9, whole=True)
+_SIZE = ValueDomain(1, 4, whole=True)
+_OFFSET = ValueDomain(0, 1, whole=True)
+_POSITIVE = ValueDomain(0.5, 2, zero=1)
 # Above 1, so that loops end whether they add, double or square.
-_LOOP_VARIABLE = Domain(2, 9, zero=2)
+_LOOP_VARIABLE = ValueDomain(2, 9, zero=2)
 
 # By op and position among its inputs.
 _NEEDS = {
@@ -42,7 +42,9 @@ MOVES_FIRST = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "STRIDED_SLICE"
 _MOVES_ALL = {"CAST", "PACK", "CONCATENATION"}
 
 
-def domains(graph: Subgraph, specs: Sequence[TensorSpec], spans: Mapping[int, tuple[float, float]]) -> list[Domain]:
+def domains(
+    graph: Subgraph, specs: Sequence[TensorSpec], spans: Mapping[int, tuple[float, float]]
+) -> list[ValueDomain]:
     """`spans` are the ranges that the user gave, by position."""
     users: dict[int, list[tuple[Operator, int]]] = defaultdict(list)
     for op in graph.operators:
@@ -65,30 +67,30 @@ def _uses(tensor: int, users: Mapping[int, list[tuple[Operator, int]]]) -> Itera
                 seen.update(op.outputs)
 
 
-def _domain(graph: Subgraph, spec: TensorSpec, uses: list[tuple[Operator, int]]) -> Domain:
+def _domain(graph: Subgraph, spec: TensorSpec, uses: list[tuple[Operator, int]]) -> ValueDomain:
     kind = numpy_type(spec.dtype).kind
     if kind in "bO":
-        return Domain(0, 1 if kind == "b" else 999_999, whole=True)
+        return ValueDomain(0, 1 if kind == "b" else 999_999, whole=True)
     if spec.quantisation[0]:
         low, high = integer_range(spec.dtype)
-        return Domain(low, high, step=1, zero=spec.quantisation[1])
+        return ValueDomain(low, high, step=1, zero=spec.quantisation[1])
     needs = [need for op, position in uses if (need := _need(graph, op, position))]
     if counts := [need for need in needs if need.whole]:
         most = min(*(need.high for need in counts), integer_range(spec.dtype)[1] if kind in "iu" else 2**24)
-        return Domain(min(max(need.low for need in counts), most), most, whole=True)
+        return ValueDomain(min(max(need.low for need in counts), most), most, whole=True)
     loops = prod(spec.shape) == 1 and any(op.name == "WHILE" for op, _ in uses)
     if kind in "iu":
         counting = needs or loops or numpy_type(spec.dtype).itemsize > 2
-        return _SMALL_COUNT if counting else Domain(*integer_range(spec.dtype))
+        return _SMALL_COUNT if counting else ValueDomain(*integer_range(spec.dtype))
     for op, _ in uses:
         scale, zero_point = quantisation(graph.tensors[op.outputs[0]]) if op.name == "QUANTIZE" else (0.0, 0)
         if scale:
             low, high = integer_range(graph.tensors[op.outputs[0]].dtype)
-            return Domain((low - zero_point) * scale, (high - zero_point) * scale, step=scale)
-    return _LOOP_VARIABLE if loops else _POSITIVE if needs else Domain(-1, 1, guessed=True)
+            return ValueDomain((low - zero_point) * scale, (high - zero_point) * scale, step=scale)
+    return _LOOP_VARIABLE if loops else _POSITIVE if needs else ValueDomain(-1, 1, guessed=True)
 
 
-def _need(graph: Subgraph, op: Operator, position: int) -> Domain | None:
+def _need(graph: Subgraph, op: Operator, position: int) -> ValueDomain | None:
     if (op.name, position) not in (("GATHER", 1), ("GATHER_ND", 1), ("EMBEDDING_LOOKUP", 0), ("ONE_HOT", 0)):
         return _NEEDS.get((op.name, position))
     indices, table, result = graph.tensors_at([op.inputs[position], op.inputs[1 - position], op.outputs[0]])
@@ -98,7 +100,7 @@ def _need(graph: Subgraph, op: Operator, position: int) -> Domain | None:
         sizes = table.shape[: indices.shape[-1] if indices.shape else 1]
     else:
         sizes = table.shape[:1] if op.name == "EMBEDDING_LOOKUP" else result.shape[-1:]
-    return Domain(0, max(min(sizes, default=1) - 1, 0), whole=True)
+    return ValueDomain(0, max(min(sizes, default=1) - 1, 0), whole=True)
 
 
 def _gathered_sizes(table: Tensor, indices: Tensor, result: Tensor) -> tuple[int, ...]:
@@ -108,7 +110,7 @@ def _gathered_sizes(table: Tensor, indices: Tensor, result: Tensor) -> tuple[int
     return tuple(fits) or shape
 
 
-def _narrowed(domain: Domain, spec: TensorSpec, low: float, high: float) -> Domain:
+def _narrowed(domain: ValueDomain, spec: TensorSpec, low: float, high: float) -> ValueDomain:
     """A user's range is in real values, as the model was trained on."""
     scale, zero_point = spec.quantisation
     given = [low, high]
@@ -121,4 +123,4 @@ def _narrowed(domain: Domain, spec: TensorSpec, low: float, high: float) -> Doma
         low, high = ceil(low), floor(high)
     if low > high:
         raise UsageError(f"inputs.range: {spec} holds no value in {given}. Give a range of its real values.")
-    return Domain(low, high, domain.whole, domain.step, domain.zero)
+    return ValueDomain(low, high, domain.whole, domain.step, domain.zero)

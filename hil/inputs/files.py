@@ -19,7 +19,7 @@ from hil.config.secrets import redact
 from hil.errors import UsageError, file_errors
 from hil.inputs.arrays import Array, from_buffer, to_input
 from hil.inputs.config import EVERY_INPUT, MAX_SAMPLES, InputsConfig
-from hil.inputs.overflow import Overflow
+from hil.inputs.overflow import InputSpool
 from hil.inputs.tensor_specs import TensorSpec, by_position, find_spec, fit_shape, fit_type
 from hil.model import dtypes
 from hil.protocol.files import BlobOrigin, InputTensor
@@ -59,7 +59,7 @@ def read_inputs(config: InputsConfig, specs: Sequence[TensorSpec]) -> list[dict[
     if EVERY_INPUT in config.files:
         sources.append(([spec for spec in specs if spec.position not in named], config.files[EVERY_INPUT]))
     columns: dict[int, list[InputTensor]] = {}
-    overflow = Overflow()
+    overflow = InputSpool()
     for targets, globs in sources:
         for path in (path for pattern in globs for path in find_files(pattern)):
             for spec, tensor in read_file(path, targets, config):

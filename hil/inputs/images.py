@@ -19,7 +19,7 @@ _LETTERBOX_GREY = 114  # what YOLO models are trained with
 _RESAMPLING = Image.Resampling.BILINEAR
 
 
-class Geometry(NamedTuple):
+class PictureGeometry(NamedTuple):
     height: int
     width: int
     channels: int
@@ -30,7 +30,7 @@ class Geometry(NamedTuple):
         return _CHANNEL_MODES[self.channels]
 
 
-class Region(NamedTuple):
+class PictureRegion(NamedTuple):
     """Where a picture lies in the model's input, in fractions of the input. A cropped picture reaches beyond it."""
 
     left: float = 0.0
@@ -46,7 +46,7 @@ class Region(NamedTuple):
         return np.asarray(boxes * np.tile(self[2:], 2) + np.tile(self[:2], 2))
 
 
-class Fitted(NamedTuple):
+class FittedPicture(NamedTuple):
     """A picture that has been made into an input."""
 
     pixels: Array  # height, width and channels
@@ -55,7 +55,7 @@ class Fitted(NamedTuple):
     shape: tuple[int, ...]
     image: Image.Image  # as the model gets it
     size: tuple[int, int]  # the picture's own width and height
-    region: Region
+    region: PictureRegion
 
     @property
     def values(self) -> Array:
@@ -71,7 +71,7 @@ class Fitted(NamedTuple):
         return StreamedInput((self.pixels.transpose(2, 0, 1) if self.is_planar else self.pixels).tobytes(), tables)
 
 
-def geometry(shape: Sequence[int], layout: str | None = None) -> Geometry | None:
+def geometry(shape: Sequence[int], layout: str | None = None) -> PictureGeometry | None:
     """How a tensor of this shape holds one image, if it can."""
     if len(shape) == 4 and shape[0] == 1:
         shape = shape[1:]
@@ -80,13 +80,13 @@ def geometry(shape: Sequence[int], layout: str | None = None) -> Geometry | None
     if len(shape) != 3:
         return None
     if layout != "nchw" and shape[2] in _CHANNEL_MODES:
-        return Geometry(shape[0], shape[1], shape[2], planar=False)
+        return PictureGeometry(shape[0], shape[1], shape[2], planar=False)
     if layout != "nhwc" and shape[0] in _CHANNEL_MODES:
-        return Geometry(shape[1], shape[2], shape[0], planar=True)
+        return PictureGeometry(shape[1], shape[2], shape[0], planar=True)
     return None
 
 
-def wanted_by(spec: TensorSpec, config: InputsConfig, where: str) -> Geometry:
+def wanted_by(spec: TensorSpec, config: InputsConfig, where: str) -> PictureGeometry:
     wanted = geometry(spec.shape, config.layout)
     if wanted is None or numpy_type(spec.dtype).kind not in "iuf":
         layout = f" as {config.layout}" if config.layout else ""
@@ -96,11 +96,11 @@ def wanted_by(spec: TensorSpec, config: InputsConfig, where: str) -> Geometry:
     return wanted
 
 
-def fit_image(data: bytes, where: str, spec: TensorSpec, config: InputsConfig) -> Fitted:
+def fit_image(data: bytes, where: str, spec: TensorSpec, config: InputsConfig) -> FittedPicture:
     return fit_picture(decode_image(data, where, wanted_by(spec, config, where).mode), where, spec, config)
 
 
-def fit_picture(original: Image.Image, where: str, spec: TensorSpec, config: InputsConfig) -> Fitted:
+def fit_picture(original: Image.Image, where: str, spec: TensorSpec, config: InputsConfig) -> FittedPicture:
     """The picture has the input's mode already."""
     wanted = wanted_by(spec, config, where)
     image, region = _resized(original, wanted, config.resize, where)
@@ -109,7 +109,7 @@ def fit_picture(original: Image.Image, where: str, spec: TensorSpec, config: Inp
         pixels = pixels[..., [2, 1, 0, 3][: wanted.channels]]
     levels = np.arange(256.0)[:, None].repeat(wanted.channels, axis=1)
     table = _normalised(levels, spec, config).astype(numpy_type(spec.dtype))
-    return Fitted(pixels, table, wanted.planar, spec.shape, image, original.size, region)
+    return FittedPicture(pixels, table, wanted.planar, spec.shape, image, original.size, region)
 
 
 def _looked_up(pixels: Array, table: Array) -> Array:
@@ -126,27 +126,29 @@ def decode_image(data: bytes, where: str, mode: str = "RGB") -> Image.Image:
         return converted(open_image(data, where), mode)
 
 
-def _resized(image: Image.Image, wanted: Geometry, how: str, where: str) -> tuple[Image.Image, Region]:
+def _resized(image: Image.Image, wanted: PictureGeometry, how: str, where: str) -> tuple[Image.Image, PictureRegion]:
     size = (wanted.width, wanted.height)
     if image.size == size:
-        return image, Region()
+        return image, PictureRegion()
     if how == "none":
         raise UsageError(
             f"{where}: {image.width}x{image.height}, but the model takes {wanted.width}x{wanted.height}. "
             "Set `resize` to stretch, letterbox or crop."
         )
     if how == "stretch":
-        return image.resize(size, _RESAMPLING), Region()
+        return image.resize(size, _RESAMPLING), PictureRegion()
     if how == "crop":
         ratio = max(wanted.width / image.width, wanted.height / image.height)
         width, height = ratio * image.width / wanted.width, ratio * image.height / wanted.height
-        return ImageOps.fit(image, size, _RESAMPLING), Region((1 - width) / 2, (1 - height) / 2, width, height)
+        return ImageOps.fit(image, size, _RESAMPLING), PictureRegion((1 - width) / 2, (1 - height) / 2, width, height)
     ratio = min(wanted.width / image.width, wanted.height / image.height)
     inner = image.resize((max(1, round(image.width * ratio)), max(1, round(image.height * ratio))), _RESAMPLING)
     boxed = Image.new("L", size, _LETTERBOX_GREY).convert(image.mode)
     corner = (wanted.width - inner.width) // 2, (wanted.height - inner.height) // 2
     boxed.paste(inner, corner)
-    return boxed, Region(*(pixels / whole for pixels, whole in zip((*corner, *inner.size), size * 2, strict=True)))
+    return boxed, PictureRegion(
+        *(pixels / whole for pixels, whole in zip((*corner, *inner.size), size * 2, strict=True))
+    )
 
 
 def _normalised(pixels: Array, spec: TensorSpec, config: InputsConfig) -> Array:

@@ -11,7 +11,7 @@ from hil.protocol.files import InputTensor
 _IN_MEMORY_BYTES = 8 << 20
 
 
-class Overflow:
+class InputSpool:
     def __init__(self) -> None:
         self.size = 0
 

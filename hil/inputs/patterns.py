@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hil.inputs.arrays import Array, numpy_type, to_input
-from hil.inputs.domains import Domain
+from hil.inputs.domains import ValueDomain
 from hil.inputs.tensor_specs import TensorSpec
 from hil.protocol.files import Blob, InputTensor, Sample
 
@@ -22,21 +22,21 @@ _CHANNELS = 4  # an axis this short is not a direction in space or time
 _FINE_NOISE = 0.04
 
 
-class Candidate(NamedTuple):
+class InputCandidate(NamedTuple):
     round: int
     number: int
 
 
 @dataclass(frozen=True)
-class Generator:
+class PatternGenerator:
     specs: list[TensorSpec]
-    domains: list[Domain]
+    domains: list[ValueDomain]
     seed: int
 
-    def sample(self, candidate: Candidate) -> Sample:
+    def sample(self, candidate: InputCandidate) -> Sample:
         return tuple(self.tensor(spec, candidate) for spec in self.specs)
 
-    def tensor(self, spec: TensorSpec, candidate: Candidate) -> InputTensor:
+    def tensor(self, spec: TensorSpec, candidate: InputCandidate) -> InputTensor:
         random = np.random.default_rng([self.seed, *candidate, spec.position])
         domain = self.domains[spec.position]
         if domain.guessed:
@@ -56,7 +56,7 @@ def is_generated(blob: Blob) -> bool:
     return blob.origin is None and re.fullmatch(r"random \d+\.\d+\.\d+", blob.name) is not None
 
 
-def _signal(random: np.random.Generator, shape: tuple[int, ...], domain: Domain, bold: bool) -> Array:
+def _signal(random: np.random.Generator, shape: tuple[int, ...], domain: ValueDomain, bold: bool) -> Array:
     """A bold signal spans the whole domain. The others may be faint or sparse, for models that saturate."""
     level = _field(random, shape)
     if not bold and random.random() < 0.3:

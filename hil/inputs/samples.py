@@ -12,8 +12,8 @@ from hil.inputs.arrays import numpy_type, quantise, real_values, to_array, to_in
 from hil.inputs.config import InputsConfig
 from hil.inputs.domains import POST_PROCESS, domains
 from hil.inputs.files import MAX_BYTES, read_inputs
-from hil.inputs.overflow import Overflow
-from hil.inputs.patterns import Candidate, Generator
+from hil.inputs.overflow import InputSpool
+from hil.inputs.patterns import InputCandidate, PatternGenerator
 from hil.inputs.search import RunReference, first_distinct, search
 from hil.inputs.tensor_specs import TensorSpec, by_position, fit_shape, fit_type, input_specs, pair_by_name
 from hil.model import EntryPoint, Model, Subgraph
@@ -31,10 +31,12 @@ def make_samples(
         raise UsageError(f"{model.name}: its inputs would take over {MAX_BYTES >> 20} MiB. Use fewer or smaller ones.")
     entry = model.entry(signature)
     graph = model.subgraphs[entry.subgraph]
-    generator = Generator(specs, domains(graph, specs, by_position(config.range, specs, "inputs.range")), config.seed)
+    generator = PatternGenerator(
+        specs, domains(graph, specs, by_position(config.range, specs, "inputs.range")), config.seed
+    )
     if config.files:
         return tuple(
-            tuple(read.get(spec.position) or generator.tensor(spec, Candidate(0, number)) for spec in specs)
+            tuple(read.get(spec.position) or generator.tensor(spec, InputCandidate(0, number)) for spec in specs)
             for number, read in enumerate(read_inputs(config, specs))
         )
     if run_reference is None:
@@ -123,7 +125,7 @@ def adapt_samples(
     partners = pair_by_name([spec.name for spec in after], [spec.name for spec in before])
     pairs = [(before[partner], spec) for partner, spec in zip(partners, after, strict=True) if partner is not None]
     where = f"{compiled.name} does not take the inputs of {source.name}"
-    keep = Overflow().keep
+    keep = InputSpool().keep
     return tuple(tuple(keep(adapted(each[old.position], old, new, where)) for old, new in pairs) for each in samples)
 
 

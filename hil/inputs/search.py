@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hil.inputs.arrays import Array, real_values, to_array
-from hil.inputs.patterns import Candidate, Generator
+from hil.inputs.patterns import InputCandidate, PatternGenerator
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import OutputTensor, Sample
 
@@ -21,12 +21,12 @@ _ENOUGH = (0.1, 0.1, 0.01, 0.0)
 _NAN_COST = 10
 
 
-def first_distinct(generator: Generator, count: int) -> dict[Candidate, Sample]:
+def first_distinct(generator: PatternGenerator, count: int) -> dict[InputCandidate, Sample]:
     """The first round. Samples repeat only where the inputs have too few values, as a single flag has."""
-    distinct: dict[tuple[str, ...], tuple[Candidate, Sample]] = {}
+    distinct: dict[tuple[str, ...], tuple[InputCandidate, Sample]] = {}
     repeats = []
     for number in range(8 * count + 32):
-        drawn = Candidate(0, number), generator.sample(Candidate(0, number))
+        drawn = InputCandidate(0, number), generator.sample(InputCandidate(0, number))
         if distinct.setdefault(tuple(tensor.data.sha256 for tensor in drawn[1]), drawn) is not drawn:
             repeats.append(drawn)
         if len(distinct) == count:
@@ -35,15 +35,15 @@ def first_distinct(generator: Generator, count: int) -> dict[Candidate, Sample]:
 
 
 def search(
-    generator: Generator, first: dict[Candidate, Sample], run: RunReference, watched: Sequence[int]
-) -> list[Candidate] | None:
+    generator: PatternGenerator, first: dict[InputCandidate, Sample], run: RunReference, watched: Sequence[int]
+) -> list[InputCandidate] | None:
     """As many candidates as `first` holds, judged by the `watched` outputs. None when the reference does not run."""
     size = sum(tensor.data.size for tensor in next(iter(first.values())))
     round_samples = max(4, min(_ROUND_SAMPLES, _ROUND_BYTES // max(size, 1)))
-    pool = _Pool(run, watched)
+    pool = _CandidatePool(run, watched)
     chosen = None
     for round_number, enough in enumerate(_ENOUGH):
-        new = (Candidate(round_number, number) for number in range(round_samples))
+        new = (InputCandidate(round_number, number) for number in range(round_samples))
         try:
             pool.add({each: generator.sample(each) for each in new} if round_number else first)
         except _NoAnswer:
@@ -58,18 +58,18 @@ class _NoAnswer(Exception):
     pass
 
 
-class _Pool:
+class _CandidatePool:
     def __init__(self, run: RunReference, watched: Sequence[int]) -> None:
         self._run, self._watched = run, watched
-        self._candidates: list[Candidate] = []
+        self._candidates: list[InputCandidate] = []
         self._answers = np.empty((0, len(watched), _FEATURES))
 
-    def add(self, samples: dict[Candidate, Sample]) -> None:
+    def add(self, samples: dict[InputCandidate, Sample]) -> None:
         answers = self._answer(list(samples.values()))
         self._candidates += samples
         self._answers = np.concatenate([self._answers, answers])
 
-    def pick(self, count: int) -> tuple[list[Candidate], float]:
+    def pick(self, count: int) -> tuple[list[InputCandidate], float]:
         """Takes the candidate farthest from those taken, again and again. Gives the least merit of the first few."""
         answers, reach = np.nan_to_num(self._answers), _reach(self._answers)
         cost = _NAN_COST * np.isnan(self._answers).any(axis=(1, 2))

@@ -1,6 +1,6 @@
 """Judges each node of a model on its own: the board's result against the plain kernel's, from the same inputs."""
 
 from hil.nodes.comparison import NodeComparison
-from hil.nodes.report import NodeReport, NodeResult, NotCompared, describe_node
+from hil.nodes.report import NodeReport, NodeResult, UncomparedNode, describe_node
 
-__all__ = ["NodeComparison", "NodeReport", "NodeResult", "NotCompared", "describe_node"]
+__all__ = ["NodeComparison", "NodeReport", "NodeResult", "UncomparedNode", "describe_node"]

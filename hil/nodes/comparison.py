@@ -8,8 +8,8 @@ from hil.inputs.domains import POST_PROCESS
 from hil.model import Model, Operator
 from hil.nodes.judging import NodeJudge
 from hil.nodes.precision import precision_of
-from hil.nodes.reference import Reference
-from hil.nodes.report import NodeReport, NodeResult, NotCompared
+from hil.nodes.reference import NodeReference
+from hil.nodes.report import NodeReport, NodeResult, UncomparedNode
 from hil.nodes.selection import in_groups, obstacle, tensor_sizes
 from hil.nodes.source import source_nodes
 from hil.nodes.values import Values, are_alike, as_samples, received, scrambled
@@ -18,7 +18,7 @@ from hil.protocol.files import Outputs, Sample
 from hil.protocol.job import Job
 from hil.protocol.placement import Placement
 from hil.protocol.tasks import TapTask
-from hil.surgery import Copy, cut_out, isolated, tapped
+from hil.surgery import ModelCopy, cut_out, isolated, tapped
 
 Run = Callable[[Job], Evidence]
 
@@ -39,10 +39,10 @@ class NodeComparison:
         self._graph = graph = model.subgraphs[self._entry.subgraph]
         self._sizes = tensor_sizes(model, job)
         self._delegates = self._placed(real.placement, range(len(graph.operators)))
-        self._own = Reference(model, graph.index, job, on_host)
+        self._own = NodeReference(model, graph.index, job, on_host)
         source, self._shared, self._is_like_the_source = source_nodes(model, source, job.signature)
-        self._source = Reference(source, source.entry(job.signature).subgraph, job, on_host)
-        self._found: dict[int, NodeResult | NotCompared] = {}
+        self._source = NodeReference(source, source.entry(job.signature).subgraph, job, on_host)
+        self._found: dict[int, NodeResult | UncomparedNode] = {}
         self._suspects: set[int] = set()
         self._had_a_failed_job = False
         self.outputs: list[Outputs] = []  # These are the model's own, as the tapped copy gave them for each sample.
@@ -58,7 +58,7 @@ class NodeComparison:
         compared = tuple(each for each in found if isinstance(each, NodeResult))
         return NodeReport(
             compared,
-            tuple(each for each in found if isinstance(each, NotCompared)),
+            tuple(each for each in found if isinstance(each, UncomparedNode)),
             tuple(each.node for each in compared if each.node in self._suspects and not each.is_wrong),
             self._is_like_the_source,
             self._had_a_failed_job,
@@ -77,7 +77,7 @@ class NodeComparison:
         flat = self._where(stage, lambda found: found.is_flat and bool(found.delegate) and not found.is_wrong)
         before = {op.index: self._found[op.index] for op in flat}
         self._run_alone([op for op in flat if set(op.inputs) & set(self._inner([op]))], scrambled(self._graph, values))
-        self._found |= {node: found for node, found in before.items() if isinstance(self._found[node], NotCompared)}
+        self._found |= {node: found for node, found in before.items() if isinstance(self._found[node], UncomparedNode)}
 
     def _run_alone(self, ops: list[Operator], operands: Values) -> None:
         # An output of the model keeps its readers when it is isolated, so they wait for a run of their own.
@@ -92,7 +92,9 @@ class NodeComparison:
         # Where tapping changed the model's outputs, it may break this delegate in any copy of the whole graph.
         wrong = self._where(ops, lambda found: found.is_wrong)
         doubted = wrong if wrong and not self._gave_the_real_outputs else []
-        self._cut_out([op for op in ops if op in doubted or isinstance(self._found[op.index], NotCompared)], operands)
+        self._cut_out(
+            [op for op in ops if op in doubted or isinstance(self._found[op.index], UncomparedNode)], operands
+        )
 
     @property
     def _gave_the_real_outputs(self) -> bool:
@@ -116,7 +118,7 @@ class NodeComparison:
             self._leave_out(untried, "the delegate goes wrong on tapped copies of this model")
 
     def _run_copy(
-        self, name: str, copy: Copy, job: Job, ops: list[Operator], operands: Values | None = None
+        self, name: str, copy: ModelCopy, job: Job, ops: list[Operator], operands: Values | None = None
     ) -> Values | None:
         """Runs the copy on the board and judges these nodes by it. Without `operands`, the copy shows them too."""
         evidence = self._on_board(replace(job, model=copy.file))
@@ -136,7 +138,7 @@ class NodeComparison:
             self._blame_the_file([op.index for op in self._where(ops, lambda found: found.is_wrong)], operands, got)
         return got
 
-    def _judge(self, reference: Reference, nodes: list[int], operands: Values, got: Values) -> None:
+    def _judge(self, reference: NodeReference, nodes: list[int], operands: Values, got: Values) -> None:
         self._found |= {each.node: each for each in self._judged(reference, nodes, operands, got)}
 
     def _blame_the_file(self, wrong: list[int], operands: Values, got: Values) -> None:
@@ -150,13 +152,13 @@ class NodeComparison:
                 self._found[own.node] = replace(found, is_the_files_fault=True)
 
     def _judged(
-        self, reference: Reference, nodes: list[int], operands: Values, got: Values
-    ) -> Iterator[NodeResult | NotCompared]:
+        self, reference: NodeReference, nodes: list[int], operands: Values, got: Values
+    ) -> Iterator[NodeResult | UncomparedNode]:
         specs = {spec.name: spec for spec in self._job.delegates}
         for op, right in reference.results(nodes, operands):
             delegate = self._delegates.get(op.index, "")
             if right is None:
-                yield NotCompared(op.index, delegate, "the host cannot run the op")
+                yield UncomparedNode(op.index, delegate, "the host cannot run the op")
             else:
                 precision = precision_of(specs.get(delegate), self._model)
                 yield NodeJudge(reference, op, precision, operands, got, right).result(delegate)
@@ -178,7 +180,7 @@ class NodeComparison:
         return [op for op in ops if isinstance(found := self._found[op.index], NodeResult) and test(found)]
 
     def _leave_out(self, ops: list[Operator], reason: str) -> None:
-        self._found |= {op.index: NotCompared(op.index, self._delegates.get(op.index, ""), reason) for op in ops}
+        self._found |= {op.index: UncomparedNode(op.index, self._delegates.get(op.index, ""), reason) for op in ops}
 
     def _inner(self, ops: Sequence[Operator]) -> list[int]:
         """The computed tensors of these nodes, without the model's inputs."""
@@ -186,7 +188,7 @@ class NodeComparison:
         return [index for index in tensors if index in self._sizes and index not in self._graph.inputs]
 
 
-def _fed(copy: Copy, operands: Values) -> tuple[Sample, ...]:
+def _fed(copy: ModelCopy, operands: Values) -> tuple[Sample, ...]:
     return as_samples([operands(index) for index in copy.added_inputs])
 
 

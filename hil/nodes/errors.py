@@ -17,19 +17,19 @@ _LOWEST_HALF = -65504.0
 _AXES = {4: ("batch", "row", "column", "channel")}
 
 
-class Error(NamedTuple):
+class NodeError(NamedTuple):
     over_limit: float  # It is wrong above 1.
     text: str
 
 
-IDENTICAL = Error(0.0, "identical")
+IDENTICAL = NodeError(0.0, "identical")
 
 
-def wrong(text: str) -> Error:
-    return Error(_FAR_OVER, text)
+def wrong(text: str) -> NodeError:
+    return NodeError(_FAR_OVER, text)
 
 
-def error_of(got: Array, expected: Array, rounding: Array, in_steps: bool, zero: int | None = None) -> Error:
+def error_of(got: Array, expected: Array, rounding: Array, in_steps: bool, zero: int | None = None) -> NodeError:
     """`rounding` is what that explains of each value. It is 0 where the values must be equal.
 
     Give the zero point for an op whose exact results may all lie halfway between two steps.
@@ -45,13 +45,13 @@ def error_of(got: Array, expected: Array, rounding: Array, in_steps: bool, zero:
         difference, expected = np.where(counts, difference, 0), np.where(counts, expected, 0)
     if not difference.any():
         return IDENTICAL
-    found = list(_Tensor(difference, expected, rounding, in_steps, zero).errors())
+    found = list(_TensorDifference(difference, expected, rounding, in_steps, zero).errors())
     # The broadest description that is over its limit says most.
     told = next((each for each in found if each.over_limit > 1), found[-1])
-    return Error(min(max(each.over_limit for each in found), _FAR_OVER), told.text)
+    return NodeError(min(max(each.over_limit for each in found), _FAR_OVER), told.text)
 
 
-class _Tensor:
+class _TensorDifference:
     def __init__(self, difference: Array, expected: Array, rounding: Array, in_steps: bool, zero: int | None) -> None:
         self._zero = zero
         self._difference, self._expected, self._in_steps = np.atleast_1d(difference), np.atleast_1d(expected), in_steps
@@ -59,11 +59,11 @@ class _Tensor:
         self._errors = np.abs(self._difference)
         self._excess = self._errors / np.maximum(rounding, 1e-300)
 
-    def errors(self) -> Iterator[Error]:
+    def errors(self) -> Iterator[NodeError]:
         """From the whole tensor down to a single value."""
         excess = self._excess
         if excess.max() > _MEAN:  # Otherwise no mean can be over its limit.
-            whole = Error(float(excess.mean()) / _for_a_mean(excess.size), self._on_average(..., ""))
+            whole = NodeError(float(excess.mean()) / _for_a_mean(excess.size), self._on_average(..., ""))
             axes = np.flatnonzero(np.array(excess.shape) > 1).tolist()
             worst = max(map(self._worst_slice, axes), default=whole)
             # One dead channel also raises the mean of the whole, but it is the channel that says what is wrong.
@@ -75,19 +75,19 @@ class _Tensor:
             yield min(below, above)
         at = np.unravel_index(excess.argmax(), excess.shape)
         explained = self._explained(_ONE_VALUE * self._rounding[at])
-        yield Error(
+        yield NodeError(
             float(excess[at]) / _ONE_VALUE, f"{self._size(self._errors[at])} off at {list(map(int, at))}{explained}"
         )
 
-    def _worst_slice(self, axis: int) -> Error:
+    def _worst_slice(self, axis: int) -> NodeError:
         rank = self._excess.ndim
         means = self._excess.mean(axis=tuple(other for other in range(rank) if other != axis))
         index = int(means.argmax())
         name = f"{_AXES[rank][axis]} {index}" if rank in _AXES else f"index {index} of axis {axis}"
         text = self._on_average((*[slice(None)] * axis, index), f" in {name}")
-        return Error(float(means[index]) / _for_a_mean(self._excess.size // means.size), text)
+        return NodeError(float(means[index]) / _for_a_mean(self._excess.size // means.size), text)
 
-    def _offset(self, among: Array | np.bool_) -> Error:
+    def _offset(self, among: Array | np.bool_) -> NodeError:
         """Clipped values show no offset, and equal values all round the same way, so each level counts once."""
         low, high = self._expected.min(), self._expected.max()
         inside = (self._expected > low) & (self._expected < high) & among
@@ -98,7 +98,7 @@ class _Tensor:
             offset, number = min(offset, float(levels.mean()), key=abs), levels.size
         limit = usual * max(_OFFSET, 0.5 + 1 / math.sqrt(number))
         text = f"{self._size(abs(offset))} too {'high' if offset > 0 else 'low'} on average{self._explained(limit)}"
-        return Error(abs(offset) / max(limit, 1e-300), text)
+        return NodeError(abs(offset) / max(limit, 1e-300), text)
 
     def _on_average(self, where: Any, name: str) -> str:
         errors, rounding = self._errors[where], self._rounding[where]

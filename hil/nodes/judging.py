@@ -11,10 +11,10 @@ from hil.inputs.arrays import Array, real_values, to_array
 from hil.inputs.domains import POST_PROCESS
 from hil.inputs.tensor_specs import quantisation
 from hil.model import Operator, Tensor
-from hil.nodes.errors import IDENTICAL, Error, error_of, wrong
+from hil.nodes.errors import IDENTICAL, NodeError, error_of, wrong
 from hil.nodes.precision import Precision
-from hil.nodes.reference import Reference, Results
-from hil.nodes.report import NodeResult, NotCompared
+from hil.nodes.reference import NodeReference, Results
+from hil.nodes.report import NodeResult, UncomparedNode
 from hil.nodes.rounding import rounding
 from hil.nodes.values import Values, real
 from hil.nodes.weights import WeightedSum
@@ -36,7 +36,7 @@ class NodeJudge:
 
     def __init__(
         self,
-        reference: Reference,
+        reference: NodeReference,
         op: Operator,
         precision: Precision,
         operands: Values,
@@ -51,10 +51,10 @@ class NodeJudge:
         self._results = self._graph.tensors_at(op.outputs[port] for port in ports)
 
     @np.errstate(all="ignore")  # Garbage from a board may overflow.
-    def result(self, delegate: str) -> NodeResult | NotCompared:
+    def result(self, delegate: str) -> NodeResult | UncomparedNode:
         op, errors = self._op, self._by_sample({})
         if max(errors).over_limit > 1 and not self._has_finite_operands():
-            return NotCompared(op.index, delegate, "the node's inputs already held NaN or infinity")
+            return UncomparedNode(op.index, delegate, "the node's inputs already held NaN or infinity")
         if max(errors).over_limit > 1 and (self._doubt or self._rounds_in_unknown_ways()):
             moved = self._reference.sensitivity(op, self._operands, self._right, self._precision, self._doubt)
             errors = self._by_sample(moved)
@@ -76,12 +76,12 @@ class NodeJudge:
         holds_a_network = op.custom or op.calls or any(each.is_variable for each in graph.tensors_at(op.inputs))
         return bool(holds_a_network) or any("float" in graph.tensors[at].dtype for at in self._reference.operands(op))
 
-    def _by_sample(self, sensitivity: Mapping[int, list[Array]]) -> list[Error]:
+    def _by_sample(self, sensitivity: Mapping[int, list[Array]]) -> list[NodeError]:
         return [
             max(errors) for errors in zip(*(self._errors(each, sensitivity) for each in self._results), strict=True)
         ]
 
-    def _errors(self, tensor: Tensor, sensitivity: Mapping[int, list[Array]]) -> Iterator[Error]:
+    def _errors(self, tensor: Tensor, sensitivity: Mapping[int, list[Array]]) -> Iterator[NodeError]:
         for sample, (got, right) in enumerate(zip(self._got(tensor.index), self._right[tensor.index], strict=True)):
             if got.shape != right.shape:
                 yield wrong(f"its shape is {list(got.shape)}, and should be {list(right.shape)}")
@@ -97,7 +97,7 @@ class NodeJudge:
 
     def _error_of_values(
         self, tensor: Tensor, sample: int, got: OutputTensor, right: OutputTensor, moved: Array
-    ) -> Error:
+    ) -> NodeError:
         (step, zero_point), op = quantisation(tensor), self._op
         kind = np.float32 if tensor.dtype in ("int8", "uint8", "int16") else np.float64
         ours, theirs = (_used(op, to_array(each), to_array(right), kind) for each in (got, right))
@@ -115,7 +115,7 @@ class NodeJudge:
             moved = np.maximum(np.maximum(moved, by_channel), by_channel.mean())
         return error((explained + moved) / (step or 1))
 
-    def _error_of_choice(self, sample: int, got: Array, right: Array) -> Error:
+    def _error_of_choice(self, sample: int, got: Array, right: Array) -> NodeError:
         """Among equal values any index is right, so this compares the values that the indices point at."""
         data, parameter = self._graph.tensors_at(self._op.inputs[:2])
         value = self._operands(data.index)[sample]
@@ -130,7 +130,7 @@ class NodeJudge:
         tie = quantisation(data)[0] or 2 * self._precision.of_floats * np.abs(theirs) * ("float" in data.dtype)
         if missed := np.count_nonzero(np.abs(ours - theirs) > tie * 1.001):
             return wrong(f"{missed} of {got.size} indices are wrong, beyond any tie")
-        return Error(0.0, "the same, except in ties")
+        return NodeError(0.0, "the same, except in ties")
 
 
 def _used(op: Operator, values: Array, right: Array, kind: type) -> Array:

@@ -24,7 +24,7 @@ _GROUP_BYTES = 16 << 20
 _NUDGES = 4
 
 
-class Reference:
+class NodeReference:
     """`run` takes a job to the host's CPU. `job` lends it the deadlines and the custom ops."""
 
     def __init__(self, model: Model, subgraph: int, job: Job, run: Callable[[Job], Evidence]) -> None:

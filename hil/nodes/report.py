@@ -23,7 +23,7 @@ class NodeResult:
 
 
 @dataclass(frozen=True)
-class NotCompared:
+class UncomparedNode:
     node: int
     delegate: str
     reason: str
@@ -34,7 +34,7 @@ class NodeReport:
     """Nodes that only unpack weights are in neither list. They are judged with the node that reads the weights."""
 
     compared: tuple[NodeResult, ...] = ()
-    not_compared: tuple[NotCompared, ...] = ()
+    not_compared: tuple[UncomparedNode, ...] = ()
     right_alone: tuple[int, ...] = ()  # These looked wrong in the tapped model, and were right in a run of their own.
     is_like_the_source: bool = True  # Otherwise the file has another graph or other scales, and so other outputs.
     had_a_failed_job: bool = False  # Another try may compare more.

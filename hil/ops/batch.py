@@ -8,17 +8,17 @@ import numpy as np
 from hil.inputs.arrays import Array, to_input
 from hil.model import Model, Operator
 from hil.nodes.selection import computed_tensors
-from hil.ops.probe import Probe
+from hil.ops.probe import OpProbe
 from hil.protocol.files import Blob, Sample
-from hil.surgery.graph import Graph, serialize
+from hil.surgery.graph import DraftGraph, serialize
 
 MOST_PROBES = 128
 _SMALLEST_DATA = 8  # A smaller input may be a shape or a list of axes, whose order matters.
 
 
-class Batch:
-    def __init__(self, probes: Sequence[Probe]) -> None:
-        graph, places = Graph(), []
+class ProbeBatch:
+    def __init__(self, probes: Sequence[OpProbe]) -> None:
+        graph, places = DraftGraph(), []
         self.arrays: list[Array] = []
         for probe in probes:
             own, arrays = probe.build()
@@ -42,7 +42,7 @@ class Batch:
         )
         operators = self.model.subgraphs[0].operators
         computed = computed_tensors(self.model.subgraphs[0])  # A node that only unpacks weights tests nothing.
-        self.nodes: dict[Probe, tuple[Operator, ...]] = {
+        self.nodes: dict[OpProbe, tuple[Operator, ...]] = {
             probe: tuple(op for op in operators[place] if computed.intersection(op.outputs))
             for probe, place in zip(probes, places, strict=True)
         }
@@ -55,7 +55,7 @@ def _shifted(array: Array) -> Array:
     return np.roll(array, array.shape[-1] if array.dtype.name in ("int32", "int64") and array.ndim > 1 else 1)
 
 
-def in_batches(probes: Sequence[Probe]) -> Iterator[list[Probe]]:
+def in_batches(probes: Sequence[OpProbe]) -> Iterator[list[OpProbe]]:
     """Each has one type and few ops, so that a delegate's words about an op fit all its probes."""
     # Patterns go last, since one that is half refused splits its whole batch into several partitions.
     ordered = sorted(probes, key=lambda probe: (probe.dtype, "+" in probe.op, probe.op))
@@ -64,7 +64,7 @@ def in_batches(probes: Sequence[Probe]) -> Iterator[list[Probe]]:
         yield from (alike[start : start + MOST_PROBES] for start in range(0, len(alike), MOST_PROBES))
 
 
-def halves(probes: Sequence[Probe]) -> tuple[Sequence[Probe], Sequence[Probe]]:
+def halves(probes: Sequence[OpProbe]) -> tuple[Sequence[OpProbe], Sequence[OpProbe]]:
     """A fault mostly belongs to one op, so the cut is between two ops if there are several."""
     borders = [at for at in range(1, len(probes)) if probes[at].op != probes[at - 1].op]
     cut = min(borders or [len(probes) // 2], key=lambda at: abs(at - len(probes) / 2))

@@ -3,32 +3,32 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hil.ops.table import FAULTS, Result, Row, Table
+from hil.ops.table import FAULTS, OpTable, ProbeRow, Result
 
 
-class Change(NamedTuple):
+class ProbeChange(NamedTuple):
     before: Result
-    row: Row
+    row: ProbeRow
 
 
 @dataclass(frozen=True)
-class Changes:
-    earlier: Table
+class OpTableChanges:
+    earlier: OpTable
     compared: int
-    broke: tuple[Change, ...]
-    gained: tuple[Change, ...]
-    other: tuple[Change, ...]  # They were not right before, and are not now.
-    new: tuple[Row, ...]  # The earlier table does not have them.
+    broke: tuple[ProbeChange, ...]
+    gained: tuple[ProbeChange, ...]
+    other: tuple[ProbeChange, ...]  # They were not right before, and are not now.
+    new: tuple[ProbeRow, ...]  # The earlier table does not have them.
     not_run: int  # Only the earlier table has them.
     setup: tuple[tuple[str, str, str], ...]  # What else differs, with its value then and now.
 
 
-def compare(earlier: Table, table: Table) -> Changes:
+def compare(earlier: OpTable, table: OpTable) -> OpTableChanges:
     before = {row.name: row.result for row in earlier.probes}
-    both = [Change(before[row.name], row) for row in table.probes if row.name in before]
+    both = [ProbeChange(before[row.name], row) for row in table.probes if row.name in before]
     changed = [change for change in both if change.before != change.row.result]
     then, now = earlier.setup, table.setup
-    return Changes(
+    return OpTableChanges(
         earlier=earlier,
         compared=len(both),
         broke=tuple(filter(_broke, changed)),
@@ -44,7 +44,7 @@ def compare(earlier: Table, table: Table) -> Changes:
     )
 
 
-def _broke(change: Change) -> bool:
+def _broke(change: ProbeChange) -> bool:
     """A refused node ran rightly on the CPU, so a model breaks as well when the accelerator takes it and goes wrong."""
     has_gone_silent = (change.before, change.row.result) == ("failed", "wrong")
     return has_gone_silent or change.before == "right" or (change.before == "refused" and change.row.result in FAULTS)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from hil.ops.table import WORST_FIRST, Result, Row
+from hil.ops.table import WORST_FIRST, ProbeRow, Result
 from hil.ops.traits import in_words, is_long_sum
 
 Trait = tuple[str, str]
@@ -14,10 +14,10 @@ _MOST_RULES = 3
 
 
 @dataclass(frozen=True)
-class Finding:
+class OpFinding:
     """Probes of one op and type with one result."""
 
-    rows: tuple[Row, ...]
+    rows: tuple[ProbeRow, ...]
     # Each fits all of `rows` and none of the others. There are several if the probes cannot tell which is the cause,
     # and none if no trait sets the rows apart.
     rules: tuple[Rule, ...]
@@ -47,7 +47,7 @@ class Finding:
         return where + first + (f" (or else {'; or '.join(rest)})" if rest else "")
 
 
-def findings(rows: Iterable[Row]) -> list[Finding]:
+def findings(rows: Iterable[ProbeRow]) -> list[OpFinding]:
     """Every row that is not right is in exactly one. The worst come first."""
     by_kind = defaultdict(list)
     for row in rows:
@@ -65,14 +65,14 @@ def rule_in_words(rule: Rule) -> str:
     return f"{first} with {' and '.join(rest)}" if rest else first
 
 
-def _of_one_kind(rows: Sequence[Row]) -> Iterator[Finding]:
+def _of_one_kind(rows: Sequence[ProbeRow]) -> Iterator[OpFinding]:
     for result, node_op in dict.fromkeys((row.result, row.node_op) for row in rows if row.result != "right"):
         bad = [row for row in rows if (row.result, row.node_op) == (result, node_op)]
         good = [row for row in rows if (row.result != "refused" if result == "refused" else row.result == "right")]
         if not good:
-            yield Finding(tuple(bad), ((),), 0)
+            yield OpFinding(tuple(bad), ((),), 0)
         elif any(row.node_op != node_op for row in good):  # Their traits are of another node of the pattern.
-            yield Finding(tuple(bad), (), len(good))
+            yield OpFinding(tuple(bad), (), len(good))
         else:
             # A long sum may be wrong only by its values, so what it shares with a short one is chance.
             long = [row for row in bad if result == "wrong" and is_long_sum(row.op, row.traits)]
@@ -80,22 +80,22 @@ def _of_one_kind(rows: Sequence[Row]) -> Iterator[Finding]:
             yield from _grouped([row for row in bad if row not in long], good)
 
 
-def _grouped(bad: list[Row], good: Sequence[Row]) -> Iterator[Finding]:
+def _grouped(bad: list[ProbeRow], good: Sequence[ProbeRow]) -> Iterator[OpFinding]:
     alike = [row for row in bad if not _excludes(tuple(row.traits.items()), good)]
     apart = [row for row in bad if row not in alike]
     # A long rule can join unrelated faults by chance, and a short one can split a single fault.
     covers = (list(_cover(apart, good, per_trait=choice)) for choice in (False, True))
     yield from min(covers, key=lambda cover: (sum(len(each.rules[0]) for each in cover), len(cover)))
     if alike:
-        yield Finding(tuple(alike), (), len(good))
+        yield OpFinding(tuple(alike), (), len(good))
 
 
-def _cover(left: list[Row], good: Sequence[Row], *, per_trait: bool) -> Iterator[Finding]:
+def _cover(left: list[ProbeRow], good: Sequence[ProbeRow], *, per_trait: bool) -> Iterator[OpFinding]:
     """It takes the rule that fits the most rows, in all or for each of its traits, until no row is left."""
     while left:
         choices = list(_widest_rules(left, good)) or [[_pruned(tuple(left[0].traits.items()), good)]]
         found = (
-            Finding(tuple(row for row in left if fits(rules[0], row.traits)), _distinct(rules), len(good))
+            OpFinding(tuple(row for row in left if fits(rules[0], row.traits)), _distinct(rules), len(good))
             for rules in reversed(choices)
         )
         best = max(found, key=lambda each: len(each.rows) / (len(each.rules[0]) if per_trait else 1))
@@ -103,7 +103,7 @@ def _cover(left: list[Row], good: Sequence[Row], *, per_trait: bool) -> Iterator
         left = [row for row in left if not fits(best.rules[0], row.traits)]
 
 
-def _widest_rules(bad: Sequence[Row], good: Sequence[Row]) -> Iterator[list[Rule]]:
+def _widest_rules(bad: Sequence[ProbeRow], good: Sequence[ProbeRow]) -> Iterator[list[Rule]]:
     """For each length, the rules that fit the most bad rows and no good one, if that is more than shorter rules do."""
     # Sets of rows are the bits of a number, for speed.
     place = {trait: at for row in bad for at, trait in enumerate(row.traits.items())}
@@ -137,16 +137,16 @@ def _distinct(rules: Sequence[Rule]) -> tuple[Rule, ...]:
     return tuple(by_facts.values())[:_MOST_RULES]
 
 
-def _pruned(rule: Rule, good: Sequence[Row]) -> Rule:
+def _pruned(rule: Rule, good: Sequence[ProbeRow]) -> Rule:
     for trait in reversed(rule):
         if _excludes(shorter := tuple(each for each in rule if each != trait), good):
             rule = shorter
     return rule
 
 
-def _excludes(rule: Rule, rows: Sequence[Row]) -> bool:
+def _excludes(rule: Rule, rows: Sequence[ProbeRow]) -> bool:
     return not any(fits(rule, row.traits) for row in rows)
 
 
-def _having(trait: Trait, rows: Sequence[Row]) -> int:
+def _having(trait: Trait, rows: Sequence[ProbeRow]) -> int:
     return sum(1 << at for at, row in enumerate(rows) if row.traits.get(trait[0]) == trait[1])

@@ -8,14 +8,14 @@ import numpy as np
 
 from hil.inputs.tensor_specs import quantisation
 from hil.model import Operator
-from hil.nodes import NodeResult, NotCompared
+from hil.nodes import NodeResult, UncomparedNode
 from hil.nodes.judging import NodeJudge
 from hil.nodes.precision import Precision
-from hil.nodes.reference import Reference
+from hil.nodes.reference import NodeReference
 from hil.nodes.rounding import rounding
 from hil.nodes.selection import computed_tensors
 from hil.nodes.values import Values, received
-from hil.ops.batch import Batch
+from hil.ops.batch import ProbeBatch
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import OutputTensor
 from hil.protocol.job import Job
@@ -25,21 +25,21 @@ from hil.surgery import tapped
 class BatchJudge:
     """`job` ran the batch on the board as a `TapTask`, and `on_host` takes a job to this machine's plain kernels."""
 
-    def __init__(self, batch: Batch, job: Job, evidence: Evidence, on_host: Callable[[Job], Evidence]) -> None:
+    def __init__(self, batch: ProbeBatch, job: Job, evidence: Evidence, on_host: Callable[[Job], Evidence]) -> None:
         self._model, self._job, self._on_host = batch.model, job, on_host
         self._graph, self._entry = batch.model.subgraphs[0], batch.model.entry(None)
         self._got = received(self._entry, job.samples, self._graph.outputs, evidence.outputs)
-        self._reference = Reference(batch.model, 0, job, on_host)
+        self._reference = NodeReference(batch.model, 0, job, on_host)
         # Showing the tensors inside a pattern would undo the fusion that it is there to test.
         self._hidden = computed_tensors(self._graph) - {*self._graph.inputs, *self._graph.outputs}
         self._producers = {index: op for op in self._graph.operators for index in op.outputs}
 
-    def results(self, precisions: Mapping[int, Precision]) -> Iterator[NodeResult | NotCompared]:
+    def results(self, precisions: Mapping[int, Precision]) -> Iterator[NodeResult | UncomparedNode]:
         """Of each of these nodes whose results are outputs."""
         shown = [node for node in precisions if {*self._graph.operators[node].outputs} <= {*self._graph.outputs}]
         for op, right in self._reference.results(shown, self._values):
             if right is None:
-                yield NotCompared(op.index, "", "the host cannot run the op")
+                yield UncomparedNode(op.index, "", "the host cannot run the op")
                 continue
             precision = precisions[op.index]
             doubt = {index: self._doubt(index, precision) for index in self._hidden.intersection(op.inputs)}

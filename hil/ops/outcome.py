@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from hil.ops.changes import Changes, compare
-from hil.ops.findings import Finding, findings
-from hil.ops.table import FAULTS, WORST_FIRST, Result, Row, Table
+from hil.ops.changes import OpTableChanges, compare
+from hil.ops.findings import OpFinding, findings
+from hil.ops.table import FAULTS, WORST_FIRST, OpTable, ProbeRow, Result
 from hil.text import count
 
 Status = Literal["pass", "fail", "inconclusive"]
@@ -15,10 +15,10 @@ _USUAL_TYPES = ("float32", "int8", "uint8", "int16")
 
 
 @dataclass(frozen=True)
-class Outcome:
-    table: Table
-    findings: list[Finding]
-    changes: Changes | None
+class SweepOutcome:
+    table: OpTable
+    findings: list[OpFinding]
+    changes: OpTableChanges | None
     status: Status
     summary: str
 
@@ -28,15 +28,15 @@ class Outcome:
         return [dtype for dtype in _USUAL_TYPES if dtype in present] + sorted(present.difference(_USUAL_TYPES))
 
     @property
-    def cells(self) -> dict[str, dict[str, list[Row]]]:
+    def cells(self) -> dict[str, dict[str, list[ProbeRow]]]:
         """By op and type. Patterns follow the single ops."""
-        cells: dict[str, dict[str, list[Row]]] = defaultdict(dict)
+        cells: dict[str, dict[str, list[ProbeRow]]] = defaultdict(dict)
         for row in sorted(self.table.probes, key=lambda row: ("+" in row.op, row.op)):
             cells[row.op].setdefault(row.dtype, []).append(row)
         return dict(cells)
 
 
-def judge(table: Table, earlier: Table | None = None) -> Outcome:
+def judge(table: OpTable, earlier: OpTable | None = None) -> SweepOutcome:
     changes = compare(earlier, table) if earlier else None
     status, summary = _verdict(table, changes)
     if failed := sum(row.result == "failed" for row in table.probes):
@@ -46,19 +46,19 @@ def judge(table: Table, earlier: Table | None = None) -> Outcome:
             f" But {count(len(together), 'model')} of several probes went wrong, though none of those does alone: "
             f"{together[0]}. A fault that needs several nodes is for parity and `hil reduce` to find."
         )
-    return Outcome(table, findings(table.probes), changes, status, summary)
+    return SweepOutcome(table, findings(table.probes), changes, status, summary)
 
 
-def counts(rows: Iterable[Row]) -> dict[Result, int]:
+def counts(rows: Iterable[ProbeRow]) -> dict[Result, int]:
     found = Counter(row.result for row in rows)
     return {result: found[result] for result in WORST_FIRST if found[result]}
 
 
-def tally(rows: Iterable[Row]) -> str:
+def tally(rows: Iterable[ProbeRow]) -> str:
     return ", ".join(f"{number} {result}" for result, number in counts(rows).items())
 
 
-def _verdict(table: Table, changes: Changes | None) -> tuple[Status, str]:
+def _verdict(table: OpTable, changes: OpTableChanges | None) -> tuple[Status, str]:
     faults = sum(row.result in FAULTS for row in table.probes)
     right = sum(row.result == "right" for row in table.probes)
     if changes and changes.broke:

@@ -6,41 +6,43 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hil.model import Model, Operator, Subgraph
-from hil.ops.findings import Finding, Rule, findings, fits
-from hil.ops.table import Row, Table
+from hil.ops.findings import OpFinding, Rule, findings, fits
+from hil.ops.table import OpTable, ProbeRow
 from hil.ops.traits import INPUT_TYPE, LONG_SUM, OUTPUT_TYPE, WIRING, is_long_sum, traits_of
 
 
-class Place(NamedTuple):
+class NodeLocation(NamedTuple):
     subgraph: int
     node: int
 
 
 @dataclass(frozen=True)
 class Resemblance:
-    finding: Finding
-    places: tuple[Place, ...]
+    finding: OpFinding
+    places: tuple[NodeLocation, ...]
 
 
 @dataclass(frozen=True)
 class Forecast:
-    table: Table
+    table: OpTable
     resemblances: tuple[Resemblance, ...]
     uncovered: tuple[str, ...]  # The ops, each with its type, that the table has no probe of.
 
 
-class _Node(NamedTuple):
+class _ModelNode(NamedTuple):
     graph: Subgraph
     op: Operator
     traits: Mapping[str, str]
     unpacks_weights: bool  # Delegates fold such a node into those that use it, so it counts only in a pattern.
 
 
-def forecast(model: Model, table: Table) -> Forecast:
+def forecast(model: Model, table: OpTable) -> Forecast:
     nodes = []
     for graph in model.subgraphs:
         unpacking = graph.constant_producers(range(len(graph.operators)))
-        nodes += [_Node(graph, op, traits_of(model, graph.index, op), op.index in unpacking) for op in graph.operators]
+        nodes += [
+            _ModelNode(graph, op, traits_of(model, graph.index, op), op.index in unpacking) for op in graph.operators
+        ]
     names = {node.op.name for node in nodes}
     relevant = findings(row for row in table.probes if names.issuperset(row.op.split("+")))
     found = [(finding, _places(nodes, finding)) for finding in relevant]
@@ -56,22 +58,22 @@ def forecast(model: Model, table: Table) -> Forecast:
     return Forecast(table, tuple(each for each in resemblances if each.places), uncovered)
 
 
-def _places(nodes: Sequence[_Node], finding: Finding) -> list[Place]:
+def _places(nodes: Sequence[_ModelNode], finding: OpFinding) -> list[NodeLocation]:
     name = finding.rows[0].node_op or finding.op
     return [
-        Place(graph.index, op.index)
+        NodeLocation(graph.index, op.index)
         for graph, op, traits, unpacks_weights in nodes
         if op.name == name and ("+" in finding.op or not unpacks_weights)
         if _resembles(traits, finding) and _is_in_pattern(graph, op, finding.op)
     ]
 
 
-def _resembles(traits: Mapping[str, str], finding: Finding) -> bool:
+def _resembles(traits: Mapping[str, str], finding: OpFinding) -> bool:
     is_of_its_types = any(_has_its_types(traits, row) for row in finding.rows)
     return is_of_its_types and any(fits(rule, traits) for rule in _rules(finding))
 
 
-def _rules(finding: Finding) -> list[Rule]:
+def _rules(finding: OpFinding) -> list[Rule]:
     """A finding's rules only tell probes apart. These also say which way they reach beyond the probes."""
     # Where no trait sets the probes apart, only a node that has all the traits of one resembles it.
     rules = list(finding.rules or (tuple(row.traits.items()) for row in finding.rows))
@@ -89,7 +91,7 @@ def _caps_the_size(name: str, value: str) -> bool:
     return name.startswith(("sum length", "input size", "map side")) and value.startswith("up to")
 
 
-def _has_its_types(traits: Mapping[str, str], row: Row) -> bool:
+def _has_its_types(traits: Mapping[str, str], row: ProbeRow) -> bool:
     same_input = traits.get(INPUT_TYPE) == row.traits.get(INPUT_TYPE, row.dtype)
     return same_input and row.traits.get(OUTPUT_TYPE) in (None, traits.get(OUTPUT_TYPE))
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from hil.errors import UsageError
-from hil.ops.probe import Probe
+from hil.ops.probe import OpProbe
 from hil.text import did_you_mean
 
 
-def select(probes: Sequence[Probe], ops: Sequence[str], dtypes: Sequence[str]) -> tuple[Probe, ...]:
+def select(probes: Sequence[OpProbe], ops: Sequence[str], dtypes: Sequence[str]) -> tuple[OpProbe, ...]:
     """No names stand for all."""
     wanted_ops = _named("op", ops, {probe.op for probe in probes})
     wanted_types = _named("dtype", dtypes, {probe.dtype for probe in probes})

@@ -14,9 +14,9 @@ import numpy as np
 from hil.atomic import write_atomically
 from hil.config.secrets import redact
 from hil.errors import file_errors
-from hil.ops.batch import Batch
-from hil.ops.probe import Probe
-from hil.ops.table import FAULTS, VERSION, Row, Table
+from hil.ops.batch import ProbeBatch
+from hil.ops.probe import OpProbe
+from hil.ops.table import FAULTS, VERSION, OpTable, ProbeRow
 from hil.places import state_dir
 from hil.protocol.codec import decode, encode
 
@@ -30,19 +30,19 @@ class TableStore:
         self._table = _folder() / f"{key}.json"
         self._journal = self._table.with_suffix(".unfinished")
 
-    def load(self) -> Table | None:
+    def load(self) -> OpTable | None:
         with suppress(OSError, ValueError):
-            return decode(Table, json.loads(self._table.read_bytes()))
+            return decode(OpTable, json.loads(self._table.read_bytes()))
         return None
 
-    def unfinished(self) -> Iterator[Row]:
+    def unfinished(self) -> Iterator[ProbeRow]:
         """The rows of a sweep that was interrupted."""
         with suppress(OSError):
             for line in self._journal.read_bytes().splitlines():
                 with suppress(ValueError):  # The interruption may have cut one short.
-                    yield decode(Row, json.loads(line))
+                    yield decode(ProbeRow, json.loads(line))
 
-    def note(self, rows: Sequence[Row]) -> None:
+    def note(self, rows: Sequence[ProbeRow]) -> None:
         with file_errors(self._journal, "written", "Set HIL_STATE_DIR to a folder that can be."):
             self._journal.parent.mkdir(parents=True, exist_ok=True)
             with self._journal.open("a") as file:
@@ -51,7 +51,7 @@ class TableStore:
     def forget_unfinished(self) -> None:
         self._journal.unlink(missing_ok=True)
 
-    def finish(self, table: Table) -> None:
+    def finish(self, table: OpTable) -> None:
         """A sweep of a few ops leaves the others' rows as they were."""
         earlier = self.load()
         rows = {row.name: _masked(row) for row in (*(earlier.probes if earlier else ()), *table.probes)}
@@ -66,7 +66,7 @@ def has_a_table(soc: str) -> bool:
     return any(table and table.soc == soc for table in tables)
 
 
-def keep_faulty(rows: Sequence[Row], probes: Sequence[Probe], out: Path) -> tuple[Row, ...]:
+def keep_faulty(rows: Sequence[ProbeRow], probes: Sequence[OpProbe], out: Path) -> tuple[ProbeRow, ...]:
     """Writes the model and the inputs of each probe that went wrong. Gives the rows, which now name those files."""
     kept = []
     for row, probe in zip(rows, probes, strict=True):
@@ -74,7 +74,7 @@ def keep_faulty(rows: Sequence[Row], probes: Sequence[Probe], out: Path) -> tupl
         name = f"{_MODELS}/{words:.80}-{hashlib.sha256(repr(row.name).encode()).hexdigest()[:6]}.tflite"
         model, inputs = out / name, (out / name).with_suffix(".npz")
         if row.result in (*FAULTS, "failed"):
-            batch, arrays = Batch([probe]), io.BytesIO()
+            batch, arrays = ProbeBatch([probe]), io.BytesIO()
             np.savez(arrays, *batch.arrays)
             write_atomically(model, batch.file.read())
             write_atomically(inputs, arrays.getvalue())
@@ -90,5 +90,5 @@ def _folder() -> Path:
     return state_dir() / f"ops.v{VERSION}"
 
 
-def _masked(row: Row) -> Row:
+def _masked(row: ProbeRow) -> ProbeRow:
     return replace(row, detail=redact(row.detail))

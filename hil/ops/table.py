@@ -11,7 +11,7 @@ VERSION = 1
 
 
 @dataclass(frozen=True)
-class Row:
+class ProbeRow:
     op: str
     dtype: str
     description: str
@@ -27,7 +27,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class OpTable:
     board: str
     soc: str
     simulated: bool
@@ -36,7 +36,7 @@ class Table:
     compile: str  # The command, if the probes went through one.
     software: Mapping[str, str]  # The BSP, the kernel, the runtime's version and the hashes of the libraries.
     hil: str
-    probes: tuple[Row, ...] = ()
+    probes: tuple[ProbeRow, ...] = ()
     only_together: tuple[str, ...] = ()  # How each batch went wrong in which no probe has a fault by itself.
 
     @property

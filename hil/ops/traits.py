@@ -54,7 +54,7 @@ _WORDING = {"filter": "a {} filter", "broadcast": "{}", "output use": "{}", "inp
 
 
 @dataclass(frozen=True)
-class _Node:
+class NodeView:
     model: Model
     graph: Subgraph
     op: Operator
@@ -83,7 +83,7 @@ def traits_of(model: Model, subgraph: int, op: Operator) -> dict[str, str]:
     if not inputs or not outputs:
         return {}
     options = tables_of(model).subgraphs[subgraph].operators[op.index].builtinOptions
-    node = _Node(model, graph, op, vars(options) if options else {}, inputs[0], outputs[0])
+    node = NodeView(model, graph, op, vars(options) if options else {}, inputs[0], outputs[0])
     readers = (
         _window,
         _options,
@@ -121,14 +121,14 @@ def _wiring(model: Model, subgraph: int) -> tuple[frozenset[int], frozenset[int]
     )
 
 
-def _filter(node: _Node) -> tuple[int, ...]:
+def _filter(node: NodeView) -> tuple[int, ...]:
     if "filterHeight" in node.options:
         return node.options["filterHeight"], node.options["filterWidth"]
     weights = node.input(1)
     return weights.shape[1:3] if node.op.name in _CONVOLUTIONS and weights and len(weights.shape) == 4 else ()
 
 
-def _window(node: _Node) -> Facts:
+def _window(node: NodeView) -> Facts:
     for name, keys in _PAIRS.items():
         if keys[0] in node.options:
             down, across = (node.options[key] for key in keys)
@@ -156,7 +156,7 @@ def _window(node: _Node) -> Facts:
             yield "groups", "above 1" if depth > weights.shape[-1] else "1"
 
 
-def _options(node: _Node) -> Facts:
+def _options(node: NodeView) -> Facts:
     for key, value in node.options.items():
         name = re.sub("([A-Z])", r" \1", key).lower()
         if key in _ENUMS:
@@ -174,7 +174,7 @@ def _options(node: _Node) -> Facts:
                 yield "beta against 1", "1" if value == 1 else "not 1"
 
 
-def _clamp(node: _Node) -> Facts:
+def _clamp(node: NodeView) -> Facts:
     """Where the output's range ends at the activation's limits, saturation hides an activation that is lost."""
     limits, output = _CLAMPS.get(node.options.get("fusedActivationFunction")), node.output
     if limits and output.scales and output.zero_points and output.dtype in ("int8", "uint8", "int16"):
@@ -185,7 +185,7 @@ def _clamp(node: _Node) -> Facts:
         yield "output range", f"past the activation's at {ends}" if below or above else "within the activation's"
 
 
-def _axes(node: _Node) -> Facts:
+def _axes(node: NodeView) -> Facts:
     if given := _given_axes(node):
         axes, last = _counted_from_the_start(node, given), len(node.data.shape) - 1
         yield "axis", " and ".join(map(str, axes))
@@ -194,18 +194,18 @@ def _axes(node: _Node) -> Facts:
         yield "axis against 0", "given as negative" if min(given) < 0 else "not given as negative"
 
 
-def _given_axes(node: _Node) -> list[int]:
+def _given_axes(node: NodeView) -> list[int]:
     if node.op.name in _AXES_AT:
         return node.numbers(_AXES_AT[node.op.name])
     return [node.options["axis"]] if "axis" in node.options else []
 
 
-def _counted_from_the_start(node: _Node, axes: Sequence[int]) -> list[int]:
+def _counted_from_the_start(node: NodeView, axes: Sequence[int]) -> list[int]:
     adds_one = node.op.name in ("PACK", "EXPAND_DIMS", "ONE_HOT")
     return sorted({axis + (len(node.data.shape) + adds_one) * (axis < 0) for axis in axes})
 
 
-def _movement(node: _Node) -> Facts:
+def _movement(node: NodeView) -> Facts:
     name, before, after = node.op.name, node.data.shape, node.output.shape
     if name == "TRANSPOSE" and (order := node.numbers(1)):
         yield "permutation", ",".join(map(str, order))
@@ -223,7 +223,7 @@ def _movement(node: _Node) -> Facts:
         yield "start", "negative" if min(begin) < 0 else "above 0" if max(begin) else "0"
 
 
-def _broadcast(node: _Node) -> Facts:
+def _broadcast(node: NodeView) -> Facts:
     first, second = node.data, node.input(_DATA_AT.get(node.op.name, 0) + 1)
     if not second or not (node.op.name == "BATCH_MATMUL" or _BROADCASTING.fullmatch(node.op.name)):
         return
@@ -248,7 +248,7 @@ def _broadcast(node: _Node) -> Facts:
     yield "operand ranks", "equal" if len(first.shape) == len(second.shape) else "unequal"
 
 
-def _operands(node: _Node) -> Facts:
+def _operands(node: NodeView) -> Facts:
     name = node.op.name
     for position, word in enumerate(("first", "second", "third")):
         if position != _BIAS_AT.get(name) and (tensor := node.input(position)):
@@ -268,7 +268,7 @@ def _operands(node: _Node) -> Facts:
             yield "operand scales", "unequal" if len(scales) > 1 else "equal"
 
 
-def _use(node: _Node) -> Facts:
+def _use(node: NodeView) -> Facts:
     read, shown = _wiring(node.model, node.graph.index)[0], set(node.graph.outputs)
     both = read & shown
     gives, takes = both.intersection(node.op.outputs), both.intersection(node.op.inputs)
@@ -276,7 +276,7 @@ def _use(node: _Node) -> Facts:
     yield "input use", f"{'an' if takes else 'no'} input that is also an output of the model"
 
 
-def _shape(node: _Node) -> Facts:
+def _shape(node: NodeView) -> Facts:
     shape = node.data.shape
     yield "rank", str(len(shape))
     yield "rank against 4", "below 4" if len(shape) < 4 else "4" if len(shape) == 4 else "above 4"
@@ -294,7 +294,7 @@ def _shape(node: _Node) -> Facts:
     yield from _size("input size", math.prod(shape), (4096, 65536))
 
 
-def _channels(node: _Node) -> Facts:
+def _channels(node: NodeView) -> Facts:
     has_its_own = node.op.name in _BIAS_AT or node.output.shape[-1:] != node.data.shape[-1:]
     for name, tensor in (("input channels", node.data), ("output channels", node.output))[: 1 + has_its_own]:
         if tensor.shape:
@@ -304,7 +304,7 @@ def _channels(node: _Node) -> Facts:
             yield from _size(name, number, (1, 4, 8, 16, 32, 256))
 
 
-def _sum(node: _Node) -> Facts:
+def _sum(node: NodeView) -> Facts:
     """How many values go into one result, which is what overflows an accumulator."""
     name, shape, weights, length = node.op.name, node.data.shape, node.input(1), 0
     if name in ("CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED") and weights:
@@ -329,7 +329,7 @@ def _size(name: str, number: int, bounds: Sequence[int]) -> Facts:
         yield f"{name} against {bound}", f"above {bound}"
 
 
-def _numbers(node: _Node) -> Facts:
+def _numbers(node: NodeView) -> Facts:
     yield INPUT_TYPE, node.data.dtype
     yield OUTPUT_TYPE, node.output.dtype
     if (weights := node.input(1)) and node.op.name in (*_BIAS_AT, "BATCH_MATMUL"):

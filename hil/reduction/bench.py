@@ -14,13 +14,13 @@ from hil.model import Model, Operator
 from hil.nodes import NodeResult
 from hil.nodes.judging import NodeJudge
 from hil.nodes.precision import Precision, precision_of
-from hil.nodes.reference import Reference
+from hil.nodes.reference import NodeReference
 from hil.nodes.selection import computed_tensors, obstacle
 from hil.nodes.values import Values
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, Outputs, OutputTensor, Sample
 from hil.protocol.job import Job
-from hil.reduction.piece import Piece
+from hil.reduction.piece import ModelPiece
 from hil.reduction.symptom import Symptom, symptom_of
 from hil.surgery import tapped
 
@@ -34,36 +34,36 @@ _NOT_TO_EMPTY = re.compile("(LD_|MALLOC_|GLIBC_|PYTHON).*|PATH|HOME|TMPDIR")
 
 
 @dataclass(frozen=True)
-class Failure:
-    piece: Piece
+class FailingPiece:
+    piece: ModelPiece
     job: Job  # The board got this one, so its model is the compiled file where there is a compiler.
     evidence: Evidence
     wrong: NodeResult | None = None  # It has the piece's own number.
     got: Sequence[Outputs] = ()  # These two are in the order of the piece's outputs.
     expected: Sequence[Outputs] = ()
 
-    def is_as_plain_as(self, other: "Failure") -> bool:
+    def is_as_plain_as(self, other: "FailingPiece") -> bool:
         """An error that fades towards its limit would not convince anyone, and may be another one."""
         if not (self.wrong and other.wrong):
             return True
         return self.wrong.over_limit >= min(_PLAINLY_WRONG, (other.wrong.over_limit + 1) / 2)
 
 
-class Bench:
+class ReductionBench:
     """`job` lends the chain and the settings. Its `exclude_nodes` count the nodes of the original."""
 
     def __init__(self, job: Job, symptom: Symptom, on_board: Run, on_host: Run, compiler: Compiler | None) -> None:
         self.symptom, self.runs = symptom, 0
         self._job, self._on_board, self._on_host, self._compiler = job, on_board, on_host, compiler
-        self._tried: dict[tuple[Blob, tuple[Sample, ...], tuple[int, ...]], Failure | None] = {}
+        self._tried: dict[tuple[Blob, tuple[Sample, ...], tuple[int, ...]], FailingPiece | None] = {}
 
-    def failure_of(self, piece: Piece) -> Failure | None:
+    def failure_of(self, piece: ModelPiece) -> FailingPiece | None:
         """None unless the piece fails as the original does."""
         if (key := (piece.file, piece.samples, tuple(piece.numbers))) not in self._tried:
             self._tried[key] = self._try(piece, self._job.env)
         return self._tried[key]
 
-    def with_fewest_values(self, failure: Failure) -> Failure:
+    def with_fewest_values(self, failure: FailingPiece) -> FailingPiece:
         """A board's `env` may name customers and servers, so each value that the fault can do without is emptied.
 
         A job cannot unset what the board's agent was started with, and the vendor must get what really ran.
@@ -94,23 +94,23 @@ class Bench:
             return None
         return {**dict(zip(copy.outputs, zip(*evidence.outputs, strict=True), strict=True)), **fed}
 
-    def all_on_host(self, piece: Piece) -> Tensors | None:
+    def all_on_host(self, piece: ModelPiece) -> Tensors | None:
         return self.on_host(piece.model, piece.samples, sorted(computed_tensors(piece.graph)))
 
-    def _try(self, piece: Piece, env: Mapping[str, str]) -> Failure | None:
+    def _try(self, piece: ModelPiece, env: Mapping[str, str]) -> FailingPiece | None:
         right = self.all_on_host(piece) if self.symptom.status == "wrong" else {}
         if right is None:
             return None
         job = replace(self._job_for(piece), env=dict(env))
-        sent: list[Failure] = []
+        sent: list[FailingPiece] = []
 
         def on_board(own: Job) -> Evidence:
-            sent.append(Failure(piece, own, self._on_board(own)))
+            sent.append(FailingPiece(piece, own, self._on_board(own)))
             return sent[0].evidence
 
         self.runs += 1
         evidence = (through(self._compiler, on_board) if self._compiler else on_board)(job)
-        failure = sent[0] if sent else Failure(piece, job, evidence)
+        failure = sent[0] if sent else FailingPiece(piece, job, evidence)
         if evidence.status != "ok":
             return failure if symptom_of(evidence, piece.model) == self.symptom else None
         if not right:
@@ -119,7 +119,7 @@ class Bench:
         expected = list(zip(*(right[index] for index in piece.graph.outputs), strict=True))
         return replace(failure, wrong=wrong, got=list(evidence.outputs), expected=expected) if wrong else None
 
-    def _job_for(self, piece: Piece) -> Job:
+    def _job_for(self, piece: ModelPiece) -> Job:
         chain = tuple(
             replace(
                 spec, exclude_nodes=tuple(at for at, node in enumerate(piece.numbers) if node in spec.exclude_nodes)
@@ -132,9 +132,9 @@ class Bench:
             self._job, model=piece.file, samples=piece.samples, delegates=chain, custom_ops=custom_ops, signature=None
         )
 
-    def _wrong_nodes(self, piece: Piece, job: Job, evidence: Evidence, right: Tensors) -> Iterator[NodeResult]:
+    def _wrong_nodes(self, piece: ModelPiece, job: Job, evidence: Evidence, right: Tensors) -> Iterator[NodeResult]:
         """The piece runs untapped, as the vendor will run it, since a tap may undo the fault or cause one."""
-        graph, reference = piece.graph, Reference(piece.model, 0, job, self._on_host)
+        graph, reference = piece.graph, NodeReference(piece.model, 0, job, self._on_host)
         got = {**right, **dict(zip(graph.outputs, zip(*evidence.outputs, strict=True), strict=True))}
         parts = evidence.placement.delegates if evidence.placement else ()
         placed = {node: part.name for part in parts for node in part.node_indices}
@@ -156,7 +156,7 @@ class Bench:
                     yield replace(found, over_limit=found.over_limit / slack)
 
 
-def _slack(reference: Reference, op: Operator, values: Values, right: Tensors, precision: Precision) -> float:
+def _slack(reference: NodeReference, op: Operator, values: Values, right: Tensors, precision: Precision) -> float:
     """How many times its own limit a node may be off, from the rounding of the nodes before it."""
     moved, gain = reference.sensitivity(op, values, right, precision, {}), 1.0
     for tensor in reference.graph.tensors_at(op.outputs):

@@ -14,7 +14,7 @@ from hil.config.secrets import redact
 from hil.errors import UsageError, file_errors
 from hil.inputs.models import model_of
 from hil.protocol.files import Outputs
-from hil.reduction.bench import Failure
+from hil.reduction.bench import FailingPiece
 from hil.reduction.piece import STEM
 from hil.reduction.privacy import public_evidence, public_job
 from hil.reduction.vendor_report import input_files, summary_of, vendor_report
@@ -23,7 +23,7 @@ from hil.release.bundle import FailedJob, pack_bundle
 _COMPILED = f"{STEM}.compiled.tflite"
 
 
-class Written(NamedTuple):
+class WrittenFiles(NamedTuple):
     model: Path
     report: Path
     compiled: Path | None
@@ -42,7 +42,7 @@ def free_folder(out: Path | None) -> Path:
     return out
 
 
-def write_files(folder: Path, failure: Failure, kept: Sequence[str], compiler: Compiler | None) -> Written:
+def write_files(folder: Path, failure: FailingPiece, kept: Sequence[str], compiler: Compiler | None) -> WrittenFiles:
     failure = replace(failure, job=public_job(failure.job), evidence=public_evidence(failure.evidence))
     ran, source = failure.evidence.phase != "compile", failure.piece.file
     report = vendor_report(failure, kept, _compile_line(compiler) if compiler else "")
@@ -60,10 +60,10 @@ def write_files(folder: Path, failure: Failure, kept: Sequence[str], compiler: C
         replayed = FailedJob(STEM, summary_of(failure), failure.job, source, failure.evidence, _reference(failure))
         pack_bundle(bundle, STEM, replayed, report, {"job": failure.evidence.log})
     compiled, env = folder / _COMPILED if compiler and ran else None, failure.job.env if ran else {}
-    return Written(folder / source.name, folder / f"{STEM}.md", compiled, bundle, env)
+    return WrittenFiles(folder / source.name, folder / f"{STEM}.md", compiled, bundle, env)
 
 
-def _reference(failure: Failure) -> tuple[Outputs, ...]:
+def _reference(failure: FailingPiece) -> tuple[Outputs, ...]:
     """A compiler may have put the outputs in another order."""
     if failure.job.model == failure.piece.file:
         return tuple(failure.expected)

@@ -16,7 +16,7 @@ from hil.errors import UsageError
 from hil.inputs.arrays import Array, from_buffer, integer_range, numpy_type, to_array, to_buffer, to_input
 from hil.model import Model, Subgraph, Tensor
 from hil.nodes.weights import OPERANDS
-from hil.reduction.piece import Piece
+from hil.reduction.piece import ModelPiece
 from hil.surgery.tables import changed, tables_of
 
 _LONGEST_STRUCTURE = 16
@@ -24,14 +24,20 @@ _ZERO_POINT_GRID = 16
 _SHAPE_FIRST = ("TRANSPOSE_CONV", "FILL", "SPLIT", "RANGE", "BROADCAST_ARGS")
 
 
-class Recipe(NamedTuple):
+class ValueRecipe(NamedTuple):
     seed: int
     digits: int = 1
     is_uniform: bool = False  # It fills the whole range, for a fault that only extreme values show.
     gain: int = 1  # Float inputs are this much larger, for a sum that only just overflowed.
 
 
-RECIPES = (Recipe(0), Recipe(1, is_uniform=True), Recipe(2, 2), Recipe(3, 2, is_uniform=True), Recipe(4, gain=2))
+RECIPES = (
+    ValueRecipe(0),
+    ValueRecipe(1, is_uniform=True),
+    ValueRecipe(2, 2),
+    ValueRecipe(3, 2, is_uniform=True),
+    ValueRecipe(4, gain=2),
+)
 
 
 def is_opaque(model: Model) -> bool:
@@ -57,7 +63,7 @@ def is_structure(graph: Subgraph, tensor: Tensor) -> bool:
     return is_plain and math.prod(tensor.shape) <= _LONGEST_STRUCTURE
 
 
-def with_generated_inputs(piece: Piece, recipe: Recipe) -> Piece:
+def with_generated_inputs(piece: ModelPiece, recipe: ValueRecipe) -> ModelPiece:
     random, graph = np.random.default_rng([recipe.seed, 1]), piece.graph
     # A few integers may also be the words of a user's sentence, which these ops look up or work on.
     data = {
@@ -77,7 +83,7 @@ def with_generated_inputs(piece: Piece, recipe: Recipe) -> Piece:
     return replace(piece, samples=samples)
 
 
-def with_generated_weights(piece: Piece, recipe: Recipe) -> Piece:
+def with_generated_weights(piece: ModelPiece, recipe: ValueRecipe) -> ModelPiece:
     """Biases, scales and zero points go too, since they also come from training."""
     model, random = piece.model, np.random.default_rng([recipe.seed, 2])
     tables, graphs, buffers = tables_of(model), [], [schema.BufferT()]
@@ -121,11 +127,11 @@ def _biases(graph: Subgraph) -> dict[int, tuple[int, int]]:
     }
 
 
-def _rough(value: float, recipe: Recipe) -> float:
+def _rough(value: float, recipe: ValueRecipe) -> float:
     return float(f"{value:.{recipe.digits}g}")
 
 
-def _like(real: Array, tensor: Tensor, recipe: Recipe, random: np.random.Generator) -> Array:
+def _like(real: Array, tensor: Tensor, recipe: ValueRecipe, random: np.random.Generator) -> Array:
     kind = real.dtype.kind
     if kind == "O":
         return np.asarray(random.integers(0, 1000, real.shape)).astype(str).astype(object)
@@ -148,7 +154,7 @@ def _like(real: Array, tensor: Tensor, recipe: Recipe, random: np.random.Generat
     return np.asarray(drawn).astype(real.dtype)
 
 
-def _quantisation(table: Any, tensor: Tensor, recipe: Recipe, random: np.random.Generator) -> Any:
+def _quantisation(table: Any, tensor: Tensor, recipe: ValueRecipe, random: np.random.Generator) -> Any:
     """Equal scales stay equal, which many ops need. A power of two is the op's own, as that of SOFTMAX is."""
     if not tensor.scales:
         return table

@@ -10,8 +10,8 @@ from hil.nodes.selection import computed_tensors
 from hil.nodes.values import as_samples
 from hil.progress import Progress
 from hil.protocol.files import Sample
-from hil.reduction.bench import Bench, Failure
-from hil.reduction.piece import Piece
+from hil.reduction.bench import FailingPiece, ReductionBench
+from hil.reduction.piece import ModelPiece
 from hil.reduction.shrinking import fitted
 from hil.surgery import part_of
 
@@ -19,15 +19,15 @@ _MOST_SUSPECTS = 3
 _WINDOW = 6  # Delegates fuse a few neighbours, and over more nodes than this rounding would hide a fault.
 
 
-class Locator:
-    def __init__(self, bench: Bench, model: Model, signature: str | None, samples: tuple[Sample, ...]) -> None:
+class FaultLocator:
+    def __init__(self, bench: ReductionBench, model: Model, signature: str | None, samples: tuple[Sample, ...]) -> None:
         self._bench, self._model, self._signature, self._samples = bench, model, signature, samples
         self._graph = model.graph(signature)
         self._computed, self._nodes = computed_tensors(self._graph), working_nodes(self._graph)
-        self._found: dict[Nodes, Failure | None] = {}
+        self._found: dict[Nodes, FailingPiece | None] = {}
         self._runs_on_host = True
 
-    def locate(self, suspects: Sequence[int]) -> Failure | None:
+    def locate(self, suspects: Sequence[int]) -> FailingPiece | None:
         """`suspects` are the nodes that parity found wrong."""
         if self._bench.symptom.status != "wrong":
             nodes = fewest_that_fail(self._nodes, self._fails)
@@ -56,18 +56,20 @@ class Locator:
             self._found[nodes] = self._bench.failure_of(piece) if piece else None
         return self._found[nodes] is not None
 
-    def _cut(self, nodes: Nodes) -> Piece | None:
+    def _cut(self, nodes: Nodes) -> ModelPiece | None:
         copy = part_of(self._model, self._graph.index, nodes, self._computed)
-        bare, values = Piece(copy.file, (), copy.nodes), None
+        bare, values = ModelPiece(copy.file, (), copy.nodes), None
         if self._runs_on_host:
             values = self._bench.on_host(self._model, self._samples, copy.added_inputs, self._signature)
             self._runs_on_host = values is not None
         if values is None:
             try:
-                return Piece(copy.file, make_samples(InputsConfig(random=len(self._samples)), bare.model), copy.nodes)
+                return ModelPiece(
+                    copy.file, make_samples(InputsConfig(random=len(self._samples)), bare.model), copy.nodes
+                )
             except UsageError:
                 return None
-        piece = Piece(copy.file, as_samples([values[index] for index in copy.added_inputs]) or ((),), copy.nodes)
+        piece = ModelPiece(copy.file, as_samples([values[index] for index in copy.added_inputs]) or ((),), copy.nodes)
         stored = [tensor.shape for tensor in bare.model.entry().inputs]
         # Free dimensions may have had other sizes in the run than they have in the file.
         return piece if stored == [each.shape for each in piece.samples[0]] else fitted(self._bench, piece)

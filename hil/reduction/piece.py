@@ -14,7 +14,7 @@ STEM = "reduced"
 
 
 @dataclass(frozen=True)
-class Piece:
+class ModelPiece:
     file: Blob
     samples: tuple[Sample, ...]
     numbers: Sequence[int]  # For each of its nodes, this is the number in the original.
@@ -27,5 +27,5 @@ class Piece:
     def graph(self) -> Subgraph:
         return self.model.subgraphs[0]
 
-    def with_tables(self, tables: Any) -> "Piece":
+    def with_tables(self, tables: Any) -> "ModelPiece":
         return replace(self, file=file_of(tables, f"{STEM}.tflite"))

@@ -12,7 +12,7 @@ from hil.checks.parity.follow_up import run_a_copy
 from hil.checks.parity.heap import with_heap
 from hil.checks.parity.measurement import HostWork
 from hil.compiling import Compiler, SourceView, through
-from hil.diagnosis.bisection import Trial
+from hil.diagnosis.bisection import ChainTrial
 from hil.inputs import InputsConfig, make_samples
 from hil.inputs.arrays import real_values, to_array
 from hil.inputs.models import model_of
@@ -22,10 +22,10 @@ from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, Outputs, Sample
 from hil.protocol.job import Job
 from hil.protocol.tasks import InferTask
-from hil.reduction.bench import Bench, Failure
+from hil.reduction.bench import FailingPiece, ReductionBench
 from hil.reduction.generating import RECIPES, has_weights, is_opaque, with_generated_inputs, with_generated_weights
-from hil.reduction.locating import Locator
-from hil.reduction.piece import Piece
+from hil.reduction.locating import FaultLocator
+from hil.reduction.piece import ModelPiece
 from hil.reduction.shrinking import shrunk
 from hil.reduction.symptom import Symptom, symptom_of
 from hil.runner.bisecting import Trials
@@ -42,7 +42,7 @@ _WHOLE = "`hil bundle` packs the whole failure, with the model and its inputs."
 @dataclass(frozen=True)
 class Reduction:
     problem: str | None  # This is how the original failed. It is None if it did not.
-    failure: Failure | None = None
+    failure: FailingPiece | None = None
     needs: tuple[Real, ...] = ()  # The piece has these from the original.
     note: str = ""  # It says why there is no piece.
     other_wrong_nodes: tuple[int, ...] = ()
@@ -69,7 +69,9 @@ def reduce_case(session: Session, case: Prepared, host_work: HostWork) -> Reduct
     symptom = Symptom("wrong", suspects[0].delegate if suspects else "")
     if evidence.status != "ok":
         symptom = symptom_of(evidence, case.uncompiled)
-    bench = Bench(job, symptom, partial(run_a_copy, session), partial(case.run_on_host, keep=False), case.compiler)
+    bench = ReductionBench(
+        job, symptom, partial(run_a_copy, session), partial(case.run_on_host, keep=False), case.compiler
+    )
     choices = _sample_choices(bench, case.uncompiled, job, evidence)
     found = _reduce(first.problem, bench, case.uncompiled, job.signature, choices, [each.node for each in suspects])
     return found if case.settings.inputs.files else _with_made_up_inputs(found, case.uncompiled)
@@ -81,7 +83,7 @@ def reduce_for_compiler(file: Blob, compiler: Compiler) -> Reduction:
     job = Job(file, make_samples(InputsConfig(random=1), model))
     evidence = through(compiler, lambda _job: Evidence())(job)
     on_host = partial(host_reference, keep=False)
-    bench = Bench(job, symptom_of(evidence, model), lambda _job: Evidence(), on_host, compiler)
+    bench = ReductionBench(job, symptom_of(evidence, model), lambda _job: Evidence(), on_host, compiler)
     found = _reduce(evidence.error, bench, model, None, iter([job.samples]), ())
     return _with_made_up_inputs(found, model)
 
@@ -93,7 +95,7 @@ def _with_made_up_inputs(found: Reduction, model: Model) -> Reduction:
     return replace(found, needs=("weights",) if has_weights(model) else ())
 
 
-def _why_not(case: Prepared, first: Trial) -> str:
+def _why_not(case: Prepared, first: ChainTrial) -> str:
     codes, evidence = {cause.code for cause in first.causes}, first.evidence
     if case.blockers or "bad-model" in codes:
         return "The file cannot run on this board at all, so no part of it is to blame. `hil inspect` says why."
@@ -110,13 +112,15 @@ def _why_not(case: Prepared, first: Trial) -> str:
 
 def _reduce(
     problem: str,
-    bench: Bench,
+    bench: ReductionBench,
     model: Model,
     signature: str | None,
     choices: Iterator[tuple[Sample, ...]],
     suspects: Sequence[int],
 ) -> Reduction:
-    located = next(filter(None, (Locator(bench, model, signature, each).locate(suspects) for each in choices)), None)
+    located = next(
+        filter(None, (FaultLocator(bench, model, signature, each).locate(suspects) for each in choices)), None
+    )
     if located is None:
         note = "No part of the model fails so when it is cut out."
         if bench.symptom.status == "wrong" and is_opaque(model):
@@ -133,7 +137,7 @@ def _reduce(
     return Reduction(problem, note=f"{note} {_WHOLE}", runs=1 + bench.runs)
 
 
-def _disguises(bench: Bench, real: Piece) -> Iterator[tuple[tuple[Real, ...], Iterable[Piece]]]:
+def _disguises(bench: ReductionBench, real: ModelPiece) -> Iterator[tuple[tuple[Real, ...], Iterable[ModelPiece]]]:
     """Those that give the least away come first."""
     real = real.with_tables(nameless(tables_of(real.model)))
     weights: tuple[Real, ...] = ("weights",) if has_weights(real.model) else ()
@@ -147,7 +151,7 @@ def _disguises(bench: Bench, real: Piece) -> Iterator[tuple[tuple[Real, ...], It
     yield (*weights, "inputs"), [real]
 
 
-def _plainest(tries: Iterable[Failure | None], like: Failure) -> Failure | None:
+def _plainest(tries: Iterable[FailingPiece | None], like: FailingPiece) -> FailingPiece | None:
     """The first that shows the fault about as well as `like` does, or else the best."""
     faint = []
     for failure in filter(None, tries):
@@ -157,7 +161,7 @@ def _plainest(tries: Iterable[Failure | None], like: Failure) -> Failure | None:
     return max(faint, key=lambda each: each.wrong.over_limit if each.wrong else 0, default=None)
 
 
-def _sample_choices(bench: Bench, model: Model, job: Job, evidence: Evidence) -> Iterator[tuple[Sample, ...]]:
+def _sample_choices(bench: ReductionBench, model: Model, job: Job, evidence: Evidence) -> Iterator[tuple[Sample, ...]]:
     """A fault may depend on the data, so the samples that are furthest off come first, and all of them last."""
     order, entry = list(range(len(job.samples))), model.entry(job.signature)
     if evidence.status == "ok" and not model.is_stateful and len(order) > _SAMPLES:

@@ -12,9 +12,9 @@ from hil.inputs.arrays import Array, from_buffer, to_array, to_buffer, to_input
 from hil.model import Model, Operator, Subgraph, Tensor
 from hil.nodes.selection import bytes_of
 from hil.nodes.weights import OPERANDS
-from hil.reduction.bench import Bench, Failure
+from hil.reduction.bench import FailingPiece, ReductionBench
 from hil.reduction.generating import is_opaque, is_structure
-from hil.reduction.piece import Piece
+from hil.reduction.piece import ModelPiece
 from hil.surgery.tables import changed, tables_of
 
 Shape = tuple[int, ...]
@@ -22,14 +22,14 @@ _MOST_RUNS = 40
 _RESIZES = ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
 
 
-class _Extent(NamedTuple):
+class _AxisGroup(NamedTuple):
     """Axes of one size and kind are taken to belong together. The host's kernels reject a wrong guess."""
 
     size: int
     is_spatial: bool
 
 
-def shrunk(bench: Bench, failure: Failure) -> Failure:
+def shrunk(bench: ReductionBench, failure: FailingPiece) -> FailingPiece:
     first, last_run = failure, bench.runs + _MOST_RUNS
     model = failure.piece.model
     if is_opaque(model) or len(model.subgraphs) > 1 or any(each.block_size for each in failure.piece.graph.tensors):
@@ -47,7 +47,7 @@ def shrunk(bench: Bench, failure: Failure) -> Failure:
     return failure
 
 
-def fitted(bench: Bench, piece: Piece) -> Piece | None:
+def fitted(bench: ReductionBench, piece: ModelPiece) -> ModelPiece | None:
     """Gives each computed tensor the shape that follows from the samples. None if the host cannot run the piece."""
     fed = {index: each.shape for index, each in zip(piece.graph.inputs, piece.samples[0], strict=True)}
     piece = _with(piece, fed, {})
@@ -62,20 +62,20 @@ def _smaller(size: int) -> list[int]:
     return sorted(each for each in sizes if each < size)
 
 
-def _extents(graph: Subgraph) -> dict[int, list[_Extent | None]]:
+def _extents(graph: Subgraph) -> dict[int, list[_AxisGroup | None]]:
     """For each axis of each tensor that holds data. A filter's window stays as it is."""
     filters = {op.inputs[1] for op in graph.operators if op.name in OPERANDS}
     filters |= {op.inputs[0] for op in graph.operators if op.name == "DEQUANTIZE" and op.outputs[0] in filters}
 
-    def extent(tensor: Tensor, axis: int) -> _Extent | None:
+    def extent(tensor: Tensor, axis: int) -> _AxisGroup | None:
         is_spatial = len(tensor.shape) == 4 and axis in (1, 2)
-        return None if is_spatial and tensor.index in filters else _Extent(tensor.shape[axis], is_spatial)
+        return None if is_spatial and tensor.index in filters else _AxisGroup(tensor.shape[axis], is_spatial)
 
     data = (tensor for tensor in graph.tensors if not is_structure(graph, tensor))
     return {tensor.index: [extent(tensor, axis) for axis in range(len(tensor.shape))] for tensor in data}
 
 
-def _resized(bench: Bench, piece: Piece, extent: _Extent, size: int) -> Piece | None:
+def _resized(bench: ReductionBench, piece: ModelPiece, extent: _AxisGroup, size: int) -> ModelPiece | None:
     model, graph = piece.model, piece.graph
     shapes = {tensor.index: tensor.shape for tensor in graph.tensors}
     for index, axes in _extents(graph).items():
@@ -129,7 +129,7 @@ def _cropped(values: Array, shape: Shape) -> Array:
     return np.asarray(values[tuple(map(slice, shape))])
 
 
-def _with(piece: Piece, shapes: Mapping[int, Shape], constants: Mapping[int, Array]) -> Piece:
+def _with(piece: ModelPiece, shapes: Mapping[int, Shape], constants: Mapping[int, Array]) -> ModelPiece:
     tables = tables_of(piece.model)
     main, *others = tables.subgraphs
     tensors, buffers = list(main.tensors), list(tables.buffers)

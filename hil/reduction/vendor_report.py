@@ -22,9 +22,9 @@ from hil.nodes import describe_node
 from hil.protocol.board import BoardInfo
 from hil.protocol.files import Blob, BoardFile, OutputTensor
 from hil.protocol.job import DelegateSpec, Job
-from hil.reduction.bench import Failure
+from hil.reduction.bench import FailingPiece
 from hil.reduction.generating import is_structure
-from hil.reduction.piece import STEM, Piece
+from hil.reduction.piece import STEM, ModelPiece
 from hil.runner.snapshots import setup
 from hil.surgery.tables import tables_of
 from hil.text import printable
@@ -33,18 +33,18 @@ _MOST_VALUES, _MOST_NODES, _MOST_LOG_LINES = 8, 8, 12
 _ENUMS = {"padding": schema.Padding, "fusedActivationFunction": schema.ActivationFunctionType}
 
 
-def summary_of(failure: Failure) -> str:
+def summary_of(failure: FailingPiece) -> str:
     if not (wrong := failure.wrong):
         return describe_failure(failure.evidence)
     return f"{describe_node(failure.piece.model, 0, wrong.node)} on {wrong.delegate or 'the CPU'}: {wrong.text}"
 
 
-def input_files(failure: Failure) -> dict[str, Blob]:
+def input_files(failure: FailingPiece) -> dict[str, Blob]:
     """They hold the sample that the report quotes."""
     return {f"{STEM}.input{at}.bin": each.data for at, each in enumerate(failure.job.samples[_worst(failure)[0]])}
 
 
-def vendor_report(failure: Failure, kept: Sequence[str], compile_command: str) -> str:
+def vendor_report(failure: FailingPiece, kept: Sequence[str], compile_command: str) -> str:
     """`kept` is what the piece has of the original."""
     piece, evidence = failure.piece, failure.evidence
     ops = [piece.graph.operators[node] for node in working_nodes(piece.graph)]
@@ -75,7 +75,7 @@ def _simulated(board: BoardInfo | None) -> list[str]:
     return [f"**SIMULATED: this came from {what}, not from real hardware.**", ""]
 
 
-def _node(piece: Piece, op: Operator) -> Iterator[str]:
+def _node(piece: ModelPiece, op: Operator) -> Iterator[str]:
     graph, table = piece.graph, tables_of(piece.model).subgraphs[0].operators[op.index]
     options = table.builtinOptions or table.builtinOptions2
     told = ", ".join(_option(name, value) for name, value in vars(options).items()) if options else ""
@@ -105,7 +105,7 @@ def _apart(got: OutputTensor, expected: OutputTensor) -> Array:
     return np.where(same, 0, np.nan_to_num(np.abs(ours - theirs), nan=math.inf, posinf=math.inf))
 
 
-def _worst(failure: Failure) -> tuple[int, int]:
+def _worst(failure: FailingPiece) -> tuple[int, int]:
     """The sample and the output that show the fault best."""
     if not failure.wrong:
         return 0, 0
@@ -115,7 +115,7 @@ def _worst(failure: Failure) -> tuple[int, int]:
     return max(places, key=lambda at: float(_apart(got[at[0]][at[1]], expected[at[0]][at[1]]).sum()))
 
 
-def _values(failure: Failure) -> list[str]:
+def _values(failure: FailingPiece) -> list[str]:
     sample, port = _worst(failure)
     got, expected = failure.got[sample][port], failure.expected[sample][port]
     apart = _apart(got, expected)
@@ -130,7 +130,7 @@ def _values(failure: Failure) -> list[str]:
     return lines
 
 
-def _log(failure: Failure) -> list[str]:
+def _log(failure: FailingPiece) -> list[str]:
     evidence = failure.evidence
     said = evidence.log.strip().splitlines()[-_MOST_LOG_LINES:]
     wanted = "compile" if evidence.phase == "compile" else "run"
@@ -138,7 +138,7 @@ def _log(failure: Failure) -> list[str]:
     return lines + ["", "```text", *(f"{line:.300}" for line in said), "```"] * bool(said)
 
 
-def _software(failure: Failure) -> dict[str, str]:
+def _software(failure: FailingPiece) -> dict[str, str]:
     job, board = failure.job, failure.evidence.board
     facts = {}
     if board:
@@ -155,7 +155,7 @@ def _delegate(spec: DelegateSpec) -> str:
     return spec.name + f" ({', '.join(facts)})" * bool(facts)
 
 
-def _steps(failure: Failure, compile_command: str) -> list[str]:
+def _steps(failure: FailingPiece, compile_command: str) -> list[str]:
     job, lines = failure.job, []
     if compile_command:
         lines += ["Compile it:", "", "```sh", compile_command, "```", ""]
@@ -169,7 +169,7 @@ def _steps(failure: Failure, compile_command: str) -> list[str]:
     return [*lines, "```sh", _benchmark_line(failure), "```"]
 
 
-def _benchmark_line(failure: Failure) -> str:
+def _benchmark_line(failure: FailingPiece) -> str:
     job = failure.job
     flags = {"graph": job.model.name, "num_threads": str(job.threads)} | _chain_flags(job)
     if job.engine != "litert" and (files := input_files(failure)):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hil.config.secrets import redact
 from hil.errors import UsageError, file_errors
-from hil.ops.table import VERSION, Table
+from hil.ops.table import VERSION, OpTable
 from hil.protocol.codec import decode
 from hil.release import stored
 from hil.release.folders import make_ignored, next_run
@@ -34,18 +34,18 @@ def folder_for_table(given: Path | None) -> Path:
     return folder
 
 
-def save_table(folder: Path, table: Table) -> Path:
+def save_table(folder: Path, table: OpTable) -> Path:
     stored.save(folder / TABLE_FILE, table, VERSION, indent=1)
     return folder / TABLE_FILE
 
 
-def load_table(path: Path) -> Table:
+def load_table(path: Path) -> OpTable:
     remedy = f"Give the {TABLE_FILE} that `hil ops` wrote, its folder, or the saved output of `hil ops --json`."
     with stored.opened(path / TABLE_FILE if path.is_dir() else path, VERSION, remedy) as data:
-        return decode(Table, data)
+        return decode(OpTable, data)
 
 
-def masked(table: Table) -> Table:
+def masked(table: OpTable) -> OpTable:
     """The names and traits of probes are hil's own words, by which tables are matched, so they stay."""
     return replace(
         table,

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hil.atomic import write_atomically
-from hil.ops.outcome import Outcome, counts, tally
+from hil.ops.outcome import SweepOutcome, counts, tally
 from hil.report.ops_text import title
 from hil.report.page import environment
 
@@ -16,7 +16,7 @@ _TONES = dict.fromkeys(("wrong", "crashed", "timeout"), "fail") | {
 }
 
 
-def write_ops_page(folder: Path, outcome: Outcome) -> Path:
+def write_ops_page(folder: Path, outcome: SweepOutcome) -> Path:
     template = environment().get_template("ops.html")
     page = template.render(outcome=outcome, table=outcome.table, tones=_TONES, counts=counts, tally=tally, title=title)
     write_atomically(folder / PAGE_FILE, page.encode())

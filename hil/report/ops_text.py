@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hil.ops.changes import Change, Changes
-from hil.ops.findings import Finding
-from hil.ops.outcome import Outcome, counts, tally
+from hil.ops.changes import OpTableChanges, ProbeChange
+from hil.ops.findings import OpFinding
+from hil.ops.outcome import SweepOutcome, counts, tally
 from hil.ops.resemblance import Forecast, Resemblance
-from hil.ops.table import FAULTS, VERSION, Row, Table
+from hil.ops.table import FAULTS, VERSION, OpTable, ProbeRow
 from hil.protocol.codec import encode
 from hil.text import count, some, table
 
@@ -18,12 +18,12 @@ _MOST_NODES = 8
 _DETAIL_WIDTH = 200
 
 
-def title(swept: Table) -> str:
+def title(swept: OpTable) -> str:
     board = f"{swept.board} (SIMULATED)" if swept.simulated else swept.board
     return f"{board} with {', '.join(swept.delegates) or 'no delegate'} under {swept.engine}"
 
 
-def outcome_lines(outcome: Outcome, folder: Path) -> list[str]:
+def outcome_lines(outcome: SweepOutcome, folder: Path) -> list[str]:
     dtypes, rows = outcome.dtypes, outcome.table.probes
     # Patterns are many and have long names, so they share a line. The page has one for each.
     by_op = {op: cells for op, cells in outcome.cells.items() if "+" not in op}
@@ -43,7 +43,7 @@ def outcome_lines(outcome: Outcome, folder: Path) -> list[str]:
     return [*lines, "", f"{count(len(rows), 'probe')}{simulated}: {tally(rows)}.", outcome.summary]
 
 
-def outcome_json(outcome: Outcome) -> dict[str, Any]:
+def outcome_json(outcome: SweepOutcome) -> dict[str, Any]:
     """It holds the whole stored table, so that `--against` can read it."""
     changes = outcome.changes
     return {
@@ -93,7 +93,7 @@ def forecast_json(forecast: Forecast) -> dict[str, Any]:
     }
 
 
-def _cell(rows: Sequence[Row]) -> str:
+def _cell(rows: Sequence[ProbeRow]) -> str:
     found = counts(rows)
     if not rows or set(found) == {"refused"}:
         return "refused" if rows else ""
@@ -105,16 +105,16 @@ def _cell(rows: Sequence[Row]) -> str:
     return ", ".join([f"{found.get('right', 0)}/{len(rows)}", *bad])
 
 
-def _headline(finding: Finding) -> str:
+def _headline(finding: OpFinding) -> str:
     return f"{finding.op} {finding.dtype}, {len(finding.rows)} {finding.result}: {finding.common}"
 
 
-def _example(row: Row) -> str:
+def _example(row: ProbeRow) -> str:
     detail = " ".join(row.detail.split())
     return f"such as {row.description}" + (f": {detail:.{_DETAIL_WIDTH}}" if detail else "")
 
 
-def _finding_lines(finding: Finding, folder: Path) -> list[str]:
+def _finding_lines(finding: OpFinding, folder: Path) -> list[str]:
     row = finding.rows[0]
     return [f"  {_headline(finding)}", f"      {_example(row)}", *([f"      {folder / row.file}"] if row.file else [])]
 
@@ -124,7 +124,7 @@ def _nodes(resemblance: Resemblance) -> str:
     return f"node {names[0]} resembles" if len(names) == 1 else f"nodes {some(names, _MOST_NODES)} resemble"
 
 
-def _change_lines(changes: Changes) -> list[str]:
+def _change_lines(changes: OpTableChanges) -> list[str]:
     lines = ["", f"Against {title(changes.earlier)}:"]
     lines += [f"  {name}: {then} -> {now}" for name, then, now in changes.setup]
     for heading, listed in (("Broke", changes.broke), ("Gained", changes.gained), ("Still not right", changes.other)):
@@ -143,7 +143,7 @@ def _more(total: int) -> list[str]:
     return [f"  The page has {total - _MOST_LINES} more."] if total > _MOST_LINES else []
 
 
-def _finding_json(finding: Finding) -> dict[str, Any]:
+def _finding_json(finding: OpFinding) -> dict[str, Any]:
     return {
         "op": finding.op,
         "dtype": finding.dtype,
@@ -154,7 +154,7 @@ def _finding_json(finding: Finding) -> dict[str, Any]:
     }
 
 
-def _change_json(change: Change) -> dict[str, str]:
+def _change_json(change: ProbeChange) -> dict[str, str]:
     row = change.row
     return {
         "op": row.op,

@@ -7,7 +7,7 @@ from hil.checks.parity import CHECK as PARITY
 from hil.checks.parity.heap import with_heap
 from hil.checks.parity.measurement import HostWork, Measurement
 from hil.compiling import SourceView
-from hil.diagnosis.bisection import Trial
+from hil.diagnosis.bisection import ChainTrial
 from hil.diagnosis.diagnose import diagnose
 from hil.diagnosis.exclusions import Chain, delegates_line, full_precision, why_no_fence, with_cache_as_in
 from hil.diagnosis.quantisation import misread_scales
@@ -42,7 +42,7 @@ class Trials:
         elif case.needs_xnnpack:
             self.note = "The reference is XNNPACK on the host, since plain kernels cannot run the model."
 
-    def run(self, chain: Chain, with_nodes: bool, threads: int | None = None) -> Trial:
+    def run(self, chain: Chain, with_nodes: bool, threads: int | None = None) -> ChainTrial:
         case = self._case
         job = replace(case.base_job, delegates=chain, threads=threads or case.base_job.threads)
         job = with_heap(job) if self._needs_poison else job
@@ -52,7 +52,7 @@ class Trials:
         if evidence.error_type == FenceError.__name__:
             raise UsageError(f"cannot bisect on {self._session.board.name}: {evidence.error}")
         if failure := job_failure(job, evidence, case.model):
-            trial = Trial(evidence, failure.summary, failure.causes)
+            trial = ChainTrial(evidence, failure.summary, failure.causes)
         else:
             trial = self._judged(Observation(job, evidence, case.model, case.source, self._work), with_nodes)
         self._needs_poison |= any(cause.code == "uninitialised-memory" for cause in trial.causes)
@@ -65,7 +65,7 @@ class Trials:
         uses = (self._use_of(spec, full_precision(spec, engine)) for spec in chain)
         return tuple(board.delegate(**dict(use), engine=engine) for use in uses)
 
-    def look_inside(self, chain: Chain, failed: Trial) -> tuple[int, ...]:
+    def look_inside(self, chain: Chain, failed: ChainTrial) -> tuple[int, ...]:
         case = self._case
         if case.compiler is None or failed.evidence.status == "ok":
             return ()
@@ -96,9 +96,9 @@ class Trials:
             return str(needs_c_library("fence XNNPACK off with exclude_nodes"))
         return next((f"{reason}." for spec in fenced if (reason := why_no_fence(spec))), "")
 
-    def _judged(self, seen: Observation, with_nodes: bool) -> Trial:
+    def _judged(self, seen: Observation, with_nodes: bool) -> ChainTrial:
         # Right answers say nothing of a delegate that took no node.
-        works = Trial(seen.evidence, None, diagnose(seen.job, seen.evidence, seen.model))
+        works = ChainTrial(seen.evidence, None, diagnose(seen.job, seen.evidence, seen.model))
         if not self.compares:
             return works
         expectation = self._expectation if with_nodes else self._expectation.model_copy(update={"nodes": False})
@@ -116,14 +116,14 @@ class Trials:
         if verdict.outcome == "pass":
             return works
         if measurement.refusal:
-            return Trial(seen.evidence, verdict.summary, verdict.causes)
+            return ChainTrial(seen.evidence, verdict.summary, verdict.causes)
         nodes = measurement.nodes
         wrong, inside = tuple(nodes.wrong), tuple[NodeResult, ...]()
         if wrong and (case := self._case).compiler:
             kept = SourceView(case.uncompiled, case.model, seen.job.signature).kept
             inside = tuple(each for each in wrong if each.node not in kept)
             wrong = tuple(replace(each, node=kept[each.node]) for each in wrong if each.node in kept)
-        return Trial(seen.evidence, verdict.summary, verdict.causes, wrong, nodes.are_all_right, inside)
+        return ChainTrial(seen.evidence, verdict.summary, verdict.causes, wrong, nodes.are_all_right, inside)
 
     def _find_another_reference(self) -> None:
         case, chain = self._case, self._case.delegates

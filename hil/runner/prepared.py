@@ -13,13 +13,13 @@ from hil.answers.decoder import load_decoder
 from hil.answers.labels import read_labels
 from hil.checks.registry import CHECKS
 from hil.compiling import CompileFailed, Compiler
-from hil.compiling.command import Compile
+from hil.compiling.command import CompileCommand
 from hil.config import board_file
 from hil.config.document import Location
 from hil.config.reading import Notes
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.custom_ops import IN_XNNPACK
-from hil.diagnosis.inspection import Target, compiled_for_another_npu
+from hil.diagnosis.inspection import InspectionTarget, compiled_for_another_npu
 from hil.diagnosis.quantisation import misread_scales
 from hil.errors import UsageError
 from hil.inputs import InputsConfig, adapt_samples, make_samples
@@ -107,7 +107,7 @@ class Prepared:
     @cached_property
     def blockers(self) -> tuple[Cause, ...]:
         """Microcode for another NPU can wedge this one. Whatever else the file shows, the run shows too."""
-        target = Target(self.board.soc, self.board.profile.npu, self.delegates)
+        target = InspectionTarget(self.board.soc, self.board.profile.npu, self.delegates)
         return tuple(compiled_for_another_npu(self.model, target))
 
     @cached_property
@@ -164,7 +164,7 @@ class Prepared:
         self.delegate_names |= {spec.name for spec in chain}
         if engine == "litert":
             litert.check_order(chain)
-        for cause in compiled_for_another_npu(model, Target(board.soc, board.profile.npu, chain)):
+        for cause in compiled_for_another_npu(model, InspectionTarget(board.soc, board.profile.npu, chain)):
             raise UsageError(f"{model.name}: {cause.message} {cause.remedy}")
         return chain
 
@@ -213,7 +213,7 @@ class Prepared:
         usual = settings.timeout_s if "timeout_s" in settings.model_fields_set else Job.first_invoke_timeout_s
         return settings.first_invoke_timeout_s or usual
 
-    def _compiler(self, command: Compile) -> Compiler:
+    def _compiler(self, command: CompileCommand) -> Compiler:
         with self.errors_at("compile"):
             if self.model.is_compiled:
                 raise UsageError(

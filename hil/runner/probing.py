@@ -8,17 +8,17 @@ from hil.checks.parity.follow_up import run_a_copy
 from hil.checks.placement import off_accelerator
 from hil.compiling import Compiler, through
 from hil.diagnosis.diagnose import describe_failure, fatal_warnings
-from hil.diagnosis.log import Log
+from hil.diagnosis.log import SearchableLog
 from hil.diagnosis.log_placement import DISPATCH, LogPlacement
 from hil.diagnosis.refusals import reason_for_node, refusals
 from hil.lab.session import Session
 from hil.model import Operator
-from hil.nodes import NodeResult, NotCompared
+from hil.nodes import NodeResult, UncomparedNode
 from hil.nodes.precision import Precision, precision_of
-from hil.ops.batch import Batch, halves
+from hil.ops.batch import ProbeBatch, halves
 from hil.ops.judging import BatchJudge
-from hil.ops.probe import Probe
-from hil.ops.table import Result, Row
+from hil.ops.probe import OpProbe
+from hil.ops.table import ProbeRow, Result
 from hil.ops.traits import traits_of
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job
@@ -31,15 +31,15 @@ _FEW_SUSPECTS = 4  # Halving so few would save no job.
 
 @dataclass
 class Probed:
-    rows: list[Row] = field(default_factory=list)
-    again: list[Sequence[Probe]] = field(default_factory=list)  # Each is a batch of its own.
+    rows: list[ProbeRow] = field(default_factory=list)
+    again: list[Sequence[OpProbe]] = field(default_factory=list)  # Each is a batch of its own.
     suspicion: str = ""  # How a batch of several crashed or went wrong, which some probe should now do alone.
     is_hung: bool = False
 
 
-def probe_batch(probes: Sequence[Probe], template: Job, compiler: Compiler | None, session: Session) -> Probed:
+def probe_batch(probes: Sequence[OpProbe], template: Job, compiler: Compiler | None, session: Session) -> Probed:
     """`template` gives the chain, the engine and the deadlines. Only a probe that ran alone is given a fault."""
-    batch = Batch(probes)
+    batch = ProbeBatch(probes)
     job = replace(template, model=batch.file, samples=(batch.sample,))
     run: Callable[[Job], Evidence] = partial(run_a_copy, session)
     evidence = (through(compiler, run) if compiler else run)(replace(job, samples=(batch.first_sample, batch.sample)))
@@ -66,7 +66,7 @@ def _compiler_took_nothing(evidence: Evidence) -> bool:
     """LiteRT's ends with an error then. It also does when it takes nodes and fails on one, which refuses no other."""
     if evidence.phase != "compile":
         return False
-    count = LogPlacement(Log(evidence.log)).counts.get(DISPATCH)
+    count = LogPlacement(SearchableLog(evidence.log)).counts.get(DISPATCH)
     return count is not None and count.groups.get("nodes") == "0"
 
 
@@ -76,7 +76,7 @@ def _problem(evidence: Evidence) -> str | None:
     return next((cause.message for cause in fatal_warnings(evidence)), None)
 
 
-def _judged(batch: Batch, taken: Sequence[Probe], job: Job, evidence: Evidence) -> Probed:
+def _judged(batch: ProbeBatch, taken: Sequence[OpProbe], job: Job, evidence: Evidence) -> Probed:
     assert evidence.placement
     nodes = [op.index for probe in taken for op in batch.nodes[probe]]
     judge = BatchJudge(batch, job, evidence, partial(host_reference, keep=False))
@@ -91,7 +91,7 @@ def _judged(batch: Batch, taken: Sequence[Probe], job: Job, evidence: Evidence) 
                 found.suspicion = f"{wrong[0].name} was {wrong[1].text}"
             else:
                 found.rows.append(_row(batch, probe, "wrong", wrong[1].text, wrong[0]))
-        elif why := next((result.reason for _, result in own if isinstance(result, NotCompared)), None):
+        elif why := next((result.reason for _, result in own if isinstance(result, UncomparedNode)), None):
             found.rows.append(_row(batch, probe, "failed", f"it was not compared, since {why}"))
         else:
             found.rows.append(_row(batch, probe, "right"))
@@ -101,16 +101,16 @@ def _judged(batch: Batch, taken: Sequence[Probe], job: Job, evidence: Evidence) 
     return found
 
 
-def _precisions(batch: Batch, nodes: Sequence[int], job: Job, placement: Placement) -> dict[int, Precision]:
+def _precisions(batch: ProbeBatch, nodes: Sequence[int], job: Job, placement: Placement) -> dict[int, Precision]:
     specs = {spec.name: spec for spec in job.delegates}
     owners = {node: specs.get(part.name) for part in placement.delegates for node in part.node_indices}
     return {node: precision_of(owners.get(node), batch.model) for node in nodes}
 
 
 def _refusals(
-    batch: Batch, probes: Sequence[Probe], left: set[int], evidence: Evidence, compiler: Compiler | None
-) -> list[Row]:
-    said, rows = refusals(Log(evidence.log)), []
+    batch: ProbeBatch, probes: Sequence[OpProbe], left: set[int], evidence: Evidence, compiler: Compiler | None
+) -> list[ProbeRow]:
+    said, rows = refusals(SearchableLog(evidence.log)), []
     silent = f"{compiler.name} left it on the CPU" if compiler else "the delegate gave no reason"
     for probe in probes:
         ops = [op for op in batch.nodes[probe] if op.index in left]
@@ -120,6 +120,6 @@ def _refusals(
     return rows
 
 
-def _row(batch: Batch, probe: Probe, result: Result, detail: str = "", op: Operator | None = None) -> Row:
+def _row(batch: ProbeBatch, probe: OpProbe, result: Result, detail: str = "", op: Operator | None = None) -> ProbeRow:
     op = op or batch.nodes[probe][0]
-    return Row(probe.op, probe.dtype, probe.description, result, detail, op.name, traits_of(batch.model, 0, op))
+    return ProbeRow(probe.op, probe.dtype, probe.description, result, detail, op.name, traits_of(batch.model, 0, op))

@@ -22,9 +22,9 @@ from hil.lab.inventory import Inventory
 from hil.lab.inventory.board import Board
 from hil.lab.lab import Lab
 from hil.lab.session import Session
-from hil.ops.probe import Probe
+from hil.ops.probe import OpProbe
 from hil.ops.store import TableStore, keep_faulty
-from hil.ops.table import Table
+from hil.ops.table import OpTable
 from hil.protocol.codec import encode
 from hil.protocol.job import Job
 from hil.protocol.tasks import TapTask
@@ -54,11 +54,11 @@ class Sweep:
         timeout_s = self._job.first_invoke_timeout_s
         self._compiler = Compiler(given.compile.words, given.compile.folder, timeout_s) if given.compile else None
 
-    def run(self, probes: Sequence[Probe], out: Path) -> Table:
+    def run(self, probes: Sequence[OpProbe], out: Path) -> OpTable:
         table = self._on_the_board(partial(self._sweep, probes))
         return replace(table, probes=keep_faulty(table.probes, probes, out))
 
-    def remembered(self) -> Table | None:
+    def remembered(self) -> OpTable | None:
         """What earlier sweeps found with the software that the board has now."""
         return self._on_the_board(lambda session: [self._store(self._heading(session)).load()])[0]
 
@@ -72,7 +72,7 @@ class Sweep:
     def _job_for(self, board: Board) -> Job:
         return replace(without_cache(Prepared(self._settings, board).base_job), task=TapTask())
 
-    def _heading(self, session: Session) -> Table:
+    def _heading(self, session: Session) -> OpTable:
         """A small model shows which libraries the chain loads."""
         evidence, job = run_a_copy(session, self._job), self._job
         if evidence.engine is None or any(each.state == "not-created" for each in evidence.delegates):
@@ -81,17 +81,17 @@ class Sweep:
         options = ([f"{key}={value}" for key, value in spec.options.items()] for spec in job.delegates)
         chain = tuple(redact(" ".join([spec.name, *own])) for spec, own in zip(job.delegates, options, strict=True))
         command = redact(self._compiler.command) if self._compiler else ""
-        return Table(
+        return OpTable(
             info.name, info.soc, info.simulated, job.engine, chain, command, setup(info, evidence), hil.__version__
         )
 
-    def _store(self, heading: Table) -> TableStore:
+    def _store(self, heading: OpTable) -> TableStore:
         """Siblings with the same software share one."""
         job = encode(replace(self._job, timeout_s=0, first_invoke_timeout_s=0, threads=1))
         facts = [encode(replace(heading, board="")), job, self._compiler and self._compiler.identity]
         return TableStore(hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24])
 
-    def _sweep(self, probes: Sequence[Probe], session: Session) -> Table:
+    def _sweep(self, probes: Sequence[OpProbe], session: Session) -> OpTable:
         heading = self._heading(session)
         store = self._store(heading)
         work = Queue(probes, store)
@@ -110,7 +110,7 @@ class Sweep:
         store.finish(table)
         return table
 
-    def _probe(self, session: Session, probes: Sequence[Probe]) -> Probed:
+    def _probe(self, session: Session, probes: Sequence[OpProbe]) -> Probed:
         return probe_batch(probes, self._job, self._compiler, session)
 
     def _siblings(self) -> list[Board]:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 
 from hil.errors import UsageError
 from hil.ops.batch import in_batches
-from hil.ops.probe import Probe
+from hil.ops.probe import OpProbe
 from hil.ops.store import TableStore
-from hil.ops.table import Row
+from hil.ops.table import ProbeRow
 from hil.progress import Progress, say
 from hil.runner.probing import Probed
 from hil.text import count
@@ -21,16 +21,16 @@ _LONGEST_HANGS_S = 3000  # That is enough to halve a batch down to one probe, at
 class Queue:
     """It starts from where an interrupted sweep stopped."""
 
-    def __init__(self, probes: Sequence[Probe], store: TableStore) -> None:
+    def __init__(self, probes: Sequence[OpProbe], store: TableStore) -> None:
         wanted = {probe.name: probe for probe in probes}
         # The deadline may have been raised since, so a hang is tried again.
         self.rows = {row.name: row for row in store.unfinished() if row.name in wanted and row.result != "timeout"}
         if self.rows:
             say(f"resuming an interrupted sweep, which had finished {len(self.rows)} of these {len(wanted)} probes")
-        self._suspicions: list[tuple[Sequence[Probe], str]] = []
+        self._suspicions: list[tuple[Sequence[OpProbe], str]] = []
         self._hung_s = 0.0
         to_do = [probe for name, probe in wanted.items() if name not in self.rows]
-        self._waiting: deque[Sequence[Probe]] = deque(in_batches(to_do))
+        self._waiting: deque[Sequence[OpProbe]] = deque(in_batches(to_do))
         self._store, self._total = store, len(wanted)
         self._progress = Progress("probes", len(to_do))
         self._changed = threading.Condition()
@@ -46,7 +46,7 @@ class Queue:
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self.is_done)
 
-    def take_part(self, run: Callable[[Sequence[Probe]], Probed], must_leave: Callable[[], bool]) -> None:
+    def take_part(self, run: Callable[[Sequence[OpProbe]], Probed], must_leave: Callable[[], bool]) -> None:
         while not must_leave():
             with self._changed:
                 if not self._waiting:
@@ -69,7 +69,7 @@ class Queue:
         smallest = (pair for pair in names if not any(other < pair[0] for other, _ in names))
         return tuple(f"among {len(batch)} probes, {problem}" for batch, problem in smallest if not batch & faulty)
 
-    def _note_hang(self, batch: Sequence[Probe], seconds: float) -> None:
+    def _note_hang(self, batch: Sequence[OpProbe], seconds: float) -> None:
         say(f"a model of {count(len(batch), 'probe')} hung for {seconds:.0f} s. --timeout shortens the wait")
         with self._changed:
             self._hung_s += seconds
@@ -77,7 +77,7 @@ class Queue:
         if self._hung_s > _LONGEST_HANGS_S and not has_worked:
             raise UsageError("every probe hangs, so the set-up is at fault. `hil doctor` checks the board.")
 
-    def _add(self, batch: Sequence[Probe], found: Probed) -> None:
+    def _add(self, batch: Sequence[OpProbe], found: Probed) -> None:
         with self._changed:
             self._suspicions += [(batch, found.suspicion)] if found.suspicion else []
             self._store.note(found.rows)
@@ -88,7 +88,7 @@ class Queue:
 
     def _stop_if_hopeless(self) -> None:
         with self._changed:
-            rows: list[Row] = list(self.rows.values())
+            rows: list[ProbeRow] = list(self.rows.values())
         if (
             not self.is_done
             and len({row.op for row in rows}) > _HOPELESS_OPS

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, BeforeValidator
 
 from hil.checks.finds.expectation import Expectation as Finds
-from hil.compiling.command import Compile
+from hil.compiling.command import CompileCommand
 from hil.config.document import FORMAT_VERSION
 from hil.lab.inventory.schema import InventoryConfig
 from hil.lab.transports.ssh_config import SshConfig
@@ -82,7 +82,7 @@ def _of(annotation: Any, metadata: Sequence[Any] = ()) -> _Schema:
 
 
 def _of_class(kind: type, metadata: Sequence[Any]) -> _Schema:
-    if kind is Compile:
+    if kind is CompileCommand:
         return _either({"type": "array", "items": _SCALAR}, _SCALAR)
     if kind is SshConfig:  # A jump host may have one of its own.
         return {"$ref": "#/definitions/login"}

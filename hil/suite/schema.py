@@ -17,7 +17,7 @@ from hil.answers.kinds import TaskName
 from hil.checks.delegation import Keys as DelegationKeys
 from hil.checks.parity import Expectation as Parity
 from hil.checks.registry import CHECKS, ON_REQUEST
-from hil.compiling.command import Compile
+from hil.compiling.command import CompileCommand
 from hil.config import BoardPath, HostPath, Name, Push, Strict, soc_name
 from hil.config.fields import Environment, Seconds, Text, problem_at
 from hil.diagnosis.cause import Code
@@ -81,7 +81,7 @@ class Shared(Strict):
 
     model: HostPath
     sha256: Sha256 | None = None
-    compile: Compile | None = None
+    compile: CompileCommand | None = None
     signature: str | None = None
     task: Annotated[TaskName, AnyCase] | None = None  # None: recognised from the model
     labels: HostPath | None = None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hil.diagnosis import custom_ops
-from hil.diagnosis.inspection import Target, compiled_for_another_npu, custom_op_names
+from hil.diagnosis.inspection import InspectionTarget, compiled_for_another_npu, custom_op_names
 from hil.errors import UsageError
 from hil.lab.inventory import Board, load_inventory
 from hil.lab.inventory.profiles import Profile, built_in
@@ -92,7 +92,7 @@ def _objection(soc: str, model: Model) -> str | None:
             f"it is compiled for {_made_for(model)}, and the board ({soc}) is not known to have that NPU. "
             f"Give the model from before compilation.{_by_hand(model)}"
         )
-    causes = compiled_for_another_npu(model, Target(soc, profile.npu, ()))
+    causes = compiled_for_another_npu(model, InspectionTarget(soc, profile.npu, ()))
     return next(
         (f"{cause.message} Give a file compiled for this board, or the source model." for cause in causes), None
     )

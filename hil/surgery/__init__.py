@@ -1,7 +1,7 @@
 """Writes changed copies of .tflite files."""
 
 from hil.surgery.cutting import cut_out, part_of
-from hil.surgery.tables import Copy
+from hil.surgery.tables import ModelCopy
 from hil.surgery.tapping import isolated, tapped
 
-__all__ = ["Copy", "cut_out", "isolated", "part_of", "tapped"]
+__all__ = ["ModelCopy", "cut_out", "isolated", "part_of", "tapped"]

@@ -7,7 +7,7 @@ from typing import Any
 from ai_edge_litert import schema_py_generated as schema
 
 from hil.model import Model, Subgraph
-from hil.surgery.tables import Copy, changed, file_of, tables_of
+from hil.surgery.tables import ModelCopy, changed, file_of, tables_of
 from hil.surgery.tapping import twin_of
 
 
@@ -17,7 +17,7 @@ def cut_out(
     nodes: Collection[int],
     shapes: Mapping[int, Sequence[int]],
     results: Sequence[int] | None = None,
-) -> Copy:
+) -> ModelCopy:
     """The nodes read the tensors in `shapes` from inputs. The outputs are the tensors in `results`, or else all theirs.
 
     The nodes that compute their other operands, such as the DEQUANTIZE of their weights, come along.
@@ -53,10 +53,10 @@ def cut_out(
     called = {each for node in nodes for call in graph.operators[node].calls for each in model.reachable(call)}
     # Control flow names subgraphs by their position, so those that nothing calls leave an empty one in their place.
     others = [tables.subgraphs[at] if at in called else _empty_graph() for at in range(1, max(called, default=0) + 1)]
-    return Copy(file_of(_model_of(tables, [main, *others]), "nodes.tflite"), tuple(fed), tuple(results), kept)
+    return ModelCopy(file_of(_model_of(tables, [main, *others]), "nodes.tflite"), tuple(fed), tuple(results), kept)
 
 
-def part_of(model: Model, subgraph: int, nodes: Collection[int], computed: Collection[int]) -> Copy:
+def part_of(model: Model, subgraph: int, nodes: Collection[int], computed: Collection[int]) -> ModelCopy:
     """The nodes stay wired to each other. `computed` are the graph's tensors that are no weights."""
     graph = model.subgraphs[subgraph]
     ops = [graph.operators[node] for node in sorted(nodes)]

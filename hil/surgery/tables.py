@@ -22,7 +22,7 @@ LARGEST_FILE = 2**31 - 2**24  # A flatbuffer ends at 2 GiB, and a copy needs roo
 _LARGEST_IN_MEMORY = 32 << 20
 
 
-class Copy(NamedTuple):
+class ModelCopy(NamedTuple):
     """A changed file. Its inputs and outputs are named by the tensors of the original that they stand for."""
 
     file: Blob

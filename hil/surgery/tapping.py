@@ -11,18 +11,18 @@ from ai_edge_litert import schema_py_generated as schema
 
 from hil.model import EntryPoint, Model
 from hil.protocol.files import Blob
-from hil.surgery.tables import Copy, changed, file_of, tables_of
+from hil.surgery.tables import ModelCopy, changed, file_of, tables_of
 
 
-def tapped(model: Model, entry: EntryPoint, tensors: Iterable[int]) -> Copy:
+def tapped(model: Model, entry: EntryPoint, tensors: Iterable[int]) -> ModelCopy:
     """These tensors become outputs too, after the model's own."""
     own = [tensor.index for tensor in entry.outputs]
     added = [index for index in dict.fromkeys(tensors) if index not in own]
     graph = tables_of(model).subgraphs[entry.subgraph]
-    return Copy(_with_graph(model, entry, graph, (), added), (), (*own, *added), range(len(graph.operators or ())))
+    return ModelCopy(_with_graph(model, entry, graph, (), added), (), (*own, *added), range(len(graph.operators or ())))
 
 
-def isolated(model: Model, entry: EntryPoint, nodes: Collection[int], shapes: Mapping[int, Sequence[int]]) -> Copy:
+def isolated(model: Model, entry: EntryPoint, nodes: Collection[int], shapes: Mapping[int, Sequence[int]]) -> ModelCopy:
     """Cuts the wires of these nodes: each reads from new inputs, and writes to outputs that no other node reads.
 
     Only the tensors in `shapes` are cut. An output of the original keeps its other readers, since some delegates go
@@ -44,7 +44,7 @@ def isolated(model: Model, entry: EntryPoint, nodes: Collection[int], shapes: Ma
     added = [index for index in dict.fromkeys((*written, *dead_ends)) if index not in own]
     tensors = [*table.tensors, *(twin_of(table.tensors[index], index, shapes[index]) for index in twins)]
     file = _with_graph(model, entry, changed(table, tensors=tensors, operators=operators), [*twins.values()], added)
-    return Copy(file, tuple(twins), (*own, *added), range(len(operators)))
+    return ModelCopy(file, tuple(twins), (*own, *added), range(len(operators)))
 
 
 def twin_of(tensor: Any, index: int, shape: Sequence[int]) -> Any:

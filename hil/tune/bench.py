@@ -15,15 +15,15 @@ from hil.protocol.timing import LatencyMeasurement, LatencyTask
 from hil.runner.bisecting import Trials
 from hil.runner.judge import job_failure
 from hil.runner.prepared import Prepared
-from hil.tune.candidates import Candidate
-from hil.tune.trial import Trial
+from hil.tune.candidates import TuningCandidate
+from hil.tune.trial import TuningTrial
 
 _TURN_MS = 100
 _REPEATS = 16
 _FEWEST_RUNS, _MOST_RUNS = 10, 100
 
 
-class Bench:
+class TuningBench:
     """All candidates are held to one reference, which is the case's."""
 
     def __init__(self, session: Session, case: Prepared, steadying: Timed) -> None:
@@ -36,14 +36,14 @@ class Bench:
     def cores(self) -> int:
         return len(self._steadying.cores) or self._session.info.fingerprint.cores or 1
 
-    def chain(self, candidate: Candidate) -> Chain:
+    def chain(self, candidate: TuningCandidate) -> Chain:
         """Raises UsageError for one that the board or the engine does not allow."""
         return self.case.chain_for(self.case.model, candidate.uses)
 
-    def lacks_a_delegate_of(self, candidate: Candidate) -> bool:
+    def lacks_a_delegate_of(self, candidate: TuningCandidate) -> bool:
         return any(_identity(spec) in self._absent for spec in self.chain(candidate))
 
-    def time(self, trial: Trial) -> tuple[float, ...]:
+    def time(self, trial: TuningTrial) -> tuple[float, ...]:
         """One turn's timings. There are none if it failed, and the trial then says why."""
         base, candidate = self.case.base_job, trial.candidate
         job = replace(base, samples=base.samples[:1], delegates=self.chain(candidate), threads=candidate.threads)
@@ -67,7 +67,7 @@ class Bench:
             return taken.samples_ms
         return ()
 
-    def check(self, trial: Trial) -> None:
+    def check(self, trial: TuningTrial) -> None:
         try:
             found = self.parity.run(self.chain(trial.candidate), True, trial.candidate.threads)
         except UsageError as error:
@@ -80,7 +80,7 @@ class Bench:
         elif self.parity.compares:
             trial.result = "right"
 
-    def _changes_its_answer(self, trial: Trial) -> bool:
+    def _changes_its_answer(self, trial: TuningTrial) -> bool:
         """Parity may invoke only once or twice, and the timed invokes give no outputs."""
         case, candidate = self.case, trial.candidate
         if case.model.is_stateful or any(op.name in RANDOM_OPS for op in case.uncompiled.operators()):
@@ -90,7 +90,7 @@ class Bench:
         evidence = case.run(self._session, job)
         return evidence.status != "ok" or not all(map(are_alike, evidence.outputs[-1], evidence.outputs[0]))
 
-    def mended(self, trial: Trial) -> Candidate | None:
+    def mended(self, trial: TuningTrial) -> TuningCandidate | None:
         """The candidate with the fences, the precision or the cache setting that `hil bisect` would give it."""
         case, candidate = self.case, trial.candidate
         given, engine = self.chain(candidate), case.settings.engine
@@ -101,7 +101,9 @@ class Bench:
             precise = precise.with_options(position, full_precision(spec, engine))
         graph = case.model.graph(case.settings.signature)
         try:
-            found = bisection.bisect(given, graph, _Mending(self.parity, candidate.threads, self.chain(precise)))
+            found = bisection.bisect(
+                given, graph, _CandidateRunner(self.parity, candidate.threads, self.chain(precise))
+            )
         except UsageError as error:
             trial.why += f"; {error}"
             return None
@@ -121,18 +123,18 @@ def _identity(spec: DelegateSpec) -> str:
 
 
 @dataclass(frozen=True)
-class _Mending:
+class _CandidateRunner:
     """The trials of a bisection, for a chain and a number of threads that need not be the case's."""
 
     parity: Trials
     threads: int
     precise: Chain
 
-    def run(self, chain: Chain, with_nodes: bool) -> bisection.Trial:
+    def run(self, chain: Chain, with_nodes: bool) -> bisection.ChainTrial:
         return self.parity.run(chain, with_nodes, self.threads)
 
     def at_full_precision(self, chain: Chain) -> Chain:
         return self.precise
 
-    def look_inside(self, chain: Chain, failed: bisection.Trial) -> tuple[int, ...]:
+    def look_inside(self, chain: Chain, failed: bisection.ChainTrial) -> tuple[int, ...]:
         return ()  # No line for the chain reaches into a compiled graph.

@@ -33,7 +33,7 @@ _PRECISION: dict[str, Knob] = {
 
 
 @dataclass(frozen=True)
-class Candidate:
+class TuningCandidate:
     uses: tuple[DelegateUse, ...]
     threads: int
 
@@ -46,7 +46,7 @@ class Candidate:
     def text(self) -> str:
         return yaml_flow(self.delegates)
 
-    def with_options(self, position: int, options: Options) -> "Candidate":
+    def with_options(self, position: int, options: Options) -> "TuningCandidate":
         use = self.uses[position]
         changed = use.model_copy(update={"options": use.options | options})
         return replace(self, uses=(*self.uses[:position], changed, *self.uses[position + 1 :]))

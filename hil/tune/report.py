@@ -7,18 +7,18 @@ from typing import Any
 from hil.checks.latency.change import RUN_TO_RUN
 from hil.protocol.timing import is_disturbed
 from hil.text import count, milliseconds, table
-from hil.tune.candidates import Candidate
-from hil.tune.trial import NEGLIGIBLE_MS, Trial, fastest, ranked
+from hil.tune.candidates import TuningCandidate
+from hil.tune.trial import NEGLIGIBLE_MS, TuningTrial, fastest, ranked
 
 
-def was_disturbed(trials: Sequence[Trial]) -> bool:
+def was_disturbed(trials: Sequence[TuningTrial]) -> bool:
     return any(is_disturbed(median(each.contentions)) for each in ranked(trials))
 
 
-def as_json(trials: Sequence[Trial]) -> dict[str, Any]:
+def as_json(trials: Sequence[TuningTrial]) -> dict[str, Any]:
     tied, order = fastest(trials), ranked(trials)
 
-    def one(trial: Trial) -> dict[str, Any]:
+    def one(trial: TuningTrial) -> dict[str, Any]:
         time = trial.latency if trial in order else None
         return {
             "delegates": trial.candidate.delegates,
@@ -38,7 +38,7 @@ def as_json(trials: Sequence[Trial]) -> dict[str, Any]:
     }
 
 
-def lines(trials: Sequence[Trial], given: Candidate, simulated: bool) -> list[str]:
+def lines(trials: Sequence[TuningTrial], given: TuningCandidate, simulated: bool) -> list[str]:
     tied, order = fastest(trials), ranked(trials)
     rows = [("RANK", "MEDIAN", "95% INTERVAL", "THREADS", "DELEGATES")]
     for rank, trial in enumerate(order, 1):
@@ -65,7 +65,7 @@ def lines(trials: Sequence[Trial], given: Candidate, simulated: bool) -> list[st
     return [*text, f"  delegates: {best.text}{label}", f"  threads: {best.threads}"]
 
 
-def _unranked(trial: Trial) -> tuple[str, ...]:
+def _unranked(trial: TuningTrial) -> tuple[str, ...]:
     time = f"~{milliseconds(trial.quick_ms)}" if trial.quick_ms is not None else ""
     what = trial.candidate.text + (f": {trial.why}" if trial.why else "")
     return "", trial.result, time, count(trial.candidate.threads, "thread"), what

@@ -10,20 +10,20 @@ from hil.lab.inventory import litert
 from hil.lab.inventory.delegate_use import DelegateUse
 from hil.progress import Progress
 from hil.runner.prepared import Prepared
-from hil.tune.bench import Bench
-from hil.tune.candidates import Candidate, chains, knobs, thread_counts
-from hil.tune.trial import Trial, is_slower
+from hil.tune.bench import TuningBench
+from hil.tune.candidates import TuningCandidate, chains, knobs, thread_counts
+from hil.tune.trial import TuningTrial, is_slower
 
 _FAR_SLOWER = 1.5
 _MOST_FROM_OPTIONS = 4  # Precision and performance mode together are not expected to gain more.
 _ROUNDS_BEFORE_DROPPING = 3
 
 
-def given(case: Prepared) -> Candidate:
+def given(case: Prepared) -> TuningCandidate:
     uses = case.settings.delegates
     if uses is None:
         uses = tuple(DelegateUse(name=spec.name) for spec in case.delegates)
-    return Candidate(uses, case.settings.threads)
+    return TuningCandidate(uses, case.settings.threads)
 
 
 def chains_to_try(case: Prepared, only: Sequence[str]) -> list[tuple[DelegateUse, ...]]:
@@ -41,19 +41,19 @@ def chains_to_try(case: Prepared, only: Sequence[str]) -> list[tuple[DelegateUse
     return [*first, *chains([use for use in pool if use not in cpu], cpu)]
 
 
-class Search:
-    def __init__(self, bench: Bench, threads: Sequence[int], rounds: int) -> None:
+class TuningSearch:
+    def __init__(self, bench: TuningBench, threads: Sequence[int], rounds: int) -> None:
         self._bench, self._rounds = bench, rounds
         self._threads = sorted(set(threads)) or thread_counts(bench.cores)
         own = bench.case.settings.threads
         self._first_threads = own if own in threads or not threads else self._threads[0]
-        self._trials: list[Trial] = []
+        self._trials: list[TuningTrial] = []
         self._seen: set[str] = set()
 
-    def run(self, to_try: Sequence[tuple[DelegateUse, ...]]) -> list[Trial]:
+    def run(self, to_try: Sequence[tuple[DelegateUse, ...]]) -> list[TuningTrial]:
         progress, starts = Progress("chains", len(to_try)), []
         for uses in to_try:
-            if start := self._start(Candidate(uses, self._first_threads)):
+            if start := self._start(TuningCandidate(uses, self._first_threads)):
                 starts.append(start)
             if not self._bench.parity.compares:
                 break
@@ -67,7 +67,7 @@ class Search:
         self._race()
         return self._trials
 
-    def _start(self, candidate: Candidate, may_mend: bool = True) -> Trial | None:
+    def _start(self, candidate: TuningCandidate, may_mend: bool = True) -> TuningTrial | None:
         """The chain's trial if it is right, or else that of a mended one."""
         trial = self._look_at(candidate)
         if trial is None:
@@ -80,7 +80,7 @@ class Search:
             return self._start(mended, may_mend=False)
         return trial if trial.result == "right" else None
 
-    def _look_at(self, candidate: Candidate) -> Trial | None:
+    def _look_at(self, candidate: TuningCandidate) -> TuningTrial | None:
         """None for one that was tried already, or that is known not to suit this board and engine."""
         try:
             key = repr((self._bench.chain(candidate), candidate.threads))
@@ -89,12 +89,12 @@ class Search:
         if key in self._seen or self._bench.lacks_a_delegate_of(candidate):
             return None
         self._seen.add(key)
-        trial = Trial(candidate)
+        trial = TuningTrial(candidate)
         self._trials.append(trial)
         trial.quick_ms = min(self._bench.time(trial), default=None)
         return trial
 
-    def _drop_if_redundant(self, trial: Trial) -> None:
+    def _drop_if_redundant(self, trial: TuningTrial) -> None:
         taken, uses = trial.placement.nodes_taken() if trial.placement else {}, trial.candidate.uses
         # The case's own chain needs no change merely because its last resort stands idle.
         needed = uses[:1] if uses == given(self._bench.case).uses else uses
@@ -103,7 +103,7 @@ class Search:
         elif twin := next((each for each in self._trials if _does_the_same(trial, each)), None):
             trial.drop("redundant", f"it runs as {twin.candidate.text} does")
 
-    def _vary(self, leader: Trial) -> None:
+    def _vary(self, leader: TuningTrial) -> None:
         """Each change that helps is kept while the next is tried."""
         case = self._bench.case
         leader = self._best_of(leader, (replace(leader.candidate, threads=number) for number in self._threads))
@@ -113,7 +113,7 @@ class Search:
                 for knob in knobs(spec, case.settings.engine, _computes_floats(case, nodes)):
                     leader = self._best_of(leader, [leader.candidate.with_options(position, each) for each in knob])
 
-    def _best_of(self, leader: Trial, candidates: Iterable[Candidate]) -> Trial:
+    def _best_of(self, leader: TuningTrial, candidates: Iterable[TuningCandidate]) -> TuningTrial:
         looked_at = [each for each in map(self._look_at, candidates) if each and each.result == "not-compared"]
         for trial in sorted(looked_at, key=_quick_ms):
             if is_slower(_quick_ms(leader), _quick_ms(trial)):
@@ -122,7 +122,7 @@ class Search:
                     return trial
         return leader
 
-    def _is_far_behind(self, trial: Trial, factor: float) -> bool:
+    def _is_far_behind(self, trial: TuningTrial, factor: float) -> bool:
         """Only a right candidate sets the pace. One bad moment drops none, since it gets a second look."""
         pace = min((_quick_ms(each) for each in self._trials if each.result == "right"), default=math.inf)
         if is_slower(_quick_ms(trial), pace, factor):
@@ -154,14 +154,14 @@ class Search:
             progress.advance()
 
 
-def _quick_ms(trial: Trial) -> float:
+def _quick_ms(trial: TuningTrial) -> float:
     return math.inf if trial.quick_ms is None else trial.quick_ms
 
 
-def _does_the_same(trial: Trial, other: Trial) -> bool:
+def _does_the_same(trial: TuningTrial, other: TuningTrial) -> bool:
     """Whether they differ only in the order of delegates that want different nodes, or in an idle one."""
 
-    def work(each: Trial) -> object:
+    def work(each: TuningTrial) -> object:
         parts = each.placement.delegates if each.placement else ()
         options = {use.name: use.options for use in each.candidate.uses}
         nodes = {part.name: (part.node_indices, options.get(part.name)) for part in parts if part.node_indices}

@@ -7,15 +7,15 @@ from typing import Literal
 from hil.checks.latency.change import RUN_TO_RUN
 from hil.checks.statistics import Interval, quantile_interval
 from hil.protocol.placement import Placement
-from hil.tune.candidates import Candidate
+from hil.tune.candidates import TuningCandidate
 
 Result = Literal["right", "slow", "wrong", "failed", "redundant", "not-compared"]
 NEGLIGIBLE_MS = 0.02  # Waking a thread costs as much, so less is no reason to choose a chain.
 
 
 @dataclass(eq=False)
-class Trial:
-    candidate: Candidate
+class TuningTrial:
+    candidate: TuningCandidate
     result: Result = "not-compared"
     why: str = ""
     placement: Placement | None = None
@@ -40,11 +40,11 @@ def is_slower(time_ms: float, other_ms: float, factor: float = RUN_TO_RUN) -> bo
     return time_ms > max(other_ms * factor, other_ms + NEGLIGIBLE_MS)
 
 
-def ranked(trials: Sequence[Trial]) -> list[Trial]:
+def ranked(trials: Sequence[TuningTrial]) -> list[TuningTrial]:
     return sorted((each for each in trials if each.result == "right"), key=lambda each: each.latency.value)
 
 
-def fastest(trials: Sequence[Trial]) -> list[Trial]:
+def fastest(trials: Sequence[TuningTrial]) -> list[TuningTrial]:
     """Those that no other is clearly faster than, with the one to use first.
 
     That is the one with the fewest nodes on plain kernels, and then the earliest, which is nearest to the case.

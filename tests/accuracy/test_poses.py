@@ -15,7 +15,7 @@ from hil.checks.accuracy.sketch import sketch, sketched
 from hil.errors import UsageError
 from hil.inputs.labelled import read_set
 from hil.inputs.labelled.classes import ModelClasses, match_classes
-from hil.surgery.graph import Graph, serialize
+from hil.surgery.graph import DraftGraph, serialize
 from tests.accuracy.test_scores import HEIGHT, LETTERBOXED, WIDTH
 from tests.accuracy.test_sets import write
 from tests.accuracy.test_suites import figures
@@ -98,7 +98,7 @@ def test_bad_pose_labels_are_named(tmp_path, shape, message):
 
 def test_a_lone_pose_is_scored_by_its_keypoints(project):
     """The model gives its picture's 17 pixels as y, x and a score."""
-    graph = Graph()
+    graph = DraftGraph()
     graph.op(
         "ABS", [graph.input("picture", "float32", (1, 1, 17, 3))], [graph.output("pose", "float32", (1, 1, 17, 3))]
     )

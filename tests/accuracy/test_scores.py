@@ -22,13 +22,13 @@ from hil.checks.accuracy.outlines import labelled_runs
 from hil.checks.accuracy.pixel_iou import PixelIou
 from hil.checks.accuracy.top_k import TopK
 from hil.errors import UsageError
-from hil.inputs.images import Region
+from hil.inputs.images import PictureRegion
 from hil.inputs.labelled import read_set
 from hil.inputs.labelled.classes import ClassMatch, ModelClasses, match_classes
 from hil.inputs.labelled.sets import Annotation, Annotations, Example
 
 WIDTH, HEIGHT, IDS = 64, 32, (1, 7, 90)
-LETTERBOXED = View((WIDTH, HEIGHT), Region(0, 0.25, 1, 0.5))
+LETTERBOXED = View((WIDTH, HEIGHT), PictureRegion(0, 0.25, 1, 0.5))
 
 
 def plain_match(classes):

@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 
 from hil.model import Model
-from hil.surgery.graph import Graph, serialize
+from hil.surgery.graph import DraftGraph, serialize
 
 HEIGHT, WIDTH, CLASSES = 96, 128, 5
 IMAGE = (1, HEIGHT, WIDTH, 3)
@@ -21,7 +21,7 @@ def output(shape, op=None, name="", dtype="float32", joined=None, **details):
 
 
 def model(*outputs, image=IMAGE, files=None):
-    graph = Graph()
+    graph = DraftGraph()
     x = graph.input("input", "float32", image)
     for number, each in enumerate(outputs):
         each = each if isinstance(each, dict) else output(each)

@@ -13,7 +13,7 @@ from hil.lab.identify import DetectedBoard
 from hil.lab.inventory import load_inventory
 from hil.protocol.board import Fingerprint
 from hil.suite import load_suite
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 from tests.support.sshd import Sshd
 
 ROOT = Path(__file__).parents[2]
@@ -41,7 +41,7 @@ def test_init_and_inspect_name_the_task(project):
 
 
 def test_a_model_that_needs_real_inputs_is_pointed_out_and_then_gets_them(project):
-    graph = Graph()
+    graph = DraftGraph()
     image, scores = graph.input("image", "float32", (1, 64, 64, 3)), graph.tensor("scores", "float32", (1, 64, 64, 3))
     graph.op("ADD", [image, graph.constant("prior", np.array([9, 0, 0], "float32"))], [scores], options("Add"))
     classes, axis = graph.output("classes", "int32", (1, 64, 64)), graph.constant("axis", np.array(3, "int32"))
@@ -58,7 +58,7 @@ def test_a_model_that_needs_real_inputs_is_pointed_out_and_then_gets_them(projec
 
 
 def test_a_model_that_xnnpack_leaves_alone_gets_the_plain_kernels(project):
-    graph = Graph()
+    graph = DraftGraph()
     values, sums = graph.input("values", "float32", (1, 64)), graph.output("sums", "float32", (1, 64))
     graph.op("CUMSUM", [values, graph.constant("axis", np.array(1, "int32"))], [sums], options("Cumsum"))
     (project.folder / "sums.tflite").write_bytes(serialize(graph))
@@ -68,7 +68,7 @@ def test_a_model_that_xnnpack_leaves_alone_gets_the_plain_kernels(project):
 
 
 def test_photos_go_to_the_one_input_that_can_hold_a_picture(project):
-    graph = Graph()
+    graph = DraftGraph()
     gain, picture = graph.input("gain", "float32", (1, 1)), graph.input("picture", "float32", (1, 8, 8, 3))
     graph.op("MUL", [picture, gain], [graph.output("y", "float32", picture.shape)], options("Mul"))
     (project.folder / "two.tflite").write_bytes(serialize(graph))

@@ -14,7 +14,7 @@ from fixtures.models.catalog import classifier
 from hil.errors import UsageError
 from hil.model import Model
 from hil.suite.starter_targets import compiled_target, plain_target, soc_for
-from hil.surgery.graph import Graph, Op, serialize
+from hil.surgery.graph import DraftGraph, DraftOp, serialize
 from tests.diagnosis.models import converted_for
 from tests.support.project import simulated
 
@@ -27,9 +27,9 @@ def ahead_of_time(*stamp):
 
 
 def with_custom_op(name):
-    graph = Graph()
+    graph = DraftGraph()
     graph.ops.append(
-        Op(name, [graph.input("x", "int8", (1, 4))], [graph.output("y", "int8", (1, 4))], b"", custom=True)
+        DraftOp(name, [graph.input("x", "int8", (1, 4))], [graph.output("y", "int8", (1, 4))], b"", custom=True)
     )
     return serialize(graph)
 

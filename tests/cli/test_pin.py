@@ -19,7 +19,7 @@ from hil.release.pins import pins_of
 from hil.release.runs import load_runs
 from hil.suite import load_suite
 from hil.suite.starter_files import source_of
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 from tests.support.project import Project, on_host, simulated
 
 SUITE = "testsuites/test_models.yaml"
@@ -152,7 +152,7 @@ def test_a_failed_write_changes_no_suite(tmp_path):
 
 def test_photos_go_to_the_models_that_take_pictures(project, monkeypatch):
     monkeypatch.chdir(project.folder)
-    graph = Graph()
+    graph = DraftGraph()
     sound = graph.input("spectrogram", "float32", (1, 49, 10, 1))
     graph.op("ADD", [sound, sound], [graph.output("y", "float32", sound.shape)], options("Add"))
     (project.folder / "words.tflite").write_bytes(serialize(graph))

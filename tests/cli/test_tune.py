@@ -4,8 +4,8 @@ from fixtures.models import model_path
 from hil.lab.inventory.delegate_use import DelegateUse
 from hil.protocol.job import DelegateSpec
 from hil.tune import report
-from hil.tune.candidates import Candidate, knobs, thread_counts
-from hil.tune.trial import Trial
+from hil.tune.candidates import TuningCandidate, knobs, thread_counts
+from hil.tune.trial import TuningTrial
 from tests.diagnosis.conftest import hil  # noqa: F401
 from tests.support.project import simulated
 
@@ -56,8 +56,8 @@ def test_nothing_is_recommended_when_no_output_can_be_compared(project, tune):
 
 
 def timed(threads, *rounds_ms):
-    candidate = Candidate((DelegateUse(name="xnnpack"),), threads)
-    return Trial(candidate, "right", rounds_ms=list(rounds_ms), contentions=[0.0])
+    candidate = TuningCandidate((DelegateUse(name="xnnpack"),), threads)
+    return TuningTrial(candidate, "right", rounds_ms=list(rounds_ms), contentions=[0.0])
 
 
 def test_a_tie_is_said_and_keeps_the_case_as_it_is():

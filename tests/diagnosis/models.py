@@ -3,7 +3,7 @@
 import numpy as np
 
 from fixtures.models import model_path
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 from hil.surgery.tables import pack, unpack
 
 
@@ -14,7 +14,7 @@ def written(folder, data, name="model"):
 
 
 def with_custom_ops(*names):
-    graph = Graph()
+    graph = DraftGraph()
     x = graph.input("x", "float32", (1, 4))
     for name in names:
         y = graph.tensor(name, "float32", (1, 4))
@@ -25,14 +25,14 @@ def with_custom_ops(*names):
 
 
 def with_op(name, version):
-    graph = Graph()
+    graph = DraftGraph()
     graph.op(name, [graph.input("x", "float32", (1, 4))], [graph.output("y", "float32", (1, 4))], version=version)
     return serialize(graph)
 
 
 def with_runtime_shape():
     """How many values come out depends on the input."""
-    graph = Graph()
+    graph = DraftGraph()
     x, doubled = graph.input("x", "float32", (8,)), graph.tensor("doubled", "float32", (8,))
     above = graph.tensor("above", "bool", (8,))
     graph.op("ADD", [x, x], [doubled], options("Add"))

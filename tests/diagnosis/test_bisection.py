@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hil.diagnosis.bisection import MOST_NODES, Trial, bisect
+from hil.diagnosis.bisection import MOST_NODES, ChainTrial, bisect
 from hil.model import Operator, Subgraph
 from hil.nodes import NodeResult
 from hil.protocol.evidence import Evidence
@@ -29,13 +29,13 @@ class Pretended:
         taken = tuple(node for node in range(self.size) if node not in chain[0].exclude_nodes)
         good = Evidence(placement=Placement(self.size, (DelegatedNodes("npu", "", taken, 1),), ()))
         if chain[0].options or not self.is_bad(set(taken)):
-            return Trial(good, None)
+            return ChainTrial(good, None)
         if self.status != "ok":
-            return Trial(Evidence(self.status), "bad")
+            return ChainTrial(Evidence(self.status), "bad")
         if not with_nodes or self.wrong is None:
-            return Trial(good, "bad")
+            return ChainTrial(good, "bad")
         wrong = tuple(NodeResult(node, "npu", 40, "40 steps off") for node in taken if node in self.wrong)
-        return Trial(good, "bad", wrong_nodes=wrong, has_right_nodes=not wrong)
+        return ChainTrial(good, "bad", wrong_nodes=wrong, has_right_nodes=not wrong)
 
     def look_inside(self, _chain, _failed):
         return ()

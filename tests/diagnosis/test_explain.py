@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hil.diagnosis.explanation import explain
-from hil.diagnosis.log import Log
+from hil.diagnosis.log import SearchableLog
 from hil.diagnosis.log_causes import signature_findings
 from hil.diagnosis.signatures import HARMLESS, SIGNATURES
 from hil.encoding import decode_text
@@ -218,7 +218,7 @@ def test_each_known_line_has_its_cause(code, line):
 
 
 def test_every_pattern_has_a_line_and_is_in_lower_case():
-    log = Log("\n".join([*HEALTHY, *(line for lines in FAULTS.values() for line in lines)]))
+    log = SearchableLog("\n".join([*HEALTHY, *(line for lines in FAULTS.values() for line in lines)]))
     for pattern in (*HARMLESS, *(signature.pattern for signature in SIGNATURES)):
         assert log.has(pattern), pattern
         assert not re.search("[A-Z]", re.sub(r"\\[A-Z]|\(\?P<", "", pattern)), pattern
@@ -318,6 +318,8 @@ def test_the_command_refuses_what_it_cannot_read(path, expected):
 
 
 def test_lines_that_differ_only_in_a_number_get_one_sentence():
-    log = Log("".join(f"ERROR: Tensor {number} has invalid quantization parameters.\n" for number in (33, 36, 40)))
+    log = SearchableLog(
+        "".join(f"ERROR: Tensor {number} has invalid quantization parameters.\n" for number in (33, 36, 40))
+    )
     (found,) = signature_findings(log)
     assert (found.cause.message, len(found.cause.evidence)) == ("TFLite rejects how the file describes tensor 33.", 3)

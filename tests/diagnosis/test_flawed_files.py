@@ -5,7 +5,7 @@ import pytest
 
 from hil.diagnosis.quantisation import coarse_scores
 from hil.model import Model
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 from hil.surgery.tables import pack, unpack
 from tests.diagnosis.models import written
 from tests.support.virtual_board import results
@@ -13,7 +13,7 @@ from tests.support.virtual_board import results
 
 def head(step, op="LOGISTIC", then="DEQUANTIZE"):
     """Joins scores to boxes that have this step."""
-    graph, shared = Graph(), {"scale": step, "zero_point": -128}
+    graph, shared = DraftGraph(), {"scale": step, "zero_point": -128}
     logits, boxes = graph.input("logits", "int8", (1, 4), scale=0.1), graph.input("boxes", "int8", (1, 4), **shared)
     scores = graph.tensor("scores", "int8", (1, 4), scale=1 / 256, zero_point=-128)
     rescaled, joined = (graph.tensor(name, "int8", (1, size), **shared) for name, size in (("r", 4), ("j", 8)))
@@ -48,7 +48,7 @@ def test_fine_steps_and_values_that_are_no_scores_raise_no_alarm(keys):
 
 def with_a_stale_signature():
     """Its signature names the int8 tensors inside the QUANTIZE nodes at the graph's ends."""
-    graph = Graph(signature="serve")
+    graph = DraftGraph(signature="serve")
     x, y = graph.input("x", "uint8", (1, 16), scale=0.1), graph.output("y", "uint8", (1, 16), scale=0.2)
     first, last = graph.tensor("first", "int8", (1, 16), scale=0.1), graph.tensor("last", "int8", (1, 16), scale=0.2)
     graph.op("QUANTIZE", [x], [first])

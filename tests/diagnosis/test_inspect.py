@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from fixtures.models import model_path
 from fixtures.tools import c_library
 from hil.diagnosis import op_versions
-from hil.diagnosis.inspection import Target, inspect
+from hil.diagnosis.inspection import InspectionTarget, inspect
 from hil.diagnosis.summary import summary_json, summary_lines
 from hil.model import Model, ModelError
 from hil.protocol.board import Npu
@@ -178,6 +178,6 @@ def test_any_model_that_can_be_read_can_be_inspected(damage):
         model = Model.from_bytes(data).verified()
     except ModelError:
         return
-    inspect(model, Target("imx95", Npu("neutron", "imx95"), [DelegateSpec("neutron", "neutron")], "2.9"))
+    inspect(model, InspectionTarget("imx95", Npu("neutron", "imx95"), [DelegateSpec("neutron", "neutron")], "2.9"))
     summary = json.loads(json.dumps(summary_json(model), allow_nan=False))
     assert summary_lines(model, summary)[0].startswith("the model: ")

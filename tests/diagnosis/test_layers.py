@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fixtures.models import model_path
-from hil.diagnosis.layer_errors import Layer, LayerError, pair_layers
+from hil.diagnosis.layer_errors import LayerError, LayerOutput, pair_layers
 from hil.model import Model, Tensor
 from hil.protocol.files import OutputTensor
 from tests.diagnosis import models
@@ -17,7 +17,7 @@ INT8, FLOAT = model_path("classifier_int8"), model_path("classifier_twin_float")
 
 def error_of(exact, scale):
     stored = np.clip(np.rint(exact / scale), -128, 127).astype(np.int8)
-    layer = Layer(None, Tensor(0, "y", "int8", exact.shape, exact.shape, (scale,), (0,)))
+    layer = LayerOutput(None, Tensor(0, "y", "int8", exact.shape, exact.shape, (scale,), (0,)))
     error = LayerError(layer, layer)
     error.add(
         OutputTensor("y", "int8", exact.shape, stored.tobytes(), scale),

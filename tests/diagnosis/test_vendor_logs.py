@@ -9,11 +9,11 @@ from fixtures.models import model_path
 from hil.checks.placement import Node, refusal_lines
 from hil.diagnosis.diagnose import fatal_warnings
 from hil.diagnosis.explanation import explain
-from hil.diagnosis.log import Log
+from hil.diagnosis.log import SearchableLog
 from hil.diagnosis.refusals import reason_for, refusals
 from hil.model import Model
 from hil.protocol.evidence import Evidence
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 from tests.diagnosis.test_explain import GPU, PREFIXES, XNNPACK, announcing, codes, explained, failed, replacing
 from tests.support.project import simulated
 
@@ -111,7 +111,7 @@ def test_each_reason_goes_with_its_own_op(prefix):
         "WARNING: Operator GATHER (v2) refused by NNAPI delegate: Input rank should be > 0",
         "ERROR: 'tfl.cumsum' (code=128) is not supported in Qualcomm Compiler.",
     )
-    refused = refusals(Log("\n".join(prefix + line for line in lines)))
+    refused = refusals(SearchableLog("\n".join(prefix + line for line in lines)))
     ops = ("CAST", "Mine", "DEPTHWISE_CONV_2D", "CONV_2D", "TOPK_V2", "GATHER", "CUMSUM")
     assert [reason_for(op, refused) for op in ops] == [
         "Not supported Cast case",
@@ -157,7 +157,7 @@ def test_a_vendors_line_is_told_from_another_programs_like_it(line, code):
 
 
 def test_a_refused_type_is_tied_to_the_nodes_that_have_it(hil, inventory, tmp_path):
-    graph, steps = Graph("main"), {"scale": 1 / 256}
+    graph, steps = DraftGraph("main"), {"scale": 1 / 256}
     for name, dtype, details in (("a", "float32", {}), ("b", "int64", {}), ("c", "int16", steps)):
         x = graph.input(name, dtype, [1, 4], **details)
         graph.op("ADD", [x, x], [graph.output(f"{name}2", dtype, [1, 4], **details)], options("Add"))

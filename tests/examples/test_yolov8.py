@@ -13,7 +13,7 @@ from PIL import Image
 from fixtures import standins, tools
 from fixtures.models import FOLDER, model_path, squares
 from fixtures.models.neutron import convert
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 from tests.answers import built
 from tests.answers.test_yolo import LAYOUTS
 from tests.support.project import simulated
@@ -99,7 +99,7 @@ def test_a_missing_folder_is_refused_before_the_model_runs(example, capsys):
 
 
 def test_nan_is_not_taken_for_an_empty_picture(example):
-    graph = Graph()
+    graph = DraftGraph()
     picture = graph.input("picture", "float32", (1, 32, 32, 3))
     flat, shape = graph.tensor("flat", "float32", (1, 6, 512)), graph.constant("shape", np.array([1, 6, 512], "int32"))
     graph.op("RESHAPE", [picture, shape], [flat])

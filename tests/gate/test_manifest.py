@@ -8,7 +8,7 @@ from PIL import Image
 
 from fixtures import standins, tools
 from fixtures.models import FOLDER, model_path
-from hil.surgery.graph import Graph, serialize
+from hil.surgery.graph import DraftGraph, serialize
 from tests.gate.test_complete_runs import ON_VX, blockers, gate, with_vx
 from tests.report.project import hil
 from tests.support.project import on_host
@@ -63,7 +63,7 @@ def test_the_names_beside_masks_count(project):
     save_pictures(project.folder / "set/masks", "ab", "L")
     project.write("set/classes.yaml", "names: [red, green, blue]")
     case = on_host(expect={"accuracy": {"data": "set", "min": {"miou": 0}}, "parity": {"skip": "slow"}})
-    graph = Graph()
+    graph = DraftGraph()
     shape = (1, 32, 32, 3)
     graph.op("ABS", [graph.input("picture", "float32", shape)], [graph.output("scores", "float32", shape)])
     (project.folder / "net.tflite").write_bytes(serialize(graph))

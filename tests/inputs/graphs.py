@@ -5,12 +5,12 @@ import numpy as np
 from hil.inputs import InputsConfig, make_samples
 from hil.inputs.arrays import to_array
 from hil.model import Model
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 
 
 def taking(*inputs):
     """A model with these inputs, each given as (name, dtype, shape) and perhaps details, and the same outputs."""
-    graph = Graph()
+    graph = DraftGraph()
     for name, dtype, shape, *details in inputs:
         graph.outputs.append(graph.input(name, dtype, shape, **(details[0] if details else {})))
     return Model.from_bytes(serialize(graph))
@@ -24,7 +24,7 @@ def arrays(model, **config):
 
 def lookup(rows=5):
     """Float ids, cast and gathered along the second axis."""
-    graph = Graph()
+    graph = DraftGraph()
     ids = graph.tensor("whole", "int32", (1, 20))
     graph.op("CAST", [graph.input("ids", "float32", (1, 20))], [ids])
     table = graph.constant("table", np.arange(30 * rows, dtype="float32").reshape(30, rows))
@@ -34,7 +34,7 @@ def lookup(rows=5):
 
 def doubling_loop():
     """while x < 100: x += x. It never ends for an x of zero or less."""
-    main, condition, body = Graph(), Graph("condition"), Graph("body")
+    main, condition, body = DraftGraph(), DraftGraph("condition"), DraftGraph("body")
     loop = options("While", condSubgraphIndex=1, bodySubgraphIndex=2)
     main.op("WHILE", [main.input("x", "float32", (1,))], [main.output("y", "float32", (1,))], loop)
     limit = condition.constant("limit", np.array([100], "float32"))
@@ -46,7 +46,7 @@ def doubling_loop():
 
 def running_sum():
     """Adds each input to a resource variable, and gives the sum so far."""
-    main, start = Graph(), Graph("start")
+    main, start = DraftGraph(), DraftGraph("start")
     handles = [graph.tensor("handle", "resource", ()) for graph in (main, start)]
     main.op("CALL_ONCE", [], [], options("CallOnce", initSubgraphIndex=1))
     for graph, handle in zip((main, start), handles, strict=True):
@@ -60,7 +60,7 @@ def running_sum():
 
 
 def int16_dense():
-    graph = Graph()
+    graph = DraftGraph()
     weights = np.random.default_rng(0).integers(-127, 128, (8, 16)).astype("int8")
     operands = [
         graph.input("x", "int16", (1, 16), scale=2**-15),
@@ -73,7 +73,7 @@ def int16_dense():
 
 
 def int4_dense():
-    graph = Graph()
+    graph = DraftGraph()
     packed = np.random.default_rng(0).integers(0, 256, 8 * 16 // 2).astype("uint8")
     operands = [
         graph.input("x", "int8", (1, 16), scale=2**-7),
@@ -87,7 +87,7 @@ def int4_dense():
 
 def half_precision_ends():
     """float16 in and out."""
-    graph = Graph()
+    graph = DraftGraph()
     wide, squared = (graph.tensor(name, "float32", (1, 8)) for name in ("wide", "squared"))
     graph.op("CAST", [graph.input("x", "float16", (1, 8))], [wide])
     graph.op("MUL", [wide, wide], [squared], options("Mul"))

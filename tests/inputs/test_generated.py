@@ -14,7 +14,7 @@ from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, OutputTensor
 from hil.protocol.job import Job
 from hil.runner.reference import host_reference
-from hil.surgery.graph import Graph, serialize
+from hil.surgery.graph import DraftGraph, serialize
 from tests.inputs.graphs import arrays, doubling_loop, lookup, taking
 
 IMAGE = taking(("image", "int8", (1, 16, 16, 3), {"scale": 0.5, "zero_point": -28}))
@@ -53,7 +53,7 @@ def test_indices_cover_the_gathered_axis_and_stay_inside_it():
 
 
 def test_a_float_input_spans_what_it_is_quantised_to():
-    graph = Graph()
+    graph = DraftGraph()
     quantised = graph.output("q", "int8", (1, 500), scale=0.5, zero_point=100)
     graph.op("QUANTIZE", [graph.input("x", "float32", (1, 500))], [quantised])
     values = np.array(arrays(Model.from_bytes(serialize(graph))))

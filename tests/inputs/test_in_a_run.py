@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from hil.release.runs import load_runs
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 from tests.support.project import Project
 
 ADVICE = "write `mean: 0` and `std: 1` under `inputs`"
@@ -26,7 +26,7 @@ def test_pictures(board):
 
 def colours():
     """It names a picture's colour, from values of 0 to 255. To smaller ones it says red."""
-    graph = Graph()
+    graph = DraftGraph()
     weights = graph.constant("weights", np.tile(np.eye(3, dtype="float32"), 64) * 5 / 64 / 255)
     bias = graph.constant("bias", np.array([0.1, 0, 0], "float32"))
     logits = graph.tensor("logits", "float32", (1, 3))

@@ -9,7 +9,7 @@ from fixtures import tools
 from hil.protocol.job import DelegateSpec
 from hil.protocol.tasks import InferTask
 from hil.protocol.timing import ThreadScalingTask
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 from tests.litert.conftest import RELEASES
 from tests.runtime import models
 from tests.runtime.jobs import XNNPACK, array_of, cpu_nodes, make_job, nodes, random_array, states
@@ -34,7 +34,7 @@ def test_a_release_is_recognised_and_gives_the_same_answers(on_release, tflite, 
 @pytest.mark.parametrize("signature", [None, "second"])
 def test_tensors_keep_their_order_whatever_the_signature_calls_them(litert, tflite, signature):
     def graph(key, op):
-        made = Graph(key, key)
+        made = DraftGraph(key, key)
         z, a = (made.input(name, "float32", (1, 3)) for name in "za")
         made.op(op, [z, a], [made.output("y", "float32", (1, 3))], options(op.title()))
         made.op("NEG", [a], [made.output("b", "float32", (1, 3))])
@@ -86,7 +86,7 @@ def test_a_gpu_that_did_not_load_is_a_failure(litert):
 def test_what_litert_cannot_run_is_refused_by_name(litert):
     words = [[np.array([b"a"], object), np.array([0, 0], "int32")]]
     assert "is of the type string" in litert.run(make_job(models.gather_strings(), samples=words)).error
-    graph = Graph()
+    graph = DraftGraph()
     state = graph.tensor("state", "float32", (1, 4), is_variable=True)
     graph.op("ADD", [graph.input("x", "float32", (1, 4)), state], [graph.output("y", "float32", (1, 4))])
     assert "LiteRT refuses variable tensors" in litert.run(make_job(serialize(graph))).error

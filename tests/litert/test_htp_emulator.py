@@ -12,7 +12,7 @@ from hil.config import file_blob
 from hil.model import Model
 from hil.nodes.selection import computed_tensors
 from hil.surgery import part_of
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 
 pytestmark = [
     pytest.mark.skipif(not htp_emulator.is_installed(), reason="`scripts/emulate` installs Qualcomm's emulator"),
@@ -50,7 +50,7 @@ def test_the_shipped_suite_passes_and_never_counts_as_real(project):
 
 def test_tensors_of_one_shape_keep_their_places_across_partitions(project):
     """FLOOR_DIV of integers stays on the CPU. Each result is an output too, and the outputs are in reverse order."""
-    graph = Graph()
+    graph = DraftGraph()
     a, b = (graph.input(name, "int32", (1, 16)) for name in "ab")
     three = graph.constant("three", np.full((1, 16), 3, "int32"))
 
@@ -100,7 +100,7 @@ def test_parity_names_the_two_wrong_nodes_of_the_ssd(project, public_models):
 
 
 def test_a_cast_from_uint8_is_wrong_by_itself(project):
-    graph = Graph()
+    graph = DraftGraph()
     graph.op("CAST", [graph.input("x", "uint8", (1, 256))], [graph.output("y", "float32", (1, 256))])
     run = run_case(project, written(project, serialize(graph)))
     assert "wrong-node: node 0 (CAST" in run.messages["case-snapdragon-parity"]

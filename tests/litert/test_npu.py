@@ -10,7 +10,7 @@ from fixtures.models.ahead_of_time import compile_ahead
 from fixtures.models.catalog import classifier
 from hil.protocol.job import DelegateSpec
 from hil.protocol.tasks import InferTask
-from hil.surgery.graph import Graph, serialize
+from hil.surgery.graph import DraftGraph, serialize
 from tests.runtime.jobs import XNNPACK, array_of, cpu_nodes, make_job, nodes, states
 
 
@@ -24,7 +24,7 @@ def compiling_npu(**options):
 
 def signs(signature=None):
     """The plugin takes nodes 0 and 1 as one partition, and 4 and 5 as another."""
-    graph = Graph(signature=signature)
+    graph = DraftGraph(signature=signature)
     x = graph.input("x", "float32", (1, 8))
     for number, op in enumerate(["ABS", "NEG", "LOGISTIC", "FLOOR", "NEG", "ABS", "TANH"]):
         y = graph.tensor(f"t{number}", "float32", x.shape)

@@ -9,7 +9,7 @@ from fixtures.litert import NXP_RELEASE, litert_library
 from fixtures.models import FOLDER, model_path, squares
 from fixtures.models.ahead_of_time import compile_ahead
 from fixtures.models.catalog import classifier
-from hil.diagnosis.inspection import Target, compiled_for_another_npu
+from hil.diagnosis.inspection import InspectionTarget, compiled_for_another_npu
 from hil.errors import UsageError
 from hil.lab.inventory import load_inventory
 from hil.model import Model
@@ -97,7 +97,7 @@ def test_inspect_reads_the_stamp(project):
 )
 def test_the_wrong_target_guard(stamp, npu, is_refused):
     model = Model.from_bytes(compile_ahead(classifier("int8"), range(8), *stamp))
-    assert [each.code for each in compiled_for_another_npu(model, Target("soc", npu, ()))] == [
+    assert [each.code for each in compiled_for_another_npu(model, InspectionTarget("soc", npu, ()))] == [
         "wrong-target"
     ] * is_refused
 

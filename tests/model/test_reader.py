@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from fixtures.models import model_path
 from fixtures.models.catalog import MODELS
 from hil.model import Model, ModelError, NeutronStamp, dtypes, ops
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 from hil.surgery.tables import pack, unpack
 
 GOOD = model_path("detector_neutron").read_bytes()
@@ -102,7 +102,7 @@ def test_constant_producers_are_the_nodes_that_unpack_weights():
 
 
 def test_an_entry_by_signature():
-    first, second = Graph(signature="a"), Graph(signature="b")
+    first, second = DraftGraph(signature="a"), DraftGraph(signature="b")
     for graph, op in ((first, "ABS"), (second, "NEG")):
         graph.op(op, [graph.input(f"x_{op}", "float32", (1,))], [graph.output("y", "float32", (1,))])
     model = Model.from_bytes(serialize(first, second))
@@ -112,7 +112,7 @@ def test_an_entry_by_signature():
 
 
 def test_subgraphs_that_call_each_other_are_reached_once():
-    graphs = [Graph(), Graph(), Graph()]
+    graphs = [DraftGraph(), DraftGraph(), DraftGraph()]
     for graph, called in zip(graphs, (2, 1, 0), strict=True):
         graph.op("CALL_ONCE", [], [], options("CallOnce", initSubgraphIndex=called))
     assert Model.from_bytes(serialize(*graphs)).reachable(2) == (2, 0)

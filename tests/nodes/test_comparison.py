@@ -11,7 +11,7 @@ from hil.model import Model
 from hil.nodes import comparison, describe_node
 from hil.protocol.evidence import Evidence
 from hil.surgery import tables, tapped
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 from hil.surgery.tables import pack, unpack
 from tests.inputs import graphs
 from tests.nodes.boards import Board, compare, wrong
@@ -113,7 +113,7 @@ def test_a_large_model_is_tapped_in_stages(monkeypatch):
 
 
 def test_a_node_that_gives_only_zeros_gets_random_operands():
-    graph = Graph()
+    graph = DraftGraph()
     x, low = graph.input("x", "float32", (1, 64)), graph.tensor("low", "float32", (1, 64))
     graph.op("SUB", [x, graph.constant("much", np.float32([1000]))], [low], options("Sub"))
     graph.op("RELU", [low], [graph.output("y", "float32", (1, 64))])
@@ -187,7 +187,7 @@ def test_a_loop_counts_as_on_the_delegate_that_runs_its_body():
 
 
 def test_an_input_that_is_also_an_output_counts_as_it_was_sent():
-    graph = Graph()
+    graph = DraftGraph()
     x = graph.input("x", "float32", (1, 32))
     graph.outputs.append(x)
     graph.op("NEG", [x], [graph.output("y", "float32", (1, 32))])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fixtures.models import model_path
 from hil.nodes.errors import error_of
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 from tests.nodes.boards import Board, compare, wrong
 from tests.nodes.models import name_of_output
 
@@ -89,7 +89,7 @@ def test_float16_excuses_no_lost_gain_of_two_per_cent():
 
 def arg_max_of_twins():
     """The two halves of each row are equal, so every maximum is a tie."""
-    graph = Graph()
+    graph = DraftGraph()
     x, both = graph.input("x", "float32", (6, 5)), graph.tensor("both", "float32", (6, 10))
     graph.op("CONCATENATION", [x, x], [both], options("Concatenation", axis=1))
     best, axis = graph.output("best", "int32", (6,)), graph.constant("axis", np.array([1], np.int32))
@@ -103,7 +103,7 @@ def test_any_index_of_a_tie_is_right(shift, is_wrong):
 
 
 def test_a_step_function_may_tip_where_float16_moves_its_input():
-    graph = Graph()
+    graph = DraftGraph()
     x, near = graph.input("x", "float32", (4000,)), graph.tensor("near", "float32", (4000,))
     graph.op("MUL", [x, graph.constant("gain", np.float32([50]))], [near], options("Mul"))
     graph.op("FLOOR", [near], [graph.output("y", "float32", (4000,))])

@@ -9,7 +9,7 @@ import pytest
 from hil.ops.catalogue import building, probes
 from hil.ops.catalogue.plain import run_plain
 from hil.ops.catalogue.rows import builtins, rows_of
-from hil.surgery.graph import Graph, serialize
+from hil.surgery.graph import DraftGraph, serialize
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def float_twin(graph, inputs):
     for tensor in tensors_of(graph):
         data = None if tensor.data is None else real(tensor.data, tensor)
         twins[tensor] = tensor if tensor.scale is None else replace(tensor, dtype="float32", scale=None, data=data)
-    twin = Graph(inputs=[twins[each] for each in graph.inputs], outputs=[twins[each] for each in graph.outputs])
+    twin = DraftGraph(inputs=[twins[each] for each in graph.inputs], outputs=[twins[each] for each in graph.outputs])
     for op in graph.ops:
         reads, writes = [twins[each] for each in op.inputs], [twins[each] for each in op.outputs]
         if op.name in ("QUANTIZE", "DEQUANTIZE"):

@@ -7,10 +7,10 @@ from fixtures.neutron_converter import COMMAND
 from hil.errors import UsageError
 from hil.lab.inventory import load_inventory
 from hil.model import Model
-from hil.ops.probe import Built, Probe
+from hil.ops.probe import BuiltProbe, OpProbe
 from hil.runner import sweep
 from hil.runner.sweep import Sweep
-from hil.surgery.graph import Graph, options
+from hil.surgery.graph import DraftGraph, options
 from tests.support.project import simulated
 
 pytestmark = pytest.mark.slow
@@ -20,7 +20,7 @@ def probe(names, size, dtype="int8"):
     """A chain of elementwise ops, each with a constant."""
 
     def build():
-        random, graph = np.random.default_rng(size), Graph()
+        random, graph = np.random.default_rng(size), DraftGraph()
         details = {"scale": 0.05} if dtype == "int8" else {}
         value = graph.input("x", dtype, (1, size), **details)
         for name in names.split("+"):
@@ -28,9 +28,9 @@ def probe(names, size, dtype="int8"):
             before, value = value, graph.tensor("y", dtype, (1, size), **details)
             graph.op(name, [before, other], [value], options(name.title()) if len(name) == 3 else None)
         graph.outputs.append(value)
-        return Built(graph, (random.integers(-40, 40, (1, size)).astype(dtype),))
+        return BuiltProbe(graph, (random.integers(-40, 40, (1, size)).astype(dtype),))
 
-    return Probe(names, dtype, f"{size} values", build)
+    return OpProbe(names, dtype, f"{size} values", build)
 
 
 PROBES = [probe(op, size) for op in ("ADD", "MUL", "SUB", "ADD+SUB") for size in (16, 33)]

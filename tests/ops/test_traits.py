@@ -10,16 +10,16 @@ from ai_edge_litert import schema_py_generated as schema
 from hil.model import Model
 from hil.ops.findings import findings
 from hil.ops.resemblance import forecast
-from hil.ops.table import Row
+from hil.ops.table import ProbeRow
 from hil.ops.traits import traits_of
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 from hil.surgery.tables import tables_of
 from tests.ops.made_up import table
 
 
 def convolutions(*windows, dtype="float32", channels=8, side=9, then=None, packed=False):
     """One for each pair of filter size and stride."""
-    graph = Graph()
+    graph = DraftGraph()
     x = graph.input("x", dtype, (1, side, side, channels))
     for size, stride in windows:
         weights = graph.constant("w", np.ones((16, size, size, channels), "float16" if packed else dtype))
@@ -37,7 +37,7 @@ def traits(model, node=0):
 
 
 def probed(result, model, op="CONV_2D"):
-    return Row(op, "float32", str(id(model)), result, "", "CONV_2D", traits(model))
+    return ProbeRow(op, "float32", str(id(model)), result, "", "CONV_2D", traits(model))
 
 
 def places(model, *rows):
@@ -66,7 +66,7 @@ def test_unpacked_weights_are_constant():
 
 @pytest.mark.parametrize(("axes", "sign"), [([1, 2], "not given as negative"), ([-2, -3], "given as negative")])
 def test_axes_are_counted_from_the_start(axes, sign):
-    graph = Graph()
+    graph = DraftGraph()
     inputs = [graph.input("x", "float32", (1, 20, 20, 3)), graph.constant("axes", np.array(axes, "int32"))]
     graph.op("MEAN", inputs, [graph.output("y", "float32", (1, 3))], options("Reducer"))
     expected = {"axis": "1 and 2", "axis against 0": sign, "keep dims": "off", "sum length against 256": "above 256"}
@@ -99,7 +99,7 @@ def test_a_fault_that_no_trait_explains_matches_only_its_like():
 
 def summed(side, *, shown=False):
     """An ADD, and the SUM of its map."""
-    graph, shape = Graph(), (1, side, side, 4)
+    graph, shape = DraftGraph(), (1, side, side, 4)
     x, y = graph.input("x", "float32", shape), (graph.output if shown else graph.tensor)("y", "float32", shape)
     graph.op("ADD", [x, x], [y], options("Add"))
     axes = graph.constant("axes", np.array([1, 2], "int32"))
@@ -108,7 +108,7 @@ def summed(side, *, shown=False):
 
 
 def sum_probe(result, side):
-    return Row("SUM", "float32", str(side), result, "", "SUM", traits(summed(side), 1))
+    return ProbeRow("SUM", "float32", str(side), result, "", "SUM", traits(summed(side), 1))
 
 
 def test_a_sum_that_overflows_stands_for_longer_sums_and_not_for_short_ones():
@@ -122,7 +122,7 @@ def test_a_long_sum_is_not_grouped_with_a_short_one():
 
 
 def test_a_pattern_with_no_right_probe_still_needs_its_wiring():
-    wrong = Row("ADD+SUM", "float32", "", "wrong", "", "ADD", traits(summed(3, shown=True)))
+    wrong = ProbeRow("ADD+SUM", "float32", "", "wrong", "", "ADD", traits(summed(3, shown=True)))
     assert (places(summed(5, shown=True), wrong), places(summed(5), wrong)) == ([0], [])
 
 

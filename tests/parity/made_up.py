@@ -12,7 +12,7 @@ from hil.checks.parity.distances import Metric
 from hil.checks.parity.follow_up import FollowUp
 from hil.checks.parity.noise import NOISE_RUNS, Noise, sample_noise
 from hil.checks.parity.outputs import Pairing
-from hil.checks.parity.runs import Runs
+from hil.checks.parity.runs import PairedRuns
 from hil.checks.parity.wrong_nodes import NodeVerdict
 from hil.config import read
 from hil.inputs.arrays import to_buffer, to_input
@@ -20,7 +20,7 @@ from hil.model import Model
 from hil.nodes import NodeReport, NodeResult
 from hil.protocol.files import Blob, OutputTensor
 from hil.protocol.job import Job
-from hil.surgery.graph import Graph, serialize
+from hil.surgery.graph import DraftGraph, serialize
 
 SCALE = 0.125
 NO_NODES = FollowUp(why_no_nodes="a compiled graph cannot be tapped")
@@ -29,7 +29,7 @@ RIGHT_NODES = FollowUp(NodeReport((NodeResult(0, "npu", 0.3, "1 step off"),)))
 
 def model(dtype="int8", *, names=("y",), last="ADD", scale=SCALE, zero_point=0, dequantized=False, shapes=None):
     """Never run: parity only reads the outputs' types and shapes, and which op each comes from."""
-    graph = Graph()
+    graph = DraftGraph()
     details = {"scale": scale, "zero_point": zero_point} if dtype in ("int8", "uint8", "int16") else {}
     image = graph.input("x", "float32", (1, 640, 640, 3) if shapes else (1,))
     for name, shape in zip(names, shapes or [(1,)] * len(names), strict=True):
@@ -41,7 +41,7 @@ def model(dtype="int8", *, names=("y",), last="ADD", scale=SCALE, zero_point=0, 
 
 
 def post_process_model(threshold=0.3):
-    graph = Graph()
+    graph = DraftGraph()
     outputs = [graph.output(name, "float32", ()) for name in ("boxes", "classes", "scores", "count")]
     options = bytes(flexbuffers.Dumps({"nms_score_threshold": threshold}))
     graph.custom("TFLite_Detection_PostProcess", [graph.input("x", "float32", (1,))], outputs, options)
@@ -96,7 +96,7 @@ def judge(
     samples = [(to_input(np.full(input_shape, number), "int32", f"{number}.jpg"),) for number in range(len(reference))]
     with np.errstate(all="ignore"):
         noise = Noise(measure, range(len(reference)) if first is None else first)
-    runs = Runs(samples, reference, got, Pairing(of, compiled or of, None), metric, noise, photos)
+    runs = PairedRuns(samples, reference, got, Pairing(of, compiled or of, None), metric, noise, photos)
     case, job = SimpleNamespace(model=of, source=of, uncompiled=of, compiler=None), Job(Blob.of_bytes(b""), ())
     return verdict.judge(expectation, compare(expectation, runs), NodeVerdict(expectation, case, job, found, ()))
 

@@ -18,7 +18,7 @@ from hil.lab.lab import host_session
 from hil.model import Model
 from hil.runner import reference
 from hil.runner.adhoc import prepare
-from hil.surgery.graph import Graph, serialize
+from hil.surgery.graph import DraftGraph, serialize
 from tests.inputs import graphs
 
 
@@ -65,7 +65,7 @@ def test_ids_stay_as_they_are_and_the_table_that_they_look_up_moves():
 @pytest.mark.slow
 @pytest.mark.exhaustive
 def test_memory_does_not_grow_with_the_number_of_samples(project):
-    graph = Graph()
+    graph = DraftGraph()
     frame = graph.input("frame", "uint8", (1, 600, 600, 3), scale=1 / 255)
     graph.op("ADD", [frame, frame], [graph.output("twice", "uint8", (1, 600, 600, 3), scale=2 / 255)])
     (project.folder / "large.tflite").write_bytes(serialize(graph))

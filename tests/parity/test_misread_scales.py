@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 
 CHANNELS = 3
 
 
 def dynamic_range_classifier(**quantisation):
-    graph = Graph()
+    graph = DraftGraph()
     weights = np.random.default_rng(0).integers(-127, 127, (1, 8, 8, CHANNELS), "int8")
     bias = graph.constant("bias", np.zeros(CHANNELS, "float32"))
     inputs = [graph.input("x", "float32", (1, 8, 8, CHANNELS)), graph.constant("w", weights, **quantisation), bias]

@@ -18,7 +18,7 @@ from hil.runner.finish import _about_a_signature
 from hil.runner.result import Entry, Result
 from hil.runner.signature_case import case_for
 from hil.suite import Subject
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 from tests.android.conftest import phone_inventory  # noqa: F401
 from tests.runtime.models import adder
 from tests.support.project import simulated
@@ -28,7 +28,7 @@ ADD = adder("add", "ADD", "add")
 
 
 def unary(signature, *ops, size=6, custom=False):
-    graph = Graph(signature, signature)
+    graph = DraftGraph(signature, signature)
     x = graph.input("x", "float32", (1, size))
     for number, op in enumerate(ops, 1):
         y = (graph.output if number == len(ops) else graph.tensor)(f"y{number}", "float32", (1, size))
@@ -39,7 +39,7 @@ def unary(signature, *ops, size=6, custom=False):
 
 def long_sub():
     """Only this graph has a node 1, so a stand-in's fault at that node spares the main graph."""
-    graph = Graph("sub", "sub")
+    graph = DraftGraph("sub", "sub")
     x, half, one = (
         graph.input("x", "float32", (1, 8)),
         graph.tensor("half", "float32", (1, 8)),
@@ -94,7 +94,7 @@ def test_what_was_written_for_the_main_graph_does_not_fail_the_others(project, e
 
 
 def test_a_signature_that_finds_nothing_in_generated_inputs_leaves_the_case_conclusive(project):
-    blind = Graph("blind", "blind")
+    blind = DraftGraph("blind", "blind")
     image, scores = blind.input("image", "float32", (1, 64, 64, 3)), blind.tensor("scores", "float32", (1, 64, 64, 3))
     blind.op("ADD", [image, blind.constant("prior", np.array([999, 0, 0], "float32"))], [scores], options("Add"))
     classes, axis = blind.output("classes", "int32", (1, 64, 64)), blind.constant("axis", np.array(3, "int32"))
@@ -198,7 +198,7 @@ def test_the_fence_of_the_main_graph_does_not_fail_the_others(project, fault):
 
 
 def test_a_signature_on_an_accelerator_does_not_pass_without_evidence(project):
-    flat = Graph("flat", "flat")
+    flat = DraftGraph("flat", "flat")
     x = flat.input("x", "float32", (1, 4))
     huge = flat.constant("huge", np.full(4, 1e30, np.float32))
     flat.op("ADD", [x, huge], [flat.output("y", "float32", (1, 4))], options("Add"))
@@ -222,7 +222,7 @@ def test_doubt_about_a_signature_does_not_hide_a_regression_of_the_main_graph():
 
 
 def test_litert_leaves_out_a_signature_without_outputs(project):
-    reset = Graph("reset", "reset")
+    reset = DraftGraph("reset", "reset")
     reset.op("NEG", [reset.input("x", "float32", (4,))], [reset.tensor("unused", "float32", (4,))])
     project.suite(two={"model": model(project, "two", ADD, reset), "engine": "litert", **on("host", "xnnpack")})
     run = project.pytest()
@@ -241,7 +241,7 @@ def test_a_library_without_signature_runners_says_what_it_left_out(project):
 
 @pytest.mark.slow
 def test_android_runs_the_signatures_that_it_can(project, phone_inventory):  # noqa: F811
-    scalar = Graph("scalar", "scalar")
+    scalar = DraftGraph("scalar", "scalar")
     scalar.op("NEG", [scalar.input("x", "float32", ())], [scalar.output("y", "float32", ())])
     name = model(project, "three", ADD, long_sub(), scalar)
     project.suite(three={"model": name, "inputs": {"random": 2}, **on("snapdragon", "qnn")})
@@ -255,7 +255,7 @@ def test_android_runs_the_signatures_that_it_can(project, phone_inventory):  # n
 
 def test_own_inputs_follow_their_names(tmp_path):
     def graph(signature, names):
-        made = Graph(signature, signature)
+        made = DraftGraph(signature, signature)
         inputs = [made.input(name, "float32", (1, 4)) for name in names]
         made.op("ADD", inputs, [made.output("y", "float32", (1, 4))], options("Add"))
         return made

@@ -10,7 +10,7 @@ from hil.inputs.models import open_model
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job
 from hil.reduction.generating import RECIPES, is_structure, with_generated_weights
-from hil.reduction.piece import Piece
+from hil.reduction.piece import ModelPiece
 from hil.reduction.symptom import symptom_of
 from hil.runner.reference import host_reference
 
@@ -36,7 +36,7 @@ def test_another_error_is_another_fault():
 @pytest.mark.parametrize("name", ["classifier_int8", "classifier_float16"])
 def test_generated_weights_biases_and_scales_are_not_the_real_ones_in_any_order(name):
     file, model = open_model(model_path(name))
-    real = Piece(file, make_samples(InputsConfig(random=1), model), ())
+    real = ModelPiece(file, make_samples(InputsConfig(random=1), model), ())
     drawn = with_generated_weights(real, RECIPES[0])
     assert host_reference(Job(drawn.file, drawn.samples), keep=False).status == "ok"
     pairs = list(zip(real.graph.tensors, drawn.graph.tensors, strict=True))

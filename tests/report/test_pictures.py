@@ -13,7 +13,7 @@ from hil.protocol.codec import decode, encode
 from hil.protocol.files import Blob, OutputTensor
 from hil.protocol.timing import LatencyMeasurement, ThreadRound, ThreadScalingMeasurement
 from hil.release.pictures import pictures
-from hil.surgery.graph import Graph, serialize
+from hil.surgery.graph import DraftGraph, serialize
 from tests.parity import made_up
 from tests.parity.test_tasks import listed
 from tests.report.records import SIMULATED, entry
@@ -22,7 +22,7 @@ SVG = "{http://www.w3.org/2000/svg}"
 
 
 def residual_network(nodes, last_op="Custom<&>\x00"):
-    graph = Graph()
+    graph = DraftGraph()
     tensors = [graph.input("x", "float32", (1, 4))]
     for index in range(nodes):
         tensors.append(graph.tensor(f"t{index}", "float32", (1, 4)))

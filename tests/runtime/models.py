@@ -3,13 +3,13 @@
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 from hil.surgery.tables import pack, unpack
 
 
 def adder(name="main", op="ADD", signature=None, dtype="float32"):
     """y = x + 1 (or another op), for any batch size."""
-    graph = Graph(name, signature)
+    graph = DraftGraph(name, signature)
     x = graph.input("x", dtype, (1, 4), shape_signature=(-1, 4))
     y = graph.output("y", dtype, (1, 4), shape_signature=(-1, 4))
     graph.op(op, [x, graph.constant("one", np.ones(4, dtype))], [y], options(op.capitalize()))
@@ -25,7 +25,7 @@ def two_signatures():
 
 
 def gather_strings():
-    graph = Graph()
+    graph = DraftGraph()
     words, picks = graph.input("words", "string", (3,)), graph.input("picks", "int32", (2,))
     graph.op("GATHER", [words, picks], [graph.output("picked", "string", (2,))], options("Gather"))
     return serialize(graph)
@@ -33,7 +33,7 @@ def gather_strings():
 
 def dynamic_fill():
     """As many copies of `value` as `count` says, plus one: the size is known only while it runs."""
-    graph = Graph()
+    graph = DraftGraph()
     count, value = graph.input("count", "int32", (1,)), graph.input("value", "float32", ())
     filled = graph.tensor("filled", "float32", (1,), shape_signature=(-1,))
     graph.op("FILL", [count, value], [filled])
@@ -44,7 +44,7 @@ def dynamic_fill():
 
 def running_sum():
     """An RNN whose state is the sum of its inputs."""
-    graph = Graph()
+    graph = DraftGraph()
     x, y = graph.input("x", "float32", (1, 1)), graph.output("y", "float32", (1, 1))
     weights = [graph.constant(name, np.ones((1, 1), "float32")) for name in ("input", "recurrent")]
     state = graph.tensor("state", "float32", (1, 1), is_variable=True)
@@ -54,7 +54,7 @@ def running_sum():
 
 def count_to_ten(body_op=None):
     """WHILE x < 10: x + 1. Subgraph 3 is never called."""
-    main, condition, body, unused = Graph(), Graph("condition"), Graph("body"), Graph("unused")
+    main, condition, body, unused = DraftGraph(), DraftGraph("condition"), DraftGraph("body"), DraftGraph("unused")
     x, y = main.input("x", "float32", (1,)), main.output("y", "float32", (1,))
     main.op("WHILE", [x], [y], options("While", condSubgraphIndex=1, bodySubgraphIndex=2))
     ten = condition.constant("ten", np.full(1, 10, "float32"))
@@ -70,7 +70,7 @@ def count_to_ten(body_op=None):
 
 def custom_chain(*ops):
     """Each op is a name and its options."""
-    graph = Graph()
+    graph = DraftGraph()
     tensors = [graph.input("x", "float32", (4,)), *(graph.tensor(f"t{n}", "float32", (4,)) for n in range(len(ops)))]
     for (name, op_options), source, result in zip(ops, tensors, tensors[1:], strict=False):
         graph.custom(name, [source], [result], op_options)
@@ -79,7 +79,7 @@ def custom_chain(*ops):
 
 
 def dequantize(dtype, **quantization):
-    graph = Graph()
+    graph = DraftGraph()
     x, y = graph.input("x", dtype, (5,), **quantization), graph.output("y", "float32", (5,))
     graph.op("DEQUANTIZE", [x], [y], version=3)
     return serialize(graph)
@@ -87,7 +87,7 @@ def dequantize(dtype, **quantization):
 
 def sparse_add():
     """x + [[1, 0], [0, 2]], with the constant stored sparse behind a DENSIFY."""
-    graph = Graph()
+    graph = DraftGraph()
     x, y = graph.input("x", "float32", (2, 2)), graph.output("y", "float32", (2, 2))
     dense = graph.tensor("dense", "float32", (2, 2))
     graph.op("DENSIFY", [graph.constant("sparse", np.array([1, 2], "float32"))], [dense])

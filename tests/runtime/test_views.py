@@ -24,7 +24,7 @@ from hil.runtime import (
     load_delegate,
     xnnpack_delegate,
 )
-from hil.surgery.graph import Graph, serialize
+from hil.surgery.graph import DraftGraph, serialize
 from tests.runtime import models
 
 DERIVED = {
@@ -128,7 +128,7 @@ def test_strings_start_empty_rather_than_crash(open_model):
 
 def test_int4_goes_in_and_out_as_int8():
     values = np.array([-8, 7, -1, 0, 3], "int8")
-    graph = Graph()
+    graph = DraftGraph()
     x, y = graph.input("x", "int4", (5,), scale=0.5), graph.output("y", "float32", (5,))
     graph.op("DEQUANTIZE", [x], [y], version=6)
     interpreter = Interpreter(model_content=serialize(graph), library_path="wheel")

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from fixtures import standins
 from fixtures.models import model_path
 from hil.release.runs import load_runs
-from hil.surgery.graph import Graph, options, serialize
+from hil.surgery.graph import DraftGraph, options, serialize
 from tests.support.project import Project
 
 ROOT = Path(__file__).parents[2]
@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 
 def camera_model():
     """Shrinks a frame. The clock that vivid draws in its corner makes each answer differ."""
-    graph = Graph()
+    graph = DraftGraph()
     image = graph.input("image", "uint8", (1, 180, 320, 3), scale=1 / 255)
     small = graph.output("small", "uint8", (1, 45, 80, 3), scale=1 / 255)
     window = options("Pool2D", padding=1, strideW=4, strideH=4, filterWidth=4, filterHeight=4)

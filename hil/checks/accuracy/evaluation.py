@@ -27,7 +27,7 @@ from hil.errors import UsageError
 from hil.inputs import adapt_samples
 from hil.inputs.arrays import to_input
 from hil.inputs.files import file_content, origin_of, read_file
-from hil.inputs.images import Fitted, fit_image
+from hil.inputs.images import FittedPicture, fit_image
 from hil.inputs.labelled import read_set
 from hil.inputs.labelled.classes import ModelClasses, match_classes
 from hil.inputs.labelled.sets import PICTURE_SUFFIXES, Annotation, Annotations, Example, Kind, LabelledSet
@@ -103,7 +103,7 @@ class Evaluation:
         labels = self.task.labels or tuple(names.get(index, str(index)) for index in range(max(names) + 1))
         return replace(self.task, labels=labels)
 
-    def picture(self, example: Example) -> Fitted | None:
+    def picture(self, example: Example) -> FittedPicture | None:
         file = example.file
         if len(self._specs) == 1 and (self.set.kind != "classes" or file.suffix.lower() in PICTURE_SUFFIXES):
             return fit_image(file_content(file), str(file), self._specs[0], self._inputs)

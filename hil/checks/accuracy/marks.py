@@ -9,7 +9,7 @@ import numpy as np
 from hil.answers.kinds import Answer
 from hil.checks.accuracy.expectation import Metric
 from hil.inputs.arrays import Array
-from hil.inputs.images import Region
+from hil.inputs.images import PictureRegion
 from hil.inputs.labelled.sets import Example
 
 CONFIDENT = 0.25  # The lowest score at which applications usually show an object.
@@ -19,7 +19,7 @@ class View(NamedTuple):
     """How the model saw a picture."""
 
     size: tuple[int, int] = (1, 1)
-    region: Region = Region()
+    region: PictureRegion = PictureRegion()
 
 
 @dataclass(frozen=True, slots=True)

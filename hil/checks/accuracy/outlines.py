@@ -8,7 +8,7 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from hil.inputs.arrays import Array
-from hil.inputs.images import Region
+from hil.inputs.images import PictureRegion
 from hil.inputs.labelled.sets import Annotations
 
 Runs = dict[str, Any]
@@ -40,7 +40,7 @@ def labelled_runs(outline: Any, units: tuple[float, float], grid: tuple[int, int
     return dict(coco_mask.merge(coco_mask.frPyObjects(polygons or [[0] * 6], height, width)))
 
 
-def found_runs(mask: Array, region: Region, grid: tuple[int, int]) -> Runs:
+def found_runs(mask: Array, region: PictureRegion, grid: tuple[int, int]) -> Runs:
     """`mask` covers the model's whole input. Only the part around the object is enlarged."""
     whole = np.zeros(grid[::-1], np.uint8, order="F")
     columns, rows = np.flatnonzero(mask.any(axis=0)), np.flatnonzero(mask.any(axis=1))

@@ -10,11 +10,11 @@ from hil.answers.distance import gaps, nothing_found, presence
 from hil.answers.kinds import Answer
 from hil.checks.parity import wording
 from hil.checks.parity.band import AnswerTolerance, Deviation, Tolerance, deviation_of
-from hil.checks.parity.distances import ANSWER, Distances, Errors, Measure
-from hil.checks.parity.finding import Finding, ratio, worst
+from hil.checks.parity.distances import ANSWER, Distances, Measure, SliceErrors
+from hil.checks.parity.finding import ParityFinding, ratio, worst
 from hil.checks.parity.noise import MOST_DOUBTFUL, SampleNoise, of_measure
-from hil.checks.parity.outputs import Output, Pair
-from hil.checks.parity.runs import Runs
+from hil.checks.parity.outputs import OutputInfo, OutputPair
+from hil.checks.parity.runs import PairedRuns
 
 _GROSS_PART = 0.3  # No healthy run strayed this part of an answer, or of an output's peak, past a sample's noise.
 _answer = partial(AnswerTolerance, margin=1.4, gross_error=_GROSS_PART)
@@ -45,7 +45,7 @@ _WIDE_LIMIT = 0.25  # A ruined tensor can pass a limit of this part of its range
 class AgainstNoise:
     """Takes the samples one by one, and keeps only their distances."""
 
-    def __init__(self, runs: Runs, outputs: Sequence[Output], left_out: Collection[int]) -> None:
+    def __init__(self, runs: PairedRuns, outputs: Sequence[OutputInfo], left_out: Collection[int]) -> None:
         self._runs, self._outputs, self._left_out = runs, outputs, left_out
         self._distances: list[Distances] = []
         self._if_blind: list[Distances] = []
@@ -53,14 +53,14 @@ class AgainstNoise:
         self._tallies: wording.Tallies = Counter(), Counter()
         self._deviations: dict[Measure, Deviation] = {}
 
-    def add(self, pairs: Sequence[Pair]) -> None:
+    def add(self, pairs: Sequence[OutputPair]) -> None:
         metric = self._runs.metric
         answers = metric.answers(pairs, self._left_out)
         self._distances.append(metric.distances(pairs, answers))
         if answers:
             expected, got, faintest = *answers, metric.faintest(pairs)
             blind = gaps(expected, nothing_found(expected), faintest)
-            self._if_blind.append({Measure(ANSWER, name): Errors(*gap) for name, gap in blind.items()})
+            self._if_blind.append({Measure(ANSWER, name): SliceErrors(*gap) for name, gap in blind.items()})
             self._presence.append((presence(expected, faintest), presence(got, faintest)))
             for tally, answer in zip(self._tallies, answers, strict=True):
                 tally.update(wording.tally(answer))
@@ -94,15 +94,15 @@ class AgainstNoise:
         return is_head and any(self._settled(measure).limit > _WIDE_LIMIT for measure in self._if_blind[0])
 
     @cached_property
-    def answer_findings(self) -> list[Finding]:
+    def answer_findings(self) -> list[ParityFinding]:
         return [*self._lost_classes, *map(self._answer_finding, self._if_blind[0])]
 
     @cached_property
-    def shape_findings(self) -> list[Finding]:
+    def shape_findings(self) -> list[ParityFinding]:
         """These are about masks and keypoints alone, for a user who has written the limits for the boxes."""
         return [self._answer_finding(each) for each in self._if_blind[0] if each.name not in _ABOUT_BOXES]
 
-    def tensor_finding(self, output: Output, bounds: tuple[float, float]) -> Finding | None:
+    def tensor_finding(self, output: OutputInfo, bounds: tuple[float, float]) -> ParityFinding | None:
         """The measure that comes closest to its limit speaks for the output."""
         measures = dict.fromkeys(each for found in self._distances for each in found if each.output == output.position)
         deviations = {measure: self._settled(measure, max(map(abs, bounds))) for measure in measures}
@@ -116,7 +116,7 @@ class AgainstNoise:
         text = wording.of_tensor(measure, one, pair) if pair else "identical"
         over_noise = max(each.over_noise for each in deviations.values())
         over = max(each.over_limit for each in deviations.values())
-        return Finding(str(output), text, over, one.by_sample, (output,), is_wide=is_wide, over_noise=over_noise)
+        return ParityFinding(str(output), text, over, one.by_sample, (output,), is_wide=is_wide, over_noise=over_noise)
 
     def answers_of(self, sample: int) -> tuple[Answer, Answer] | None:
         return self._runs.metric.answers(self._runs.pairs(sample), self._left_out)
@@ -149,9 +149,9 @@ class AgainstNoise:
             return Tolerance(_FAINT_MARGIN, floor)
         return Tolerance(_TENSOR_MARGIN, floor, gross_error=_GROSS_PART * peak)
 
-    def _answer_finding(self, measure: Measure) -> Finding:
+    def _answer_finding(self, measure: Measure) -> ParityFinding:
         deviation = self._settled(measure)
-        return Finding(
+        return ParityFinding(
             "",
             self._told(measure, deviation),
             deviation.over_limit,
@@ -177,11 +177,11 @@ class AgainstNoise:
         return "; ".join(filter(None, (counts, distance, f"worst is {there}")))
 
     @property
-    def _answer_outputs(self) -> tuple[Output, ...]:
+    def _answer_outputs(self) -> tuple[OutputInfo, ...]:
         return tuple(self._outputs[at] for at in self._runs.metric.task.outputs if at not in self._left_out)
 
     @cached_property
-    def _lost_classes(self) -> list[Finding]:
+    def _lost_classes(self) -> list[ParityFinding]:
         """One class among many weighs little in any mean, so each is also looked for by itself."""
         task, noise = self._runs.metric.task, self._runs.noise
         enough = _CLEARLY_THERE.get(task.name, np.inf)
@@ -199,7 +199,7 @@ class AgainstNoise:
             return []
         text = "; ".join(wording.of_class(task, kind, self._tallies, len(self._runs)) for kind, *_ in lost[:_CLEAREST])
         _, steady, losses = lost[0]
-        return [Finding("", text, 1 + ratio(steady, enough), losses, self._answer_outputs, is_lost_class=True)]
+        return [ParityFinding("", text, 1 + ratio(steady, enough), losses, self._answer_outputs, is_lost_class=True)]
 
 
 def _needs_a_wide_limit(deviations: Collection[Deviation], wide: float) -> bool:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hil.checks.parity.distances import Errors
+from hil.checks.parity.distances import SliceErrors
 from hil.checks.parity.finding import ratio
 from hil.inputs.arrays import Array
 
 
-class Band(NamedTuple):
+class NoiseBand(NamedTuple):
     """What the noise runs saw. The last axis of each array is the slice of a tensor."""
 
     of_runs: Array  # each noise run's distance over the whole set
@@ -38,14 +38,14 @@ class Tolerance:
     outlier: float = 0.0  # One sample of a set may have this much more error.
     gross_error: float = math.inf  # This much beyond a sample's own noise fails, however noisy the other samples are.
 
-    def noise_level(self, band: Band) -> Array:
+    def noise_level(self, band: NoiseBand) -> Array:
         return band.worst_run
 
-    def for_set(self, band: Band, weight: float) -> Array:
+    def for_set(self, band: NoiseBand, weight: float) -> Array:
         """The limit for the sum of the samples' errors."""
         return self.margin * (self.noise_level(band) * weight + band.largest_jump) + self.floor * weight + self.outlier
 
-    def for_samples(self, band: Band, weights: Array) -> Array:
+    def for_samples(self, band: NoiseBand, weights: Array) -> Array:
         weights = weights[:, None]
         slack = self.floor * weights + self.outlier
         # The worst of many samples strays further than their mean.
@@ -60,10 +60,10 @@ class Tolerance:
 class AnswerTolerance(Tolerance):
     """Harm to answers begins at about twice the typical noise, which leaves no room to add up worst cases."""
 
-    def noise_level(self, band: Band) -> Array:
+    def noise_level(self, band: NoiseBand) -> Array:
         return np.asarray(band.of_runs.mean(axis=0))
 
-    def for_set(self, band: Band, weight: float) -> Array:
+    def for_set(self, band: NoiseBand, weight: float) -> Array:
         jumps = band.largest_jump * len(band.of_samples) / max(band.measured, 1)
         noise = self.margin * (self.noise_level(band) * weight + jumps)
         return np.asarray(np.hypot(noise, self.floor * weight) + self.outlier)
@@ -90,17 +90,17 @@ class Deviation:
 
 
 def deviation_of(
-    found: Sequence[Errors | None], noise: Mapping[int, Sequence[Errors]], allowed: Tolerance
+    found: Sequence[SliceErrors | None], noise: Mapping[int, Sequence[SliceErrors]], allowed: Tolerance
 ) -> Deviation:
     """`found` has an entry for each sample. `noise` has each noise run's, for the samples that it was measured on."""
     size = max(np.size(each.error) for each in found if each)
-    errors, weights = _stacked([each or Errors(np.zeros(size), 0) for each in found])
+    errors, weights = _stacked([each or SliceErrors(np.zeros(size), 0) for each in found])
     of_runs, own = np.zeros((1, size)), np.zeros_like(errors)
     if noise:
         by_run = [_stacked(run) for run in zip(*noise.values(), strict=True)]
         of_runs = np.array([run.sum(axis=0) / max(weight.sum(), allowed.outlier, 1e-9) for run, weight in by_run])
         own[list(noise)] = np.max([run for run, _ in by_run], axis=0)
-    band, summed, total = Band(of_runs, own, len(noise)), errors.sum(axis=0), max(weights.sum(), 1e-9)
+    band, summed, total = NoiseBand(of_runs, own, len(noise)), errors.sum(axis=0), max(weights.sum(), 1e-9)
     limit = allowed.for_set(band, total)
     by_sample = _ratios(errors, allowed.for_samples(band, weights))
     worst = int(np.maximum(_ratios(summed, limit), by_sample.max(axis=0)).argmax())
@@ -115,7 +115,7 @@ def deviation_of(
     )
 
 
-def _stacked(column: Sequence[Errors]) -> tuple[Array, Array]:
+def _stacked(column: Sequence[SliceErrors]) -> tuple[Array, Array]:
     """The errors as [samples, slices], and the weights."""
     errors, weights = zip(*column, strict=True)
     return np.array([np.ravel(error) for error in errors], float), np.array(weights, float)

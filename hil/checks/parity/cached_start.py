@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hil.agent.tasks.graph_cache import has_one_graph, without_cache
 from hil.checks import Observation
-from hil.checks.parity.comparison import Comparison
+from hil.checks.parity.comparison import OutputComparison
 from hil.checks.parity.outputs import Incomparable
 from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
@@ -22,7 +22,7 @@ _REMEDY = (
     "start and wrong from then on. If the cache has a `model_token` of yours, it may hold another model's graph."
 )
 
-Compare = Callable[[Evidence], Comparison | Incomparable]
+Compare = Callable[[Evidence], OutputComparison | Incomparable]
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class CachedStart:
     evidence: Evidence | None = None  # of the start that went wrong
 
 
-class _Fault(NamedTuple):
+class _CacheFault(NamedTuple):
     over_limit: float
     text: str = ""
 
@@ -53,16 +53,16 @@ def uses_a_cache(seen: Observation) -> bool:
 
 
 def start_from_the_cache(
-    seen: Observation, compared: Comparison | Incomparable, compare: Compare, run: Callable[[Job], Evidence]
+    seen: Observation, compared: OutputComparison | Incomparable, compare: Compare, run: Callable[[Job], Evidence]
 ) -> CachedStart:
     """The plain run has left a cache. Only wrong outputs cost a start without one, which compiles again."""
     job, plain = seen.job, seen.evidence
 
-    def fault_of(evidence: Evidence) -> _Fault:
+    def fault_of(evidence: Evidence) -> _CacheFault:
         if evidence.status != "ok":
-            return _Fault(math.inf, f"It {describe_failure(evidence)}.")
+            return _CacheFault(math.inf, f"It {describe_failure(evidence)}.")
         if _taken(evidence) != _taken(plain):
-            return _Fault(math.inf, "Its delegates took other nodes.")
+            return _CacheFault(math.inf, "Its delegates took other nodes.")
         return _fault_in(compared if evidence is plain else compare(evidence))
 
     cached = run(replace(job, samples=job.samples[:_FIRST_SAMPLES]))
@@ -91,12 +91,12 @@ def with_cached_start(verdict: Verdict, start: CachedStart, job: Job) -> Verdict
     return replace(verdict, outcome="fail", summary=start.cause.message, causes=causes, at_fault=(job, start.evidence))
 
 
-def _fault_in(compared: Comparison | Incomparable) -> _Fault:
+def _fault_in(compared: OutputComparison | Incomparable) -> _CacheFault:
     if isinstance(compared, Incomparable):
-        return _Fault(math.inf, compared.cause.message)
+        return _CacheFault(math.inf, compared.cause.message)
     if compared.faults:
-        return _Fault(math.inf, compared.faults[0].message)
-    return max((_Fault(each.over_limit, str(each)) for each in compared.failed), default=_Fault(0))
+        return _CacheFault(math.inf, compared.faults[0].message)
+    return max((_CacheFault(each.over_limit, str(each)) for each in compared.failed), default=_CacheFault(0))
 
 
 def _is_alike(few: Evidence, plain: Evidence) -> bool:

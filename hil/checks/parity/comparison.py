@@ -9,30 +9,30 @@ import numpy as np
 from hil.checks.parity.against_noise import AgainstNoise
 from hil.checks.parity.expectation import Expectation
 from hil.checks.parity.faults import FaultFinder
-from hil.checks.parity.finding import Finding
+from hil.checks.parity.finding import ParityFinding
 from hil.checks.parity.method import method_for
-from hil.checks.parity.outputs import Incomparable, Pair
+from hil.checks.parity.outputs import Incomparable, OutputPair
 from hil.checks.parity.readings import cosine, steps_off
-from hil.checks.parity.runs import Runs
+from hil.checks.parity.runs import PairedRuns
 from hil.checks.parity.user_limits import UserLimits
 from hil.diagnosis.cause import Cause
 from hil.text import count
 
 
-def compare(expectation: Expectation, runs: Runs) -> "Comparison | Incomparable":
+def compare(expectation: Expectation, runs: PairedRuns) -> "OutputComparison | Incomparable":
     if not runs.reference or len(runs.got) != len(runs):
         message = f"The board gave outputs for {count(len(runs.got), 'sample')}, and the reference for {len(runs)}."
         remedy = "Golden files must hold one set of outputs for each input."
         return Incomparable("output-mismatch" if runs else "reference-failed", message, remedy)
     try:
         with np.errstate(all="ignore"):  # Garbage from a board may overflow.
-            return Comparison(expectation, runs)
+            return OutputComparison(expectation, runs)
     except Incomparable as error:
         return error
 
 
-class Comparison:
-    def __init__(self, expectation: Expectation, runs: Runs) -> None:
+class OutputComparison:
+    def __init__(self, expectation: Expectation, runs: PairedRuns) -> None:
         self.runs, first, task = runs, runs.pairs(0), runs.metric.task
         self.outputs = [pair.output for pair in first]
         self.user_limits = user = UserLimits(expectation, runs, first)
@@ -50,12 +50,12 @@ class Comparison:
         self.faults: list[Cause] = [cause for finder in finders if (cause := finder.fault(runs.noise, finders))]
 
     @property
-    def lead(self) -> Finding | None:
+    def lead(self) -> ParityFinding | None:
         """The finding that speaks for all: the first that failed, or else the nearest to its limit."""
         return self.failed[0] if self.failed else max(self.findings, key=lambda each: each.over_limit, default=None)
 
     @cached_property
-    def by_noise_alone(self) -> list[Finding]:
+    def by_noise_alone(self) -> list[ParityFinding]:
         """What the defaults make of every output that is not skipped, whatever limits were written."""
         answers, judged = self.against_noise, self.user_limits.judged
         explained = self.runs.metric.task.outputs if answers.finds_something else ()
@@ -73,9 +73,9 @@ class Comparison:
         # With no output left to the defaults, the answer is still measured, for the baseline.
         return [at for at in explained if at not in (by_default or judged)]
 
-    def _default_findings(self) -> list[Finding]:
+    def _default_findings(self) -> list[ParityFinding]:
         answers, defaults = self.against_noise, {method.default for method in self.methods}
-        found: list[Finding | None] = []
+        found: list[ParityFinding | None] = []
         if any(method.as_answer for method in self.methods):
             found += answers.answer_findings
         elif defaults & {"empty", "boxes"}:
@@ -93,14 +93,14 @@ class Comparison:
                 found.append(self.fault_finders[position].beyond_any_noise(self.runs.noise))
         return list(filter(None, found))
 
-    def _add(self, pairs: Sequence[Pair]) -> None:
+    def _add(self, pairs: Sequence[OutputPair]) -> None:
         self.user_limits.add(pairs)
         self.against_noise.add(pairs)
         for at in self.user_limits.judged:
             self.fault_finders[at].add(pairs[at])
             self._note_extremes(pairs[at])
 
-    def _note_extremes(self, pair: Pair) -> None:
+    def _note_extremes(self, pair: OutputPair) -> None:
         if pair.output.is_box_list or pair.output.is_label:
             return
         found = self.extremes
@@ -110,5 +110,5 @@ class Comparison:
         if pair.got.size > 1:
             found["min_cosine"] = min(found.get("min_cosine", math.inf), cosine(pair))
 
-    def _as_tensor(self, position: int) -> Finding | None:
+    def _as_tensor(self, position: int) -> ParityFinding | None:
         return self.against_noise.tensor_finding(self.outputs[position], self.fault_finders[position].bounds)

@@ -11,7 +11,7 @@ from flatbuffers import flexbuffers
 from hil.answers import Task
 from hil.answers.distance import FAINTEST_OBJECT, gaps
 from hil.answers.kinds import Answer
-from hil.checks.parity.outputs import Pair
+from hil.checks.parity.outputs import OutputPair
 from hil.inputs.arrays import Array
 
 ANSWER = -1
@@ -26,14 +26,14 @@ class Measure(NamedTuple):
     size: int = 1  # for slices: how many there are
 
 
-class Errors(NamedTuple):
+class SliceErrors(NamedTuple):
     """A `Gap` that may hold an error for each slice of a tensor."""
 
     error: Array | float
     weight: float = 1.0
 
 
-Distances = dict[Measure, Errors]
+Distances = dict[Measure, SliceErrors]
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,12 @@ class Metric:
     task: Task
     min_score: float | None = None  # Fainter objects do not count.
 
-    def faintest(self, pairs: Sequence[Pair]) -> float:
+    def faintest(self, pairs: Sequence[OutputPair]) -> float:
         if self.min_score is not None:
             return self.min_score
         return max(FAINTEST_OBJECT, *map(post_process_threshold, pairs))
 
-    def answers(self, pairs: Sequence[Pair], left_out: Collection[int] = ()) -> tuple[Answer, Answer] | None:
+    def answers(self, pairs: Sequence[OutputPair], left_out: Collection[int] = ()) -> tuple[Answer, Answer] | None:
         """The reference's and the run's. The run's is decoded as if the outputs that are left out were right."""
         real = [pair.expected for pair in pairs]
         if self.task.name == "tensor" or not self.task.fits(real):
@@ -60,17 +60,19 @@ class Metric:
         got = [pair.expected if pair.output.position in left_out else pair.got for pair in pairs]
         return expected, self.task.decode(got, faintest)
 
-    def distances(self, pairs: Sequence[Pair], answers: tuple[Answer, Answer] | None) -> Distances:
+    def distances(self, pairs: Sequence[OutputPair], answers: tuple[Answer, Answer] | None) -> Distances:
         found: Distances = {}
         if answers:
-            found = {Measure(ANSWER, name): Errors(*gap) for name, gap in gaps(*answers, self.faintest(pairs)).items()}
+            found = {
+                Measure(ANSWER, name): SliceErrors(*gap) for name, gap in gaps(*answers, self.faintest(pairs)).items()
+            }
         for pair in pairs:
             if pair.output.keeps_its_order and pair.errors.size:
                 found |= _tensor_distances(pair)
         return found
 
 
-def post_process_threshold(pair: Pair) -> float:
+def post_process_threshold(pair: OutputPair) -> float:
     """The score below which TFLite_Detection_PostProcess lists no object, or 0 for any other output."""
     if not pair.output.is_box_list:
         return 0.0
@@ -80,17 +82,17 @@ def post_process_threshold(pair: Pair) -> float:
         return 0.0
 
 
-def _tensor_distances(pair: Pair) -> Distances:
+def _tensor_distances(pair: OutputPair) -> Distances:
     position, errors = pair.output.position, pair.errors
     if pair.output.is_label:
-        return {Measure(position, "labels"): Errors(float(np.mean(errors > 0)))}
+        return {Measure(position, "labels"): SliceErrors(float(np.mean(errors > 0)))}
     found = {
-        Measure(position, "mean"): Errors(float(errors.mean())),
-        Measure(position, "largest"): Errors(pair.largest_error),
+        Measure(position, "mean"): SliceErrors(float(errors.mean())),
+        Measure(position, "largest"): SliceErrors(pair.largest_error),
     }
     # Each channel has a noise of its own: pixel coordinates must not set the limit for scores.
     for axis, size in enumerate(errors.shape):
         if 1 < size <= min(_MOST_SLICES, errors.size / _SMALLEST_SLICE):
             others = tuple(other for other in range(errors.ndim) if other != axis)
-            found[Measure(position, "slices", axis, size)] = Errors(errors.mean(axis=others))
+            found[Measure(position, "slices", axis, size)] = SliceErrors(errors.mean(axis=others))
     return found

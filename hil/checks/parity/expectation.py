@@ -44,7 +44,7 @@ class Mask(Strict):
         return (self.min_iou, self.threshold) != (None, None)
 
 
-class Limits(Strict):
+class OutputLimits(Strict):
     """Every limit that is given must hold. An output that none of them applies to is held to the model's own noise."""
 
     skip: str | None = None
@@ -92,10 +92,12 @@ class Nodes(Strict):
     ignore: tuple[NonNegativeInt, ...] = ()
 
 
-class Expectation(Limits):
+class Expectation(OutputLimits):
     nodes: Nodes | Literal[False] = Nodes()
     reference: Literal["host", "host-xnnpack", "board-cpu"] | Golden = "host"
-    outputs: dict[str | int, Limits] = Field(default_factory=dict)  # by name or position; replaces the limits above
+    outputs: dict[str | int, OutputLimits] = Field(
+        default_factory=dict
+    )  # by name or position; replaces the limits above
 
     @field_validator("nodes", mode="before")
     @classmethod

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hil.checks.parity.distances import Measure
-from hil.checks.parity.finding import Finding, ratio
+from hil.checks.parity.finding import ParityFinding, ratio
 from hil.checks.parity.noise import MOST_DOUBTFUL, Noise, largest
-from hil.checks.parity.outputs import Output, Pair
+from hil.checks.parity.outputs import OutputInfo, OutputPair
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.remedies import TO_VENDOR
 from hil.inputs.arrays import Array
@@ -36,11 +36,11 @@ class _Repeat(NamedTuple):
 class FaultFinder:
     """Follows one output through the samples, and keeps only the last of them."""
 
-    def __init__(self, first: Pair) -> None:
-        self.output: Output = first.output
+    def __init__(self, first: OutputPair) -> None:
+        self.output: OutputInfo = first.output
         self.bounds = first.bounds  # the least and the greatest value of the reference
         self.varies = False  # whether the reference changes by more than rounding
-        self._last: Pair | None = None
+        self._last: OutputPair | None = None
         self._samples = 0
         self._lowest = self._highest = first.expected
         self._one_shape = True
@@ -54,14 +54,14 @@ class FaultFinder:
         self._later_errors = 0
         self.largest_error = 0.0
         self._signed_error = self._sum_of_peaks = 0.0
-        self._impossible: Finding | None = None
+        self._impossible: ParityFinding | None = None
         self._values = self._too_high = self._too_low = 0
 
     @property
     def rounding(self) -> float:
         return self.output.rounding(max(map(abs, self.bounds)))
 
-    def add(self, pair: Pair) -> None:
+    def add(self, pair: OutputPair) -> None:
         self._samples += 1
         self.largest_error = max(self.largest_error, pair.largest_error)
         # The places that a list of detections leaves unused are zero on both sides.
@@ -99,11 +99,11 @@ class FaultFinder:
             return self._zero(noise)
         return self._lagging() or self._zero(noise) or self._frozen(noise, all_still)
 
-    def beyond_any_noise(self, noise: Noise) -> Finding | None:
+    def beyond_any_noise(self, noise: Noise) -> ParityFinding | None:
         """Noise makes no impossible probability, and does not move nearly all values the same way, however little."""
         return self._impossible or self._offset(noise)
 
-    def _offset(self, noise: Noise) -> Finding | None:
+    def _offset(self, noise: Noise) -> ParityFinding | None:
         output, peak = self.output, max(map(abs, self.bounds))
         # A softmax sums to 1 whatever its logits are, so its errors must cancel, however few they are.
         is_one_sided = self._values >= 2 * _FEWEST_LOST and max(self._too_high, self._too_low) >= 0.9 * self._values
@@ -120,9 +120,9 @@ class FaultFinder:
             f"too {'high' if mean > 0 else 'low'} by {output.size(abs(mean))} on average (limit {output.size(limit)})"
         )
         over = ratio(abs(mean), limit)
-        return Finding(str(output), text, over, [over] * self._samples, (output,))
+        return ParityFinding(str(output), text, over, [over] * self._samples, (output,))
 
-    def _follow_zeros(self, pair: Pair) -> None:
+    def _follow_zeros(self, pair: OutputPair) -> None:
         low, high = float(pair.got.min()), float(pair.got.max())
         self._got_low, self._got_high = min(self._got_low, low), max(self._got_high, high)
         wrong = pair.errors > self.rounding
@@ -133,7 +133,7 @@ class FaultFinder:
             for zero, always in self._always.items():
                 always &= pair.got == zero
 
-    def _follow_succession(self, before: Pair, pair: Pair) -> None:
+    def _follow_succession(self, before: OutputPair, pair: OutputPair) -> None:
         if pair.largest_error:
             self._error += float(pair.errors.sum())
             self._largest_later_error = max(self._largest_later_error, pair.largest_error)
@@ -226,7 +226,7 @@ class FaultFinder:
         return repeat.error > floor + _NOISE_MARGIN * largest(noise.on([repeat.sample]), measure)
 
 
-def _impossible_probabilities(pair: Pair) -> Finding | None:
+def _impossible_probabilities(pair: OutputPair) -> ParityFinding | None:
     output = pair.output
     if output.exact or output.origin.op not in ("SOFTMAX", "LOGISTIC"):
         return None
@@ -238,7 +238,7 @@ def _impossible_probabilities(pair: Pair) -> Finding | None:
         text = f"the probabilities of sample {pair.sample} lack {lost:.0%} of their sum"
     else:
         return None
-    return Finding(str(output), text, over, [0.0] * pair.sample + [over], (output,))
+    return ParityFinding(str(output), text, over, [0.0] * pair.sample + [over], (output,))
 
 
 def _is_much(wrong: int, of: int) -> bool:

@@ -4,20 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from hil.checks.parity.outputs import Output
+from hil.checks.parity.outputs import OutputInfo
 
 _FAR_OVER = 1e6
 
 
 @dataclass(frozen=True)
-class Finding:
+class ParityFinding:
     """About all samples."""
 
     subject: str
     text: str
     over_limit: float
     by_sample: Sequence[float]  # These rank the samples. A set can fail although none of them is over 1.
-    outputs: tuple[Output, ...]  # those that it covers
+    outputs: tuple[OutputInfo, ...]  # those that it covers
     fix: Mapping[str, Any] = field(default_factory=dict)  # the limits that would have passed
     vacuous: bool = False
     is_wide: bool = False  # It needs a default limit so wide that a ruined result could pass too.

@@ -11,9 +11,9 @@ import numpy as np
 
 from hil.cache import recall_value, remember_value
 from hil.checks import Case, Observation
-from hil.checks.parity.comparison import Comparison
+from hil.checks.parity.comparison import OutputComparison
 from hil.checks.parity.expectation import Expectation
-from hil.checks.parity.finding import Finding
+from hil.checks.parity.finding import ParityFinding
 from hil.checks.parity.on_host import HostOutputs
 from hil.checks.parity.outputs import Incomparable
 from hil.compiling import SourceView, through
@@ -61,7 +61,7 @@ def why_no_nodes(expectation: Expectation, case: Case) -> str:
     return "the file is too large to copy" if case.base_job.model.size > LARGEST_FILE else ""
 
 
-def needs_board(expectation: Expectation, case: Case, compared: Comparison | Incomparable) -> bool:
+def needs_board(expectation: Expectation, case: Case, compared: OutputComparison | Incomparable) -> bool:
     if isinstance(compared, Incomparable) and not compared.cause.code.startswith("output-"):
         return False
     return not why_no_nodes(expectation, case) or _sample_to_run_first(compared) is not None
@@ -71,11 +71,11 @@ def follow_up(
     expectation: Expectation,
     case: Case,
     seen: Observation,
-    compared: Comparison | Incomparable,
+    compared: OutputComparison | Incomparable,
     run: Callable[[Job], Evidence],
 ) -> FollowUp:
     found, job = FollowUp(why_no_nodes=why_no_nodes(expectation, case)), seen.job
-    if isinstance(compared, Comparison) and (sample := _sample_to_run_first(compared)) is not None:
+    if isinstance(compared, OutputComparison) and (sample := _sample_to_run_first(compared)) is not None:
         alone = run(replace(job, samples=(job.samples[sample],)))
         found = replace(
             found, is_right_when_first=alone.status == "ok" and _is_closer(compared, sample, alone.outputs[0])
@@ -151,7 +151,7 @@ def cache_key(expectation: Expectation, case: Case, seen: Observation, reference
     return digest.hexdigest()
 
 
-def _samples_to_tap(case: Case, job: Job, compared: Comparison | Incomparable) -> list[int]:
+def _samples_to_tap(case: Case, job: Job, compared: OutputComparison | Incomparable) -> list[int]:
     """A fault may depend on the data, so these are the samples whose outputs are furthest off."""
     wanted = 1 + (sum(tensor_sizes(case.uncompiled, job).values()) < _SECOND_SAMPLE_BELOW)
     if case.uncompiled.is_stateful:  # The steps of a sequence can only be run from its start.
@@ -165,7 +165,7 @@ def _samples_to_tap(case: Case, job: Job, compared: Comparison | Incomparable) -
     return [each for each, shape in zip(samples, shapes, strict=True) if shape == shapes[0]]
 
 
-def _sample_to_run_first(compared: Comparison | Incomparable) -> int | None:
+def _sample_to_run_first(compared: OutputComparison | Incomparable) -> int | None:
     """When only later samples are wrong, that may be for their place in the sequence, or for their data."""
     if isinstance(compared, Incomparable) or compared.runs.stateful or compared.faults or not compared.failed:
         return None
@@ -174,7 +174,7 @@ def _sample_to_run_first(compared: Comparison | Incomparable) -> int | None:
     return (compared.failed[0].worst_sample or None) if is_first_right else None
 
 
-def _errors(compared: Comparison, sample: int, outputs: Outputs, position: int) -> tuple[float, float]:
+def _errors(compared: OutputComparison, sample: int, outputs: Outputs, position: int) -> tuple[float, float]:
     """The summed error of an output in these outputs, and in the plain run's."""
     runs = compared.runs
     other, plain = (
@@ -183,17 +183,17 @@ def _errors(compared: Comparison, sample: int, outputs: Outputs, position: int) 
     return float(other.errors.sum()), float(plain.errors.sum())
 
 
-def _is_closer(compared: Comparison, sample: int, outputs: Outputs) -> bool:
+def _is_closer(compared: OutputComparison, sample: int, outputs: Outputs) -> bool:
     with suppress(Incomparable):
         errors = (_errors(compared, sample, outputs, each.position) for each in compared.failed[0].outputs)
         return any(alone < plain / 2 for alone, plain in errors)
     return False
 
 
-def _explained(compared: Comparison, tapped: dict[int, Outputs]) -> tuple[int, ...]:
+def _explained(compared: OutputComparison, tapped: dict[int, Outputs]) -> tuple[int, ...]:
     """An output is explained when it is not far over its limit, or the tapped run is at least half as far off."""
 
-    def is_explained(finding: Finding) -> bool:
+    def is_explained(finding: ParityFinding) -> bool:
         sample = finding.worst_sample
         with suppress(Incomparable, KeyError):
             other, plain = _errors(compared, sample, tapped[sample], finding.outputs[0].position)

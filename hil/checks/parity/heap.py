@@ -7,7 +7,7 @@ import numpy as np
 
 from hil.agent.tasks.graph_cache import without_cache
 from hil.checks import Observation
-from hil.checks.parity.outputs import Incomparable, Pair, Pairing
+from hil.checks.parity.outputs import Incomparable, OutputPair, Pairing
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.diagnose import describe_failure
 from hil.model.ops import RANDOM_OPS
@@ -89,7 +89,7 @@ def _change(pairing: Pairing, before: Evidence, after: Evidence, max_steps: int,
     return ""
 
 
-def _limit(pair: Pair, max_steps: int, max_rel: float) -> float:
+def _limit(pair: OutputPair, max_steps: int, max_rel: float) -> float:
     if "float" in pair.output.spec.dtype or not pair.output.step:
         return max_rel * pair.peak
     return (max_steps + 0.5) * pair.output.step

@@ -11,7 +11,7 @@ from hil.answers.kinds import BoxFormat
 from hil.cache import recall_value, remember_value
 from hil.checks import Case, Observation
 from hil.checks.parity.cached_start import CachedStart, start_from_the_cache, uses_a_cache
-from hil.checks.parity.comparison import Comparison, compare
+from hil.checks.parity.comparison import OutputComparison, compare
 from hil.checks.parity.distances import Metric
 from hil.checks.parity.expectation import Expectation
 from hil.checks.parity.follow_up import FollowUp, cache_key, follow_up, needs_board, recalled, remembered, why_no_nodes
@@ -19,7 +19,7 @@ from hil.checks.parity.heap import try_poisoned_heap, with_heap
 from hil.checks.parity.noise import Noise, assumed_noise
 from hil.checks.parity.on_host import HostFailed, HostOutputs, noise_of, noise_samples
 from hil.checks.parity.outputs import Incomparable, Pairing
-from hil.checks.parity.runs import Runs
+from hil.checks.parity.runs import PairedRuns
 from hil.checks.parity.wrong_nodes import NodeVerdict
 from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
@@ -61,10 +61,10 @@ class Measurement:
         self.cached_start = recall_value("cached-starts", self._key, CachedStart) if has_cache else CachedStart()
 
     @cached_property
-    def compared(self) -> Comparison | Incomparable:
+    def compared(self) -> OutputComparison | Incomparable:
         return self.compare(self.evidence)
 
-    def compare(self, evidence: Evidence) -> Comparison | Incomparable:
+    def compare(self, evidence: Evidence) -> OutputComparison | Incomparable:
         """For any run of the same samples."""
         try:
             return compare(self._expectation, _runs(self._work, self.reference, replace(self._seen, evidence=evidence)))
@@ -163,13 +163,13 @@ def _as_detector(case: Case, box_format: BoxFormat | None) -> Task:
     return replace(found, labels=case.task.labels or found.labels)
 
 
-def _runs(work: HostWork, reference: Sequence[Outputs], seen: Observation) -> Runs:
+def _runs(work: HostWork, reference: Sequence[Outputs], seen: Observation) -> PairedRuns:
     case, job = work.case, work.case.source_job
     pairing = Pairing(case.source, seen.model, job.signature)
     first = noise_samples(job.samples[: len(reference)], case.source.is_stateful) if reference else []
     noise = work.noise or assumed_noise(work.metric, Pairing(case.source, case.source, job.signature), reference, first)
     real_inputs = bool(case.inputs.files)
-    return Runs(
+    return PairedRuns(
         job.samples, reference, seen.evidence.outputs, pairing, work.metric, noise, real_inputs, case.source.is_stateful
     )
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from hil.answers import Task
 from hil.checks.parity.against_noise import AgainstNoise
-from hil.checks.parity.outputs import Output
+from hil.checks.parity.outputs import OutputInfo
 from hil.checks.parity.user_limits import UserLimits
 
 ANSWERS = {
@@ -22,8 +22,8 @@ Default = Literal["answer", "answer and tensor", "shapes", "boxes", "empty", "te
 
 
 @dataclass(frozen=True)
-class Method:
-    output: Output
+class ComparisonMethod:
+    output: OutputInfo
     task: Task
     limits: tuple[str, ...] = ()  # the keys of the user's limits that apply to it
     default: Default | None = None
@@ -52,19 +52,19 @@ class Method:
         return f"{self.output}: compared {' and '.join(ways)}"
 
 
-def method_for(output: Output, task: Task, user: UserLimits, answers: AgainstNoise) -> Method:
+def method_for(output: OutputInfo, task: Task, user: UserLimits, answers: AgainstNoise) -> ComparisonMethod:
     position = output.position
     if skip := user.limits[position].skip:
-        return Method(output, task, skip=skip)
+        return ComparisonMethod(output, task, skip=skip)
     limits = user.keys_of(position)
     if "detections" in limits:
         has_shapes = task.name != "detect" and (limits == ("detections",) or position in user.named_without_numbers)
-        return Method(output, task, limits, "shapes" if has_shapes else None)
+        return ComparisonMethod(output, task, limits, "shapes" if has_shapes else None)
     if limits and position not in user.named_without_numbers:
-        return Method(output, task, limits)
+        return ComparisonMethod(output, task, limits)
     if position not in task.outputs or not answers.has_answers:  # A batch has no single answer.
-        return Method(output, task, limits, "tensor")
+        return ComparisonMethod(output, task, limits, "tensor")
     if not answers.finds_something:
         has_faint_boxes = output.is_box_list and user.limits[position].detections and answers.shows_something
-        return Method(output, task, limits, "boxes" if has_faint_boxes else "empty")
-    return Method(output, task, limits, "answer and tensor" if answers.has_few_objects else "answer")
+        return ComparisonMethod(output, task, limits, "boxes" if has_faint_boxes else "empty")
+    return ComparisonMethod(output, task, limits, "answer and tensor" if answers.has_few_objects else "answer")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hil.answers.distance import presence
-from hil.checks.parity.distances import Distances, Errors, Measure, Metric
-from hil.checks.parity.outputs import Incomparable, Pair, Pairing
+from hil.checks.parity.distances import Distances, Measure, Metric, SliceErrors
+from hil.checks.parity.outputs import Incomparable, OutputPair, Pairing
 from hil.protocol.files import Outputs
 
 NOISE_RUNS = 4
@@ -42,7 +42,7 @@ class Noise:
         return {sample: self._measured[sample] for sample in wanted}
 
 
-def of_measure(noise: Mapping[int, SampleNoise], measure: Measure) -> dict[int, list[Errors]]:
+def of_measure(noise: Mapping[int, SampleNoise], measure: Measure) -> dict[int, list[SliceErrors]]:
     return {
         sample: [run[measure] for run in each.runs]
         for sample, each in noise.items()
@@ -55,7 +55,7 @@ def largest(noise: Mapping[int, SampleNoise], measure: Measure) -> float:
 
 
 def sample_noise(metric: Metric, pairing: Pairing, reference: Outputs, runs: Iterable[Outputs]) -> SampleNoise:
-    def paired(run: Outputs) -> list[Pair]:
+    def paired(run: Outputs) -> list[OutputPair]:
         try:
             return pairing.pairs(0, reference, run)
         except Incomparable:  # A run that overflowed or changed its shape says nothing about rounding.
@@ -65,7 +65,7 @@ def sample_noise(metric: Metric, pairing: Pairing, reference: Outputs, runs: Ite
 
 
 def assumed_noise(metric: Metric, pairing: Pairing, reference: Sequence[Outputs], first: Iterable[int]) -> Noise:
-    def shaken(sample: int, run: int) -> list[Pair]:
+    def shaken(sample: int, run: int) -> list[OutputPair]:
         random = np.random.default_rng([sample, run])
         pairs = pairing.pairs(sample, reference[sample], reference[sample])
         return [_shaken(pair, random) if pair.output.keeps_its_order else pair for pair in pairs]
@@ -76,12 +76,12 @@ def assumed_noise(metric: Metric, pairing: Pairing, reference: Sequence[Outputs]
     return Noise(measure, first, assumed=True)
 
 
-def _shaken(pair: Pair, random: np.random.Generator) -> Pair:
+def _shaken(pair: OutputPair, random: np.random.Generator) -> OutputPair:
     size = _ASSUMED_STEPS * pair.output.step or _ASSUMED_PART * np.abs(pair.expected)
     return pair if pair.output.exact else replace(pair, got=pair.got + size * random.uniform(-1, 1, pair.got.shape))
 
 
-def _summed_up(metric: Metric, runs: Iterable[list[Pair]]) -> SampleNoise:
+def _summed_up(metric: Metric, runs: Iterable[list[OutputPair]]) -> SampleNoise:
     distances = []
     amounts: list[dict[int, float]] = []
     for pairs in runs:
@@ -92,7 +92,7 @@ def _summed_up(metric: Metric, runs: Iterable[list[Pair]]) -> SampleNoise:
     return SampleNoise(tuple(distances), {kind: amount for kind, amount in steady.items() if amount})
 
 
-def _in_half_precision(pair: Pair) -> Pair:
+def _in_half_precision(pair: OutputPair) -> OutputPair:
     """An accelerator may round even a float that does not depend on the input."""
     if pair.output.step:
         return pair

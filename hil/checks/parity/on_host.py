@@ -10,7 +10,7 @@ import numpy as np
 
 from hil.cache import recall, remember
 from hil.checks import Case
-from hil.checks.parity.distances import Errors, Measure, Metric
+from hil.checks.parity.distances import Measure, Metric, SliceErrors
 from hil.checks.parity.noise import NOISE_RUNS, Noise, SampleNoise, assumed_noise, sample_noise
 from hil.checks.parity.outputs import Pairing
 from hil.inputs.nudging import Nudger
@@ -123,5 +123,5 @@ def _encoded(noise: SampleNoise) -> bytes:
 
 def _decoded(stored: bytes) -> SampleNoise:
     runs, steady = json.loads(stored)
-    distances = ({Measure(*key): Errors(error, weight) for key, error, weight in run} for run in runs)
+    distances = ({Measure(*key): SliceErrors(error, weight) for key, error, weight in run} for run in runs)
     return SampleNoise(tuple(distances), dict(steady))

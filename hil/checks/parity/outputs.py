@@ -31,7 +31,7 @@ class Incomparable(Exception):
 
 
 @dataclass(frozen=True)
-class Origin:
+class OutputOrigin:
     """Which op an output comes from, which says what its values are."""
 
     op: str = ""  # the last op that did more than move or convert the values
@@ -41,11 +41,11 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputInfo:
     """What is known about one output, whatever the sample."""
 
     spec: TensorSpec
-    origin: Origin
+    origin: OutputOrigin
     step: float = 0.0  # 0 for floats that are not multiples of one
     blank: float = 0.0  # what a buffer of zero bytes reads as
     exact: bool = False  # strings, flags and plain integers
@@ -86,10 +86,10 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Pair:
+class OutputPair:
     """One output of one sample. The shapes agree, and every value is finite."""
 
-    output: Output
+    output: OutputInfo
     sample: int
     expected: Array
     got: Array
@@ -132,7 +132,7 @@ class Pairing:
         self._origins = _origins(source, signature)
         self._declared_types = [spec.dtype for spec in output_specs(model, signature)]
 
-    def pairs(self, sample: int, reference: Outputs, got: Outputs) -> list[Pair]:
+    def pairs(self, sample: int, reference: Outputs, got: Outputs) -> list[OutputPair]:
         """In the order of the source model."""
         if len(reference) != len(self.specs):
             message = "The reference gave no full set of outputs."
@@ -142,7 +142,7 @@ class Pairing:
             want, have = reference[spec.position], got[partner]
             # A converter may change the type on purpose.
             _require_same_form(spec, sample, want, have, [spec.dtype, *self._declared_types[partner : partner + 1]])
-            pairs.append(Pair(_output(spec, origin, want, have), sample, _values(want), _values(have)))
+            pairs.append(OutputPair(_output(spec, origin, want, have), sample, _values(want), _values(have)))
         return [_without_non_finite(pair) for pair in _without_unused_boxes(pairs)]
 
     def _partners(self, got: Outputs) -> list[int]:
@@ -166,11 +166,11 @@ def _require_same_form(spec: TensorSpec, sample: int, want: OutputTensor, have: 
         )
 
 
-def _output(spec: TensorSpec, origin: Origin, want: OutputTensor, have: OutputTensor) -> Output:
+def _output(spec: TensorSpec, origin: OutputOrigin, want: OutputTensor, have: OutputTensor) -> OutputInfo:
     step = max([origin.step, *(tensor.scale for tensor in (want, have) if "int" in tensor.dtype)])
     exact = not step and not any(kind in have.dtype for kind in ("float", "complex"))
     blank = -have.zero_point * have.scale if "int" in have.dtype else 0.0
-    return Output(spec, origin, 1.0 if exact else step, blank, exact)
+    return OutputInfo(spec, origin, 1.0 if exact else step, blank, exact)
 
 
 def _values(tensor: OutputTensor) -> Array:
@@ -184,7 +184,7 @@ def _values(tensor: OutputTensor) -> Array:
     return np.atleast_1d(real_values(stored, tensor.scale, tensor.zero_point))
 
 
-def _without_unused_boxes(pairs: Sequence[Pair]) -> Sequence[Pair]:
+def _without_unused_boxes(pairs: Sequence[OutputPair]) -> Sequence[OutputPair]:
     """The post-process leaves whatever was in memory after the last detection."""
     counts = next((pair for pair in pairs if pair.output.is_box_list and pair.output.origin.port == _COUNT_PORT), None)
 
@@ -201,7 +201,7 @@ def _without_unused_boxes(pairs: Sequence[Pair]) -> Sequence[Pair]:
     ]
 
 
-def _without_non_finite(pair: Pair) -> Pair:
+def _without_non_finite(pair: OutputPair) -> OutputPair:
     """Where both sides hold the same NaN or infinity, they agree, and the element is left out as a zero."""
     if np.isfinite(pair.largest_error):
         return pair
@@ -229,22 +229,22 @@ def _without_non_finite(pair: Pair) -> Pair:
 
 
 @lru_cache(maxsize=8)
-def _origins(model: Model, signature: str | None) -> tuple[Origin, ...]:
+def _origins(model: Model, signature: str | None) -> tuple[OutputOrigin, ...]:
     entry = model.entry(signature)
     graph = model.subgraphs[entry.subgraph]
     producers = {tensor: op for op in graph.operators for tensor in op.outputs}
     return tuple(_origin(graph, producers, output.index) for output in entry.outputs)
 
 
-def _origin(graph: Subgraph, producers: dict[int, Operator], tensor: int) -> Origin:
+def _origin(graph: Subgraph, producers: dict[int, Operator], tensor: int) -> OutputOrigin:
     step = 0.0
     for _ in graph.operators:  # A corrupt graph may hold a cycle.
         op = producers.get(tensor)
         if op is None:
             break
         if op.name not in (*MOVES_FIRST, "DEQUANTIZE", "QUANTIZE", "CAST"):
-            return Origin(op.name, op.custom_options, op.outputs.index(tensor), step)
+            return OutputOrigin(op.name, op.custom_options, op.outputs.index(tensor), step)
         tensor = op.inputs[0] if op.inputs else -1
         if op.name == "DEQUANTIZE" and tensor >= 0:
             step = step or quantisation(graph.tensors[tensor])[0]
-    return Origin(step=step)
+    return OutputOrigin(step=step)

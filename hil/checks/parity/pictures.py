@@ -9,8 +9,8 @@ import numpy as np
 from hil.answers import overlay
 from hil.answers.kinds import Answer, Objects
 from hil.checks import Picture, Recorded
-from hil.checks.parity.comparison import Comparison
-from hil.checks.parity.finding import Finding
+from hil.checks.parity.comparison import OutputComparison
+from hil.checks.parity.finding import ParityFinding
 from hil.checks.parity.wording import SHOWN_SCORE
 from hil.drawing import photos, svg
 from hil.drawing.chart import Chart, ticks
@@ -26,15 +26,15 @@ _MOST_BARS = 180
 
 
 @dataclass(frozen=True)
-class Shown:
+class ParityPictures:
     """What to draw. The drawing waits until a report asks for it, or until a failure is recorded."""
 
-    compared: Comparison
+    compared: OutputComparison
     samples: list[int]  # The worst comes first.
     output: int
 
     @classmethod
-    def of(cls, compared: Comparison, finding: Finding) -> "Shown":
+    def of(cls, compared: OutputComparison, finding: ParityFinding) -> "ParityPictures":
         ratios = finding.by_sample
         ranked = sorted(range(len(ratios)), key=lambda sample: -ratios[sample])
         also = [each for each in ranked[1:_MOST_SAMPLES] if not finding.passed and ratios[each] > max(ratios) / 4]

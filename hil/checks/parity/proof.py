@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from hil.checks.parity.comparison import Comparison
-from hil.checks.parity.outputs import Pair
-from hil.checks.parity.runs import Runs
+from hil.checks.parity.comparison import OutputComparison
+from hil.checks.parity.outputs import OutputPair
+from hil.checks.parity.runs import PairedRuns
 from hil.checks.parity.wrong_nodes import NodeVerdict
 from hil.checks.verdict import Outcome
 from hil.diagnosis.cause import Cause
@@ -16,7 +16,7 @@ from hil.inputs.arrays import Array
 _REAL_INPUTS = "Give real inputs in which the model finds something, with `inputs.files`."
 
 
-def lack_of_proof(compared: Comparison, nodes: NodeVerdict) -> tuple[Outcome, Cause] | None:
+def lack_of_proof(compared: OutputComparison, nodes: NodeVerdict) -> tuple[Outcome, Cause] | None:
     """A mistake in the case fails. Inputs that show too little leave the result inconclusive."""
     if mistake := _mistake_in_the_limits(compared):
         return "fail", mistake
@@ -38,12 +38,12 @@ def lack_of_proof(compared: Comparison, nodes: NodeVerdict) -> tuple[Outcome, Ca
     return None
 
 
-def could_fail(compared: Comparison) -> set[int]:
+def could_fail(compared: OutputComparison) -> set[int]:
     """The outputs for which the user's limits refuse at least one of a few plainly wrong answers."""
     return compared.user_limits.refusing(_plainly_wrong(compared))
 
 
-def _mistake_in_the_limits(compared: Comparison) -> Cause | None:
+def _mistake_in_the_limits(compared: OutputComparison) -> Cause | None:
     user, methods = compared.user_limits, compared.methods
     if not user.judged:
         return Cause("bad-input", "No output was compared.", "To leave parity out, write `parity: {skip: REASON}`.")
@@ -64,7 +64,7 @@ def _mistake_in_the_limits(compared: Comparison) -> Cause | None:
     )
 
 
-def _constant_reference(compared: Comparison) -> Cause | None:
+def _constant_reference(compared: OutputComparison) -> Cause | None:
     runs, user = compared.runs, compared.user_limits
     if any(compared.fault_finders[at].varies for at in user.judged) or user.refusing(_answers_to_other_inputs(runs)):
         return None
@@ -84,7 +84,7 @@ def _constant_reference(compared: Comparison) -> Cause | None:
     )
 
 
-def _plainly_wrong(compared: Comparison) -> Iterator[list[Pair]]:
+def _plainly_wrong(compared: OutputComparison) -> Iterator[list[OutputPair]]:
     """For each sample: every value at the far end of the reference's range, then the range mirrored, then zeros."""
 
     def far_end(values: Array, low: float, high: float) -> Array:
@@ -96,7 +96,7 @@ def _plainly_wrong(compared: Comparison) -> Iterator[list[Pair]]:
             yield [replace(pair, got=spoil(pair.expected, *bounds[pair.output.position])) for pair in pairs]
 
 
-def _answers_to_other_inputs(runs: Runs) -> Iterator[list[Pair]]:
+def _answers_to_other_inputs(runs: PairedRuns) -> Iterator[list[OutputPair]]:
     """Each sample with the reference's outputs for the one before it."""
     for sample in range(len(runs)):
         ours, theirs = runs.pairs(sample), runs.pairs(sample - 1)

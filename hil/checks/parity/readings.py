@@ -13,7 +13,7 @@ from hil.answers.kinds import Objects
 from hil.checks.parity.distances import post_process_threshold
 from hil.checks.parity.expectation import Detections, Mask
 from hil.checks.parity.finding import ratio
-from hil.checks.parity.outputs import Pair
+from hil.checks.parity.outputs import OutputPair
 from hil.checks.parity.wording import SHOWN_SCORE
 from hil.inputs.arrays import Array
 from hil.text import printable
@@ -24,7 +24,7 @@ _SLACK = 1e-6
 
 
 @dataclass(frozen=True)
-class Reading:
+class SampleReading:
     """About one sample."""
 
     text: str
@@ -33,17 +33,17 @@ class Reading:
     vacuous: bool = False  # The reference holds nothing for this limit to look at.
 
 
-def steps_off(pair: Pair) -> int:
+def steps_off(pair: OutputPair) -> int:
     return round(pair.largest_error / pair.output.step)
 
 
-def read_steps(pair: Pair, limit: int) -> Reading:
+def read_steps(pair: OutputPair, limit: int) -> SampleReading:
     steps = steps_off(pair)
     found = pair.place(int(pair.errors.argmax())) if steps else "no step off"
-    return Reading(f"{found} (max_steps {limit})", ratio(steps, limit), steps)
+    return SampleReading(f"{found} (max_steps {limit})", ratio(steps, limit), steps)
 
 
-def read_closeness(pair: Pair, max_abs: float, max_rel: float) -> Reading:
+def read_closeness(pair: OutputPair, max_abs: float, max_rel: float) -> SampleReading:
     """As in numpy.allclose, the two limits add up."""
     relative = max_rel * np.abs(pair.expected)
     ratios = pair.errors / np.maximum(max_abs + relative, pair.errors * 1e-9 + 1e-300)
@@ -51,10 +51,10 @@ def read_closeness(pair: Pair, max_abs: float, max_rel: float) -> Reading:
     found = pair.place(int(ratios.argmax())) if over else "identical"
     rest = float((pair.errors - relative).max(initial=0))
     limits = f"max_abs {max_abs:g}" + (f", max_rel {max_rel:g}" if max_rel else "")
-    return Reading(f"{found} ({limits})", over, round_up(rest * (1 + 1e-6) if max_rel else rest))
+    return SampleReading(f"{found} ({limits})", over, round_up(rest * (1 + 1e-6) if max_rel else rest))
 
 
-def cosine(pair: Pair) -> float:
+def cosine(pair: OutputPair) -> float:
     """A batch of vectors is judged by its worst vector."""
     if not pair.largest_error:
         return 1.0
@@ -68,13 +68,13 @@ def cosine(pair: Pair) -> float:
     return float(np.where(pair.errors.reshape(rows, -1).any(axis=1), np.clip(cosines, -1, 1), 1).min())
 
 
-def read_cosine(pair: Pair, limit: float) -> Reading:
+def read_cosine(pair: OutputPair, limit: float) -> SampleReading:
     gap = 1 - cosine(pair)
     text = f"cosine {1 - gap:.6f} in sample {pair.sample} (min_cosine {limit:g})"
-    return Reading(text, ratio(gap, 1 - limit + 1e-12), max(round(1 - round_up(gap + 1e-9), 12), -1.0))
+    return SampleReading(text, ratio(gap, 1 - limit + 1e-12), max(round(1 - round_up(gap + 1e-9), 12), -1.0))
 
 
-def read_top_k(pair: Pair, limit: int, tie: Callable[[], float], label: Callable[[int], str]) -> Reading:
+def read_top_k(pair: OutputPair, limit: int, tie: Callable[[], float], label: Callable[[int], str]) -> SampleReading:
     """`tie` says how close two of this sample's scores must be for the model's own noise to swap them."""
     expected, got = np.atleast_1d(pair.expected.squeeze(), pair.got.squeeze())
     rank = _rank(expected, got, 0.0) if pair.largest_error else 1
@@ -87,7 +87,7 @@ def read_top_k(pair: Pair, limit: int, tie: Callable[[], float], label: Callable
         if got.ndim == 1:
             ours, theirs = (printable(label(int(side.argmax()))) for side in (expected, got))
             found += f": {ours} in the reference, {theirs} on the board"
-    return Reading(f"{found} (top_k {limit})", ratio(rank - 1, limit - 0.5), rank)
+    return SampleReading(f"{found} (top_k {limit})", ratio(rank - 1, limit - 0.5), rank)
 
 
 def _rank(expected: Array, got: Array, tie: float) -> int:
@@ -101,11 +101,11 @@ def _rank(expected: Array, got: Array, tie: float) -> int:
     return int(np.maximum(on_board, in_reference).max()) + 1
 
 
-def read_mask(pair: Pair, limits: Mask) -> Reading:
+def read_mask(pair: OutputPair, limits: Mask) -> SampleReading:
     threshold, min_iou = 0.5 if limits.threshold is None else limits.threshold, limits.min_iou or 0.8
     expected, got = (_labels(side, pair.output.exact, threshold) for side in (pair.expected, pair.got))
     overlap = _least_overlap(expected, got)
-    return Reading(
+    return SampleReading(
         f"masks overlap by {overlap:.3f} in sample {pair.sample} (min_iou {min_iou:g})",
         ratio(1 - overlap, 1 - min_iou + 1e-12),
         round_down(overlap),
@@ -132,26 +132,26 @@ def _least_overlap(expected: Array, got: Array) -> float:
     return float((shared / union)[union >= _SMALLEST_CLASS * a.size].min(initial=(a == b).mean()))
 
 
-class _Rule(NamedTuple):
+class _MatchRule(NamedTuple):
     min_score: float
     min_iou: float
     max_score_diff: float
 
 
-class _Side(NamedTuple):
+class _DetectedObjects(NamedTuple):
     shown: Objects  # what an application would show
     candidates: Objects  # also fainter and suppressed boxes, since thresholds and suppression act on near ties
 
 
-def read_detections(pairs: Sequence[Pair], task: Task, limits: Detections) -> Reading:
-    rule = _Rule(
+def read_detections(pairs: Sequence[OutputPair], task: Task, limits: Detections) -> SampleReading:
+    rule = _MatchRule(
         _usual_min_score(pairs) if limits.min_score is None else limits.min_score,
         limits.min_iou or 0.5,
         0.1 if limits.max_score_diff is None else limits.max_score_diff,
     )
     min_matched, faintest = limits.min_matched or 0.75, max(rule.min_score - rule.max_score_diff - _SLACK, _SLACK)
     expected, got = (
-        _Side(
+        _DetectedObjects(
             cast(Objects, task.decode(real, max(rule.min_score, _SLACK), masks=False)),
             cast(Objects, task.decode(real, faintest, iou=1.0, masks=False)),
         )
@@ -162,10 +162,12 @@ def read_detections(pairs: Sequence[Pair], task: Task, limits: Detections) -> Re
         f"{matched} of {judged} boxes have a partner in sample {pairs[0].sample} "
         f"(min_matched {min_matched:g}, min_iou {rule.min_iou:g}, max_score_diff {rule.max_score_diff:g})"
     )
-    return Reading(text, ratio(judged - matched, judged * (1 - min_matched + _SLACK)), vacuous=not len(expected.shown))
+    return SampleReading(
+        text, ratio(judged - matched, judged * (1 - min_matched + _SLACK)), vacuous=not len(expected.shown)
+    )
 
 
-def _usual_min_score(pairs: Sequence[Pair]) -> float:
+def _usual_min_score(pairs: Sequence[OutputPair]) -> float:
     """A little above the op's own threshold, since a box just over it on one side may be just under on the other."""
     if any(pair.output.is_box_list for pair in pairs):
         return max(map(post_process_threshold, pairs)) + 2 * _TIE
@@ -177,7 +179,7 @@ def _worse_first(tally: tuple[int, int]) -> tuple[float, int]:
     return matched / judged if judged else 1.0, -judged
 
 
-def _matches(side: _Side, other: _Side, rule: _Rule) -> tuple[int, int]:
+def _matches(side: _DetectedObjects, other: _DetectedObjects, rule: _MatchRule) -> tuple[int, int]:
     """How many of one side's boxes have a partner of their own on the other, and how many need one."""
     shown, partners = side.shown, other.candidates
     last_place = min(partners.cut_off, side.candidates.cut_off + rule.max_score_diff) + _TIE

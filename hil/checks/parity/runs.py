@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from hil.checks.parity.distances import Metric
 from hil.checks.parity.noise import Noise
-from hil.checks.parity.outputs import Pair, Pairing
+from hil.checks.parity.outputs import OutputPair, Pairing
 from hil.protocol.files import Outputs, Sample
 from hil.text import printable
 
 
 @dataclass(frozen=True)
-class Runs:
+class PairedRuns:
     samples: Sequence[Sample]
     reference: Sequence[Outputs]
     got: Sequence[Outputs]
@@ -24,10 +24,10 @@ class Runs:
     def __len__(self) -> int:
         return len(self.reference)
 
-    def __iter__(self) -> Iterator[list[Pair]]:
+    def __iter__(self) -> Iterator[list[OutputPair]]:
         return map(self.pairs, range(len(self)))
 
-    def pairs(self, sample: int) -> list[Pair]:
+    def pairs(self, sample: int) -> list[OutputPair]:
         """Real values take eight times the memory of int8, so they are made when needed and never kept."""
         return self.pairing.pairs(sample, self.reference[sample], self.got[sample])
 

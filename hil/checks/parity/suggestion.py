@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from hil.checks.parity.comparison import Comparison
-from hil.checks.parity.expectation import Expectation, Limits
-from hil.checks.parity.finding import Finding
-from hil.checks.parity.outputs import Output
+from hil.checks.parity.comparison import OutputComparison
+from hil.checks.parity.expectation import Expectation, OutputLimits
+from hil.checks.parity.finding import ParityFinding
+from hil.checks.parity.outputs import OutputInfo
 from hil.checks.parity.proof import could_fail
 from hil.checks.parity.readings import round_up
 from hil.inputs.tensor_specs import find_spec
@@ -19,17 +19,17 @@ _MOST_PLACES = 5
 _JUDGED_BY_VALUE = ("tensor", "classify", "embed")
 
 
-def is_within_noise(compared: Comparison) -> bool:
+def is_within_noise(compared: OutputComparison) -> bool:
     """Whether only limits that the user wrote have failed, where the defaults would pass."""
     by_noise = compared.by_noise_alone
     return all(each.passed and not each.is_wide for each in by_noise) and all(each.fix for each in compared.failed)
 
 
-def suggest(expectation: Expectation, compared: Comparison) -> str:
+def suggest(expectation: Expectation, compared: OutputComparison) -> str:
     """Loosens only what failed, and tries the result before offering it."""
     advice = "The difference is within the model's own noise, so it passes without your limits. "
     advice = advice if is_within_noise(compared) else ""
-    loosened: dict[int, Limits] = {}
+    loosened: dict[int, OutputLimits] = {}
     for finding in compared.failed:
         position = finding.outputs[0].position
         fix = _safe_fix(finding, compared)
@@ -37,7 +37,7 @@ def suggest(expectation: Expectation, compared: Comparison) -> str:
             return advice or "No limit is offered, since one that passed this would also pass a ruined output."
         loosened[position] = loosened.get(position, compared.user_limits.limits[position]).model_copy(update=fix)
     wider = _with_limits(expectation, compared, loosened)
-    retried = Comparison(wider, compared.runs)
+    retried = OutputComparison(wider, compared.runs)
     by_default = {position for position, method in enumerate(retried.methods) if method.default}
     if retried.failed or not could_fail(retried) | by_default >= set(loosened):
         return advice or "No limit is offered, since loosening what failed does not give one that is safe."
@@ -45,7 +45,7 @@ def suggest(expectation: Expectation, compared: Comparison) -> str:
     return f"{advice}If that is close enough, this passes: parity: {line}"
 
 
-def _safe_fix(finding: Finding, compared: Comparison) -> dict[str, Any] | None:
+def _safe_fix(finding: ParityFinding, compared: OutputComparison) -> dict[str, Any] | None:
     output, task = finding.outputs[0], compared.runs.metric.task
     fix = dict(finding.fix)
     if "detections" in fix:
@@ -67,11 +67,13 @@ def _safe_fix(finding: Finding, compared: Comparison) -> dict[str, Any] | None:
     return fix or _largest_error(output, largest)
 
 
-def _largest_error(output: Output, largest: float) -> dict[str, Any]:
+def _largest_error(output: OutputInfo, largest: float) -> dict[str, Any]:
     return {"max_steps": round(largest / output.step)} if output.step else {"max_abs": round_up(largest)}
 
 
-def _with_limits(expectation: Expectation, compared: Comparison, loosened: dict[int, Limits]) -> Expectation:
+def _with_limits(
+    expectation: Expectation, compared: OutputComparison, loosened: dict[int, OutputLimits]
+) -> Expectation:
     if len(loosened) == 1 and not expectation.outputs:
         (limits,) = loosened.values()
         if limits.detections or len(compared.outputs) == 1:
@@ -82,9 +84,9 @@ def _with_limits(expectation: Expectation, compared: Comparison, loosened: dict[
     for position, limits in loosened.items():
         name = specs[position].name
         usable = re.fullmatch(r"[\w:/;. -]{1,60}", name) and find_spec(name, specs) is specs[position]
-        own[keys.get(position, name if usable else position)] = Limits.model_construct(**_fields(limits))
+        own[keys.get(position, name if usable else position)] = OutputLimits.model_construct(**_fields(limits))
     return expectation.model_copy(update={"outputs": own})
 
 
-def _fields(limits: Limits) -> dict[str, Any]:
-    return {name: getattr(limits, name) for name in Limits.model_fields}
+def _fields(limits: OutputLimits) -> dict[str, Any]:
+    return {name: getattr(limits, name) for name in OutputLimits.model_fields}

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from hil.checks.parity.comparison import Comparison
+from hil.checks.parity.comparison import OutputComparison
 from hil.checks.parity.expectation import Expectation
-from hil.checks.parity.finding import Finding
+from hil.checks.parity.finding import ParityFinding
 from hil.checks.parity.method import ANSWERS
 from hil.checks.parity.outputs import Incomparable
-from hil.checks.parity.pictures import Shown, node_errors
+from hil.checks.parity.pictures import ParityPictures, node_errors
 from hil.checks.parity.proof import lack_of_proof
 from hil.checks.parity.suggestion import is_within_noise, suggest
 from hil.checks.parity.wrong_nodes import NodeVerdict
@@ -24,7 +24,7 @@ _OF_THE_SEQUENCE = ("output-frozen", "stale-buffer", "output-drift")
 
 
 @np.errstate(all="ignore")  # Garbage from a board may overflow.
-def judge(expectation: Expectation, compared: Comparison | Incomparable, nodes: NodeVerdict) -> Verdict:
+def judge(expectation: Expectation, compared: OutputComparison | Incomparable, nodes: NodeVerdict) -> Verdict:
     kept = node_errors(nodes.follow_up.nodes)
     if isinstance(compared, Incomparable):
         causes = _with_wrong_nodes([compared.cause], nodes)
@@ -38,7 +38,7 @@ def judge(expectation: Expectation, compared: Comparison | Incomparable, nodes: 
         outcome, causes = lack[0], (lack[1],)
     lines = [*nodes.details(), *_method(compared), *(str(each) for each in compared.findings if each.passed)]
     lines += [f"{each}; that is rounding which adds up, since every node is right" for each in excused]
-    shown = Shown.of(compared, lead) if (lead := next(iter(failed), compared.lead)) else None
+    shown = ParityPictures.of(compared, lead) if (lead := next(iter(failed), compared.lead)) else None
     # The nodes of a frozen or drifting board are neither right nor to blame.
     is_unjudged = nodes.failing and all(cause.code != "wrong-node" for cause in causes)
     verdict = Verdict(
@@ -50,7 +50,7 @@ def judge(expectation: Expectation, compared: Comparison | Incomparable, nodes: 
     return replace(verdict, summary=summary, kept=kept or None, live=shown)
 
 
-def _is_rounding(finding: Finding, nodes: NodeVerdict) -> bool:
+def _is_rounding(finding: ParityFinding, nodes: NodeVerdict) -> bool:
     """Answers are never excused, since a changed one harms the user whatever its cause."""
     is_by_default = bool(finding.subject) and not finding.fix
     return (
@@ -68,7 +68,7 @@ def _with_wrong_nodes(causes: list[Cause], nodes: NodeVerdict) -> tuple[Cause, .
 
 
 def _causes_of_the_outputs(
-    expectation: Expectation, compared: Comparison, failed: list[Finding], nodes: NodeVerdict
+    expectation: Expectation, compared: OutputComparison, failed: list[ParityFinding], nodes: NodeVerdict
 ) -> list[Cause]:
     if compared.faults:
         return [replace(compared.faults[0], evidence=tuple(map(str, failed))), *compared.faults[1:]]
@@ -102,7 +102,7 @@ def _causes_of_the_outputs(
     return [Cause("output-mismatch", message, remedy, evidence)]
 
 
-def _agreement(compared: Comparison, nodes: NodeVerdict, excused: list[Finding]) -> str:
+def _agreement(compared: OutputComparison, nodes: NodeVerdict, excused: list[ParityFinding]) -> str:
     runs, methods = compared.runs, compared.methods
     samples = f"{count(len(runs), 'step')} in sequence" if runs.stateful else count(len(runs), "sample")
     if excused:
@@ -118,7 +118,7 @@ def _agreement(compared: Comparison, nodes: NodeVerdict, excused: list[Finding])
     return "; ".join(map(str, filter(None, (nodes.summary(), outputs, compared.lead))))
 
 
-def _method(compared: Comparison) -> list[str]:
+def _method(compared: OutputComparison) -> list[str]:
     runs, task = compared.runs, compared.runs.metric.task
     lines = [f"task: {task.name}, recognised by {task.recognised_by}", *map(str, compared.methods)]
     if runs.noise.assumed:
@@ -128,7 +128,7 @@ def _method(compared: Comparison) -> list[str]:
     return lines
 
 
-def _figures(compared: Comparison, excused: list[Finding]) -> dict[str, float]:
+def _figures(compared: OutputComparison, excused: list[ParityFinding]) -> dict[str, float]:
     findings = [each for each in compared.findings if each not in excused]
     found = compared.extremes | {
         "answer_distance": max((each.distance for each in findings if each.distance is not None), default=math.nan),

@@ -9,7 +9,7 @@ from hil.answers.distance import overlaps
 from hil.answers.kinds import Answer, Classes, ClassMap, Keypoints, Objects
 from hil.checks.parity.band import Deviation
 from hil.checks.parity.distances import Measure
-from hil.checks.parity.outputs import Pair
+from hil.checks.parity.outputs import OutputPair
 from hil.inputs.arrays import Array
 from hil.text import count, printable
 
@@ -126,7 +126,7 @@ def of_distance(measure: str, deviation: Deviation) -> str:
     return f"{_DIFFERS[measure]} by {deviation.distance:.1%} ({limits})"
 
 
-def of_tensor(measure: Measure, deviation: Deviation, worst: Pair) -> str:
+def of_tensor(measure: Measure, deviation: Deviation, worst: OutputPair) -> str:
     size = worst.output.size
     if measure.name == "labels":
         return f"{np.count_nonzero(worst.errors)} of {worst.errors.size} values differ in sample {worst.sample}"

@@ -12,7 +12,7 @@ from hil.checks.parity.distances import Measure, Metric
 from hil.checks.parity.faults import FaultFinder
 from hil.checks.parity.noise import Noise, assumed_noise, largest
 from hil.checks.parity.on_host import HostFailed, HostOutputs, noise_of, noise_samples
-from hil.checks.parity.outputs import Incomparable, Pair, Pairing
+from hil.checks.parity.outputs import Incomparable, OutputPair, Pairing
 from hil.diagnosis.cause import Cause
 from hil.inputs.arrays import to_array
 from hil.inputs.tensor_specs import by_position
@@ -111,7 +111,7 @@ class _Follower(FaultFinder):
     _is_varied = False
     _labels = _wrong_labels = 0
 
-    def add(self, pair: Pair) -> None:
+    def add(self, pair: OutputPair) -> None:
         super().add(pair)
         self._is_varied = self._is_varied or np.unique(pair.got).size >= FEWEST_DISTINCT
         if self.output.exact:

@@ -2,7 +2,7 @@
 
 from hil.diagnosis.signatures import core, harness, litert, nxp, qualcomm, system
 from hil.diagnosis.signatures.refuted import REFUTED
-from hil.diagnosis.signatures.signature import Role, Signature
+from hil.diagnosis.signatures.signature import LogSignature, Role
 
 SIGNATURES = tuple(each for source in (harness, nxp, qualcomm, litert, core, system) for each in source.SIGNATURES)
 # Lines of healthy runs. Some of them look like errors.
@@ -10,4 +10,4 @@ HARMLESS = nxp.HARMLESS + qualcomm.HARMLESS + litert.HARMLESS + core.HARMLESS
 # Harmless lines that a signature would match all the same.
 MISLEADING = qualcomm.MISLEADING + litert.MISLEADING + core.MISLEADING + (system.FRAME,)
 
-__all__ = ["HARMLESS", "MISLEADING", "REFUTED", "SIGNATURES", "Role", "Signature"]
+__all__ = ["HARMLESS", "MISLEADING", "REFUTED", "SIGNATURES", "LogSignature", "Role"]

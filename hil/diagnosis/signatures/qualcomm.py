@@ -1,13 +1,13 @@
 """QNN, the Hexagon delegate and FastRPC."""
 
 from hil.diagnosis import remedies
-from hil.diagnosis.signatures.signature import Role, Signature
+from hil.diagnosis.signatures.signature import LogSignature, Role
 from hil.remoteproc import CDSP, CDSP_CRASH
 
 _ONE_RELEASE = "Take the delegate, its interface or stub library and the skel from one SDK release."
 
 SIGNATURES = (
-    Signature(
+    LogSignature(
         "version-mismatch",
         r"qnn (?:\w+ )?library version (?P<found>[\d.]{1,20}) is (?:mismatched|not supported)\. "
         r"the minimum supported version is (?P<needed>\d[\d.]{0,20}\d)",
@@ -15,14 +15,14 @@ SIGNATURES = (
         "Install the QAIRT release that this LiteRT was built with, and take every libQnn*.so and skel from it.",
         Role.SETUP,
     ),
-    Signature(
+    LogSignature(
         "version-mismatch",
         r"qairt sdk v[\d.]{1,20} is not supported|unable to find a valid (?:system )?interface",
         "The QNN libraries are of another release than the program that loads them.",
         _ONE_RELEASE,
         Role.SETUP,
     ),
-    Signature(
+    LogSignature(
         "version-mismatch",
         r"unsupported context binary version|using newer context binary on old sdk"
         r"|can't read future blob",
@@ -30,161 +30,161 @@ SIGNATURES = (
         remedies.COMPILE_FOR_DEVICE,
         Role.SETUP,
     ),
-    Signature(
+    LogSignature(
         "wrong-target",
         r"request feature (?:arch|vtcm size) with value \d+ unsupported",
         "The compiled context was made for another Hexagon version than this chip's.",
         remedies.COMPILE_FOR_DEVICE,
     ),
-    Signature(
+    LogSignature(
         "float-on-integer-npu",
         r"socmodel doesn't support fp16",
         "The HTP of this chip has no float16, so it runs only quantised models.",
         remedies.QUANTISE,
     ),
-    Signature(
+    LogSignature(
         "dsp-unavailable",
         r"unsupported snapdragonmodel|no snapdragon soc detected",
         "This release of QNN does not know the chip.",
         "Use a QAIRT release that lists this SoC, with the backend that suits it: `htp`, or `dsp` before Hexagon V68.",
     ),
-    Signature(
+    LogSignature(
         "dsp-unavailable",
         r"untrusted app trying to offload to signed remote process",
         "The DSP refuses a signed protection domain to this process.",
         "Use an unsigned one: `htp_pd_session: unsigned` or `dsp_pd_session: unsigned`.",
     ),
-    Signature(
+    LogSignature(
         "dsp-unavailable",
         rf"can't start rproc {CDSP}",
         "The compute DSP's firmware did not boot.",
         "Check that the firmware under /lib/firmware/qcom is that of this board and kernel, and reboot.",
         Role.SETUP,
     ),
-    Signature(
+    LogSignature(
         "out-of-memory",
         r"failed to find available pd\b|fastrpc memory (?:failed to )?map.{0,80}(?:fail|error)"
         r"|failed to map weights buffer",
         "The DSP could not map the graph's memory.",
         "Load fewer models on the DSP at once, or use a smaller model or input.",
     ),
-    Signature(
+    LogSignature(
         "version-mismatch",
         r"incompatible versions between interface library and libhexagon_skel (?P<versions>-?\d+ vs -?\d+)",
         "The Hexagon interface library and its skel differ in version ({versions}).",
         _ONE_RELEASE,
         Role.SETUP,
     ),
-    Signature(
+    LogSignature(
         "version-mismatch",
         r"stub lib id mismatch|skel lib id mismatch|required library version mismatch",
         "The libraries on the CPU and on the DSP are of different releases.",
         _ONE_RELEASE,
         Role.SETUP,
     ),
-    Signature(
+    LogSignature(
         "dsp-unavailable",
         r"signature verif(?:y|ication)[\w ]{0,20} fail|(?:skel|\.so)\S{0,40} is (?:not |un)signed",
         "The DSP refuses a skel that is not signed for this device.",
         "Use an unsigned protection domain (`htp_pd_session: unsigned`), a signed skel, or a test signature.",
         needs=r"skel|rpc|dsp|hexagon",
     ),
-    Signature(
+    LogSignature(
         "dsp-unavailable",
         r"dynamic loading failed for (?:file:/+)?(?P<skel>[\w.+-]+)",
         "The DSP could not load {skel}: it is missing, unsigned or made for another chip.",
         remedies.SKEL,
         Role.GENERAL,
     ),
-    Signature(
+    LogSignature(
         "dsp-unavailable",
         r"(?:0x80000406|remote.handle[\w ]{0,20} failed).{0,80}?file:/+(?P<skel>[\w.+-]+)",
         "The DSP could not load {skel}: it is missing, unsigned or made for another chip.",
         remedies.SKEL,
         Role.GENERAL,
     ),
-    Signature(
+    LogSignature(
         "dsp-unavailable",
         r"failed to load (?:lib)?(?:hexagon_nn_)?skel|failed to create transport (?:instance|for device)",
         "QNN could not start its skel library on the DSP.",
         remedies.SKEL,
         Role.GENERAL,
     ),
-    Signature(
+    LogSignature(
         "dsp-unavailable",
         r"error(?: ?[=:] ?| code:? | )(?:14001|0x80000600)\b",
         "QNN could not open the DSP.",
         remedies.SKEL,
         Role.GENERAL,
     ),
-    Signature(
+    LogSignature(
         "dsp-unavailable",
         r"failed to load libhexagon_interface\.so|hexagon interface not available|function hexagon_\w+ is null",
         "The Hexagon delegate has no usable libhexagon_interface.so.",
         "Put libhexagon_interface.so, of the delegate's own release, on LD_LIBRARY_PATH.",
     ),
-    Signature(
+    LogSignature(
         "dsp-unavailable",
         r"failed to fetch hexagon nn version|hexagon_nn_config failed|failed: failed to init",
         "The Hexagon delegate could not reach hexagon_nn on the DSP.",
         remedies.SKEL,
         Role.GENERAL,
     ),
-    Signature(
+    LogSignature(
         "dsp-unavailable",
         r"hexagon delegate is not supported|could not create hexagon delegate|dsp unavailable",
         "The DSP cannot be used, so the model runs on the CPU.",
         "Install the Hexagon libraries and skels. Chips after Hexagon 690 need the QNN delegate instead.",
         Role.GENERAL,
     ),
-    Signature(
+    LogSignature(
         "dsp-unavailable",
         r"apps_dev_init(?: failed|\(domain\))|(?:fastrpc-[ac]dsp|adsprpc-smd)\S{0,12} .{0,40}no such (?:file|device)",
         "The DSP's device node could not be opened.",
         "Check that /dev/fastrpc-cdsp exists and that the DSP's firmware has booted.",
     ),
-    Signature(
+    LogSignature(
         "npu-fault",
         CDSP_CRASH,
         "The compute DSP crashed and the kernel restarted it.",
         "Check that delegate, skel and firmware are of one release, then run `hil bisect`.",
         fatal=True,
     ),
-    Signature(
+    LogSignature(
         "npu-fault",
         r"failed: failed to execute graph",
         "The DSP could not run the graph.",
         remedies.BISECT,
         Role.GENERAL,
     ),
-    Signature(
+    LogSignature(
         "delegate-failed",
         r"failed: failed to prepare graph",
         "The Hexagon delegate accepted nodes that the DSP then could not prepare.",
         remedies.BISECT,
         Role.GENERAL,
     ),
-    Signature(
+    LogSignature(
         "delegate-failed",
         r"could not create op: (?P<op>[\w:.]{0,80}\w)",
         "QNN accepted a node for which this chip's HTP has no kernel ({op}).",
         remedies.BISECT,
     ),
-    Signature(
+    LogSignature(
         "delegate-failed",
         r"failed to finalize (?:qnn )?graph|graph prepare failed|generated: could not create op",
         "QNN accepted nodes that it then could not compile.",
         remedies.BISECT,
         Role.GENERAL,
     ),
-    Signature(
+    LogSignature(
         "npu-fault",
         r"npu crashed\. ssr detected|ssr detected - you must"
         r"|(?:qnn|dsp).{0,60}(?:failed to execute graph|graph .{0,40}failed in execution)",
         "QNN compiled its graph, but the DSP could not run it.",
         "Read the kernel log for a crash of the DSP. Check that libraries, skel and firmware are of one release.",
     ),
-    Signature(
+    LogSignature(
         "delegate-failed",
         r"failed to (?:set up qnn manager|initialize qnn backend|create (?:qnn context|context from|device.handle))",
         "QNN could not be set up.",

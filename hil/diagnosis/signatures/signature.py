@@ -20,7 +20,7 @@ class Role(IntEnum):
 
 
 @dataclass(frozen=True)
-class Signature:
+class LogSignature:
     code: Code
     pattern: str  # sought anywhere in the lower-cased log, so prefixes and timestamps do not matter
     message: str  # {name} is the pattern's group of that name, in the log's own case

@@ -6,7 +6,7 @@ from pathlib import Path
 from hil.config.reading import look_for, reading_a_labelled_set
 from hil.errors import UsageError
 from hil.inputs.labelled.coco import read_coco
-from hil.inputs.labelled.description import Description
+from hil.inputs.labelled.description import DatasetYaml
 from hil.inputs.labelled.folders import read_class_folders, split_to_score
 from hil.inputs.labelled.masks import read_masks
 from hil.inputs.labelled.semantic import mask_ids, read_semantic
@@ -35,7 +35,7 @@ def _read_folder(data: Path, images: Path | None) -> LabelledSet:
         return read_yolo_folder(data, images) or read_masks(data, images)
     described = next(filter(look_for, (data / "data.yaml", data / "dataset.yaml")), None)
     has_masks = has_folder(data, "images") and has_folder(data, "masks")
-    if has_masks and not (described and Description(described).is_semantic):
+    if has_masks and not (described and DatasetYaml(described).is_semantic):
         return read_masks(data / "masks", data / "images")
     if described:
         return _read_file(described, None)
@@ -52,7 +52,7 @@ def _read_file(data: Path, images: Path | None, is_sampled: bool = False) -> Lab
         return read_table(data, images, is_sampled)
     if suffix not in (".yaml", ".yml"):
         raise UsageError(f"{data}: not a kind of set that hil reads. Give COCO JSON, a data.yaml, a CSV or a folder.")
-    description = Description(data)
+    description = DatasetYaml(data)
     if isinstance(split := description.split, dict):
         pictures = images or description.find(split.get("images"))
         found = read_masks(description.find(split.get("masks")), pictures, description.names)

@@ -8,7 +8,7 @@ from hil.errors import UsageError
 from hil.inputs.labelled.sets import VALIDATION_SPLITS, locate, read_text, whole_number
 
 
-class Description:
+class DatasetYaml:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:

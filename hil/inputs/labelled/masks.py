@@ -10,7 +10,7 @@ from PIL import Image
 from hil.config.reading import look_for
 from hil.errors import UsageError
 from hil.inputs.arrays import Array
-from hil.inputs.labelled.description import Description
+from hil.inputs.labelled.description import DatasetYaml
 from hil.inputs.labelled.lost import is_clutter, require_none_lost
 from hil.inputs.labelled.sets import PICTURE_SUFFIXES, Example, LabelledSet, files_under, read_names
 from hil.text import count
@@ -75,7 +75,7 @@ def _picture_stems(mask: Path, folder: Path) -> set[str]:
 def _names_near(masks: Path) -> dict[int, str]:
     for folder in (masks, masks.parent):
         if look_for(file := folder / "classes.yaml"):
-            return Description(file).names
+            return DatasetYaml(file).names
         if look_for(file := folder / "classes.txt"):
             return read_names(file)
     return {}

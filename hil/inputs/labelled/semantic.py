@@ -6,12 +6,12 @@ from pathlib import Path
 
 from hil.config.reading import look_for
 from hil.errors import UsageError
-from hil.inputs.labelled.description import Description
+from hil.inputs.labelled.description import DatasetYaml
 from hil.inputs.labelled.masks import MASK_IDS, VOID, read_masks
 from hil.inputs.labelled.sets import LabelledSet, whole_number
 
 
-def read_semantic(description: Description, images: Path | None) -> LabelledSet:
+def read_semantic(description: DatasetYaml, images: Path | None) -> LabelledSet:
     names = description.names
     if list(names) == [0]:  # A set of one class names only that, and its masks hold 0 and 1.
         names = {0: "background", 1: names[0]}
@@ -27,7 +27,7 @@ def read_semantic(description: Description, images: Path | None) -> LabelledSet:
     )
 
 
-def _masks_of(pictures: Path, description: Description) -> Path:
+def _masks_of(pictures: Path, description: DatasetYaml) -> Path:
     name = description.keys.get("masks_dir") or "masks"
     if not isinstance(name, str):
         raise UsageError(f"{description.path}: `masks_dir` must name one folder, as in `masks_dir: masks`.")
@@ -42,7 +42,7 @@ def _masks_of(pictures: Path, description: Description) -> Path:
     return masks
 
 
-def mask_ids(description: Description, names: Mapping[int, str]) -> dict[int, int | None]:
+def mask_ids(description: DatasetYaml, names: Mapping[int, str]) -> dict[int, int | None]:
     given = description.keys.get("label_mapping") or {}
     usage = "Write a mask's id and its class on each line, as in `7: 0` or `3: ignore_label`."
     if not isinstance(given, dict):

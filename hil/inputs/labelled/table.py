@@ -24,7 +24,7 @@ _LONG = 10_000  # Looking for this many files takes about a second.
 _LABEL_HEADER = re.compile(r"(true|gt)?(label|class|category|target|y|groundtruth|truth)s?(id|idx|index|name)?")
 
 
-class _Row(NamedTuple):
+class _CsvRow(NamedTuple):
     line: int
     cells: tuple[str, ...]
 
@@ -56,14 +56,14 @@ def read_table(path: Path, images: Path | None, is_sampled: bool = False) -> Lab
     # Lines that name files of an unknown type are samples too, and must not be passed over as a preamble.
     named = (at for at, row in enumerate(rows[:first]) if _is_file(row.cell(file_column), folders))
     first = next(named, first)
-    above, body = rows[first - 1] if first else _Row(0, ()), rows[first:]
+    above, body = rows[first - 1] if first else _CsvRow(0, ()), rows[first:]
     body = [row for row in body if row.cells != above.cells]  # Files that were joined repeat their header.
     is_long = is_sampled and len(body) > _LONG
     with_files = [row for row in body if row.cell(file_column).endswith(SAMPLE_SUFFIXES) or row.file_column is not None]
     label_column = _label_column(path, above, with_files, file_column)
     if above.cell(label_column) in {row.cell(label_column) for row in body} - {""}:
         body.insert(0, above)  # It is no header, but a sample whose name is mistyped.
-    found: dict[str, _Row] = {}
+    found: dict[str, _CsvRow] = {}
     for row in body:
         name, label = row.cell(file_column), row.cell(label_column)
         if not (name and label):
@@ -86,21 +86,21 @@ def _is_file(name: str, folders: list[Path]) -> bool:
     return bool(has_an_ending) or os.path.isfile(locate(name, *folders))
 
 
-def _rows(path: Path, text: str, separator: str) -> list[_Row]:
+def _rows(path: Path, text: str, separator: str) -> list[_CsvRow]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
-        rows = [_Row(reader.line_num, tuple(map(str.strip, cells))) for cells in reader]
+        rows = [_CsvRow(reader.line_num, tuple(map(str.strip, cells))) for cells in reader]
     except csv.Error as error:
         raise UsageError(f"{path}:{reader.line_num}: not a CSV ({error}). Check the quotes.") from None
     return [row for row in rows if any(row.cells) and not row.cells[0].startswith("#")]
 
 
-def _fit(rows: list[_Row]) -> tuple[int, int]:
+def _fit(rows: list[_CsvRow]) -> tuple[int, int]:
     """How well a separator splits the lines: into files with a label or, failing that, into files at all."""
     return sum(row.is_example for row in rows), sum(row.file_column is not None for row in rows)
 
 
-def _label_column(path: Path, header: _Row, body: list[_Row], file_column: int) -> int:
+def _label_column(path: Path, header: _CsvRow, body: list[_CsvRow], file_column: int) -> int:
     width = max(len(row.cells) for row in body)
     columns = {at: [row.cell(at) for row in body] for at in range(width) if at != file_column}
     columns = {at: cells for at, cells in columns.items() if any(cells)}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hil.config.reading import look_for
 from hil.errors import UsageError
-from hil.inputs.labelled.description import Description
+from hil.inputs.labelled.description import DatasetYaml
 from hil.inputs.labelled.lost import lost_among, require_none_lost
 from hil.inputs.labelled.sets import (
     PICTURE_SUFFIXES,
@@ -28,7 +28,7 @@ _OVERHANG = 0.05
 _MOST_STRAY = 0.1  # Published sets have a few label files whose pictures were withdrawn.
 
 
-def read_ultralytics(description: Description, images: Path | None) -> LabelledSet:
+def read_ultralytics(description: DatasetYaml, images: Path | None) -> LabelledSet:
     places = [images] if images else description.places
     return read_yolo(description.path, places, description.names, keypoint_shape=_keypoint_shape(description))
 
@@ -68,7 +68,7 @@ def read_yolo(
     return LabelledSet(path, "objects", examples, "outputs", names, tuple(notes))
 
 
-def _keypoint_shape(description: Description) -> tuple[int, int] | None:
+def _keypoint_shape(description: DatasetYaml) -> tuple[int, int] | None:
     if (given := description.keys.get("kpt_shape")) is None:
         return None
     match [whole_number(each) for each in given] if isinstance(given, list) else []:

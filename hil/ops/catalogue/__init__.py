@@ -4,11 +4,11 @@ from functools import cache, partial
 
 from hil.ops.catalogue.building import build
 from hil.ops.catalogue.rows import rows
-from hil.ops.probe import Probe
+from hil.ops.probe import OpProbe
 
 
 @cache
-def probes() -> tuple[Probe, ...]:
+def probes() -> tuple[OpProbe, ...]:
     return tuple(
-        Probe(row.op, dtype, row.description, partial(build, row, dtype)) for row in rows() for dtype in row.types
+        OpProbe(row.op, dtype, row.description, partial(build, row, dtype)) for row in rows() for dtype in row.types
     )

@@ -4,19 +4,19 @@ from functools import cache
 
 from hil.ops.catalogue.families import FAMILIES
 from hil.ops.catalogue.quantising import QUANTISED, in_type
-from hil.ops.catalogue.rows import Row, builtins
+from hil.ops.catalogue.rows import CatalogueRow, builtins
 from hil.ops.catalogue.sketch import Sketch
-from hil.ops.probe import Built
+from hil.ops.probe import BuiltProbe
 
 
-def build(row: Row, dtype: str) -> Built:
+def build(row: CatalogueRow, dtype: str) -> BuiltProbe:
     # CAST takes its integers as they are, with no scale.
     has_float_twin = dtype in QUANTISED and row.op != "CAST"
     return in_type(_sketch(row, "float32" if has_float_twin else dtype), dtype)
 
 
 @cache
-def _sketch(row: Row, dtype: str) -> Sketch:
+def _sketch(row: CatalogueRow, dtype: str) -> Sketch:
     """A row's float and quantised probes share it, so their results differ by the type alone."""
     sketch = Sketch(f"{row.op} {row.description}", row.settings.get("cast_from", dtype))
     names = row.op.split("+")

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from hil.inputs.arrays import Array
-from hil.surgery.graph import Graph, serialize
+from hil.surgery.graph import DraftGraph, serialize
 
 
-def run_plain(graph: Graph, inputs: Sequence[Array]) -> list[Array]:
+def run_plain(graph: DraftGraph, inputs: Sequence[Array]) -> list[Array]:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType  # Listing the probes does not need it.
 
     resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES

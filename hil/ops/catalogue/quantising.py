@@ -10,8 +10,8 @@ from hil.inputs.arrays import Array
 from hil.ops.catalogue.rows import Settings, builtins
 from hil.ops.catalogue.sketch import Sketch
 from hil.ops.catalogue.versions import version_of
-from hil.ops.probe import Built
-from hil.surgery.graph import Graph, Op, Tensor
+from hil.ops.probe import BuiltProbe
+from hil.surgery.graph import DraftGraph, DraftOp, DraftTensor
 
 QUANTISED = ("int8", "uint8", "int16")
 # The kernels of these kinds demand one output scale: that of 8 bits, and its zero point in int8.
@@ -25,7 +25,7 @@ _WEIGHTED = {
 }
 
 
-def in_type(sketch: Sketch, dtype: str) -> Built:
+def in_type(sketch: Sketch, dtype: str) -> BuiltProbe:
     """The result shares nothing that can change with the sketch."""
     tensors = {tensor: replace(tensor) for tensor in sketch.values}
     nodes = list(zip(sketch.graph.ops, sketch.settings, strict=True))
@@ -40,17 +40,17 @@ def in_type(sketch: Sketch, dtype: str) -> Built:
     for old, new in tensors.items():
         if old.data is not None:
             new.data = _stored(old.data, new)
-    graph = Graph(inputs=[tensors[each] for each in sketch.graph.inputs])
+    graph = DraftGraph(inputs=[tensors[each] for each in sketch.graph.inputs])
     graph.outputs = [tensors[each] for each in sketch.graph.outputs]
     for node, settings in nodes:
         inputs = [tensors[each] if each else None for each in node.inputs]
         outputs = [tensors[each] for each in node.outputs]
         graph.op(node.name, inputs, outputs, deepcopy(node.options))
         graph.ops[-1].version = version_of(graph.ops[-1], dtype, settings)
-    return Built(graph, tuple(_stored(sketch.values[each], tensors[each]) for each in sketch.graph.inputs))
+    return BuiltProbe(graph, tuple(_stored(sketch.values[each], tensors[each]) for each in sketch.graph.inputs))
 
 
-def _sharing_a_scale(sketch: Sketch) -> list[list[Tensor]]:
+def _sharing_a_scale(sketch: Sketch) -> list[list[DraftTensor]]:
     groups = {tensor: [tensor] for tensor in sketch.values if tensor.dtype == sketch.dtype == "float32"}
     for node, settings in zip(sketch.graph.ops, sketch.settings, strict=True):
         if builtins()[node.name].scales == "same" and not settings.get("own_scales"):
@@ -60,7 +60,7 @@ def _sharing_a_scale(sketch: Sketch) -> list[list[Tensor]]:
     return [group for tensor, group in groups.items() if tensor is group[0]]
 
 
-def _calibrate(sketch: Sketch, group: list[Tensor], tensors: dict[Tensor, Tensor], dtype: str) -> None:
+def _calibrate(sketch: Sketch, group: list[DraftTensor], tensors: dict[DraftTensor, DraftTensor], dtype: str) -> None:
     dtype = sketch.fixed_types.get(group[0], dtype)
     scale, zero_point = _scale_of(sketch, group, dtype) if dtype in QUANTISED else (None, 0)
     for old in group:
@@ -68,7 +68,7 @@ def _calibrate(sketch: Sketch, group: list[Tensor], tensors: dict[Tensor, Tensor
         new.dtype, new.scale, new.zero_point = dtype, scale, zero_point
 
 
-def _scale_of(sketch: Sketch, group: list[Tensor], dtype: str) -> tuple[float, int]:
+def _scale_of(sketch: Sketch, group: list[DraftTensor], dtype: str) -> tuple[float, int]:
     room = 1.0
     low, high = _range_of([sketch.values[tensor] for tensor in group])
     for node, settings in zip(sketch.graph.ops, sketch.settings, strict=True):
@@ -89,7 +89,9 @@ def _range_of(arrays: list[Array]) -> tuple[float, float]:
     return math.floor(low / step + 0.001) * step, max(math.ceil(high / step - 0.001), low == 0) * step
 
 
-def _quantise_weights(sketch: Sketch, node: Op, settings: Settings, tensors: dict[Tensor, Tensor], dtype: str) -> None:
+def _quantise_weights(
+    sketch: Sketch, node: DraftOp, settings: Settings, tensors: dict[DraftTensor, DraftTensor], dtype: str
+) -> None:
     data_at, bias_at, axis = _WEIGHTED[node.name]
     data, weights, bias = (node.inputs[at] if at < len(node.inputs) else None for at in (data_at, 1, bias_at))
     assert data
@@ -102,12 +104,12 @@ def _quantise_weights(sketch: Sketch, node: Op, settings: Settings, tensors: dic
         new.scale = (tensors[data].scales * tensors[weights].scales).tolist()
 
 
-def _make_symmetric(tensor: Tensor, values: Array, axis: int | None) -> None:
+def _make_symmetric(tensor: DraftTensor, values: Array, axis: int | None) -> None:
     peaks = abs(values).max(tuple(each for each in range(values.ndim) if each != axis))
     tensor.dtype, tensor.scale, tensor.zero_point, tensor.axis = "int8", (peaks / 127).tolist(), 0, axis or 0
 
 
-def _stored(values: Array, tensor: Tensor) -> Array:
+def _stored(values: Array, tensor: DraftTensor) -> Array:
     if tensor.scale is None:
         return values.astype(tensor.dtype)
     scales = tensor.scales.astype(np.float64).reshape([-1 if n == tensor.axis else 1 for n in range(values.ndim)])

@@ -14,7 +14,7 @@ _DATA = files("hil.ops.catalogue") / "data"
 
 
 @dataclass(frozen=True)
-class Builtin:
+class BuiltinOp:
     """An entry of ops.yaml, which explains the fields."""
 
     family: str
@@ -26,7 +26,7 @@ class Builtin:
 
 
 @dataclass(frozen=True)
-class Row:
+class CatalogueRow:
     """It gives one probe for each of its types."""
 
     op: str
@@ -36,18 +36,18 @@ class Row:
 
 
 @cache
-def builtins() -> Mapping[str, Builtin]:
-    return {name: Builtin(**entry) for name, entry in _load(_DATA / "ops.yaml").items()}
+def builtins() -> Mapping[str, BuiltinOp]:
+    return {name: BuiltinOp(**entry) for name, entry in _load(_DATA / "ops.yaml").items()}
 
 
-def rows() -> Iterator[Row]:
+def rows() -> Iterator[CatalogueRow]:
     for file in sorted((_DATA / "probes").iterdir(), key=lambda file: file.name):
         if file.name.endswith(".yaml"):
             for group in _load(file):
                 yield from rows_of(group)
 
 
-def rows_of(group: Settings) -> Iterator[Row]:
+def rows_of(group: Settings) -> Iterator[CatalogueRow]:
     """Each of a group's rows is crossed with each value of its axes. Its other keys hold for them all."""
     shared = {key: value for key, value in group.items() if key not in ("rows", "cross")}
     axes = group.get("cross", {})
@@ -62,7 +62,7 @@ def rows_of(group: Settings) -> Iterator[Row]:
         )
         if not types:
             raise ValueError(f"{op} has none of the types {wanted}")
-        yield Row(op, _describe(settings), types, settings)
+        yield CatalogueRow(op, _describe(settings), types, settings)
 
 
 def _describe(settings: Settings) -> str:

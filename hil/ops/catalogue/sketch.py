@@ -9,7 +9,7 @@ import numpy as np
 from hil.inputs.arrays import Array
 from hil.ops.catalogue.plain import run_plain
 from hil.ops.catalogue.rows import Settings, builtins
-from hil.surgery.graph import Graph, Op, Tensor, options
+from hil.surgery.graph import DraftGraph, DraftOp, DraftTensor, options
 
 _USUAL_VALUES = (-2, 3)  # They are lopsided so that a zero point is neither 0 nor at an end.
 _USUAL_WHOLE_VALUES = (-40, 60)
@@ -21,11 +21,11 @@ class Sketch:
     def __init__(self, name: str, dtype: str) -> None:
         self.dtype = dtype
         self.random = np.random.RandomState(zlib.crc32(name.encode()))  # NumPy never changes this stream.
-        self.graph = Graph()
-        self.values: dict[Tensor, Array] = {}
-        self.results: list[Tensor] = []  # The first input, and then what each step gave.
+        self.graph = DraftGraph()
+        self.values: dict[DraftTensor, Array] = {}
+        self.results: list[DraftTensor] = []  # The first input, and then what each step gave.
         self.settings: list[Settings] = []  # One for each node.
-        self.fixed_types: dict[Tensor, str] = {}  # These do not take the probe's type.
+        self.fixed_types: dict[DraftTensor, str] = {}  # These do not take the probe's type.
 
     def draw(self, shape: Sequence[int], settings: Settings, prefix: str = "") -> Array:
         """Float16 holds each value exactly, so that it cannot turn a comparison or a rounding."""
@@ -46,40 +46,44 @@ class Sketch:
             return np.asarray(values.astype(np.float16), np.float32)
         return np.asarray(np.round(values), self.dtype)
 
-    def input(self, values: Array) -> Tensor:
+    def input(self, values: Array) -> DraftTensor:
         tensor = self.graph.input(f"input{len(self.graph.inputs)}", values.dtype.name, values.shape)
         self.values[tensor] = values
         return tensor
 
-    def constant(self, values: Any, dtype: str = "int32") -> Tensor:
+    def constant(self, values: Any, dtype: str = "int32") -> DraftTensor:
         data = np.asarray(values, dtype)
         tensor = self.graph.constant(f"constant{len(self.values)}", data)
         self.values[tensor] = data
         return tensor
 
-    def operand(self, values: Array, constant: bool) -> Tensor:
+    def operand(self, values: Array, constant: bool) -> DraftTensor:
         return self.constant(values, values.dtype.name) if constant else self.input(values)
 
     def apply(
         self,
         op: str,
         settings: Settings,
-        inputs: Sequence[Tensor | None],
+        inputs: Sequence[DraftTensor | None],
         types: Sequence[str] = (),
         results: Sequence[Array] = (),
         **fields: Any,
-    ) -> list[Tensor]:
+    ) -> list[DraftTensor]:
         """Add a node. `types` are its outputs', and `results` are their values if the node cannot run as a sketch."""
         kind = builtins()[op].options
-        outputs = [Tensor(f"result{len(self.graph.ops)}_{n}", each, ()) for n, each in enumerate(types or [self.dtype])]
-        node = Op(op, inputs, outputs, options(kind, **fields) if kind else None, min(builtins()[op].versions.values()))
+        outputs = [
+            DraftTensor(f"result{len(self.graph.ops)}_{n}", each, ()) for n, each in enumerate(types or [self.dtype])
+        ]
+        node = DraftOp(
+            op, inputs, outputs, options(kind, **fields) if kind else None, min(builtins()[op].versions.values())
+        )
         for tensor, values in zip(outputs, results or self._run(node), strict=True):
             tensor.shape, self.values[tensor] = values.shape, values
         self.graph.ops.append(node)
         self.settings.append(settings)
         return outputs
 
-    def _run(self, node: Op) -> list[Array]:
+    def _run(self, node: DraftOp) -> list[Array]:
         computed = [tensor for tensor in dict.fromkeys(node.inputs) if tensor and tensor.data is None]
-        alone = Graph(inputs=computed, outputs=list(node.outputs), ops=[node])
+        alone = DraftGraph(inputs=computed, outputs=list(node.outputs), ops=[node])
         return run_plain(alone, [self.values[tensor] for tensor in computed])

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from hil.ops.catalogue.families import elementwise, indexing, layout, reductions, windows
 from hil.ops.catalogue.rows import Settings
 from hil.ops.catalogue.sketch import Sketch
-from hil.surgery.graph import Tensor
+from hil.surgery.graph import DraftTensor
 
-FAMILIES: dict[str, Callable[[Sketch, str, Tensor, Settings], list[Tensor]]] = {
+FAMILIES: dict[str, Callable[[Sketch, str, DraftTensor, Settings], list[DraftTensor]]] = {
     builder.__name__: builder
     for module in (elementwise, indexing, layout, reductions, windows)
     for builder in module.BUILDERS

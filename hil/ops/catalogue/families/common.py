@@ -7,14 +7,14 @@ from ai_edge_litert import schema_py_generated as schema
 
 from hil.ops.catalogue.rows import Settings
 from hil.ops.catalogue.sketch import Sketch
-from hil.surgery.graph import Tensor
+from hil.surgery.graph import DraftTensor
 
 
 def activation(row: Settings) -> dict[str, Any]:
     return {"fusedActivationFunction": getattr(schema.ActivationFunctionType, row.get("activation", "NONE"))}
 
 
-def second_operand(sketch: Sketch, x: Tensor, row: Settings, shape: Sequence[int] | None = None) -> Tensor:
+def second_operand(sketch: Sketch, x: DraftTensor, row: Settings, shape: Sequence[int] | None = None) -> DraftTensor:
     """It is a new input, a constant, `x` itself, or in a pattern the result of an earlier step."""
     if "second_reads" in row:
         return sketch.results[int(row["second_reads"])]
