@@ -18,7 +18,7 @@ from hil.checks.verdict import Figures
 from hil.config import HostPath, Strict
 from hil.diagnosis.cause import Cause
 from hil.drawing import svg
-from hil.drawing.bars import Row, bars
+from hil.drawing.bars import BarRow, bars
 from hil.inputs import InputsConfig, make_samples
 from hil.inputs.models import open_model
 from hil.lab.inventory.delegate_use import DelegateUse
@@ -210,7 +210,9 @@ def _latencies(models: Sequence[ModelRuns], stamp: str) -> str:
             middle, tail = fmean(series), quantile(series, 0.99)
             label = f"{svg.shortened(Path(runs.name).stem, 18)} {when}"
             rows.append(
-                Row(label, [(0, middle, colour), (middle, max(middle, tail), svg.GRID)], f"{middle:.4g} / {tail:.4g}")
+                BarRow(
+                    label, [(0, middle, colour), (middle, max(middle, tail), svg.GRID)], f"{middle:.4g} / {tail:.4g}"
+                )
             )
     legend = [("mean alone", svg.BLUE), ("mean together", svg.ORANGE), ("up to p99", svg.GRID)]
     return bars("Latency alone and together", stamp, legend, rows, "ms")
@@ -218,7 +220,7 @@ def _latencies(models: Sequence[ModelRuns], stamp: str) -> str:
 
 def _timeline(models: Sequence[ModelRuns], stamp: str) -> str:
     rows = [
-        Row(Path(runs.name).stem, [(*span, svg.ORANGE) for span in runs.spans_ms], f"{runs.overlap:.0%} overlap")
+        BarRow(Path(runs.name).stem, [(*span, svg.ORANGE) for span in runs.spans_ms], f"{runs.overlap:.0%} overlap")
         for runs in models
     ]
     # Three invokes of the slowest, and no further than the spans of the fastest were kept.

@@ -17,7 +17,7 @@ from hil.checks.statistics import Interval, undisturbed
 from hil.checks.timed import board_state, measured, of_one_shape
 from hil.diagnosis.cause import Cause
 from hil.drawing import svg
-from hil.drawing.bars import Row, bars
+from hil.drawing.bars import BarRow, bars
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job
 from hil.protocol.startup import StartupMeasurement, StartupTask
@@ -202,5 +202,5 @@ def _plot(title: str, stamp: str, phases: Mapping[str, Sequence[tuple[str, float
     for kind, each in phases.items():
         ends = list(accumulate((ms for _, ms in each), initial=0.0))
         parts = [(start, end, colours[name]) for (start, end), (name, _) in zip(pairwise(ends), each, strict=True)]
-        rows.append(Row(f"{kind} start", parts, milliseconds(ends[-1])))
+        rows.append(BarRow(f"{kind} start", parts, milliseconds(ends[-1])))
     return bars(title, stamp, colours.items(), rows, "ms")

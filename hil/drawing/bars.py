@@ -10,14 +10,19 @@ _LEFT, _RIGHT, _STEP, _HEIGHT = 210, WIDTH - 110, 26, 18
 _LEGEND_ENTRIES_PER_LINE = 4
 
 
-class Row(NamedTuple):
+class BarRow(NamedTuple):
     label: str
     bars: Sequence[tuple[float, float, str]]  # start, end and colour
     note: str = ""
 
 
 def bars(
-    title: str, stamp: str, legend: Iterable[tuple[str, str]], rows: Sequence[Row], axis: str, end: float | None = None
+    title: str,
+    stamp: str,
+    legend: Iterable[tuple[str, str]],
+    rows: Sequence[BarRow],
+    axis: str,
+    end: float | None = None,
 ) -> str:
     """Whatever lies beyond `end` is cut off."""
     marks = ticks(end or max(stop for row in rows for _, stop, _ in row.bars))

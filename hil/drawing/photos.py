@@ -10,7 +10,7 @@ from PIL import Image
 from hil.drawing import svg
 
 Panel = tuple[str, str]  # a caption, and a JPEG in base64 or nothing
-Row = tuple[str, Sequence[Panel]]  # a heading, and the panels under it
+PhotoRow = tuple[str, Sequence[Panel]]  # a heading, and the panels under it
 
 SIDE = 360
 _LINE = 18
@@ -29,7 +29,7 @@ def panel(caption: str, image: Image.Image | None) -> Panel:
     return caption, base64.b64encode(file.getvalue()).decode()
 
 
-def gallery(title: str, stamp: str, rows: Sequence[Row]) -> str:
+def gallery(title: str, stamp: str, rows: Sequence[PhotoRow]) -> str:
     parts, y = [], svg.HEADER
     for heading, panels in rows:
         parts.append(svg.text(svg.MARGIN, y + _LINE, svg.shortened(heading, 50 * len(panels)), 'font-weight="600"'))

@@ -15,7 +15,7 @@ from hil.atomic import write_atomically
 from hil.config.secrets import redact
 from hil.release.entry import Header
 from hil.release.pictures import pictures
-from hil.report.allure_results import CATEGORIES, ENVIRONMENT, Describer, FileLogger, environment, properties
+from hil.report.allure_results import CATEGORIES, ENVIRONMENT, AllureDescriber, FileLogger, environment, properties
 from hil.runner.result import Entry
 
 Guard = Callable[[], AbstractContextManager[None]]
@@ -39,7 +39,7 @@ class AllureBridge:
     def __init__(self, config: pytest.Config, own_folder: Path, run: Header, guard: Guard) -> None:
         given = config.getoption("allure_report_dir", None)
         self._folder = config.invocation_params.dir / given if given else own_folder
-        self._describer = Describer(run.id, self._folder, lambda entry: pictures(entry.result))
+        self._describer = AllureDescriber(run.id, self._folder, lambda entry: pictures(entry.result))
         self._entries: list[Entry] = []
         self._boards: set[str] = set()
         if not (self._folder / "categories.json").exists():

@@ -13,7 +13,7 @@ import pytest
 from hil.agent.background import in_background
 from hil.protocol.codec import decode, encode
 from hil.release.entry import WORDS
-from hil.report.rows import Digest, Row, headings, rows, tally
+from hil.report.rows import CaseRow, CheckDigest, headings, rows, tally
 from hil.text import count, printable, table
 
 _DIGESTS = "hil_digests"
@@ -21,7 +21,7 @@ _COLOURS = {"pass": "green", "fail": "red", "lab-fault": "red"}
 _MOST_NAMED = 3
 
 
-def attach_digests(report: pytest.TestReport, digests: Iterable[Digest]) -> None:
+def attach_digests(report: pytest.TestReport, digests: Iterable[CheckDigest]) -> None:
     """xdist sends a report's plain attributes to the controller."""
     setattr(report, _DIGESTS, encode(tuple(digests)))
 
@@ -30,7 +30,7 @@ class TerminalSummary:
     def __init__(self, config: pytest.Config, folder: Path) -> None:
         self._config = config
         self._folder = folder
-        self._digests: dict[str, list[Digest]] = {}  # by item, so that one that runs again counts once
+        self._digests: dict[str, list[CheckDigest]] = {}  # by item, so that one that runs again counts once
         self._running: dict[str, float] = {}
         self._done: set[str] = set()
 
@@ -39,7 +39,7 @@ class TerminalSummary:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, _DIGESTS):
-            self._digests[report.nodeid] = [decode(Digest, data) for data in getattr(report, _DIGESTS)]
+            self._digests[report.nodeid] = [decode(CheckDigest, data) for data in getattr(report, _DIGESTS)]
         if report.when == "teardown":
             self._running.pop(report.nodeid, None)
             self._done.add(report.nodeid)
@@ -71,7 +71,7 @@ class TerminalSummary:
         folder = self._folder.relative_to(here) if self._folder.is_relative_to(here) else self._folder
         terminalreporter.line(f"Recorded in {printable(str(folder))}; `hil report` makes the dashboards.")
 
-    def _all(self) -> list[Digest]:
+    def _all(self) -> list[CheckDigest]:
         return [check for checks in list(self._digests.values()) for check in checks]
 
     def _show_progress(self, session: pytest.Session, descriptor: int, stop: threading.Event) -> None:
@@ -94,7 +94,7 @@ class TerminalSummary:
         return printable("; ".join(parts))
 
 
-def _cells(row: Row, names: list[str]) -> tuple[str, ...]:
+def _cells(row: CaseRow, names: list[str]) -> tuple[str, ...]:
     figures = (row.cells.get(name) or "-" for name in names)
     uncompared = (f"{c.subject.check} not compared: {c.not_compared}" for c in row.checks if c.not_compared)
     return (
@@ -107,7 +107,7 @@ def _cells(row: Row, names: list[str]) -> tuple[str, ...]:
     )
 
 
-def _signatures(row: Row) -> Iterator[str]:
+def _signatures(row: CaseRow) -> Iterator[str]:
     for name in dict.fromkeys(check.failed_signature for check in row.checks if check.failed_signature):
         yield f"signature '{name}' failed, and the figures are the main graph's"
     for names in dict.fromkeys(check.untested for check in row.checks if check.untested):

@@ -16,7 +16,7 @@ from hil.runner.snapshots import compared, gross_slowdown, has_baseline, invoke_
 from hil.suite import Subject
 from hil.text import did_you_mean, milliseconds
 
-Pair = tuple[Entry, Entry]
+EntryPair = tuple[Entry, Entry]
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def against(before: Release, after: Release) -> Release:
     return replace(after, kept=tuple((run, held.get(id(entry)) or alone(entry)) for run, entry in after.kept))
 
 
-def _pairs(before: Release, after: Release) -> list[Pair]:
+def _pairs(before: Release, after: Release) -> list[EntryPair]:
     """Each later result with the same board's earlier one, or else a sibling's."""
     earlier, pairs = defaultdict(list), []
     for entry in filter(_answered, before.entries):

@@ -55,7 +55,7 @@ class FileLogger(AllureFileLogger):  # type: ignore[misc]
         os.replace(partial.name, f"{stem}.json")
 
 
-class Describer:
+class AllureDescriber:
     def __init__(self, run_id: str, folder: Path, pictures: Callable[[Entry], Iterable[Picture]]) -> None:
         self._pictures = pictures
         self._run_id = run_id

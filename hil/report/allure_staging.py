@@ -14,7 +14,7 @@ from allure_commons.model2 import TestResult
 from hil.release.entry import Run
 from hil.release.kept_files import pictures_of
 from hil.release.merge import Release
-from hil.report.allure_results import FOLDER, ITEM_LABEL, Describer, as_json, item_key, never_ran, suites_by_soc
+from hil.report.allure_results import FOLDER, ITEM_LABEL, AllureDescriber, as_json, item_key, never_ran, suites_by_soc
 from hil.runner.result import Entry
 from hil.suite import Subject
 from hil.text import printable
@@ -32,7 +32,7 @@ def stage(release: Release, folder: Path, missing: Sequence[Subject] = ()) -> No
     answers = Counter(entries[0].item for items in wanted.values() for entries in items.values())
     for run in release.runs:
         found = _gather(run, folder)
-        describer = Describer(run.header.id, folder, partial(pictures_of, run))
+        describer = AllureDescriber(run.header.id, folder, partial(pictures_of, run))
         for key, entries in wanted[run.header.id].items():
             test = found.get(key) or _rebuilt(entries, describer)
             if entries[0].result.board is None:
@@ -70,7 +70,7 @@ def _results(source: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
             continue  # the record has the verdict all the same
 
 
-def _rebuilt(entries: list[Entry], describer: Describer) -> dict[str, Any]:
+def _rebuilt(entries: list[Entry], describer: AllureDescriber) -> dict[str, Any]:
     """Makes an Allure result again that was lost with its worker, or stayed on another machine."""
     first, last = entries[0].result, entries[-1].result
     test = TestResult(name=entries[0].item.rpartition("::")[2], uuid=str(uuid.uuid4()), fullName=entries[0].item)

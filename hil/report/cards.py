@@ -21,7 +21,7 @@ _LONGEST_LINE = 400
 _SHORTEST_REPEAT = 12  # a shorter line may be part of another by chance
 
 
-class Log(NamedTuple):
+class LogExcerpt(NamedTuple):
     title: str
     lines: list[str]
     total: int  # of lines in the whole log
@@ -33,7 +33,7 @@ class Card:
     problem: Problem
     causes: list[Cause]  # each without what the card has already said
     details: list[str]
-    logs: list[Log]
+    logs: list[LogExcerpt]
     pictures: list[tuple[str, str]] = field(default_factory=list)  # title and data
     linked_pictures: list[tuple[str, str]] = field(default_factory=list)  # title and file
 
@@ -79,11 +79,13 @@ class Cards:
         else:
             card.pictures.append((title, f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"))
 
-    def _log(self, title: str, text: str) -> Log:
+    def _log(self, title: str, text: str) -> LogExcerpt:
         written = [line for line in text.splitlines() if line.strip()]
         last = list(dict.fromkeys(reversed(written)))[:_LOG_LINES][::-1]  # of a line that repeats, the last
         shown = [line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]} […]" for line in last]
-        return Log(title, shown, len(written), "" if shown == written else self._file(printable(text).encode(), "txt"))
+        return LogExcerpt(
+            title, shown, len(written), "" if shown == written else self._file(printable(text).encode(), "txt")
+        )
 
     def _file(self, content: bytes, extension: str) -> str:
         path = f"{FOLDER}/{hashlib.sha256(content).hexdigest()[:16]}.{extension}"

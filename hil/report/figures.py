@@ -17,17 +17,17 @@ _WIDTH, _HEIGHT, _MARGIN = 96, 24, 4
 _LEAST_RANGE = 0.2  # of the largest value, so that noise does not fill the height
 
 
-class Point(NamedTuple):
+class TrendPoint(NamedTuple):
     label: str
     value: float
 
 
 @dataclass(frozen=True)
-class Series:
+class FigureTrend:
     title: str
     figure: Figure
     earlier: float | None  # what it was compared with
-    points: tuple[Point, ...]  # oldest first; the last is this release's
+    points: tuple[TrendPoint, ...]  # oldest first; the last is this release's
 
     @property
     def value(self) -> float:
@@ -51,20 +51,20 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Measured:
+class ResultFigures:
     entry: Entry
-    series: tuple[Series, ...]
+    series: tuple[FigureTrend, ...]
     others: tuple[str, ...]  # figures that are neither better nor worse, in words
 
 
-def measured(release: Release, history: Iterable[Release]) -> dict[str, list[Measured]]:
+def measured(release: Release, history: Iterable[Release]) -> dict[str, list[ResultFigures]]:
     """By check. The checks that every case has are in the matrix alone. `history` is read only if there is a figure."""
     entries = [entry for entry in release.entries if entry.result.subject.check not in ALWAYS and _titled(entry)]
-    points: list[dict[str, list[Point]]] = [defaultdict(list) for _ in entries]
+    points: list[dict[str, list[TrendPoint]]] = [defaultdict(list) for _ in entries]
     for earlier in history if entries else ():
         for old, by_figure in zip(_counterparts(entries, earlier), points, strict=True):
             for name, value in old.result.verdict.figures.items() if old else ():
-                by_figure[name].append(Point(earlier.label, value))
+                by_figure[name].append(TrendPoint(earlier.label, value))
     by_check = defaultdict(list)
     for entry, by_figure in zip(entries, points, strict=True):
         by_check[entry.result.subject.check].append(_measured(entry, by_figure, release.label))
@@ -80,17 +80,17 @@ def _titled(entry: Entry) -> dict[str, Figure]:
     }
 
 
-def _measured(entry: Entry, earlier: dict[str, list[Point]], label: str) -> Measured:
+def _measured(entry: Entry, earlier: dict[str, list[TrendPoint]], label: str) -> ResultFigures:
     verdict, before = entry.result.verdict, entry.earlier.figures if entry.earlier else {}
     users_own = not check_named(entry.result.subject.check).figures
     series, others = [], []
     for name, figure in _titled(entry).items():
         if figure.better or users_own:
-            points = (*earlier[name], Point(label, verdict.figures[name]))
-            series.append(Series(figure.title or name, figure, before.get(name), points))
+            points = (*earlier[name], TrendPoint(label, verdict.figures[name]))
+            series.append(FigureTrend(figure.title or name, figure, before.get(name), points))
         else:
             others.append(f"{figure.title} {figure.text(verdict.figures[name])}")
-    return Measured(entry, tuple(series), tuple(others))
+    return ResultFigures(entry, tuple(series), tuple(others))
 
 
 def _counterparts(entries: Sequence[Entry], earlier: Release) -> Iterator[Entry | None]:

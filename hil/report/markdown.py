@@ -7,7 +7,7 @@ from hil.release.entry import WORDS
 from hil.release.gate import Gate
 from hil.release.merge import Release
 from hil.report.overview import Problem, changed_quietly, groups, never_ran, release_rows
-from hil.report.rows import Row, headings, tally
+from hil.report.rows import CaseRow, headings, tally
 from hil.runner.result import State
 from hil.text import printable
 
@@ -65,7 +65,7 @@ def _problems(release: Release, states: tuple[State, ...]) -> list[str]:
     return [_problem(problem) for group in groups(release, states) for problem in group.problems]
 
 
-def _where(row: Row) -> str:
+def _where(row: CaseRow) -> str:
     return plain(f"{row.case} on {row.target}, {row.board}".removesuffix(", "))
 
 
@@ -78,7 +78,7 @@ def _problem(problem: Problem) -> str:
     return f"- **{state}** {where}: {cause}{prose(result.verdict.summary)}{known}"
 
 
-def _row(row: Row, figures: list[str], compared: bool) -> str:
+def _row(row: CaseRow, figures: list[str], compared: bool) -> str:
     since = row.comparison if compared else ""
     cells = row.case, row.target, row.board, WORDS[row.state], *(row.cells.get(name, "") for name in figures), since
     return f"| {' | '.join(map(plain, cells))} |"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from hil.release.describe import boards_of
 from hil.release.merge import Release
-from hil.report.rows import Row
+from hil.report.rows import CaseRow
 from hil.runner.result import State
 from hil.runner.snapshots import setup
 
@@ -22,7 +22,7 @@ class BoardTotals:
 
 
 @dataclass(frozen=True)
-class Column:
+class MatrixColumn:
     soc: str
     boards: tuple[BoardTotals, ...]
 
@@ -31,10 +31,10 @@ class Column:
 class ModelLine:
     suite: str  # only where two suites have a case of this name
     case: str
-    cells: tuple[list[Row], ...]  # one for each column
+    cells: tuple[list[CaseRow], ...]  # one for each column
 
 
-def board_totals(release: Release, rows: Sequence[Row]) -> list[BoardTotals]:
+def board_totals(release: Release, rows: Sequence[CaseRow]) -> list[BoardTotals]:
     """A check that no board answered counts for each board that was asked."""
     boards: dict[str, BoardTotals] = {}
     for result in (entry.result for entry in release.entries):
@@ -53,8 +53,8 @@ def board_totals(release: Release, rows: Sequence[Row]) -> list[BoardTotals]:
 
 
 def matrix(
-    rows: Sequence[Row], boards: Sequence[BoardTotals], each_board: bool
-) -> tuple[list[Column], list[ModelLine]]:
+    rows: Sequence[CaseRow], boards: Sequence[BoardTotals], each_board: bool
+) -> tuple[list[MatrixColumn], list[ModelLine]]:
     """Sibling boards that shared the cases share a column, or most of the matrix would be empty."""
     by_soc = {row.checks[0].subject.soc: dict[str, BoardTotals]() for row in rows}
     named = {board.name: board for board in boards}
@@ -63,8 +63,12 @@ def matrix(
     columns = []
     for soc in sorted(by_soc):
         siblings = tuple(by_soc[soc][name] for name in sorted(by_soc[soc]))
-        columns += [Column(soc, (board,)) for board in siblings] if each_board and siblings else [Column(soc, siblings)]
-    cells: dict[tuple[str, str], tuple[list[Row], ...]] = defaultdict(lambda: tuple([] for _ in columns))
+        columns += (
+            [MatrixColumn(soc, (board,)) for board in siblings]
+            if each_board and siblings
+            else [MatrixColumn(soc, siblings)]
+        )
+    cells: dict[tuple[str, str], tuple[list[CaseRow], ...]] = defaultdict(lambda: tuple([] for _ in columns))
     for row in rows:
         for column, cell in zip(columns, cells[row.suite, row.case], strict=True):
             asked = not row.board_names or any(board.name in row.board_names for board in column.boards)

@@ -8,7 +8,7 @@ from hil.release.describe import boards_of
 from hil.release.entry import WORST_FIRST, Run
 from hil.release.gate import Gate
 from hil.release.merge import Release
-from hil.report.rows import Digest, Row, digest, rows
+from hil.report.rows import CaseRow, CheckDigest, digest, rows
 from hil.runner.result import Entry, State
 from hil.text import count
 
@@ -54,7 +54,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Group:
+class CauseGroup:
     """The problems that have one cause."""
 
     state: State
@@ -72,14 +72,14 @@ class Group:
         return f"{count(len(entries), 'check')} of {count(len(cases), 'case')}" + (f" on {where}" if boards else "")
 
 
-def groups(release: Release, states: Iterable[State]) -> list[Group]:
+def groups(release: Release, states: Iterable[State]) -> list[CauseGroup]:
     by_cause = defaultdict(list)
     for problem in _problems(release, set(states)):
         by_cause[problem.entry.state, problem.broke, problem.cause].append(problem)
-    return sorted((Group(*key, tuple(found)) for key, found in by_cause.items()), key=_severity)
+    return sorted((CauseGroup(*key, tuple(found)) for key, found in by_cause.items()), key=_severity)
 
 
-def _severity(group: Group) -> tuple[int, ...]:
+def _severity(group: CauseGroup) -> tuple[int, ...]:
     """A result that is only worse than its baseline still meets the case's own limits."""
     return WORST_FIRST.index(group.state), not group.broke, group.cause == "regression", -len(group.problems)
 
@@ -96,28 +96,28 @@ def _problems(release: Release, states: set[State]) -> list[Problem]:
     return [Problem(found[0][0], tuple(entry for _, entry in found)) for found in ordered]
 
 
-def release_rows(release: Release, gate: Gate) -> list[Row]:
+def release_rows(release: Release, gate: Gate) -> list[CaseRow]:
     """A check that never ran joins the row of its case's other checks."""
     digests = [digest(entry) for entry in release.entries]
     titles = {d.board_names[0]: d.board for d in digests if len(d.board_names) == 1}
     beside = {(d.subject.suite, d.subject.case, d.subject.target): (d.board, d.board_names) for d in digests}
     pinned = release.unanswered_by_board()
-    digests += [Digest(subject, "missing", titles.get(name, name), (name,)) for subject, name in pinned]
+    digests += [CheckDigest(subject, "missing", titles.get(name, name), (name,)) for subject, name in pinned]
     listed = {subject for subject, _ in pinned}
     digests += [
-        Digest(subject, "missing", *beside.get((subject.suite, subject.case, subject.target), ("", ())))
+        CheckDigest(subject, "missing", *beside.get((subject.suite, subject.case, subject.target), ("", ())))
         for subject in gate.missing
         if subject not in listed
     ]
     return sorted(rows(digests), key=lambda row: row.severity)
 
 
-def never_ran(found: Sequence[Row]) -> list[tuple[Row, list[str]]]:
+def never_ran(found: Sequence[CaseRow]) -> list[tuple[CaseRow, list[str]]]:
     missing = ((row, [check.subject.check for check in row.checks if check.state == "missing"]) for row in found)
     return [(row, checks) for row, checks in missing if checks]
 
 
-def changed_quietly(found: Sequence[Row]) -> list[tuple[Row, str, str]]:
+def changed_quietly(found: Sequence[CaseRow]) -> list[tuple[CaseRow, str, str]]:
     """The changes that no failure shows, each with its trend. Those for the worse come first."""
     changes = [(row, "inconclusive", row.slowdown) for row in found if row.slowdown]
     changes += [

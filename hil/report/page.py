@@ -23,8 +23,8 @@ from hil.release.merge import Release
 from hil.report.cards import FILE_NAME, FOLDER, Cards
 from hil.report.figures import measured
 from hil.report.matrix import board_totals, matrix
-from hil.report.overview import Group, changed_quietly, groups, never_ran, release_rows
-from hil.report.rows import Row, tally
+from hil.report.overview import CauseGroup, changed_quietly, groups, never_ran, release_rows
+from hil.report.rows import CaseRow, tally
 from hil.text import count, printable
 
 _MOST_UNFOLDED = 20  # of the lines in one section; with more, it starts as headings with counts
@@ -84,7 +84,7 @@ def _render(release: Release, gate: Gate, history: Iterable[Release], after_the_
 class _Links:
     """The ids that lead from a row of the matrix to its worst problem, and back."""
 
-    def __init__(self, found: Sequence[Group], rows: Sequence[Row]) -> None:
+    def __init__(self, found: Sequence[CauseGroup], rows: Sequence[CaseRow]) -> None:
         problems = [problem for group in found for problem in group.problems]
         self._cards = {id(problem): f"problem-{number}" for number, problem in enumerate(problems)}
         self._rows = {(row.suite, row.case, row.target, row.board): f"row-{number}" for number, row in enumerate(rows)}
@@ -100,10 +100,10 @@ class _Links:
     def card(self, problem: object) -> str:
         return self._cards[id(problem)]
 
-    def row(self, row: Row) -> str:
+    def row(self, row: CaseRow) -> str:
         return self._rows[row.suite, row.case, row.target, row.board]
 
-    def card_of(self, row: Row) -> str | None:
+    def card_of(self, row: CaseRow) -> str | None:
         return self._card_by_row.get(self.row(row))
 
     def row_of(self, problem: object) -> str:

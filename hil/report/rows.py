@@ -19,7 +19,7 @@ _USUAL_HEADINGS = ("share", ROUGH_TIME, "parity")
 
 
 @dataclass(frozen=True)
-class Digest:
+class CheckDigest:
     """The little of an entry that a row needs, small enough to send from a worker with each report."""
 
     subject: Subject
@@ -44,10 +44,10 @@ class Digest:
         return check_named(self.subject.check).heading or self.subject.check
 
 
-def digest(entry: Entry) -> Digest:
+def digest(entry: Entry) -> CheckDigest:
     result, earlier = entry.result, entry.earlier
     boards = boards_of(result)
-    return Digest(
+    return CheckDigest(
         result.subject,
         entry.state,
         ", ".join(boards.values()),
@@ -67,7 +67,7 @@ def digest(entry: Entry) -> Digest:
     )
 
 
-class Reading(NamedTuple):
+class CellLine(NamedTuple):
     """One check of a row: its figure, and how that stands to the earlier one."""
 
     heading: str
@@ -77,12 +77,12 @@ class Reading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Row:
+class CaseRow:
     suite: str
     case: str
     target: str
     board: str
-    checks: tuple[Digest, ...]
+    checks: tuple[CheckDigest, ...]
 
     @property
     def state(self) -> State:
@@ -102,17 +102,17 @@ class Row:
         return cells | {ROUGH_TIME: cells[ROUGH_TIME] or _rough(check.invoke_ms for check in self.checks)}
 
     @property
-    def readings(self) -> Iterator[Reading]:
+    def readings(self) -> Iterator[CellLine]:
         for check in self.checks:
             trend = check.change.trend if check.change else "not compared" if check.has_baseline else ""
             if check.cell or check.earlier_cell:
-                yield Reading(check.heading, check.cell or "none", check.earlier_cell, trend)
+                yield CellLine(check.heading, check.cell or "none", check.earlier_cell, trend)
             elif check.state == "pass" and check.subject.check not in ALWAYS:
-                yield Reading(check.heading, "pass", "", trend)
+                yield CellLine(check.heading, "pass", "", trend)
         if self._timed_in_passing:
             now = _rough(check.invoke_ms for check in self.checks)
             trend = self._timed_slowdown.trend if self._timed_slowdown else "not compared"
-            yield Reading(ROUGH_TIME, now, _rough(check.earlier_invoke_ms for check in self.checks), trend)
+            yield CellLine(ROUGH_TIME, now, _rough(check.earlier_invoke_ms for check in self.checks), trend)
 
     @property
     def problems(self) -> str:
@@ -170,15 +170,15 @@ def _rough(times_ms: Iterable[float | None]) -> str:
     return next((f"~{milliseconds(time_ms)}" for time_ms in times_ms if time_ms is not None), "")
 
 
-def headings(rows: Iterable[Row]) -> list[str]:
+def headings(rows: Iterable[CaseRow]) -> list[str]:
     return list(dict.fromkeys([*_USUAL_HEADINGS, *(heading for row in rows for heading in row.cells)]))
 
 
-def rows(digests: Iterable[Digest]) -> list[Row]:
+def rows(digests: Iterable[CheckDigest]) -> list[CaseRow]:
     grouped = defaultdict(list)
     for check in digests:
         grouped[check.subject.suite, check.subject.case, check.subject.target, check.board].append(check)
-    return [Row(*key, tuple(grouped[key])) for key in sorted(grouped)]
+    return [CaseRow(*key, tuple(grouped[key])) for key in sorted(grouped)]
 
 
 def tally(states: Iterable[State]) -> str:

@@ -37,13 +37,13 @@ class ClassRow(NamedTuple):
         return [svg.shortened(self.name, 36), str(self.examples), *scores]
 
 
-def worst_samples(marked: Marked) -> list[photos.Row]:
+def worst_samples(marked: Marked) -> list[photos.PhotoRow]:
     """Those that lost most against the reference or, without one, those that did worst."""
     evaluation, before = marked.evaluation, [mark.quality for mark in marked.reference] or [1.0] * len(marked.board)
     losses = [
         (mark.quality - best, number) for number, (mark, best) in enumerate(zip(marked.board, before, strict=True))
     ]
-    drawn: list[photos.Row] = []
+    drawn: list[photos.PhotoRow] = []
     for _, number in heapq.nsmallest(_SAMPLES_DRAWN, (each for each in losses if each[0] < 0)):
         example, kind = evaluation.set.examples[number], evaluation.set.kind
         sample, view, image = evaluation.load(example)

@@ -12,7 +12,7 @@ from hil.checks.finds.questions import Question, in_words, sought_in
 from hil.checks.stability.spoilt import Answered, failed_by
 from hil.checks.verdict import Figures
 from hil.diagnosis.cause import Cause
-from hil.drawing.photos import Row, gallery, panel, scaled
+from hil.drawing.photos import PhotoRow, gallery, panel, scaled
 from hil.errors import UsageError
 from hil.inputs import InputsConfig, adapt_samples, make_samples
 from hil.inputs.config import MAX_SAMPLES
@@ -152,7 +152,7 @@ def _remedy(failures: Sequence[_Failure], task: Task) -> str:
     )
 
 
-def _drawn(failure: _Failure, task: Task) -> Row:
+def _drawn(failure: _Failure, task: Task) -> PhotoRow:
     image = input_picture(failure.question.sample[0])
     sides = {"Board": failure.answer, "Host's CPU": failure.host_answer}
     panels = [

@@ -50,7 +50,7 @@ class ParityPictures:
         rows = [] if is_dull else [row for sample in self.samples if (row := self._row(sample))]
         return {"sample": self.samples[0], "output": self.output, "rows": rows, "title": title}
 
-    def _row(self, sample: int) -> photos.Row | None:
+    def _row(self, sample: int) -> photos.PhotoRow | None:
         runs = self.compared.runs
         if runs.metric.task.name in ("embed", "tensor") or not runs.samples[sample]:
             return None
