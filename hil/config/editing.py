@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import events
 from ruamel.yaml.error import YAMLError
 
-from hil.config.parser import ParseError, parse
+from hil.config.parser import ParseError, parse, yaml_reader
 from hil.text import yaml_flow
 
 _Splice = tuple[int, int, str]  # What takes the place of the text between two positions.
@@ -32,7 +32,7 @@ class _YamlNode:
 def with_values(text: str, values: Mapping[str, Any], comments: Mapping[str, str]) -> str:
     """Merges nested `values` into the file. A key that gets a line of its own also gets its comment."""
     try:
-        stream = iter(YAML(typ="safe", pure=True).parse(text))
+        stream = iter(yaml_reader().parse(text))
         root = _node(next(event for event in stream if isinstance(event, events.NodeEvent)), stream)
         edited = text
         # Of two insertions at one place, the deeper comes first, and so is made last.

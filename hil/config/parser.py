@@ -9,14 +9,11 @@ from itertools import chain, islice
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.composer import Composer, ComposerError, MaxDepthExceededError
+from ruamel.yaml.composer import ComposerError, MaxDepthExceededError
 from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.cyaml import CBaseLoader
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
-from ruamel.yaml.parser import ParserError
-from ruamel.yaml.reader import ReaderError
-from ruamel.yaml.scanner import ScannerError
+from ruamel.yaml.reader import Reader, ReaderError
 from ruamel.yaml.tag import Tag
 
 from hil.config.variables import expand
@@ -30,6 +27,8 @@ _MERGE = Tag(suffix="tag:yaml.org,2002:merge")
 _NULLS = ("", "~", "null", "Null", "NULL")
 # Text copied from a web page has non-breaking spaces, which YAML would take as part of a key.
 _PASTED_SPACES = re.compile("^[ \\xa0]+-?\\xa0*|[:,]\\xa0+", re.MULTILINE)
+# A tab that indents a line has no one meaning, so it stays an error.
+_ALIGNING_TABS = re.compile(r"[^ \t\r\n].*|^[ \t]+(?=[#\r\n\0])", re.MULTILINE)
 # An error about this unknown key would show the secret.
 _RUN_IN_SECRET = re.compile(r"pass(word|phrase)[:= ]")
 
@@ -57,17 +56,29 @@ class Row(list[Any]):
     lines: dict[int, int]
 
 
-class _Libyaml(CBaseLoader):
-    max_depth = MAX_DEPTH + 1
+class _TabsAsSpaces(Reader):
+    """YAML allows tabs between tokens, but ruamel's scanner refuses them. It is shown spaces, and values keep tabs."""
 
-    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-        return _MERGE if value == "<<" else super().resolve(kind, value, implicit)  # in quotes too, as JSON has it
+    def __init__(self, stream: Any, loader: Any = None) -> None:
+        super().__init__(stream, loader)
+        self._scanned = ""
+
+    def peek(self, index: int = 0) -> str:
+        self._scanned = self._scanned or _ALIGNING_TABS.sub(lambda match: match[0].replace("\t", " "), self.buffer)
+        return self._scanned[self.pointer + index]
+
+
+def yaml_reader() -> YAML:
+    yaml = YAML(typ="safe", pure=True)  # The parser in C refuses some YAML 1.2, such as the anchor `&bsp-6.6`.
+    yaml.Reader = _TabsAsSpaces
+    yaml.max_depth, yaml.composer.warn_double_anchors = MAX_DEPTH + 1, False
+    return yaml
 
 
 def parse(text: str) -> Any:
     text = _PASTED_SPACES.sub(lambda match: match[0].replace("\xa0", " "), text)
     try:
-        roots = [root for root in _documents(text) if not _is_null(root)]
+        roots = [root for root in yaml_reader().compose_all(text) if not _is_null(root)]
         if len(roots) > 1:
             raise ParseError(_line(roots[1]), "a second YAML document starts here. Give it a file of its own.")
         return _value(_within_limits(roots[0])) if roots else None
@@ -78,18 +89,6 @@ def parse(text: str) -> Any:
         raise ParseError(line, f"the character U+{error.character:04X} is not allowed in YAML. Remove it.") from None
     except (YAMLError, ValueError, AssertionError, OverflowError) as error:
         raise ParseError(1, f"not valid YAML: {error}") from None
-
-
-def _documents(text: str) -> list[Node]:
-    """libyaml is ten times faster, but refuses some YAML 1.2, such as the anchor `&bsp-6.6`, and explains less."""
-    try:
-        composer = Composer(_Libyaml(text))  # the composer in C has no limit on depth, and overflows its stack
-        composer.warn_double_anchors = False
-        return [composer.get_node() for _ in iter(composer.check_node, False)]
-    except (ReaderError, ScannerError, ParserError):
-        yaml = YAML(typ="safe", pure=True)
-        yaml.max_depth, yaml.composer.warn_double_anchors = _Libyaml.max_depth, False
-        return list(yaml.compose_all(text))
 
 
 def _explain(error: MarkedYAMLError, text: str) -> str:
@@ -148,6 +147,9 @@ def _value(node: Node) -> Any:
 
 
 def _table(node: MappingNode) -> Table:
+    for key_node, _ in node.value:
+        if key_node.value == "<<":
+            key_node.tag = _MERGE  # in quotes too, as JSON has it
     _CONSTRUCTOR.flatten_mapping(node)  # puts what `<<` brings in before the mapping's own entries
     table, own_keys = Table(), set()
     table.lines = {}

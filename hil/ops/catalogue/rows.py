@@ -85,4 +85,4 @@ def _phrases() -> Settings:
 
 
 def _load(file: Any) -> Any:
-    return YAML(typ="safe").load(file.read_text(encoding="utf-8"))
+    return YAML(typ="safe", pure=True).load(file.read_text(encoding="utf-8"))
