@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-from edgefirst.decoder import Decoder, DimName, Output
-from edgefirst.tensor import Tensor, TensorMemory
 
+from hil.answers.distance import overlaps
 from hil.answers.kinds import Objects
 from hil.inputs.arrays import Array
 
 MOST_OBJECTS = 300  # as in Ultralytics' models
-MOST_CANDIDATES = 10_000  # Suppression takes their number squared, and saturated scores make every anchor one.
+MOST_CANDIDATES = 10_000  # Saturated scores make every anchor a candidate, which would slow suppression.
 
 
 def best_first(scores: Array, min_score: float, most: int) -> Array:
@@ -29,34 +28,14 @@ def listed(objects: Objects, min_score: float) -> Objects:
 
 def survivors(boxes: Array, classes: Array, iou: float) -> Array:
     """Non-maximum suppression within each class, of boxes that come best first. Gives the indices that stay."""
-    count = len(boxes)
-    if count < 2:
-        return np.arange(count)
-    # The decoder returns no indices, so each box takes its own along as a mask coefficient. Its rank serves as its
-    # score, which settles ties the same way every time.
-    _, columns = np.unique(classes, return_inverse=True)
-    head = np.zeros((4 + columns.max() + 2, count), np.float32)
-    head[:2], head[2:4] = (boxes[:, :2] + boxes[:, 2:]).T / 2, (boxes[:, 2:] - boxes[:, :2]).T
-    head[4 + columns, np.arange(count)] = np.linspace(1, 0.5, count)
-    head[-1] = np.arange(count)
-    batch = (DimName.Batch, 1)
-    outputs = [
-        Output.detection(dshape=[batch, (DimName.NumFeatures, len(head)), (DimName.NumBoxes, count)]),
-        Output.protos(dshape=[batch, (DimName.Height, 2), (DimName.Width, 2), (DimName.NumProtos, 1)]),
-    ]
-    decoder = Decoder.new_from_outputs(outputs, score_threshold=0.25, iou_threshold=iou)
-    decoder.pre_nms_top_k, decoder.max_det = 0, MOST_OBJECTS
-    *_, kept = decoder.decode_proto([_tensor(head[None]), _tensor(np.zeros((1, 2, 2, 1), np.float32))], MOST_OBJECTS)
-    indices = kept.take_mask_coefficients() if kept else None
-    assert indices is not None
-    with indices.map() as mapped:
-        return np.sort(np.asarray(mapped).ravel().astype(np.int64))
-
-
-def _tensor(values: Array) -> Tensor:
-    tensor = Tensor(list(values.shape), "float32", TensorMemory.MEM)
-    tensor.from_numpy(values)
-    return tensor
+    kept: list[int] = []
+    is_left = np.ones(len(boxes), bool)
+    while is_left.any() and len(kept) < MOST_OBJECTS:
+        kept.append(best := int(is_left.argmax()))
+        rivals = np.flatnonzero(is_left & (classes == classes[best]))
+        is_left[rivals] = overlaps(boxes[best : best + 1], boxes[rivals])[0] <= iou
+        is_left[best] = False
+    return np.array(kept, np.int64)
 
 
 def instance_masks(coefficients: Array, prototypes: Array, boxes: Array) -> Array:
