@@ -1,12 +1,14 @@
 """COCO's mAP for boxes, masks and keypoints. pycocotools matches each picture as it arrives, and then adds them up."""
 
 import io
-from collections import defaultdict
-from contextlib import redirect_stdout
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import Any, Literal
 
 import numpy as np
 from pycocotools import mask as coco_mask
+from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from hil.answers.kinds import Objects
@@ -25,6 +27,7 @@ _MOST_POSES = 20  # likewise
 _BITS = 1 << np.arange(10)[:, None]  # One for each IoU from 0.5 to 0.95.
 _BOXES, _SHAPES = 0, 1  # A model's shapes are either masks or poses.
 _SAME_SHAPE = 0.05
+_STDOUT_LOCK = threading.Lock()
 
 
 class CocoMap:
@@ -43,7 +46,7 @@ class CocoMap:
         labels, units = self._labels(example, view)
         truths: list[dict[str, Any]] = [
             {"id": number, "category_id": self._match.index_of[each.class_id], "bbox": _box(each, units), "area": 1}
-            | {"iscrowd": each.is_crowd, "ignore": each.is_crowd}
+            | {"iscrowd": each.is_crowd}
             for number, each in enumerate(labels.objects, 1)
         ]
         boxes = view.region.in_picture(answer.boxes.astype(np.float64))
@@ -69,7 +72,7 @@ class CocoMap:
             poses = found_poses(answer, view, self._points)
             _match_up(found, "keypoints", posed, {number: poses[number] for number in contested})
             found["ignored"][places > _MOST_POSES, _SHAPES] = _BITS.sum()
-        with_pose = [each["category_id"] for each in posed if not each["ignore"]]
+        with_pose = [each["category_id"] for each in posed if each["num_keypoints"]]
         single = [each for each in truths if not each["iscrowd"]]
         classes, counts = np.unique([each["category_id"] for each in single], return_counts=True)
         counted = np.zeros(len(classes), self.row)
@@ -140,42 +143,59 @@ def _match_up(
     found: Array, by: Literal["bbox", "segm", "keypoints"], truths: list[dict[str, Any]], shapes: dict[Any, Any]
 ) -> None:
     """Fills in `matched` and `ignored` for the detections that `shapes` has."""
-    coco, kind = COCOeval(iouType=by), _BOXES if by == "bbox" else _SHAPES
-    if by == "keypoints" and truths:
-        coco.params.kpt_oks_sigmas = tolerances(len(truths[0]["keypoints"]) // 3)
-    coco._gts, coco._dts = defaultdict(list), defaultdict(list)
-    for truth in truths:
-        coco._gts[0, truth["category_id"]].append(truth)
-    for number, shape in shapes.items():
-        detection = {"id": number + 1, "score": found["score"][number], "area": 1}
-        detection |= dict.fromkeys(("bbox", "segmentation", "keypoints"), shape)
-        coco._dts[0, int(found["class"][number])].append(detection)
-    for key in list(coco._dts):
-        coco.ious[key] = coco.computeOks(*key) if by == "keypoints" else coco.computeIoU(*key)
-        result = coco.evaluateImg(*key, _ANY_AREA, coco.params.maxDets[-1])
+    if not shapes:
+        return
+    detections = [
+        {"id": int(number) + 1, "category_id": int(found["class"][number]), "score": found["score"][number], "area": 1}
+        | dict.fromkeys(("bbox", "segmentation", "keypoints"), shape)
+        for number, shape in shapes.items()
+    ]
+    with _silenced():
+        coco = COCOeval(_one_picture(truths), _one_picture(detections), by)
+        coco.params.catIds, coco.params.areaRng = [each["category_id"] for each in detections], [_ANY_AREA]
+        if by == "keypoints":
+            coco.params.kpt_oks_sigmas = tolerances(len(truths[0]["keypoints"]) // 3)
+        coco.evaluate()
+    kind = _BOXES if by == "bbox" else _SHAPES
+    for result in coco.evalImgs:
         numbers = np.array(result["dtIds"]) - 1
         found["matched"][numbers, kind] = ((result["dtMatches"] > 0) * _BITS).sum(axis=0)
         found["ignored"][numbers, kind] = (result["dtIgnore"] * _BITS).sum(axis=0)
 
 
+def _one_picture(objects: list[dict[str, Any]]) -> COCO:
+    coco = COCO()
+    picture = {"id": 0, "width": 0, "height": 0}  # The size is only read for polygons, and masks come as run lengths.
+    coco.dataset = {"images": [picture], "categories": [], "annotations": [each | {"image_id": 0} for each in objects]}
+    coco.createIndex()
+    return coco
+
+
 def _precision(found: Array, kind: int, examples: dict[int, int]) -> Array:
     """By IoU, recall and class. The matches of all pictures are handed over as those of one."""
-    coco = COCOeval(iouType="bbox")
-    params = coco._paramsEval = coco.params
-    params.imgIds, params.catIds, params.areaRng, params.maxDets = [0], list(examples), [_ANY_AREA], [len(found)]
-    coco.evalImgs = [
-        {
-            "dtScores": rows["score"],
-            "dtMatches": rows["matched"][:, kind] & _BITS > 0,
-            "dtIgnore": rows["ignored"][:, kind] & _BITS > 0,
-            "gtIgnore": np.zeros(number),
-        }
-        for index, number in examples.items()
-        for rows in [found[found["class"] == index]]
-    ]
-    with redirect_stdout(io.StringIO()):
+    with _silenced():
+        coco = COCOeval(_one_picture([]), _one_picture([]), "bbox")
+        coco.params.catIds, coco.params.areaRng, coco.params.maxDets = list(examples), [_ANY_AREA], [len(found)]
+        coco.evaluate()  # It has nothing to match, but `accumulate` needs the parameters that it saves.
+        coco.evalImgs = [_matches(found[found["class"] == index], kind, number) for index, number in examples.items()]
         coco.accumulate()
     return np.asarray(coco.eval["precision"][..., 0, 0])
+
+
+def _matches(rows: Array, kind: int, labelled: int) -> dict[str, Array]:
+    return {
+        "dtScores": rows["score"],
+        "dtMatches": rows["matched"][:, kind] & _BITS > 0,
+        "dtIgnore": rows["ignored"][:, kind] & _BITS > 0,
+        "gtIgnore": np.zeros(labelled),
+    }
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """pycocotools prints its progress. Boards are scored on several threads, which share `sys.stdout`."""
+    with _STDOUT_LOCK, redirect_stdout(io.StringIO()):
+        yield
 
 
 def _quality(confident: Array, labelled: list[int]) -> float:

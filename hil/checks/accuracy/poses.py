@@ -32,7 +32,7 @@ def labelled_pose(labelled: Annotation, units: tuple[float, float], view: View, 
     scale = np.divide(view.size, units)
     keypoints, box = _points(labelled, points) * [*scale, 1], np.multiply(labelled.box, np.tile(scale, 2))
     area = labelled.area * scale.prod() if labelled.area else box[2] * box[3] * _SHARE_OF_THE_BOX
-    return {"keypoints": keypoints.ravel(), "bbox": box, "area": area, "ignore": not labelled.has_pose}
+    return {"keypoints": keypoints.ravel(), "bbox": box, "area": area, "num_keypoints": int(labelled.has_pose)}
 
 
 def found_poses(answer: Objects, view: View, points: int) -> Array:
