@@ -1,12 +1,22 @@
 """Bytes to text, for every file that a person may have saved."""
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+import codecs
+from json import detect_encoding  # YAML and JSON tell UTF-8, UTF-16 and UTF-32 apart by the same rule.
+from typing import Any
+
+
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+# Older Windows editors save Windows-1252. It applies byte by byte, so one such byte cannot spoil the UTF-8 around it.
+codecs.register_error("hil.windows-1252", _as_windows_1252)
+
+
+def decode_verbatim(data: bytes) -> str:
+    return data.decode(detect_encoding(data), "hil.windows-1252")
 
 
 def decode_text(data: bytes) -> str:
-    """Every line ends in a line feed. Stray bytes, as a serial line gives them, are replaced."""
-    import chardet  # here, since the plugin imports this module in every pytest run
-
-    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
-    text = data.decode(found["encoding"] or "utf-8", "replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")  # Ctrl-Z ends the files of some Windows tools
+    """Every line ends in a line feed. The Ctrl-Z with which some Windows tools end a file is dropped."""
+    return decode_verbatim(data).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")

@@ -11,7 +11,7 @@ import typer
 from hil.cli.common import Exit, Json, finish
 from hil.diagnosis.cause import cause_lines, explanation_of, explanations
 from hil.diagnosis.explanation import Explanation, explain
-from hil.encoding import decode_text
+from hil.diagnosis.log import decode_log
 from hil.errors import UsageError, file_errors
 from hil.text import count, did_you_mean, table
 
@@ -28,7 +28,7 @@ def command(
     """Say what went wrong in a log, and where the nodes ran; or say what a cause means."""
     if re.fullmatch(r"\w[\w-]*:?", log) and not os.path.isfile(log):
         _explain_code(log, as_json)
-    found = explain(decode_text(_read(log)))
+    found = explain(decode_log(_read(log)))
     data = {
         "status": found.status,
         "causes": [cause.as_json() for cause in found.causes],

@@ -14,6 +14,7 @@ from hil.atomic import write_atomically
 from hil.cli.common import Exit, Json, finish
 from hil.cli.login import PasswordEnv, terminal
 from hil.diagnosis.quantisation import coarse_scores, misread_scales
+from hil.encoding import decode_text
 from hil.errors import UsageError, file_errors
 from hil.inputs.models import open_model
 from hil.lab.identify import PASSWORD_VARIABLE, detect
@@ -98,7 +99,7 @@ def _plan_several(plan: _Plan, files: list[Path], globs: list[Path], ssh: str | 
         plain.setdefault(soc, plain_target(soc))
     found, suite = first_cases(files, globs, plain), _SUITES / "test_models.yaml"
     text = cases_text(suite, found.cases)
-    if suite.exists() and suite.read_text("utf-8", "replace") != text:
+    if suite.exists() and decode_text(suite.read_bytes()) != text:
         raise UsageError(f"{suite} already exists, and is not what init would write. Rename it, or add cases to it.")
     plan.files[suite] = text
     plan.notes += table(
@@ -217,7 +218,7 @@ def _add_suite(plan: _Plan, suite: Path, case: StarterCase) -> None:
 
 def _as_written_today(suite: Path) -> str:
     """An earlier release wrote examples of limits as comments, and no line for editors."""
-    text = suite.read_text("utf-8", "replace").removeprefix(EDITOR_LINE)
+    text = decode_text(suite.read_bytes()).removeprefix(EDITOR_LINE)
     return EDITOR_LINE + _EXAMPLE_LIMITS.sub("", text)
 
 

@@ -5,11 +5,19 @@ import string
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from hil.encoding import decode_text
+
 _ESCAPES = re.compile(r"\x1b\[[0-?]{0,32}[ -/]{0,4}[@-~]")
 # Mail, forums and word processors change these.
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\t\r", "''\"\"  \n", "\x00\ufeff\u200b")
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)  # unlike str.lower, it keeps positions
 _QUOTED = 240
+
+
+def decode_log(data: bytes) -> str:
+    """A serial line's noise at power-on can look like the first bytes of UTF-16, in which half the bytes are zero."""
+    is_wide = data.count(0) > len(data) // 3
+    return decode_text(data if is_wide else b"  " + data)
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,21 @@
 """Writes pins into the suites that they belong to."""
 
-import codecs
 import os
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from difflib import unified_diff
+from json import detect_encoding
 from pathlib import Path
 from typing import Any
 
 from hil.atomic import replacing
 from hil.config.editing import NotEditable, with_values
+from hil.encoding import decode_verbatim
 from hil.errors import UsageError, file_errors
 from hil.release.pins import Pin
 from hil.text import yaml_flow
-
-# Each of these keeps the byte order mark as a character, so it is written back.
-_MARKED = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 
 
 @dataclass(frozen=True)
@@ -69,10 +62,7 @@ def write(edits: Sequence[Edit]) -> None:
 
 
 def _read(file: Path) -> tuple[str, str]:
+    """The text with its own line ends, and the encoding to write it in. Windows-1252 is written back as UTF-8."""
     with file_errors(file):
         data = file.read_bytes()
-    encoding = next((name for mark, name in _MARKED.items() if data.startswith(mark)), "utf-8")
-    try:
-        return data.decode(encoding), encoding
-    except UnicodeDecodeError:
-        return data.decode("latin-1"), "latin-1"  # This gives every byte back as it was.
+    return decode_verbatim(data), detect_encoding(data)

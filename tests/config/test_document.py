@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 from hil.config import BoardPath, HostPath, Strict, load, secrets, soc_name
 from hil.config.parser import ParseError, parse
 from hil.config.variables import expand
+from hil.diagnosis.log import decode_log
 from hil.encoding import decode_text
 from hil.errors import UsageError
 
@@ -50,6 +51,7 @@ def test_any_editors_file_reads_the_same(loaded, tmp_path, encoding, newline):
         ("tags:\n- a\n- [b]", "some.yaml:3: tags[1]: expected one value, found a list."),
         ("on: x\non: y", "some.yaml:2: 'on' is already on line 1."),
         ("tags:\n\t- a", "Use spaces, not tabs."),
+        ("library:\n  \tpush: a", "Use spaces, not tabs."),
         ("tags: [${HOME}]", "Put quotes around"),
         ("on: x\nfile: ${HIL_TEST_UNSET}", "some.yaml:2: the environment variable HIL_TEST_UNSET is not set."),
         ("\nversion: 2", "some.yaml:2: version: this hil reads version 1, not '2'."),
@@ -77,8 +79,8 @@ def test_tabs_that_align_values_work_and_those_inside_values_stay():
     assert parse(text) == {"a": "b\tc", "d": ["e\tf"], "g": "cut -d,\t-f1\n"}
 
 
-def test_yaml_that_libyaml_refuses_works():
-    assert parse("a: &x.y {ssh: board:22}\nb: *x.y")["b"] == {"ssh": "board:22"}
+def test_yaml_1_2_works_beside_tabs():
+    assert parse("a:\t&x.y {ssh: board:22}\t# why\n\t\n\t# more\nb: *x.y\n\t")["b"] == {"ssh": "board:22"}
 
 
 def test_anchors_and_merges_work_and_keep_their_lines():
@@ -108,7 +110,13 @@ def test_a_merge_works_in_quotes_and_an_anchor_may_be_used_again():
 @given(st.binary(max_size=12), st.integers(0, 60))
 def test_a_log_survives_the_stray_bytes_of_a_serial_line(noise, position):
     line = b"ERROR: Failed to apply the delegate, and so restored the original execution plan.\n"
-    assert line.decode() in decode_text(line[:position] + b"." + noise + line * 3)
+    assert line.decode() in decode_log(line[:position] + noise + line * 3)
+
+
+@given(st.binary(max_size=4))
+def test_a_stray_byte_does_not_spoil_the_accents_around_it(noise):
+    assert decode_text("model: modèle\n# ".encode() + noise + " 模型".encode()).startswith("model: modèle\n")
+    assert decode_text("modèle, ".encode() + "modèle".encode("cp1252")) == "modèle, modèle"
 
 
 @pytest.mark.parametrize(

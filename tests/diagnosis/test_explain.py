@@ -8,10 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hil.diagnosis.explanation import explain
-from hil.diagnosis.log import SearchableLog
+from hil.diagnosis.log import SearchableLog, decode_log
 from hil.diagnosis.log_causes import signature_findings
 from hil.diagnosis.signatures import HARMLESS, SIGNATURES
-from hil.encoding import decode_text
 from tests.diagnosis.lines import FAULTS, HEALTHY
 
 XNNPACK, GPU, HEXAGON = "TfLiteXNNPackDelegate", "TfLiteGpuDelegateV2", "TfLiteHexagonDelegate"
@@ -276,7 +275,7 @@ def test_a_message_in_pasted_code_is_not_one_that_was_printed(statement):
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1254"]),
 )
 def test_prefixes_line_ends_and_encodings_change_nothing(prefix, end, encoding):
-    found = explain(decode_text("".join(prefix + line + end for line in ROLLBACK).encode(encoding)))
+    found = explain(decode_log("".join(prefix + line + end for line in ROLLBACK).encode(encoding)))
     clean = explained(*ROLLBACK)
     assert [cause.message for cause in found.causes] == [cause.message for cause in clean.causes]
     assert found.nodes_by_kernel == clean.nodes_by_kernel

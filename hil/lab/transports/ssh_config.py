@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from hil.config import HostPath, Strict, secrets
 from hil.config.fields import problem_at
+from hil.encoding import decode_text
 from hil.errors import UsageError
 
 _Secret = Annotated[str, AfterValidator(secrets.register)]
@@ -145,7 +146,7 @@ def _lines(path: Path, folder: Path, depth: int) -> list[str]:
     if depth > _MAX_DEPTH:
         raise ValueError("files include each other")
     lines, block = [], "Host *"
-    for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+    for line in decode_text(path.read_bytes()).splitlines():
         block = line if _BLOCK.match(line) else block
         if include := _INCLUDE.match(line):
             patterns = [str(folder / Path(word).expanduser()) for word in shlex.split(include[1], comments=True)]
