@@ -16,9 +16,10 @@ from hil.lab.inventory.board import Board
 from hil.lab.session import Session
 from hil.plugin.board_needs import BOARD_NEED, BoardNeed
 from hil.plugin.detection import NEED_FIXTURE
-from hil.plugin.leased_board import Conclude, LeasedBoard
+from hil.plugin.leased_board import LeasedBoard
 from hil.plugin.outcomes import FigureRegressed
 from hil.plugin.python_outcome import LAB_FAULT, OUTCOME
+from hil.plugin.python_results import Conclude, PythonTestResults
 from hil.plugin.report_header import CollectedPlan
 from hil.plugin.selection import Selection
 from hil.runner.case import lab_fault, unreached
@@ -28,7 +29,7 @@ from hil.runner.result import Result
 from hil.suite import Subject
 
 Lease = Callable[[Sequence[Board]], AbstractContextManager[Session]]
-_BOARD = pytest.StashKey[LeasedBoard]()
+_RESULTS = pytest.StashKey[PythonTestResults]()
 
 
 def parametrize(metafunc: pytest.Metafunc, selection: Selection) -> None:
@@ -81,7 +82,7 @@ def for_other_socs(items: Sequence[pytest.Item], selection: Selection) -> list[p
 def judge_figures(item: pytest.Item) -> None:
     """Fails a test whose own figures have regressed. This waits for its end, so that all of them are recorded."""
     __tracebackhide__ = True
-    result = item.stash[_BOARD].record_figures(is_complete=True) if _BOARD in item.stash else None
+    result = item.stash[_RESULTS].record_figures(is_complete=True) if _RESULTS in item.stash else None
     if result and result.verdict.outcome == "fail":
         raise FigureRegressed(explain_result(result))
 
@@ -100,16 +101,16 @@ def lease(
             verdict, boards = lab_fault((str(fault),)), unreached(item.stash[BOARD_NEED].boards)
             conclude(partial(Result, subject, verdict, started, time.time() - started, meant_for=boards))
             raise
-        board = LeasedBoard(session, subject, conclude, baseline, item)
-        item.stash[_BOARD] = board
-        stack.callback(item.stash.__delitem__, _BOARD)  # its evidence can be large
-        yield board
+        results = PythonTestResults(session, subject, conclude, baseline)
+        item.stash[_RESULTS] = results
+        stack.callback(item.stash.__delitem__, _RESULTS)  # its evidence can be large
+        yield LeasedBoard(session, results, item)
         if not (own := item.stash.get(OUTCOME, None)):  # it never ran, as under --setup-only, or it was interrupted
             return
-        if own.outcome == "lab-fault" or not board.checked or (own.outcome == "pass" and board.used_files):
-            conclude(partial(board.result, own, started))
-        board.record_runs()
-        board.record_figures(is_complete=False)
+        if own.outcome == "lab-fault" or not results.checks_made or (own.outcome == "pass" and results.used_files):
+            conclude(partial(results.own_result, own, started))
+        results.record_runs()
+        results.record_figures(is_complete=False)
         if error := item.stash[LAB_FAULT]:
             # pytest does not pass a test's exception to its fixtures, and the lab needs it to start recovery.
             stack.pop_all().__exit__(type(error), error, None)

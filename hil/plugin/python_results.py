@@ -1,0 +1,102 @@
+"""Gathers what a Python test does with `board`, and turns it into results for the run record."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+from hil.checks import NotCompared
+from hil.checks.verdict import Verdict
+from hil.config.reading import Notes, joined
+from hil.diagnosis.cause import Cause
+from hil.errors import UsageError
+from hil.lab.session import Session
+from hil.plugin.measured_figures import MeasuredFigures
+from hil.protocol.evidence import Evidence
+from hil.protocol.job import Job
+from hil.runner.finish import Baseline
+from hil.runner.manifest import Manifest, OnBoard, of_software, of_variables
+from hil.runner.result import Result
+from hil.runner.slowdown import Retime
+from hil.suite import Subject
+
+
+class Conclude(Protocol):
+    def __call__(self, judge: Callable[[], Result], *, retime: Retime | None = None) -> Result:
+        """Finishes and records what `judge` gives."""
+
+
+class ModelRun(NamedTuple):
+    verdict: Verdict
+    job: Job
+    evidence: Evidence
+
+
+class PythonTestResults:
+    def __init__(self, session: Session, subject: Subject, conclude: Conclude, baseline: Baseline) -> None:
+        self._session = session
+        self.subject = subject
+        self.conclude = conclude
+        self._baseline = baseline
+        self.checks_made = 0
+        self.runs: dict[str, ModelRun] = {}  # the last run of each model with each chain
+        self.causes: tuple[Cause, ...] = ()  # of the last run or command that failed
+        self._figures: MeasuredFigures | None = MeasuredFigures()  # None once they have been recorded
+        self.notes = Notes()  # of the files that the test has run or sent
+        self.delegates: set[str] = set()
+
+    def add_figure(self, name: str, value: Any, unit: str, better: Any, tolerance: float) -> None:
+        if self._figures is None:
+            raise UsageError("board.measure comes too late in a fixture's teardown. Call it before the test ends.")
+        self._figures.add(name, value, unit, better, tolerance)
+
+    def record_figures(self, is_complete: bool) -> Result | None:
+        """A test that has not come to its end may have had more to report, so its figures are only shown."""
+        figures, self._figures = self._figures, None
+        if figures is None:
+            return None
+        verdict = figures.verdict()
+        if not is_complete:
+            verdict = replace(verdict, outcome="inconclusive", summary=f"{verdict.summary}; the test ended early")
+        measured = partial(self.result_of, replace(self.subject, check="measure"), verdict)
+        if verdict.figures or (is_complete and _is_approved(self._baseline, measured())):
+            return self.conclude(measured)
+        return None
+
+    def record_runs(self) -> None:
+        """A test with several models gets a result for each, so that none shows another's latency."""
+        for name, run in self.runs.items() if len(self.runs) > 1 else ():
+            self.conclude(partial(self.result_of, replace(self.subject, case=f"{self.subject.case}: {name}"), *run))
+
+    @property
+    def used_files(self) -> bool:
+        """Whether the test used files outside `check`, whose results list their own."""
+        return bool(self.notes.files or self.delegates)
+
+    def own_result(self, verdict: Verdict, started: float) -> Result:
+        """The test's own verdict. If it ran just one model, this has the evidence."""
+        if verdict.outcome == "fail" and not verdict.causes:
+            verdict = replace(verdict, causes=self.causes)
+        (_, job, evidence), *others = self.runs.values() or [(None, None, None)]
+        result = self.result_of(self.subject, verdict, *(() if others else (job, evidence)))
+        return replace(result, started=started, duration_s=time.time() - started)
+
+    def result_of(
+        self, subject: Subject, verdict: Verdict, job: Job | None = None, evidence: Evidence | None = None
+    ) -> Result:
+        board, delegates = self._session.board, tuple(sorted(self.delegates))
+        on_board = OnBoard(of_variables(board), of_software(board, delegates), delegates)
+        manifest = Manifest({board.name: on_board}, files=joined(self.notes.files))
+        result = Result(subject, verdict, time.time(), board=self._session.info, job=job, evidence=evidence)
+        return replace(result, manifest=manifest)
+
+
+def _is_approved(baseline: Baseline, result: Result) -> bool:
+    try:
+        baseline.approved(result)
+    except NotCompared:
+        return False
+    except UsageError:  # `finish` reports a baseline that cannot be read
+        pass
+    return True
