@@ -1,4 +1,4 @@
-"""The `board` fixture: which boards a Python test runs on, and its lease."""
+"""Implements the `board` fixture: chooses the boards that a Python test may run on, and leases one."""
 
 import os
 import time
@@ -33,7 +33,7 @@ _RESULTS = pytest.StashKey[PythonTestResults]()
 
 
 def parametrize(metafunc: pytest.Metafunc, selection: Selection) -> None:
-    """A test with several SoC markers runs once for each, and under --hil-each-board once for each board."""
+    """Repeat a test for each of its SoC markers, and under --hil-each-board for each board."""
     socs = _marked_socs(metafunc.definition, selection)
     needs = {soc: BoardNeed(soc, selection.serving(soc)) for soc in socs}
     if metafunc.config.option.hil_each_board:
@@ -44,7 +44,7 @@ def parametrize(metafunc: pytest.Metafunc, selection: Selection) -> None:
 
 
 def assign_needs(items: Sequence[pytest.Item], selection: Selection, collection: CollectedPlan) -> None:
-    """Also notes what these tests ask for."""
+    """Note on each Python board test which boards can run it, and add the test to the run's plan."""
     for item in (item for item in items if NEED_FIXTURE in getattr(item, "fixturenames", ())):
         params = getattr(getattr(item, "callspec", None), "params", {})
         if any(value is NOTSET for value in params.values()):
@@ -52,9 +52,10 @@ def assign_needs(items: Sequence[pytest.Item], selection: Selection, collection:
             continue
         if need := _need(item, selection):
             item.stash[BOARD_NEED] = need
-            # pytest cannot repeat a unittest.TestCase for each SoC, so the gate must miss the others.
+            # pytest cannot repeat a unittest.TestCase for each SoC. All of its SoCs go into the plan anyway, so that
+            # the gate reports the others as missing.
             socs = [need.soc] if NEED_FIXTURE in params else _marked_socs(item, selection)
-            # Of a test with several SoC markers, each run keeps its own, so that `-m "not imx95"` leaves the others.
+            # Each repeat of a test keeps only its own SoC's markers, so `-m "not imx95"` still selects the others.
             item.own_markers[:] = [mark for mark in item.own_markers if mark.name not in selection.inventory.socs]
             for soc in selection.inventory.lineage(need.soc):
                 item.add_marker(soc)
@@ -68,7 +69,11 @@ def assign_needs(items: Sequence[pytest.Item], selection: Selection, collection:
 
 
 def for_other_socs(items: Sequence[pytest.Item], selection: Selection) -> list[pytest.Item]:
-    """All runs share the markers of a class or module, so `-m imx95` alone would keep its run on an imx8mp."""
+    """Return the items that `-m` selected although they run on another SoC.
+
+    Every repeat of a test inherits all the markers of its class or module, so `-m imx95` also matches the repeat for an
+    imx8mp.
+    """
     lineage = selection.inventory.lineage
     return [
         item
@@ -80,7 +85,10 @@ def for_other_socs(items: Sequence[pytest.Item], selection: Selection) -> list[p
 
 
 def judge_figures(item: pytest.Item) -> None:
-    """Fails a test whose own figures have regressed. This waits for its end, so that all of them are recorded."""
+    """Fail a test if a figure from `board.measure` has regressed.
+
+    This runs after the test's body, so that a regression does not keep later figures from being recorded.
+    """
     __tracebackhide__ = True
     result = item.stash[_RESULTS].record_figures(is_complete=True) if _RESULTS in item.stash else None
     if result and result.verdict.outcome == "fail":
@@ -90,6 +98,7 @@ def judge_figures(item: pytest.Item) -> None:
 def lease(
     item: pytest.Item, selection: Selection, lease_one: Lease, conclude: Conclude, baseline: Baseline
 ) -> Iterator[LeasedBoard]:
+    """Lease a board, yield it to the test, and record the test's results at teardown."""
     if BOARD_NEED not in item.stash:
         socs = ", ".join(selection.inventory.socs)
         raise UsageError(f"{item.name} takes `board`, so it needs a marker such as @pytest.mark.imx95. SoCs: {socs}.")
@@ -103,9 +112,10 @@ def lease(
             raise
         results = PythonTestResults(session, subject, conclude, baseline)
         item.stash[_RESULTS] = results
-        stack.callback(item.stash.__delitem__, _RESULTS)  # its evidence can be large
+        stack.callback(item.stash.__delitem__, _RESULTS)  # frees the evidence, which can be large
         yield LeasedBoard(session, results, item)
-        if not (own := item.stash.get(OUTCOME, None)):  # it never ran, as under --setup-only, or it was interrupted
+        # The test's body did not run to an outcome: pytest was given --setup-only, or was interrupted.
+        if not (own := item.stash.get(OUTCOME, None)):
             return
         if own.outcome == "lab-fault" or not results.checks_made or (own.outcome == "pass" and results.used_files):
             conclude(partial(results.own_result, own, started))
@@ -132,7 +142,7 @@ def _subject(item: pytest.Item) -> Subject:
     suite = Path(os.path.relpath(item.path, item.config.rootpath)).as_posix()
     case = item.nodeid.partition("::")[2]
     if NEED_FIXTURE in getattr(getattr(item, "callspec", None), "params", {}):
-        # The subject stays the same whichever SoCs and boards the test is spread over.
+        # Strip the SoC and the board from the test's id, so that adding a marker or a board does not rename the case.
         boards = item.stash[BOARD_NEED].boards
         label = f"{soc}@{boards[0].name}" if boards and item.config.option.hil_each_board else soc
         case = case.replace(f"[{label}]", "").replace(f"[{label}-", "[").replace(f"-{label}]", "]")

@@ -1,4 +1,4 @@
-"""What an item needs from the lab, and what becomes of the items that the lab cannot serve."""
+"""Describes which boards a test item needs, and leaves out the items for which the lab has no board."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,17 +14,20 @@ from hil.text import count
 @dataclass(frozen=True)
 class BoardNeed:
     soc: str
-    boards: tuple[Board, ...]  # any one of them will do
+    boards: tuple[Board, ...]  # the item can run on any one of these
     tags: tuple[str, ...] = ()
-    group: str = ""  # items of one group share a job, so they stay together
-    refusal: str | None = None  # why boards that match cannot serve it
+    group: str = ""  # items of one group share a job, so they run on the same worker
+    refusal: str | None = None  # why the boards with the right SoC and tags still cannot run the item
 
 
 BOARD_NEED = pytest.StashKey[BoardNeed]()
 
 
 def leave_out_unserved(items: list[pytest.Item], selection: Selection) -> tuple[list[pytest.Item], str]:
-    """Gives the items that have no board, and a line that says so. Raises when those were asked for."""
+    """Return the items that have no board, and a line about them for the summary.
+
+    Raises pytest.UsageError if the user asked for such an item by name or by marker, or if no item would be left.
+    """
     for soc in sorted(selection.asked):
         if not selection.serving(soc):
             refuse(selection.no_board(soc))
@@ -42,7 +45,7 @@ def leave_out_unserved(items: list[pytest.Item], selection: Selection) -> tuple[
 def _asked_for(item: pytest.Item, need: BoardNeed, selection: Selection) -> bool:
     if any(argument.endswith(f"::{item.name}") for argument in item.config.args):
         return True
-    # Whoever narrows the boards themselves expects to lose the targets that need the others.
+    # A user who passes --hil-board or --hil-tag expects to lose the targets that need the other boards.
     narrowed = len(selection.boards) < len(selection.inventory.boards)
     return not narrowed and bool(selection.asked & set(selection.inventory.lineage(need.soc)))
 

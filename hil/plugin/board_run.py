@@ -1,4 +1,4 @@
-"""What `board.run` and `board.shell` give to a Python test."""
+"""The values that `board.run` and `board.shell` return to a Python test."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -21,11 +21,11 @@ from hil.protocol.placement import Placement
 from hil.runner.prepared import Prepared
 from hil.text import did_you_mean, printable
 
-_CRASHES = {4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 11: "SIGSEGV"}  # by Linux's numbers
+_CRASHES = {4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 11: "SIGSEGV"}  # keyed by Linux's signal numbers
 
 
 class NamedOutputs(list[Array]):
-    """One array for each of the model's outputs. The index is a position, or a tensor's or the signature's name."""
+    """One array for each model output, indexed by position, by tensor name or by name in the signature."""
 
     def __init__(self, arrays: Iterable[Array] = (), specs: Sequence[TensorSpec] = ()) -> None:
         super().__init__(arrays)
@@ -43,13 +43,13 @@ class NamedOutputs(list[Array]):
 
 @dataclass(frozen=True)
 class RunResult:
-    """`outputs`, `dequantised` and `answer` are those for the last input."""
+    """The result of `board.run`. `outputs`, `dequantised` and `answer` belong to the last input."""
 
     status: str
     engine: str | None
     placement: Placement | None
     unresolved_ops: tuple[str, ...]
-    all_outputs: list[NamedOutputs]  # for each input in turn
+    all_outputs: list[NamedOutputs]  # one entry for each input, in order
     log: str
     _case: Prepared = field(repr=False, compare=False)
     _last: Sequence[OutputTensor] = field(repr=False, compare=False)
@@ -90,17 +90,24 @@ class RunResult:
 
 
 class CommandResult(ShellResult):
-    """It unpacks to `returncode`, `stdout` and `stderr`."""
+    """The result of `board.shell`, which unpacks to `returncode`, `stdout` and `stderr`."""
 
     @property
     def log(self) -> str:
-        """Some vendors' drivers print their complaints to standard output. It is masked as a job's log is."""
-        ending = _CRASHES.get(-self.returncode) or _CRASHES.get(self.returncode - 128, "")  # a shell adds 128
+        """Both output streams and any fatal signal, with secrets masked.
+
+        Standard output is included because some vendors' drivers print their errors there.
+        """
+        # a shell reports a signal as 128 + its number
+        ending = _CRASHES.get(-self.returncode) or _CRASHES.get(self.returncode - 128, "")
         return redact(f"{self.stdout if isinstance(self.stdout, str) else ''}\n{self.stderr}\n{ending}")
 
     @cached_property
     def causes(self) -> tuple[Cause, ...]:
-        """Root cause first. Of a command that succeeded, only what would fail a job that gave its outputs."""
+        """The faults that the log shows, root cause first.
+
+        If the command succeeded, these are only the warnings that would also fail a job that gave its outputs.
+        """
         if self.returncode == 0:
             return fatal_warnings(Evidence(log=self.log))
         found = explain(self.log)

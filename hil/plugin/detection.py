@@ -15,7 +15,8 @@ def default_inventory(config: pytest.Config) -> Path | None:
 
 
 def has_inventory(config: pytest.Config) -> bool:
-    options = (config.option, config.known_args_namespace)  # the first is filled in after the first conftest.py
+    # `config.option` is still empty when the first conftest.py is loaded.
+    options = (config.option, config.known_args_namespace)
     if any(getattr(each, name, None) for each in options for name in ("hil_boards", "hil_board", "hil_tag")):
         return True
     folder = default_inventory(config)

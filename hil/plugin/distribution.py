@@ -1,6 +1,6 @@
-"""Under xdist: what the workers tell the scheduler about their items, and what it tells them about boards.
+"""Passes data between xdist's controller and its workers: what each item needs, and which board each worker has.
 
-xdist carries only node ids between them, so the rest goes through a folder.
+xdist itself sends only node ids, so this data goes through a temporary folder.
 """
 
 import json
@@ -20,11 +20,11 @@ from hil.plugin.board_needs import BOARD_NEED
 from hil.plugin.items import CheckItem
 from hil.plugin.scheduler import BoardScheduler, WorkItem
 
-UNFINISHED = "hil_unfinished"  # an attribute of a report: if its worker dies now, the test must run again
+UNFINISHED = "hil_unfinished"  # a test report's attribute: true if the test must run again should its worker die now
 _FOLDER = "hil_folder"
 _ITEMS = "items.json"
 _DURATIONS = "hil/durations"
-# First guesses at an item's seconds, until a run has measured them.
+# Estimates of an item's duration in seconds, used until a run has measured it.
 _GUESS_S = {"own job": 5.0, "shared job": 0.1, "per megabyte": 0.1}
 
 
@@ -49,7 +49,7 @@ class XdistController:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._durations[report.nodeid] += report.duration
         if self._scheduler and not getattr(report, UNFINISHED, report.when == "setup" and report.passed):
-            self._scheduler.has_verdict(report.nodeid)
+            self._scheduler.note_verdict(report.nodeid)
 
     def pytest_sessionfinish(self) -> None:
         if self._durations and hasattr(self._config, "cache"):
@@ -79,12 +79,14 @@ class XdistController:
 
 
 def describe_items(config: pytest.Config, items: Sequence[pytest.Item]) -> None:
+    """On a worker, write each item's group, boards and estimated duration for the controller to read."""
     if folder := getattr(config, "workerinput", {}).get(_FOLDER):
         described = {item.nodeid: _describe(item) for item in items if BOARD_NEED in item.stash}
         write_atomically(Path(folder, _ITEMS), json.dumps(described).encode())
 
 
-def own_board(config: pytest.Config) -> str | None:
+def assigned_board(config: pytest.Config) -> str | None:
+    """Return the name of the board that the scheduler assigned to this worker, if there is one."""
     worker = getattr(config, "workerinput", {})
     try:
         return Path(worker[_FOLDER], worker["workerid"]).read_text("utf-8")

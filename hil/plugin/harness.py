@@ -1,4 +1,4 @@
-"""The plugin's state and hooks, once a run is known to use boards."""
+"""The plugin's state and hooks. They are registered only once a run is known to use boards."""
 
 import signal
 import threading
@@ -45,13 +45,13 @@ class Harness:
         self._left_out = ""
         self._cases: CaseRunner | None = None
         self._lab_faults = 0
-        # Raised during collection, an error would be blamed on whichever file came first.
-        self._refusal: pytest.UsageError | None = None
+        # A usage error is kept until collection ends. Raised now, pytest would blame it on the file being collected.
+        self._usage_error: pytest.UsageError | None = None
         try:
             self.selection = Selection.of(config)
             self.reporting = ResultPublisher(config, self.selection.inventory.path)
         except pytest.UsageError as error:
-            self._refusal = error
+            self._usage_error = error
             return
         config.pluginmanager.register(self.reporting, "hil-reporting")
         config.pluginmanager.register(AttachmentMasking(config, self.reporting.folder / FOLDER), "hil-attachments")
@@ -62,22 +62,22 @@ class Harness:
             progress.uncaptured = capture.global_and_fixture_disabled
 
     def distribute(self) -> None:
-        if self._refusal:
-            raise self._refusal
+        if self._usage_error:
+            raise self._usage_error
         self._config.pluginmanager.register(distribution.XdistController(self._config, self.lab), "hil-distribution")
 
     def suite_file(self, path: Path, parent: pytest.Collector) -> SuiteFile | None:
-        return None if self._refusal else SuiteFile.from_parent(parent, path=path, runner=self)
+        return None if self._usage_error else SuiteFile.from_parent(parent, path=path, runner=self)
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
-        if not self._refusal:
+        if not self._usage_error:
             board_fixture.parametrize(metafunc, self.selection)
 
     def leased_board(self, item: pytest.Item) -> Iterator[LeasedBoard]:
         return board_fixture.lease(
             item,
             self.selection,
-            lambda boards: self.lab.lease(self.in_order(boards), item.name),
+            lambda boards: self.lab.lease(self.assigned_first(boards), item.name),
             partial(self.conclude, item),
             self.reporting.baselines,
         )
@@ -93,7 +93,7 @@ class Harness:
 
     def run(self, item: CheckItem) -> Result:
         if self._cases is None:
-            self._cases = CaseRunner(item.session, self.lab, self.in_order)
+            self._cases = CaseRunner(item.session, self.lab, self.assigned_first)
             self._config.pluginmanager.register(self._cases, "hil-cases")
         return self.conclude(
             item, self._cases.check(item), item.target.known_failures, partial(self._cases.retime, item)
@@ -106,19 +106,20 @@ class Harness:
         known: Sequence[KnownFailure] = (),
         retime: Retime | None = None,
     ) -> Result:
+        """Call `judge`, apply the baseline and the known failures to its result, and publish that result."""
         entry = finish(item.nodeid, judge, self.reporting.baselines, known, retime)
         self.reporting.publish(item, entry)
         return entry.result
 
-    def in_order(self, boards: Sequence[Board]) -> list[Board]:
-        """The board that the scheduler keeps for this worker comes first."""
-        mine = distribution.own_board(self._config) if len(boards) > 1 else None
+    def assigned_first(self, boards: Sequence[Board]) -> list[Board]:
+        """Sort the boards so that the one that the scheduler assigned to this worker comes first."""
+        mine = distribution.assigned_board(self._config) if len(boards) > 1 else None
         return sorted(boards, key=lambda board: board.name != mine)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
-        if self._refusal:
-            raise self._refusal
+        if self._usage_error:
+            raise self._usage_error
         board_fixture.assign_needs(items, self.selection, self.reporting.collection)
         collected = list(items)
         yield
@@ -155,14 +156,16 @@ class Harness:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         error = call.excinfo and call.excinfo.value
-        if isinstance(item, CheckItem) and isinstance(report.longrepr, tuple):  # a skip: point at the suite
+        # a skip: show the suite's line as its location
+        if isinstance(item, CheckItem) and isinstance(report.longrepr, tuple):
             report.longrepr = (str(item.path), item.reportinfo()[1] + 1, report.longrepr[2])
         if isinstance(item, CheckItem) and report.failed:
             setattr(report, EXPLANATION, item.explanation)
         if isinstance(error, HilError):
             report.longrepr = printable(redact(str(error)))
         if isinstance(error, LabFault):
-            # pytest calls a failure an error only outside the call, and no xfail mark may excuse this one.
+            # Report a lab fault as an error, which pytest does only for failures outside the call phase. An xfail mark
+            # must not excuse it.
             report.outcome, report.when = "failed", "setup" if report.when == "call" else report.when
             vars(report).pop("wasxfail", None)
             setattr(report, _LAB_FAULT, True)
@@ -182,8 +185,8 @@ class Harness:
         yield
         if self._left_out:
             terminalreporter.write_line(self._left_out, yellow=True)
-        # Siblings cover for such a board, so a green run would otherwise hide that the lab is shrinking.
-        for board in () if self._refusal or self._config.option.collectonly else self.selection.boards:
+        # Name the quarantined boards. Other boards take their work, so a green run would otherwise hide them.
+        for board in () if self._usage_error or self._config.option.collectonly else self.selection.boards:
             if quarantined := self.lab.why_quarantined(board):
                 terminalreporter.write_line(printable(redact(f"hil: {quarantined}")), yellow=True)
 
@@ -193,7 +196,7 @@ class Harness:
 
 
 def _stop_on_sigterm(config: pytest.Config) -> None:
-    """A cancelled CI job then ends as Ctrl-C does: boards released, and the results so far reported."""
+    """Treat SIGTERM as Ctrl-C, so that a cancelled CI job releases its boards and reports its results so far."""
     if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         config.add_cleanup(_restore_sigterm)

@@ -1,4 +1,4 @@
-"""A suite file as pytest items: one for each case, target and check."""
+"""Collects a suite file as pytest items: one for each case, target and check."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -67,17 +67,18 @@ class SuiteFile(pytest.File):
                 item.add_marker(marker)
             if reason := target.skip_reason(check):
                 item.add_marker(pytest.mark.skip(reason=printable(reason)))
-            item.stash[BOARD_NEED] = need if reason else _able_to(target, check, need)
+            item.stash[BOARD_NEED] = need if reason else _narrowed_to_able_boards(target, check, need)
             if not reason:
                 self.runner.plan(item.subject, item.stash[BOARD_NEED].boards)
             yield item
 
 
-def _able_to(target: Target, check: str, need: BoardNeed) -> BoardNeed:
+def _narrowed_to_able_boards(target: Target, check: str, need: BoardNeed) -> BoardNeed:
+    """Narrow `need` to the boards that can run the check, and then to those that the check prefers."""
     able = tuple(board for board in need.boards if board.has_agent or not target.android_refusal(check))
     if need.boards and not able:
         return replace(need, boards=(), refusal=f"board {need.boards[0].name}: {target.android_refusal(check)}")
-    # With no board that it prefers, the check runs and says what is missing.
+    # If the check prefers none of the boards, it runs on any of them and reports what that board lacks.
     return replace(need, boards=tuple(filter(CHECKS[check].prefers, able)) or able)
 
 
@@ -87,7 +88,8 @@ class CheckItem(pytest.Item):
         self._runner = suite.runner
         self.target = target
         self.subject = target.subject(suite.suite_name, check)
-        self.explanation = ""  # of a failure, without the name of the check
+        # The failure's message without the check's name, so that `shorten_repeats` can spot repeats.
+        self.explanation = ""
 
     def runtest(self) -> None:
         result = self._runner.run(self)

@@ -1,4 +1,4 @@
-"""Under --last-failed and its kin, sends each test that failed back to the board that it failed on."""
+"""Under --last-failed, --failed-first and --stepwise, sends each failed test back to the board that it failed on."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +22,8 @@ def return_to_failed_boards(config: pytest.Config, items: Sequence[pytest.Item],
             need = item.stash[BOARD_NEED]
             # --hil-board, or a change to the inventory, may have ruled that board out.
             if boards := tuple(board for board in need.boards if board.name == entry.board):
-                group = need.group and f"{need.group}@{entry.board}"  # It shares no job with a sibling's checks.
+                # A group of its own keeps the item from sharing a job with checks that run on another board.
+                group = need.group and f"{need.group}@{entry.board}"
                 item.stash[BOARD_NEED] = replace(need, boards=boards, group=group)
                 del waiting[entry.item]
         if not waiting:

@@ -1,4 +1,4 @@
-"""What a Python test gets as `board`."""
+"""The object that a Python test gets as its `board` fixture."""
 
 import os
 import shlex
@@ -78,7 +78,8 @@ class LeasedBoard:
             raise UsageError("board.run asserts nothing of 'expect'. Call board.check.")
         inputs = {"random": 1} if inputs is None else inputs
         _, prepared = self._prepare_case(model, inputs, {"delegates": delegates, "threads": threads, **keys}, source)
-        job = replace(prepared.base_job, task=InferTask())  # It has no baseline, so it needs no invoke to be timed.
+        # `board.run` has no baseline to compare a time with, so the job needs no timed invokes.
+        job = replace(prepared.base_job, task=InferTask())
         self._results.delegates |= prepared.delegate_names
         self._results.notes.files = joined(self._results.notes.files, prepared.notes.files)
         with self._one_call_at_a_time():
@@ -102,7 +103,10 @@ class LeasedBoard:
         source: AnyPath | None = None,
         **keys: Any,
     ) -> None:
-        """Assert as a suite would. `source` is the model that a compiled one was made from."""
+        """Run a suite's checks on a model, and fail the test if one fails.
+
+        If `model` is a compiled model, `source` is the model that it was compiled from.
+        """
         __tracebackhide__ = True
         target, prepared = self._prepare_case(model, inputs, {"delegates": delegates, "expect": expect, **keys}, source)
         self._results.checks_made += 1
@@ -122,7 +126,11 @@ class LeasedBoard:
     def shell(
         self, command: str | Sequence[AnyPath], timeout_s: float = 60, *, text: bool = True, check: bool = False
     ) -> CommandResult:
-        """The words of a list are quoted. Without `text`, `stdout` is bytes. With `check`, a failure is raised."""
+        """Run a command on the board: a shell line, or a list of words, which are quoted.
+
+        If `text` is false, `stdout` is bytes. If `check` is true, a non-zero status or a fault in the output fails the
+        test.
+        """
         __tracebackhide__ = True
         line = command if isinstance(command, str) else shlex.join(map(str, command))
         with self._one_call_at_a_time():
@@ -134,7 +142,7 @@ class LeasedBoard:
             message = explain_result(self._results.result_of(self._subject, verdict, evidence=Evidence(log=done.log)))
             if check:
                 raise CheckFailed(message)
-            self._item.add_report_section("call", "diagnosis", message)  # which pytest shows if the test fails
+            self._item.add_report_section("call", "diagnosis", message)  # pytest shows this only if the test fails
         return done
 
     def put(self, local: AnyPath, remote: AnyPath) -> None:
@@ -143,7 +151,7 @@ class LeasedBoard:
             self._session.put(Path(local), os.fspath(remote))
 
     def get(self, remote: AnyPath, local: AnyPath) -> Path:
-        """Returns the path of the copy. If `local` is a folder, the file keeps its name there."""
+        """Copy a file from the board, and return the copy's path. If `local` is a folder, the file keeps its name."""
         is_folder = os.fspath(local).endswith("/") or os.path.isdir(local)
         copy = Path(local, os.path.basename(remote)) if is_folder else Path(local)
         with self._one_call_at_a_time():
@@ -151,13 +159,13 @@ class LeasedBoard:
         return copy
 
     def push(self, local: AnyPath) -> str:
-        """Returns the path of an executable copy in the board's cache. A file that is there already is not sent."""
+        """Copy a file into the board's cache, unless it is there already, and return the executable copy's path."""
         with self._one_call_at_a_time(), self._results.notes.taking():
             note(Path(local))
             return self._session.path_of(file_blob(Path(local).absolute()))
 
     def library_path(self) -> str:
-        """The TFLite C library that jobs use on this board, as a program there would open it."""
+        """Return the path on the board of the TFLite C library that jobs use."""
         with self._one_call_at_a_time(), self._results.notes.taking():
             engine = self._session.engine() if self._session.board.has_agent else None
         if not engine or engine.kind != "c":
@@ -165,7 +173,7 @@ class LeasedBoard:
         return engine.library
 
     def delegate_path(self, name: str) -> str:
-        """A delegate's library, as a program on the board would open it."""
+        """Return the path on the board of a delegate's library."""
         with self._results.notes.taking():
             library = self._session.board.delegate(name).library
         if library is None:
@@ -183,10 +191,11 @@ class LeasedBoard:
         *,
         tolerance: float = 0.1,
     ) -> None:
-        """Records a figure. If it is worse than the baseline's by more than `tolerance`, the test fails at its end."""
+        """Record a figure. The test fails at its end if the figure is worse than the baseline by over `tolerance`."""
         self._results.add_figure(name, value, unit, better, tolerance)
 
     def _check_result(self, run: EverySignature, subject: Subject) -> Result:
+        """Run one check. Its manifest hashes the board's `vars`, because a Python test has no suite settings."""
         result = run.result(subject, [self._session.board])
         variables = of_variables(self._session.board)
         boards = {name: replace(each, case=variables) for name, each in result.manifest.boards.items()}
@@ -205,6 +214,7 @@ class LeasedBoard:
     def _prepare_case(
         self, model: AnyPath, inputs: Any, keys: dict[str, Any], source: AnyPath | None = None
     ) -> tuple[Target, Prepared]:
+        """Build a case from the arguments of `run` or `check`. `inputs` is a suite's `inputs` mapping, or the data."""
         described = isinstance(inputs, Mapping) and set(inputs) <= set(InputsConfig.model_fields)
         given = None if described else inputs
         if described and (given := _pictures_in(inputs.get("files"))):
@@ -218,11 +228,15 @@ class LeasedBoard:
         return target, prepared
 
     def _on_this_board(self, _boards: Sequence[Board], _purpose: str, work: Callable[[Session], T]) -> Attempts[T]:
+        """Stand in for the runner's `attempt`: use the board that the test has leased, and never retry."""
         return Attempts(work(self._session), self._session.info, ())
 
 
 def _pictures_in(files: Any) -> list[Any] | None:
-    """Pictures may stand in the place of `files`, so that keys such as `resize` can go with them."""
+    """Return one sample for each picture if `files` holds pictures in memory, and otherwise None.
+
+    A test may pass pictures as `files` in order to combine them with keys such as `resize`.
+    """
     listed = files if isinstance(files, list | tuple) else [files]
     if listed and all(map(is_picture, listed)):
         return [[as_image(each, f"sample {number}")] for number, each in enumerate(listed)]

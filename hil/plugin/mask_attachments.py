@@ -1,4 +1,4 @@
-"""Takes secrets out of what a test hands to Allure or JUnit by itself, past the reports that pytest makes."""
+"""Masks secrets in the Allure attachments and JUnit suite properties that tests add, which bypass test reports."""
 
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ class AttachmentMasking:
     def report_attached_data(self, file_name: str) -> None:
         """A hook cannot change its arguments, so the file is masked once Allure has written it."""
         file = self._folder / file_name
-        if file.is_file() and b"\0" not in (data := file.read_bytes()):  # Masking would damage a picture.
+        if file.is_file() and b"\0" not in (data := file.read_bytes()):  # skip binary files, such as pictures
             text = data.decode(errors="surrogateescape")
             if (masked := redact(text)) != text:
                 write_atomically(file, masked.encode(errors="surrogateescape"))
@@ -30,7 +30,10 @@ class AttachmentMasking:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        """pytest's JUnit writer has no public name, and holds what `record_testsuite_property` was given."""
+        """Mask what `record_testsuite_property` was given.
+
+        pytest's JUnit writer holds those values. It has no public name, so it is found by its attribute.
+        """
         for plugin in session.config.pluginmanager.get_plugins():
             if isinstance(properties := getattr(plugin, "global_properties", None), list):
                 properties[:] = [(name, redact(value)) for name, value in properties]

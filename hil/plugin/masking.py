@@ -1,4 +1,4 @@
-"""Takes secrets out of what a test printed or raised, before the terminal, JUnit or Allure is shown it."""
+"""Masks secrets in what a test printed or raised, before that reaches the terminal, JUnit or Allure."""
 
 import warnings
 from collections.abc import Generator
@@ -8,7 +8,9 @@ import pytest
 
 from hil.config.secrets import redact
 
-CRASH = "hil_crash"  # an attribute of a report, since a traceback that had a secret masked is only text
+# A test report's attribute with the failure's message, file and line. Masking a secret turns a traceback into plain
+# text, which no longer has them.
+CRASH = "hil_crash"
 
 
 class ReportMasking:
@@ -27,9 +29,9 @@ class ReportMasking:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if hasattr(report, "wasxfail"):  # which pytest adds after the report has been masked
+        if hasattr(report, "wasxfail"):  # pytest sets this after the report has been masked
             report.wasxfail = redact(report.wasxfail)
-        if context := getattr(report, "context", None):  # a subtest's title and output are added that late too
+        if context := getattr(report, "context", None):  # pytest also adds a subtest's title and output that late
             _mask(report)
             object.__setattr__(context, "msg", context.msg and redact(str(context.msg)))
             context.kwargs.update({name: _masked(name, value) for name, value in context.kwargs.items()})
@@ -54,5 +56,5 @@ def _mask(report: pytest.TestReport | pytest.CollectReport) -> None:
 
 
 def _masked(name: str, value: Any) -> Any:
-    """hil's own properties are states and hashes, which a password such as "pass" must not garble."""
+    """Mask a property's value, unless it is one of hil's own, which a password such as "pass" must not garble."""
     return value if str(name).startswith("hil.") or redact(str(value)) == str(value) else redact(str(value))

@@ -33,7 +33,7 @@ class MeasuredFigures:
         if name in self._values:
             raise UsageError(f"board.measure: this test has already reported '{name}'. Report the median, once.")
         self._values[name] = number
-        # A baseline holds the unit masked, and the figure is compared only if this one is the same.
+        # Mask the unit as the baseline does, because a figure is compared only if the two units are equal.
         self._declared[name] = Figure(name, printable(redact(str(unit))), better, float(tolerance))
 
     def verdict(self) -> Verdict:

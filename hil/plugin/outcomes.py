@@ -1,4 +1,4 @@
-"""Verdicts as pytest's outcomes."""
+"""Turns verdicts into pytest's outcomes: passed, failed, skipped or xfailed."""
 
 from collections.abc import Iterable
 
@@ -9,19 +9,19 @@ from hil.runner.message import explain_result
 from hil.runner.result import Result
 from hil.text import printable
 
-EXPLANATION = "hil_explanation"  # an attribute of a report
+EXPLANATION = "hil_explanation"  # a test report's attribute that holds `CheckItem.explanation`
 
 
 class CheckFailed(AssertionError):
-    """An AssertionError, which Allure shows as a failure and not as a broken test."""
+    """A check failed. This is an AssertionError so that Allure shows a failed test, not a broken one."""
 
 
 class FigureRegressed(CheckFailed):
-    """The test's own assertions held."""
+    """A figure from `board.measure` regressed, although the test's own assertions held."""
 
 
 class TooNoisy(CheckFailed):
-    """An inconclusive check under --hil-strict."""
+    """A check was inconclusive, which --hil-strict does not allow."""
 
 
 def raise_unless_passed(result: Result, strict: bool) -> None:
@@ -41,7 +41,7 @@ def raise_unless_passed(result: Result, strict: bool) -> None:
 
 
 def shorten_repeats(reports: Iterable[pytest.TestReport]) -> None:
-    """A job that fails does so for each of its checks. The terminal needs the explanation and the log only once."""
+    """Print a failed job's explanation and log only once, although each check that shares the job fails with them."""
     first_with: dict[str, str] = {}
     for report in reports:
         if "\n" in (text := getattr(report, EXPLANATION, "")):

@@ -1,4 +1,4 @@
-"""pytest's reports are the truth about a Python test. This keeps the gravest of them, as a verdict."""
+"""Derives a Python test's verdict from pytest's reports about it. The worst report decides."""
 
 import os
 from collections.abc import Iterator
@@ -17,12 +17,15 @@ OUTCOME = pytest.StashKey[Verdict | None]()  # None until the test's body has ru
 LAB_FAULT = pytest.StashKey[LabFault | None]()
 _SUMMARY_LINES = 3  # numpy starts its messages with an empty line, and gives the figures after a heading
 _LONGEST_SUMMARY = 300
-_MOST_LINES = 200  # of the traceback, and of each stream that was captured
+_MOST_LINES = 200  # applies to the traceback, and to each captured stream
 _LONGEST_LINE = 500
 
 
 def update_outcome(item: pytest.Item, report: pytest.TestReport, error: BaseException | None) -> Verdict | None:
-    """A test may be reported many times, as once for each of its subtests, and a later pass undoes nothing."""
+    """Fold one report into the test's verdict, and return the verdict so far.
+
+    A test may have many reports, such as one for each subtest, and a later pass does not undo a failure.
+    """
     if report.when == "setup":
         item.stash[OUTCOME] = item.stash[LAB_FAULT] = None
     if isinstance(error, LabFault):
@@ -50,8 +53,8 @@ def _summary(report: pytest.TestReport, error: BaseException | None) -> str:
     message, path, line_number = getattr(report, CRASH, (report.longreprtext, "", 0))
     message = str(error) if isinstance(error, CheckFailed) else message
     lines = [line.strip() for line in message.splitlines() if line.strip()] or ["it failed"]
-    said = f"{lines[0]} {'; '.join(lines[1:_SUMMARY_LINES])}" if lines[0].endswith(":") else lines[0]
-    return said[:_LONGEST_SUMMARY].strip() + (f" ({os.path.basename(path)}:{line_number})" if path else "")
+    summary = f"{lines[0]} {'; '.join(lines[1:_SUMMARY_LINES])}" if lines[0].endswith(":") else lines[0]
+    return summary[:_LONGEST_SUMMARY].strip() + (f" ({os.path.basename(path)}:{line_number})" if path else "")
 
 
 def _last_lines(text: str) -> Iterator[str]:

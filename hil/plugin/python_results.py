@@ -24,7 +24,7 @@ from hil.suite import Subject
 
 class Conclude(Protocol):
     def __call__(self, judge: Callable[[], Result], *, retime: Retime | None = None) -> Result:
-        """Finishes and records what `judge` gives."""
+        """Call `judge`, compare its result with the baseline, and record it."""
 
 
 class ModelRun(NamedTuple):
@@ -41,9 +41,9 @@ class PythonTestResults:
         self._baseline = baseline
         self.checks_made = 0
         self.runs: dict[str, ModelRun] = {}  # the last run of each model with each chain
-        self.causes: tuple[Cause, ...] = ()  # of the last run or command that failed
-        self._figures: MeasuredFigures | None = MeasuredFigures()  # None once they have been recorded
-        self.notes = Notes()  # of the files that the test has run or sent
+        self.causes: tuple[Cause, ...] = ()  # the causes of the last run or command that failed
+        self._figures: MeasuredFigures | None = MeasuredFigures()  # None once the figures are recorded
+        self.notes = Notes()  # the files that the test has run or sent
         self.delegates: set[str] = set()
 
     def add_figure(self, name: str, value: Any, unit: str, better: Any, tolerance: float) -> None:
@@ -52,7 +52,11 @@ class PythonTestResults:
         self._figures.add(name, value, unit, better, tolerance)
 
     def record_figures(self, is_complete: bool) -> Result | None:
-        """A test that has not come to its end may have had more to report, so its figures are only shown."""
+        """Record the figures of `board.measure` as one result, on the first call only.
+
+        A test that ended early may have had more to report, so its result is inconclusive. A complete test with no
+        figures gets a result if the baseline has some, so that their loss is noticed.
+        """
         figures, self._figures = self._figures, None
         if figures is None:
             return None
@@ -65,17 +69,17 @@ class PythonTestResults:
         return None
 
     def record_runs(self) -> None:
-        """A test with several models gets a result for each, so that none shows another's latency."""
+        """If the test ran several models, record a result for each, so that none shows another's latency."""
         for name, run in self.runs.items() if len(self.runs) > 1 else ():
             self.conclude(partial(self.result_of, replace(self.subject, case=f"{self.subject.case}: {name}"), *run))
 
     @property
     def used_files(self) -> bool:
-        """Whether the test used files outside `check`, whose results list their own."""
+        """Whether the test used files or delegates outside `board.check`, whose results list their own."""
         return bool(self.notes.files or self.delegates)
 
     def own_result(self, verdict: Verdict, started: float) -> Result:
-        """The test's own verdict. If it ran just one model, this has the evidence."""
+        """Make the result for the test's own assertions. It carries evidence if the test ran exactly one model."""
         if verdict.outcome == "fail" and not verdict.causes:
             verdict = replace(verdict, causes=self.causes)
         (_, job, evidence), *others = self.runs.values() or [(None, None, None)]

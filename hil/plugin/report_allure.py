@@ -1,4 +1,4 @@
-"""Turns allure-pytest on for a run, and adds each item's entries to the result that it makes."""
+"""Turns allure-pytest on for a run, and adds each item's entries to that item's Allure result."""
 
 import json
 from collections.abc import Callable, Generator
@@ -22,7 +22,7 @@ Guard = Callable[[], AbstractContextManager[None]]
 
 
 class _WriteGuard:
-    """Allure writes from inside pytest's hooks, where a full disk would be an internal error."""
+    """Catches errors while Allure writes. It writes inside pytest's hooks, where a full disk would crash pytest."""
 
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
@@ -44,7 +44,7 @@ class AllureBridge:
         self._boards: set[str] = set()
         if not (self._folder / "categories.json").exists():
             write_atomically(self._folder / "categories.json", json.dumps(CATEGORIES).encode())
-        self._note({"label": run.label})
+        self._add_to_environment({"label": run.label})
         plugins: list[object] = [self, _WriteGuard(guard)]
         if not given and config.pluginmanager.has_plugin("allure_pytest"):
             listener = AllureListener(config)
@@ -59,13 +59,13 @@ class AllureBridge:
         first = entries[0]
         if first.board not in self._boards:
             self._boards.add(first.board)
-            self._note({f"{first.board} {name}": value for name, value in environment(first).items()})
+            self._add_to_environment({f"{first.board} {name}": value for name, value in environment(first).items()})
 
     @allure_commons.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
     def report_result(self, result: TestResult) -> None:
-        """Runs before the result is written."""
+        """Mask the result and add hil's entries to it, before Allure writes it."""
         _mask(result)
-        for label in result.labels:  # among them are the markers, with their reasons
+        for label in result.labels:  # the labels include the test's markers, with their reasons
             label.value = label.value and redact(str(label.value))
         entries, self._entries = self._entries, []
         if entries:
@@ -76,14 +76,14 @@ class AllureBridge:
         for fixture in (*container.befores, *container.afters):
             _mask(fixture)
 
-    def _note(self, facts: dict[str, str]) -> None:
-        # Appended, since every worker writes here and the file may be the user's own.
+    def _add_to_environment(self, facts: dict[str, str]) -> None:
+        # Append, because every worker writes to this file and the user may have put lines in it too.
         with (self._folder / ENVIRONMENT).open("a") as file:
             file.write(properties(facts.items()))
 
 
 def _mask(part: ExecutableItem) -> None:
-    """What allure-pytest gathered by itself from a test, a step or a fixture."""
+    """Mask the text that allure-pytest gathered from a test, a step or a fixture."""
     part.name = part.name and redact(part.name)
     if details := part.statusDetails:
         details.message, details.trace = redact(details.message or ""), redact(details.trace or "")

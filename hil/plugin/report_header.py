@@ -1,4 +1,4 @@
-"""What a run set out to do, as pytest collected it: the gate holds the results to this."""
+"""Builds a run's header from what pytest collected. The gate checks the results against the plan in that header."""
 
 import os
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ class CollectedPlan:
         self.skipped: dict[Subject, str] = {}
         self.without_values: list[str] = []
         self.unmarked: list[Subject] = []
-        self._plan: dict[Subject, dict[str, None]] = {}  # with the names of the boards that can answer
+        self._plan: dict[Subject, dict[str, None]] = {}  # each subject, and the boards that can run it
         self._config, self._inventory = config, inventory
         self._files_of_tests: dict[str, Files] = {}
         self._errors: list[str] = []
@@ -31,7 +31,7 @@ class CollectedPlan:
         self._selected: list[pytest.Item] = []
 
     def ask(self, subject: Subject, boards: Iterable[Board]) -> None:
-        """Note what a suite asks for, even if it is then deselected or left out, so that the gate can miss it."""
+        """Add a subject to the plan. It stays there if it is deselected, so that the gate reports it as missing."""
         self._plan.setdefault(subject, {}).update(dict.fromkeys(board.name for board in boards))
 
     @property
@@ -46,10 +46,10 @@ class CollectedPlan:
         if report.failed:
             self._errors.append(report.nodeid)
 
-    @pytest.hookimpl(tryfirst=True)  # before any is deselected
+    @pytest.hookimpl(tryfirst=True)  # runs before any item is deselected
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         self.python_files = {item.path for item in items if item.path.suffix == ".py"}
-        self._selected = items  # which pytest goes on to filter in place
+        self._selected = items  # pytest filters this list in place, so it ends up holding the selected items
 
     def header(self, run: tuple[str, float], label: str, started: float, baselines: Baselines) -> Header:
         config = self._config
@@ -83,18 +83,21 @@ class CollectedPlan:
     def files_of_test(self, suite: str) -> Files:
         if suite not in self._files_of_tests:
             file = self._config.rootpath / suite
-            conftests = self._hashes({folder / "conftest.py" for folder in self._up(file)})
+            conftests = self._hashes({folder / "conftest.py" for folder in self._folders_above(file)})
             self._files_of_tests[suite] = files_of_test(suite, file_hash(file), conftests)
         return self._files_of_tests[suite]
 
     def _plan_by_board(self) -> dict[str, tuple[Subject, ...]]:
-        """Of the SoCs that this run is for: another job may test another SoC on just one board."""
+        """Return the subjects that each board must run under --hil-each-board.
+
+        Only the SoCs selected in this run count, because another CI job may test another SoC on just one board.
+        """
         socs = {item.stash[BOARD_NEED].soc for item in self._selected if BOARD_NEED in item.stash}
         wanted = {subject: boards for subject, boards in self._plan.items() if subject.soc in socs}
         names = sorted({name for boards in wanted.values() for name in boards})
         return {name: tuple(subject for subject, boards in wanted.items() if name in boards) for name in names}
 
-    def _up(self, file: Path) -> Iterable[Path]:
+    def _folders_above(self, file: Path) -> Iterable[Path]:
         return (folder for folder in file.parents if folder.is_relative_to(self._config.rootpath))
 
     def _suite_paths(self) -> Iterable[str]:
@@ -105,7 +108,7 @@ class CollectedPlan:
         return sorted({os.path.dirname(subject.suite) or "." for subject in self._plan})
 
     def _collected_whole(self) -> set[Path]:
-        """Of a file named as FILE::TEST, or under --last-failed, pytest shows only some tests."""
+        """Return the Python files whose tests were all collected. FILE::TEST and --last-failed collect only some."""
         here, arguments = self._config.invocation_params.dir, self._config.args
         partly = {Path(os.path.abspath(here / name.partition("::")[0])) for name in arguments if "::" in name}
         return set() if self._config.getoption("lf", False) else self.python_files - partly

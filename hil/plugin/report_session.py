@@ -1,4 +1,4 @@
-"""Takes each result to the run record, Allure, JUnit and the terminal."""
+"""Publishes each result to the run record, Allure, JUnit and the terminal."""
 
 import time
 from collections.abc import Generator, Iterator
@@ -43,16 +43,16 @@ class ResultPublisher:
         self.baselines = self._open_baselines()
         self.collection = CollectedPlan(config, inventory)
         self._outputs: tuple[Recorder, AllureBridge] | None = None
-        self._entries: list[Entry] = []  # of the item that is running
+        self._entries: list[Entry] = []  # the entries of the item that is running
         self._session: pytest.Session | None = None
-        self._unwritable = ""
+        self._write_error = ""
         config.pluginmanager.register(self.collection, "hil-collection")
         config.pluginmanager.register(ReportMasking(), "hil-masking")
         if not self._is_worker:
             config.pluginmanager.register(TerminalSummary(config, self.folder), "hil-terminal")
 
     def publish(self, item: pytest.Item, entry: Entry) -> None:
-        """It is recorded when its item ends."""
+        """Mask an entry and queue it. Queued entries are written to the record when their item ends."""
         boards = item.stash[BOARD_NEED].boards
         entry = replace(
             entry,
@@ -66,20 +66,20 @@ class ResultPublisher:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         self._session = session
         if self.collection.has_python_tests:
-            self._tracker.hash_what_is_read()
+            self._tracker.start_hashing_reads()
         else:
             self._tracker.reads.stop()
-        # Opened before the first result, so that a run that is killed early has its plan on record.
-        if not self._tracker.rehearsing and any(BOARD_NEED in item.stash for item in session.items):
+        # Open the record before the first result, so that even a run that is killed early has recorded its plan.
+        if not self._tracker.is_dry_run and any(BOARD_NEED in item.stash for item in session.items):
             with self._stopping_if_unwritable():
                 self._open()
-        if self._unwritable and not self._is_worker:
-            pytest.exit(self._unwritable, pytest.ExitCode.USAGE_ERROR)
+        if self._write_error and not self._is_worker:
+            pytest.exit(self._write_error, pytest.ExitCode.USAGE_ERROR)
         try:
             return (yield)
         finally:
             # A failure must be on record even if the project's board tests were all deselected.
-            if session.testsfailed and self.collection.asks_for_boards and not self._tracker.rehearsing:
+            if session.testsfailed and self.collection.asks_for_boards and not self._tracker.is_dry_run:
                 with self._stopping_if_unwritable():
                     self._open()
 
@@ -92,13 +92,15 @@ class ResultPublisher:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if BOARD_NEED in item.stash and not isinstance(item, CheckItem):
-            error = call.excinfo.value if call.excinfo else None  # only now does it have a unittest.TestCase's
-            self._publish_if_graver(item, python_outcome.update_outcome(item, report, error))
+            # For a unittest.TestCase, `call.excinfo` is set only after the yield.
+            error = call.excinfo.value if call.excinfo else None
+            self._publish_if_worse(item, python_outcome.update_outcome(item, report, error))
             setattr(report, UNFINISHED, call.when != "teardown")
-        # A check is on record before xdist hears of its verdict, since a worker may die at any moment. A Python test
-        # waits for its end, so that one that is killed halfway is not on record with the checks that it had passed.
+        # A suite's check is recorded before xdist hears its verdict, because a worker may die at any moment. A Python
+        # test is recorded at teardown, so that a test that is killed halfway does not leave only its passed checks on
+        # record.
         due = "call" if isinstance(item, CheckItem) else "teardown"
-        if call.when == due and self._entries and not self._tracker.rehearsing:
+        if call.when == due and self._entries and not self._tracker.is_dry_run:
             setattr(report, RECORDED, True)
             with self._stopping_if_unwritable():
                 recorder, allure = self._open()
@@ -111,18 +113,18 @@ class ResultPublisher:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._outputs:
             self._outputs[0].close()
-        if self._unwritable and not self._is_worker:
+        if self._write_error and not self._is_worker:
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
 
     def _manifest(self, result: Result) -> Manifest:
-        """As a record holds it."""
+        """Return the manifest as a record holds it: with relative paths, and with a Python test's own source files."""
         if not result.subject.is_python:
             return under_root(result.manifest, self._config.rootpath)
         manifest = under_root(result.manifest, self._config.rootpath, self._tracker.read_hashes.is_scratch)
         return replace(manifest, files=joined(manifest.files, self.collection.files_of_test(result.subject.suite)))
 
-    def _publish_if_graver(self, item: pytest.Item, own: Verdict | None) -> None:
-        """A Python test failed, xfailed or was skipped beside its checks: the record must show it."""
+    def _publish_if_worse(self, item: pytest.Item, own: Verdict | None) -> None:
+        """Add an entry if a Python test's own outcome, such as a failure or a skip, is worse than its checks'."""
         worst = min((entry.state for entry in self._entries), key=WORST_FIRST.index, default="fail")
         # The `board` fixture publishes a lab fault.
         if own and own.outcome != "lab-fault" and WORST_FIRST.index(own.outcome) < WORST_FIRST.index(worst):
@@ -140,13 +142,16 @@ class ResultPublisher:
 
     @contextmanager
     def _stopping_if_unwritable(self) -> Iterator[None]:
-        """Stops after the test that is running. To raise here would be an internal error of pytest or of xdist."""
+        """If the record cannot be written, stop the run after the current test.
+
+        Raising from a hook would show as an internal error of pytest or xdist.
+        """
         try:
             yield
         except (OSError, UsageError) as error:
-            self._unwritable = self._unwritable or f"the run cannot be recorded (see --hil-reports): {error}"
+            self._write_error = self._write_error or f"the run cannot be recorded (see --hil-reports): {error}"
             if self._session:
-                self._session.shouldstop = self._unwritable
+                self._session.shouldstop = self._write_error
 
     def _open_baselines(self) -> Baselines:
         against = self._config.option.hil_against

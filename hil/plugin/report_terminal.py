@@ -1,4 +1,4 @@
-"""The summary at the end of a run, and lines of progress on the way. Only the controller has a terminal."""
+"""Prints progress lines during a run, and the summary table at its end. Under xdist, only the controller does so."""
 
 import os
 import threading
@@ -22,7 +22,7 @@ _MOST_NAMED = 3
 
 
 def attach_digests(report: pytest.TestReport, digests: Iterable[CheckDigest]) -> None:
-    """xdist sends a report's plain attributes to the controller."""
+    """Put the digests on the report as plain data, which is all that xdist can send to the controller."""
     setattr(report, _DIGESTS, encode(tuple(digests)))
 
 
@@ -30,7 +30,7 @@ class TerminalSummary:
     def __init__(self, config: pytest.Config, folder: Path) -> None:
         self._config = config
         self._folder = folder
-        self._digests: dict[str, list[CheckDigest]] = {}  # by item, so that one that runs again counts once
+        self._digests: dict[str, list[CheckDigest]] = {}  # keyed by item, so that a rerun item counts once
         self._running: dict[str, float] = {}
         self._done: set[str] = set()
 
@@ -53,7 +53,7 @@ class TerminalSummary:
             return (yield)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        digests = self._all()
+        digests = self._all_digests()
         if not digests:
             return
         terminalreporter.section("hil")
@@ -71,7 +71,7 @@ class TerminalSummary:
         folder = self._folder.relative_to(here) if self._folder.is_relative_to(here) else self._folder
         terminalreporter.line(f"Recorded in {printable(str(folder))}; `hil report` makes the dashboards.")
 
-    def _all(self) -> list[CheckDigest]:
+    def _all_digests(self) -> list[CheckDigest]:
         return [check for checks in list(self._digests.values()) for check in checks]
 
     def _show_progress(self, session: pytest.Session, descriptor: int, stop: threading.Event) -> None:
@@ -85,7 +85,7 @@ class TerminalSummary:
         parts = [f"hil: {done} of {total} done in {_clock(now - began)}"]
         if 0 < done < total:
             parts[0] += f", about {_clock((now - began) / done * (total - done))} to go"
-        if digests := self._all():
+        if digests := self._all_digests():
             simulated = any(check.hardware == "simulated" for check in digests)
             parts.append(tally(check.state for check in digests) + " (simulated)" * simulated)
         if longest := sorted(self._running.copy().items(), key=lambda pair: pair[1])[:_MOST_NAMED]:

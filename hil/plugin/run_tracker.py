@@ -1,6 +1,7 @@
-"""Begins a run's record, and closes it with pytest's own account: how it ended, what failed, and what was recorded.
+"""Starts a run's record, and closes it with what pytest saw: the exit status, the failures and the recorded items.
 
-This watches every pytest run from before its options are read, so it imports nothing heavy until it has to write.
+This module is loaded in every pytest run, before the options are parsed, so it imports nothing heavy until it has to
+write.
 """
 
 import json
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
     from hil.config.reading import Files
     from hil.plugin.read_hashes import ReadHasher
 
-RECORDED = "hil_recorded"  # an attribute of a report, set when its item has results for the record
-READ = "hil_read"  # another, with the hashes of what the project's code has read since the last
+RECORDED = "hil_recorded"  # a test report has this attribute when its item wrote results to the record
+READ = "hil_read"  # a test report's attribute with the hashes of the files read since the previous report
 _NAME = "hil-account"
 _RUN = "hil_run"
 _STOPPED = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.ExitCode.USAGE_ERROR)
@@ -34,6 +35,7 @@ _LONGEST_MESSAGE = 300
 
 
 def run_tracker(config: pytest.Config) -> "RunTracker":
+    """Return this pytest run's tracker, and register it on first use."""
     if not config.pluginmanager.has_plugin(_NAME):
         config.pluginmanager.register(RunTracker(config), _NAME)
     return cast(RunTracker, config.pluginmanager.get_plugin(_NAME))
@@ -47,9 +49,11 @@ class RunTracker:
         self._failures: dict[str, str] = {}
         self._passed: dict[str, None] = {}
         self._read: dict[str, dict[str, str]] = {}
-        self._unsent: list[Files] = []  # hashes that the next report takes along, to the controller under xdist
+        # File hashes for the next test report, which carries them to the controller under xdist.
+        self._unsent: list[Files] = []
         self._is_hashing = False
-        self._runs: dict[Path, tuple[str, float]] = {}  # by folder of reports, since a conftest.py may move that
+        # Keyed by the reports folder, because a conftest.py may change that folder after the run has begun.
+        self._runs: dict[Path, tuple[str, float]] = {}
         self.reads = FileAccessWatcher(str(config.rootpath))
         config.add_cleanup(self._close)
 
@@ -60,7 +64,7 @@ class RunTracker:
 
     @property
     def run(self) -> tuple[str, float]:
-        """Its id, and its place in the order of runs."""
+        """The run's id, and the timestamp by which runs are sorted."""
         if self.reports not in self._runs:
             given = getattr(self._config, "workerinput", {}).get(_RUN)
             self._runs[self.reports] = given or next_run(self.reports, time.time())
@@ -71,8 +75,8 @@ class RunTracker:
         return self._option("hil_label") or DEFAULT_LABEL
 
     @property
-    def rehearsing(self) -> bool:
-        """Under --setup-only and --setup-plan, fixtures run and tests do not."""
+    def is_dry_run(self) -> bool:
+        """Whether pytest runs no test bodies, as under --collect-only, --setup-only and --setup-plan."""
         return any(map(self._option, ("collectonly", "setuponly", "setupplan")))
 
     @cached_property
@@ -81,17 +85,20 @@ class RunTracker:
 
         return ReadHasher(self.reads, self._config.rootpath, self.reports)
 
-    def hash_what_is_read(self) -> None:
-        """Python board tests depend on it. Without those, it is only hashed when another Python test fails."""
+    def start_hashing_reads(self) -> None:
+        """Hash the files that the project's code reads, after every test, because Python board tests depend on them.
+
+        Unless this is called, the files are hashed only when a Python test fails.
+        """
         self._is_hashing = True
         self._unsent.append(self.read_hashes.take())
 
     def begin(self) -> None:
-        """Leaves an empty record, so that an older run cannot pass for the latest however this one ends."""
-        if newest(self.reports) and not self.rehearsing and not hasattr(self._config, "workerinput"):
+        """Write an empty record, so that an older run is not taken for the latest even if this run is killed."""
+        if newest(self.reports) and not self.is_dry_run and not hasattr(self._config, "workerinput"):
             run_id, order = self.run
             header = {"id": run_id, "label": self.label, "started": time.time(), "order": order, "account": {}}
-            with suppress(UsageError):  # a run that uses a board will report it
+            with suppress(UsageError):  # a run that uses a board reports this error when it opens the record
                 make_run_folder(self.reports / run_id)
                 text = json.dumps({"version": RECORD_VERSION, **header})
                 write_atomically(self.reports / run_id / HEADER, text.encode())
@@ -124,7 +131,7 @@ class RunTracker:
             self._recorded[report.nodeid] += 1
         for how, more in (pair for files in getattr(report, READ, ()) for pair in files.items()):
             known = self._read.setdefault(how, {})
-            # The first hash stands, unless the run has since written the file.
+            # Keep a file's first hash. An empty hash means that the run has since written the file, and replaces it.
             known.update({name: digest for name, digest in more.items() if name not in known or not digest})
         if report.passed and report.when == "call":
             self._passed[report.nodeid] = None
@@ -135,6 +142,7 @@ class RunTracker:
         return getattr(self._config.option, name, None) or getattr(self._config.known_args_namespace, name, None)
 
     def _close(self) -> None:
+        """Complete the record when pytest exits, or remove it if the run used no board and nothing went wrong."""
         self.reads.stop()
         error = sys.exc_info()[1]
         status = int(self._session.exitstatus) if self._session else 0
@@ -143,13 +151,14 @@ class RunTracker:
         if hasattr(self._config, "workerinput"):
             return
         for reports, (run_id, _) in list(self._runs.items()):
-            went_wrong = reports == self.reports and not self.rehearsing and (status or self._failures)
+            went_wrong = reports == self.reports and not self.is_dry_run and (status or self._failures)
             with suppress(OSError):
                 if set(os.listdir(folder := reports / run_id)) - {IGNORE} != {HEADER}:
                     self._write(folder, int(status), self._failures)
-                elif went_wrong:  # the inventory may not have been read, so its secrets could not be masked
+                elif went_wrong:
+                    # The messages are left out: the inventory may not have been read, so its secrets cannot be masked.
                     self._write(folder, int(status), dict.fromkeys(self._failures, "a failure or an error"))
-                else:  # it used no board, and nothing speaks against the run before it
+                else:  # the run used no board and did not fail, so the previous run stays the latest
                     (folder / HEADER).unlink()
                     (folder / IGNORE).unlink(missing_ok=True)
                     folder.rmdir()

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 Node = Any  # xdist's WorkerController
-_DEATHS_ALLOWED = 2  # an item that is running when a third worker dies is the likely killer
+_DEATHS_ALLOWED = 2  # an item that is running when a worker dies for the third time is reported as crashed
 
 
 @dataclass(frozen=True)
 class WorkItem:
-    """What is known of one item."""
+    """What the scheduler knows about one pytest item."""
 
     group: str
-    boards: tuple[str, ...]  # any one will do; empty for a test that needs none
+    boards: tuple[str, ...]  # the item can run on any one of these; empty if it needs no board
     own_job: bool
     seconds: float
 
@@ -38,7 +38,8 @@ class BoardScheduler:
         self._collected = 0
         self._items: list[str] | None = None
         self._work: list[WorkItem] = []
-        self._queues: dict[tuple[str, ...], deque[list[int]]] = defaultdict(deque)  # groups, by the boards that suit
+        # Groups of item indices that wait to be sent, keyed by the boards that can run them.
+        self._queues: dict[tuple[str, ...], deque[list[int]]] = defaultdict(deque)
         self._sent: dict[Node, list[int]] = {}
         self._board_of: dict[Node, str] = {}
         self._judged: set[str] = set()
@@ -77,13 +78,14 @@ class BoardScheduler:
         if any(collection != self._items for collection in self._collections.values()):
             self._report_mismatch("The workers collected different tests. Did a suite or the inventory change?")
             self._queues.clear()
-        # Every worker gets a group before any gets two, and the one with the longest is the last to get another.
+        # Give every worker one group before any gets two. The second round goes in reverse, so that the worker with the
+        # longest group is served last.
         for node in self._collections:
             self._feed(node, items=1)
         for node in reversed(self._collections):
             self._feed(node)
 
-    def has_verdict(self, nodeid: str) -> None:
+    def note_verdict(self, nodeid: str) -> None:
         self._judged.add(nodeid)
 
     def mark_test_complete(self, node: Node, item_index: int, duration: float = 0) -> None:
@@ -95,7 +97,7 @@ class BoardScheduler:
         self.schedule()
 
     def remove_node(self, node: Node) -> str | None:
-        """Queue a dead worker's items again. Gives the one to report as crashed, if any."""
+        """Queue a dead worker's items again. Return the item to report as crashed, if there is one."""
         self._collections.pop(node, None)
         self._board_of.pop(node, None)
         items = self._items or []
@@ -113,8 +115,8 @@ class BoardScheduler:
         for index in indices:
             groups[self._work[index].group].append(index)
         for group in sorted(groups.values(), key=self._seconds, reverse=True):
-            # A worker is given its next group while one item is left. Ending on one that is already answered keeps
-            # a long group from being promised to a board that is still busy.
+            # A worker gets its next group when it has one item left. Items with a job of their own go early, so that
+            # the last item is a quick one and no long group waits for a board that is still busy.
             group[1:] = sorted(group[1:], key=lambda index: not self._work[index].own_job)
             boards = min((self._work[index].boards for index in group), key=len)
             self._queues[boards].append(group)
@@ -132,11 +134,11 @@ class BoardScheduler:
             self._sent[node] += group
             try:
                 node.send_runtest_some(group)
-            except OSError:  # it has just died, and `remove_node` will take the group back
+            except OSError:  # the worker has just died, and `remove_node` will queue the group again
                 return
 
     def _queue_for(self, node: Node) -> deque[list[int]] | None:
-        """Stay on one board while it has work, then move to a board without a worker, then do what needs none."""
+        """Choose a worker's next queue: its own board's, else that of a board with no worker, else the boardless."""
         waiting = {boards: queue for boards, queue in self._queues.items() if queue}
         if not any(self._board_of.get(node) in boards for boards in waiting):
             self._board_of.pop(node, None)
@@ -148,7 +150,7 @@ class BoardScheduler:
                 return waiting.get(())
             self._board_of[node] = max(backlog, key=backlog.__getitem__)
             self._assign(node, self._board_of[node])
-        # Work that few boards can do goes first, since the others can share what is left.
+        # Work that few boards can do goes first, because the other boards can share the rest.
         suitable = [boards for boards in waiting if self._board_of[node] in boards]
         return waiting[min(suitable, key=lambda boards: (len(boards), -self._seconds(waiting[boards][0])))]
 

@@ -1,4 +1,4 @@
-"""Which boards this run may use, and which SoCs it asks for."""
+"""Works out from the command line which boards this run may use, and which SoCs it asks for."""
 
 import ast
 from collections.abc import Collection, Iterator, Sequence
@@ -23,7 +23,7 @@ from hil.text import did_you_mean, printable
 class Selection:
     inventory: Inventory
     boards: tuple[Board, ...]
-    asked: frozenset[str]  # the SoCs that `-m` names, other than to exclude them
+    asked: frozenset[str]  # the SoCs that `-m` selects; those under a `not` are left out
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Selection":
@@ -44,13 +44,17 @@ class Selection:
         return max(1, sum(map(lab.usable, wanted)))
 
     def refuse_misspelt(self, expression: str, markers: Collection[str]) -> None:
-        """Call it when `-m` has selected nothing. `markers` are those that some test has."""
+        """After `-m` has selected nothing, raise if it names a near miss of a SoC or a check.
+
+        `markers` are the markers of the collected tests.
+        """
         ours = (*self.inventory.socs, *CHECKS)
         for name in set(wanted_markers(expression)) - {*ours, *markers}:
             if get_close_matches(name, ours):
                 refuse(f"-m: no test is marked '{name}'. {did_you_mean(name, ours)}")
 
     def no_board(self, soc: str, tags: Sequence[str] = ()) -> str:
+        """Return the message that says why no board has this SoC and these tags, and what to do."""
         needed = f"{soc} board" + (f" tagged {', '.join(tags)}" if tags else "")
         if any(soc in board.socs and set(tags) <= set(board.tags) for board in self.inventory.boards.values()):
             return f"--hil-board and --hil-tag leave no {needed}. Widen them, or select other tests."
@@ -89,8 +93,8 @@ def _asked(expression: str, inventory: Inventory) -> frozenset[str]:
 
 
 def wanted_markers(expression: str) -> Iterator[str]:
-    """The names in a `-m` expression that are under an even number of `not`s."""
-    # pytest's grammar is Python's, but for a few more characters in names.
+    """Yield the names in a `-m` expression that are under an even number of `not`s."""
+    # A `-m` expression parses as Python once the characters . + - in its names are escaped.
     spelt = expression.strip().translate({ord(mark): f"_x{ord(mark):x}_" for mark in ".+-"})
     try:
         pending: list[tuple[ast.AST, bool]] = [(ast.parse(spelt, mode="eval").body, True)]

@@ -1,4 +1,4 @@
-"""Which of a release's results may become its baseline."""
+"""Chooses which of a release's results may become its baseline."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -23,7 +23,10 @@ class Approval:
 
 
 def choose(release: Release, only: Sequence[str]) -> Approval:
-    """`only` holds patterns for the names of checks. With none, every check is wanted."""
+    """Sort the results into those to approve and those to leave out.
+
+    `only` holds glob patterns for the names of checks. If it is empty, every check is considered.
+    """
     if (latest := release.runs[-1].header).never_began and not release.kept:
         raise UsageError(f"run {latest.id} ended before it used a board. Name an earlier run, or run pytest again.")
     candidates = [(run, entry) for run, entry in release.kept if has_baseline(entry.result)]
@@ -43,13 +46,14 @@ def choose(release: Release, only: Sequence[str]) -> Approval:
 
 
 def _objection(release: Release, run: Run, entry: Entry, is_named: bool) -> str | None:
+    """Return why the entry cannot be approved, or None if it can."""
     if entry.flaky:
         return "flaky"
     # An earlier run's result may be about a model that has been replaced since.
     if run.header.id != release.runs[-1].header.id and release.staleness.since(run, entry).changed:
         return "stale"
-    # What failed only against the old baseline is approved: that is how a change is accepted.
-    # What was only inconclusive against it must be named, since either of the two may be the noisy one.
+    # A result that failed only against the old baseline is approved, because that is how a change is accepted. A result
+    # that was inconclusive against it must be named with --only, because either measurement may be the noisy one.
     if entry.met_expectation and (entry.state != "inconclusive" or is_named):
         return None
     return WORDS[entry.state]

@@ -1,4 +1,4 @@
-"""Approved results, one small file for each case and target: LABEL/HARDWARE/SUITE/CASE@TARGET.json."""
+"""Stores approved results, in one small file for each case and target: LABEL/HARDWARE/SUITE/CASE@TARGET.json."""
 
 import hashlib
 import re
@@ -27,7 +27,7 @@ _REMEDY = "Restore it from version control, or delete it and run `hil approve` a
 
 @dataclass(frozen=True)
 class ApprovedSnapshot:
-    """A snapshot as people review it: a node is one line, such as "0:12 CONV_2D"."""
+    """A snapshot in the form that is stored for people to review. Each node is one line, such as "0:12 CONV_2D"."""
 
     figures: Mapping[str, float]
     model: str = ""
@@ -35,29 +35,29 @@ class ApprovedSnapshot:
     off_accelerator: tuple[str, ...] | None = None
     setup: Mapping[str, str] = field(default_factory=dict)
     basis: Mapping[str, str] = field(default_factory=dict)
-    invoke_ms: float | None = None  # taken in passing, so only a gross change is held against it
+    invoke_ms: float | None = None  # a rough time from the shared job, so only a gross change counts
 
     def __post_init__(self) -> None:
-        self.snapshot()  # so that a line spoilt by hand is reported with its file
+        self.snapshot()  # parse now, so that a bad hand edit is reported with the file's name
 
     @classmethod
     def of(cls, seen: Snapshot) -> "ApprovedSnapshot":
         nodes = seen.off_accelerator
         lines = None if nodes is None else tuple(f"{n.subgraph}:{n.node} {n.op}" for n in nodes)
         figures = {name: float(f"{value:.8g}") for name, value in sorted(seen.figures.items())}
-        # The checks that share a job have one time between them, which is kept with the placement.
+        # The checks that share a job have the same time, so only the check that stores the placement stores it.
         invoke_ms = float(f"{seen.invoke_ms:.3g}") if seen.invoke_ms and nodes is not None else None
         return cls(figures, seen.model, seen.machine, lines, seen.setup, seen.basis, invoke_ms)
 
     def replacing(self, old: "ApprovedSnapshot | None") -> "ApprovedSnapshot":
-        """A time taken in passing differs in every run, so only a gross difference rewrites a file."""
+        """Return `old` if only the rough time differs, and not grossly, so that noise does not rewrite the file."""
         if old and old.invoke_ms and self.invoke_ms and not is_gross(*sorted((old.invoke_ms, self.invoke_ms))):
             return old if replace(self, invoke_ms=old.invoke_ms) == old else self
         return self
 
     def snapshot(self) -> Snapshot:
         nodes = None if self.off_accelerator is None else tuple(map(_node, self.off_accelerator))
-        written = re.fullmatch(r"(.*) \((\w+)\)", self.setup.get("TFLite", ""))  # the format has "2.17.1 (c)"
+        written = re.fullmatch(r"(.*) \((\w+)\)", self.setup.get("TFLite", ""))  # stored as "2.17.1 (c)"
         runtime = (written[2], written[1]) if written else None
         return Snapshot(
             self.figures, self.model, self.machine, nodes, self.setup, self.basis, {}, runtime, self.invoke_ms
@@ -76,25 +76,25 @@ def _load(path: Path) -> Mapping[str, ApprovedSnapshot]:
 
 class Baselines:
     def __init__(self, folder: Path, label: str, checkout: Checkout | None = None) -> None:
-        """With the project's checkout, a case keeps its baseline when it moves to another suite."""
+        """If `checkout` is given, a case keeps its baseline when it moves to another suite."""
         self.label = label
         self.folder = folder / file_name(label)
         self._checkout = checkout
         self._last: tuple[Path, Mapping[str, ApprovedSnapshot]] | None = None
-        self._present = self.folder.is_dir()
+        self._exists = self.folder.is_dir()
 
     def approved(self, result: Result) -> Snapshot:
-        if not self._present:
+        if not self._exists:
             raise NotCompared(f"there is no baseline '{self.label}'")
         if approved := self._read(self._source(result)).get(result.subject.check):
             return approved.snapshot()
         raise NotCompared(f"baseline '{self.label}' does not have it")
 
     def approve(self, entries: Iterable[Entry]) -> dict[Path, bool]:
-        """Write the entries' figures, keeping what else a file holds. Gives each file, and whether it changed."""
+        """Write the entries' figures, and keep the other checks in each file. Return whether each file changed."""
         by_path: dict[Path, dict[str, Entry]] = defaultdict(dict)
         sources = {}
-        for entry in sorted(entries, key=_how_bad):
+        for entry in sorted(entries, key=_badness):
             path = sources[self.path(entry.result)] = self.path(entry.result)
             by_path[path][entry.result.subject.check] = entry
             with suppress(NotCompared):
@@ -104,24 +104,24 @@ class Baselines:
         for path, old in before.items():
             now = {check: ApprovedSnapshot.of(snapshot(entry)) for check, entry in by_path[path].items()}
             new = {**old, **{check: approved.replacing(old.get(check)) for check, approved in now.items()}}
-            if "measure" in new and not new["measure"].figures:  # The test has stopped measuring, as intended.
+            if "measure" in new and not new["measure"].figures:  # approving no figures drops the old ones
                 del new["measure"]
             changed[path] = new != old or sources[path] != path
             if changed[path]:
                 stored.save(path, BaselineFile(dict(sorted(new.items()))), _VERSION, indent=2)
             if sources[path] != path:
                 sources[path].unlink(missing_ok=True)
-        self._last, self._present = None, self.folder.is_dir()
+        self._last, self._exists = None, self.folder.is_dir()
         vars(self).pop("_by_name", None)
         return changed
 
     def gone(self, results: Sequence[Result]) -> Iterator[tuple[str, Path]]:
-        """The name and file of each approved check, on the kinds of hardware that ran, that none of these is."""
+        """Yield the name and file of each approved check that has no result, on the kinds of hardware that ran."""
         answered = set()
         for result in results:
             with suppress(NotCompared):
                 answered.add((self._source(result), result.subject.check))
-        # A check whose board was offline is still asked for, and has its own verdict.
+        # A check whose board was offline is not gone: a suite still asks for it, and it has a verdict of its own.
         unreached = {result.subject.name for result in results if result.board is None}
         for kind in sorted({str(hardware(result.board)) for result in results}):
             for path in sorted((self.folder / kind).rglob("*@*.json")):
@@ -136,7 +136,7 @@ class Baselines:
         return self.folder.joinpath(str(hardware(result.board)), *suite, name)
 
     def _source(self, result: Result) -> Path:
-        """The case's own file, or else the one that it left behind in a suite that no longer has it."""
+        """Return the case's baseline file. For a case that has moved, that is the file under its former suite."""
         own, top = self.path(result), self.folder / str(hardware(result.board))
         if self._checkout is None or own.exists():
             return own
@@ -165,15 +165,18 @@ class Baselines:
 
 
 def file_name(text: str) -> str:
-    """A different, harmless name for each text."""
+    """Turn any text into a safe file name. Different texts give different names."""
     name = quote(text, safe=" +,=", errors="backslashreplace")
     if len(name) > _LONGEST_NAME:
         return f"{name[:_LONGEST_NAME]}-{hashlib.sha256(name.encode()).hexdigest()[:12]}"
     return f"%2E{name[1:]}" if name.startswith(".") else name or "%"
 
 
-def _how_bad(entry: Entry) -> tuple[float, ...]:
-    """When sibling boards answered for one target, the worst of them is approved, so that all pass next time."""
+def _badness(entry: Entry) -> tuple[float, ...]:
+    """Sort key that puts the worst result last.
+
+    When several boards ran one target, the worst result is approved, so that all of those boards pass next time.
+    """
     verdict = entry.result.verdict
     declared = {**check_named(entry.result.subject.check).figures, **verdict.declared}
     signs = {name: 1 if figure.better == "lower" else -1 for name, figure in declared.items() if figure.better}

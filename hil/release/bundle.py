@@ -48,7 +48,7 @@ hil/        the runtime
 
 
 class FailedJob(NamedTuple):
-    """A job that failed, and what a replay of it is judged by."""
+    """A job that failed, with the evidence and reference that a replay is compared with."""
 
     check: str
     summary: str
@@ -60,14 +60,15 @@ class FailedJob(NamedTuple):
 
 
 def write_bundle(run: Run, entry: Entry, root: Path, path: Path) -> list[str]:
-    """Gives the names of the job's own files, so that the sender knows what they give away."""
+    """Write a failure's bundle. Return the models, libraries and inputs in it, so the user sees what they share."""
     result = restored(run, entry)
     if result.job is None or result.evidence is None:
         raise UsageError(f"{result.subject.name} never reached a board, so there is nothing to replay.")
     found = JobFiles(run, origins_of(run, entry), root).find(result.job, result.source_model)
     name, summary, reference = result.subject.check, result.verdict.summary, tuple(result.verdict.reference)
     if [cause.code for cause in result.verdict.causes] == ["wrong-node"]:
-        reference = ()  # The outputs agree, so they would look the same once the node is mended.
+        # Only an inner node is wrong, so the outputs cannot tell a replay whether the fault is still there.
+        reference = ()
     on_placement = check_named(name).keeps_placement
     replayed = FailedJob(name, summary, result.job, result.source_model, result.evidence, reference, on_placement)
     return pack_bundle(path, safe_name(result.subject.name), replayed, _readme(run, entry), logs(entry), found)
@@ -81,7 +82,10 @@ def pack_bundle(
     log_texts: Mapping[str, str],
     found: Mapping[str, Blob] | None = None,
 ) -> list[str]:
-    """`found` has the job's files by their hashes, where the job itself no longer knows their content."""
+    """Write the archive, with everything under the folder `top`, and return the names of the job's files in it.
+
+    A job that was read from a record has only the hashes of its files. `found` then gives the content for each hash.
+    """
     named = _job_files(replayed.job, replayed.source_model)
     files = {name: found[blob.sha256] if found else blob for name, blob in named.items()}
     contents = {name: text.encode() for name, text in sources().items()} | _manifest(replayed, files)
@@ -97,6 +101,7 @@ def safe_name(name: str) -> str:
 
 
 def _job_files(job: Job, source_model: Blob | None) -> dict[str, Blob]:
+    """Map each path in the bundle to the model, library or input that goes there."""
     named = [("model", blob) for blob in blobs_in((job.model, source_model))]
     named += [("libraries", blob) for blob in job.pushed_libraries]
     named += [("inputs", blob) for blob in blobs_in(job)]
@@ -111,6 +116,7 @@ def _job_files(job: Job, source_model: Blob | None) -> dict[str, Blob]:
 
 
 def _manifest(replayed: FailedJob, files: dict[str, Blob]) -> dict[str, bytes]:
+    """Return the content of job.json and of the output tensors that it refers to, by path in the bundle."""
     contents: dict[str, bytes] = {}
 
     def put(data: bytes) -> str:

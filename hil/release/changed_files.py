@@ -1,4 +1,7 @@
-"""Hashes a manifest's files again. One that this machine lacks is held to the latest result that used it."""
+"""Finds which files in a result's manifest have changed, by hashing them again.
+
+If this machine lacks a file, its hash in the latest result that used it stands in for the current one.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -19,7 +22,7 @@ _WITHOUT_A_HASH = {
 
 
 class CurrentFiles:
-    """`places` says where each path that the settings named is now."""
+    """The project's files as they are now. In the methods, `places` maps each recorded path to its current one."""
 
     def __init__(self, root: Path, runs: Sequence[Run]) -> None:
         self._hash = cache(lambda how, name: HASHES[how](name, root))
@@ -47,7 +50,7 @@ class CurrentFiles:
         return found
 
     def changes_of_set(self, title: str, files: Files, places: Mapping[str, str]) -> Changes:
-        """A machine that has any of a labelled set's samples should have all of the set."""
+        """Report a labelled set as one change. If any sample is on this machine, missing files count as deleted."""
         each = self.changes(files, places)
         missing = [name for name, why in each.unverified.items() if why == _NOT_HERE]
         samples = (name for hashes in files.values() for name in hashes if name.lower().endswith(SAMPLE_SUFFIXES))

@@ -1,4 +1,7 @@
-"""Hashes a manifest's settings again. Those that cannot be resolved here are held to the latest result's."""
+"""Finds which settings in a result's manifest have changed, by hashing them again.
+
+If settings cannot be resolved on this machine, their hash in the latest result stands in for the current one.
+"""
 
 import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -18,13 +21,13 @@ from hil.suite import Subject
 
 
 class _SettingsPart(NamedTuple):
-    """One of the hashes of settings that a manifest has."""
+    """One group of settings that a manifest hashes: a board's software, its meter, its `vars`, or the case."""
 
-    key: Hashable  # It is the same in any run.
-    owner: str  # The board or the suite, which a message is about.
+    key: Hashable  # Identifies the same group of settings in every run.
+    owner: str  # The board or the suite that a message names.
     title: str
     recorded: HashedSettings
-    present: Callable[[], HashedSettings]
+    hash_now: Callable[[], HashedSettings]
 
 
 class CurrentSettings:
@@ -34,12 +37,12 @@ class CurrentSettings:
         self._latest = {part.key: part.recorded for part in parts}
 
     def changes(self, run: Run, result: Result) -> tuple[Changes, dict[str, str]]:
-        """Also gives where each path that the settings named is now, if any of them has moved."""
+        """Return the changes, and a map from recorded paths to current ones, which is empty if none has moved."""
         found = Changes()
         places: dict[str, str] = {}
         for part in self._parts(run, result):
             try:
-                now = settings_under(part.present(), self._checkout.root)
+                now = settings_under(part.hash_now(), self._checkout.root)
             except NotHere as error:
                 found.unverified[part.owner] = f"its settings cannot be resolved here: {error}"
                 now = self._latest[part.key]
@@ -55,7 +58,9 @@ class CurrentSettings:
                 why = " (the file is the same, so a variable differs here)" if is_unedited else ""
                 found.changed[part.owner] = f"{part.title} have changed{why}"
             places |= {old: now.paths.get(key, old) for key, old in part.recorded.paths.items()}
-        found.changed |= {old: f"it has been replaced by {new}" for old, new in places.items() if _is_another(old, new)}
+        found.changed |= {
+            old: f"it has been replaced by {new}" for old, new in places.items() if _is_another_file(old, new)
+        }
         return found, places if any(old != new for old, new in places.items()) else {}
 
     def _inventory_was_edited(self, run: Run) -> bool:
@@ -89,8 +94,11 @@ def _of_board(board: Callable[[], Board], hashed: Callable[[Board], HashedSettin
     return hashed(board())
 
 
-def _is_another(old: str, new: str) -> bool:
-    """Outside the project, the same file may be in another folder on each machine."""
+def _is_another_file(old: str, new: str) -> bool:
+    """Whether two paths name different files.
+
+    Outside the project only the base names are compared, because each machine may keep the file in another folder.
+    """
     if os.path.isabs(old) or os.path.isabs(new):
         old, new = os.path.basename(old), os.path.basename(new)
     return old != new and MASK not in old

@@ -18,7 +18,10 @@ T = TypeVar("T")
 
 
 class Checkout:
-    """Reads each file once. Raises UsageError for one that cannot be read, and NotHere for what this machine lacks."""
+    """Reads each suite and inventory once.
+
+    Methods raise UsageError for a file that cannot be read, and NotHere for a file or variable that this machine lacks.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -38,18 +41,18 @@ class Checkout:
         )
 
     def target(self, subject: Subject) -> Target | None:
-        """None when the suite no longer asks for this check."""
+        """Return the subject's target, or None if the suite no longer asks for this check."""
         target = self.targets(subject.suite).get((subject.case, subject.target))
         return target if target and subject.check in target.checks and not target.skip_reason(subject.check) else None
 
     def no_longer_asks_for(self, subject: Subject) -> bool:
-        """Only a suite that can be read can say so."""
+        """Whether the suite has dropped this check. False if the suite cannot be read."""
         with suppress(UsageError):
             return not subject.is_python and self.target(subject) is None
         return False
 
     def has(self, suite: str, subject: Subject) -> bool:
-        """Whether that suite has a case of this name. One that cannot be read may have."""
+        """Whether the suite has the subject's case. True if the suite cannot be read, because it may still have it."""
         try:
             if not (self.root / suite).is_file():
                 return False
@@ -64,6 +67,7 @@ class Checkout:
         return self._inventory(inventory).board(name)
 
     def has_retired(self, inventory: str, board: str) -> bool:
+        """Whether the board has been removed from the inventory. False if the inventory cannot be read."""
         with suppress(UsageError):
             return board not in self._inventory(inventory).boards
         return False

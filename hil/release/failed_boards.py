@@ -1,4 +1,4 @@
-"""Which board a test last failed on. A healthy sibling would show nothing of that board's fault."""
+"""Finds the board that a test last failed on, since a rerun on a healthy sibling would hide that board's fault."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,11 +7,11 @@ from hil.release.runs import latest_runs
 from hil.runner.result import Entry
 from hil.suite import Target
 
-_MOST_RUNS = 20  # Records can be large, and a test that never failed would have them all read.
+_MOST_RUNS = 20  # Without a limit, a test that never failed would have every record read, and they are large.
 
 
 def standing_failures(reports: Path) -> Iterator[Entry]:
-    """The latest first. A failure is over once its own board has passed the test, whatever a sibling has done."""
+    """Yield the failures that their own board has not passed since, latest first. A sibling's pass does not count."""
     mended: set[tuple[str, str]] = set()
     for run in latest_runs(reports, _MOST_RUNS):
         failures = [entry for entry in run.entries if entry.board and entry.result.verdict.outcome == "fail"]
@@ -20,7 +20,7 @@ def standing_failures(reports: Path) -> Iterator[Entry]:
 
 
 def failed_on(reports: Path, target: Target, name: str) -> list[str]:
-    """The boards that a target failed on. If `name` is that of one of its tests, those that failed it come first."""
+    """Return the boards that a target failed on. Those that failed the test called `name` come first."""
     suite = target.document.path.absolute() if target.document.path else Path()
     failures = [
         (subject.name != name, entry.board)

@@ -11,12 +11,16 @@ from hil.runner.manifest import HashedSettings, Manifest
 
 
 def name_in_record(path: str, root: Path) -> str:
-    """Relative to the root, if it is under it."""
+    """Return the path with secrets masked, and relative to the root if it is under it."""
     return redact(path.removeprefix(os.path.join(root, "")))
 
 
 def under_root(manifest: Manifest, root: Path, is_scratch: Callable[[str], bool] | None = None) -> Manifest:
-    """`is_scratch` tells the files that a Python test made for itself, perhaps again and again under one name."""
+    """Return the manifest with its paths as a record stores them.
+
+    `is_scratch` picks out the files that a Python test made for itself. They are dropped, because the test may write
+    different content under one name.
+    """
 
     def files(found: Files) -> Files:
         return {
@@ -40,7 +44,10 @@ def settings_under(settings: HashedSettings, root: Path) -> HashedSettings:
 
 
 def files_of_test(suite: str, sha256: str | None, conftests: Mapping[str, str]) -> Files:
-    """A Python test depends on its own file, and on each conftest.py above it, even one that is yet to be written."""
+    """Return the hashes of a Python test's file and of each conftest.py above it.
+
+    A conftest.py that does not exist is listed too, so that adding one makes the result stale.
+    """
     folders = () if suite.startswith("../") else Path(suite).parents
     above = [(folder / "conftest.py").as_posix() for folder in folders]
     contents = {name: conftests.get(name, NOTHING) for name in above}
@@ -48,10 +55,10 @@ def files_of_test(suite: str, sha256: str | None, conftests: Mapping[str, str]) 
 
 
 def current_path(name: str, places: Mapping[str, str]) -> str:
-    """Where a recorded name is now. `places` says that for each path that the settings named."""
+    """Return where a recorded file is now. `places` maps each path that the settings named to its current one."""
     if name in places or not places:
         return places.get(name, name)
-    # The files of a set lie in the folder of the path that names it, or in a folder beside that.
+    # A labelled set's files move with the path that names the set: they are in its folder, or in one beside it.
     for levels_up in (1, 2):
         for old, new in sorted(places.items(), key=lambda pair: (-len(Path(pair[0]).parts), pair[0] != pair[1])):
             before, now = Path(old).parts[:-levels_up], Path(new).parts[:-levels_up]

@@ -1,4 +1,4 @@
-"""The names of run folders and of their files. The plugin reads this in every pytest run, so it stays light."""
+"""Names run folders and their files. The plugin imports this in every pytest run, so it imports nothing heavy."""
 
 import calendar
 import os
@@ -20,7 +20,7 @@ _TIME = "%Y%m%d-%H%M%S"
 
 
 def next_run(reports: Path, now: float) -> tuple[str, float]:
-    """An id and a time that come after those of every run in the folder, even one whose clock was ahead."""
+    """Return an id and a time that sort after every run in the folder, even a run whose clock was ahead."""
     order = now
     if last := newest(reports):
         with suppress(ValueError):
@@ -29,14 +29,14 @@ def next_run(reports: Path, now: float) -> tuple[str, float]:
 
 
 def make_run_folder(folder: Path) -> None:
-    """A record holds logs and pictures, which `git add .` must not publish."""
+    """Make a run's folder and have git ignore it, because `git add .` must not publish logs and pictures."""
     make_ignored(folder.parent)
     _ignore(folder)
 
 
 def make_ignored(folder: Path) -> None:
-    """Makes a folder that git ignores. One that is there already may be the user's, and is left as it is."""
-    with suppress(OSError):  # It exists, or else whoever writes into it will say why it cannot be made.
+    """Make a folder that git ignores. An existing folder may be the user's, so it is left as it is."""
+    with suppress(OSError):  # Either the folder exists, or the first write into it will report the error.
         folder.mkdir(parents=True)
         _ignore(folder)
 

@@ -1,4 +1,4 @@
-"""Whether a release may be signed: everything that the suites ask for passed on real hardware."""
+"""Decides whether a release may be signed: everything that the suites ask for must have passed on real hardware."""
 
 import os
 from collections import Counter, defaultdict
@@ -48,7 +48,7 @@ class Blocker:
 
 @dataclass(frozen=True)
 class Note:
-    """Something for whoever signs to know, which does not block."""
+    """Something that the person who signs the release should know, but that does not block it."""
 
     name: str
     board: str
@@ -58,16 +58,16 @@ class Note:
 @dataclass(frozen=True)
 class Gate:
     blockers: tuple[Blocker, ...]
-    missing: tuple[Subject, ...]  # those that no board answered
+    missing: tuple[Subject, ...]  # checks that were asked for and have no result
     waived: tuple[tuple[Subject, str], ...] = ()  # checks that a suite skips, and why
-    remarks: tuple[Blocker, ...] = ()  # the blockers that neither a result's own verdict nor `missing` shows
-    unverified: tuple[Note, ...] = ()  # what this machine cannot hold the results to
+    remarks: tuple[Blocker, ...] = ()  # the blockers that are not evident from a result's verdict or from `missing`
+    unverified: tuple[Note, ...] = ()  # what this machine cannot check for changes since the results
     not_compared: tuple[Note, ...] = ()
     gone: tuple[Note, ...] = ()  # approved checks that the release has no result for
 
     @property
     def summary(self) -> str:
-        """Such as "2 failed, 12 never ran"."""
+        """The blockers in one line, such as "2 failed, 12 never ran"."""
         counts = Counter(blocker.reason for blocker in self.blockers)
         if not counts:
             return "everything that the suites ask for passed on real hardware, known failures aside"
@@ -75,19 +75,19 @@ class Gate:
 
 
 def judge(release: Release, suites: Sequence[Path] = (), today: date | None = None) -> Gate:
-    """The suites are read again, so that one that no job collected is missed too."""
+    """Find all that blocks the release. The suites are read again, so that one that no run collected is missing too."""
     checkout, asked = release.checkout, required_by_checkout(release, suites)
     missing = release.unanswered([*release.plan, *asked.subjects])
     shown = [found for entry in release.entries if (found := _blocker(entry, today or date.today()))]
     shown += [Blocker("missing", subject.name, "", f"{subject.suite} asks for it") for subject in missing]
     remarks = [
-        *(Blocker(end.reason, end.name, "", end.message) for end in release.run_problems),
+        *(Blocker(problem.reason, problem.name, "", problem.message) for problem in release.run_problems),
         *_unanswered_by_board(release, set(missing)),
         *_unmarked(release),
         *_stale(release),
         *(Blocker("incomplete", name, "", why) for name, why in asked.unknown.items()),
-        *_measured_elsewhere(release),
-        *_behind_baseline(release, checkout),
+        *_misplaced_jobs(release),
+        *_regressed_against_current_baseline(release, checkout),
     ]
     if not release.kept and not release.plan and not release.runs[-1].header.never_began:
         remarks.append(Blocker("incomplete", "the release", "", "it has no results"))
@@ -123,7 +123,7 @@ def _blocker(entry: Entry, today: date) -> Blocker | None:
 
 
 def _stale(release: Release) -> Iterator[Blocker]:
-    """One for each thing that has changed, with the cases that used it."""
+    """Yield a blocker for each file, board or setting that changed since it was tested, with the cases that used it."""
     cases: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for run, entry in (pair for pair in release.kept if not pair[1].flaky):
         for change in release.staleness.since(run, entry).changed.items():
@@ -149,7 +149,10 @@ def _unanswered_by_board(release: Release, missing: set[Subject]) -> Iterator[Bl
 
 
 def _unmarked(release: Release) -> Iterator[Blocker]:
-    """Every `-m` leaves out a test whose marker is misspelt. Another job's inventory may know the profile, though."""
+    """Yield a blocker for each `board` test with no SoC marker, since every `-m` silently leaves it out.
+
+    A test that some run did plan is fine: that run's inventory knew the profile that its marker names.
+    """
     planned = {(subject.suite, subject.case) for subject in release.plan}
     for subject in dict.fromkeys(subject for run in release.runs for subject in run.header.unmarked):
         if (subject.suite, subject.case) not in planned:
@@ -157,20 +160,27 @@ def _unmarked(release: Release) -> Iterator[Blocker]:
             yield Blocker("incomplete", name, "", "it takes `board`, and has no marker of a SoC to run on")
 
 
-def _measured_elsewhere(release: Release) -> Iterator[Blocker]:
-    """A check that shares its job with `delegation` says nothing of the accelerator if that job was not on it."""
+def _misplaced_jobs(release: Release) -> Iterator[Blocker]:
+    """Yield a blocker for each good result whose job missed the limits of `delegation`.
+
+    Such a result says nothing about the accelerator. No blocker is added if the case's `delegation` check already
+    reports the miss.
+    """
     misplaced = [entry for entry in release.entries if entry.result.misplaced]
     failed = (entry.result.subject for entry in misplaced if entry.state != "pass")
-    told = {question(subject)[:3] for subject in failed if check_named(subject.check).keeps_placement}
+    reported = {question(subject)[:3] for subject in failed if check_named(subject.check).keeps_placement}
     for result in (entry.result for entry in misplaced if entry.good):
-        if question(result.subject)[:3] not in told:
+        if question(result.subject)[:3] not in reported:
             yield Blocker(
                 "incomplete", result.subject.name, board_title(result.board), f"in its job, {result.misplaced}"
             )
 
 
-def _behind_baseline(release: Release, checkout: Checkout) -> Iterator[Blocker]:
-    """Passes that the baseline would fail as it is now. An approval of these very results leaves them standing."""
+def _regressed_against_current_baseline(release: Release, checkout: Checkout) -> Iterator[Blocker]:
+    """Yield a blocker for each pass that would be a regression against the baseline as it is now.
+
+    Approving these same results changes the baseline too, but they still pass against it.
+    """
     stores = {
         run.header.id: Baselines(checkout.root / run.header.baselines, run.header.against, checkout)
         for run in release.runs

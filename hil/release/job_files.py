@@ -27,7 +27,7 @@ class JobFiles:
         self._cache = cache_dir() / CACHE_FOLDER
 
     def find(self, job: Job, source_model: Blob | None) -> dict[str, Blob]:
-        """Every file of the job by its SHA-256, with content that has that hash."""
+        """Return every file of the job, keyed by SHA-256. Raises UsageError if one cannot be found or made again."""
         wanted = {blob.sha256: blob for blob in blobs_in((job, source_model))}
         found = {digest: copy for digest, blob in wanted.items() if (copy := self._copy_of(blob))}
         others = (blob for blob in blobs_in((job.task, job.companions)) if blob.name.endswith(".tflite"))
@@ -37,9 +37,9 @@ class JobFiles:
             by_origin[self._origins.get(digest)].add(digest)
         for origin, digests in by_origin.items():
             if origin and origin.settings:
-                found |= self._made_again(origin, digests, models, job.signature)
+                found |= self._rebuilt_inputs(origin, digests, models, job.signature)
         if missing := [blob for digest, blob in wanted.items() if digest not in found]:
-            raise UsageError(self._account_of(missing))
+            raise UsageError(self._missing_message(missing))
         return found
 
     def _copy_of(self, blob: Blob) -> Blob | None:
@@ -55,9 +55,10 @@ class JobFiles:
         if (origin := self._origins.get(blob.sha256)) and not origin.settings:
             yield from self._candidates(origin)
 
-    def _made_again(
+    def _rebuilt_inputs(
         self, origin: BlobOrigin, digests: set[str], models: Sequence[Blob], signature: str | None
     ) -> dict[str, Blob]:
+        """Rebuild input tensors from the file that they were read from, and return those with the wanted hashes."""
         made: dict[str, Blob] = {}
         for file in filter(os.path.isfile, self._candidates(origin)):
             tensors = read_again(file, origin.settings, list(map(model_of, dict.fromkeys(models))), signature)
@@ -71,7 +72,7 @@ class JobFiles:
         yield from self._by_name.get(os.path.basename(origin.path), ())
 
     def _expected(self, origin: BlobOrigin) -> list[Path]:
-        """At the same place from this checkout's root, and where it was on the machine that ran."""
+        """Return the file's usual places: its relative path in this checkout, and its path on the machine that ran."""
         here = os.path.abspath(self._root / os.path.relpath(origin.path or ".", self._run.header.root or "."))
         return list(map(Path, dict.fromkeys((here, origin.path))))
 
@@ -84,7 +85,7 @@ class JobFiles:
                 files[name].append(Path(folder, name))
         return files
 
-    def _account_of(self, missing: Sequence[Blob]) -> str:
+    def _missing_message(self, missing: Sequence[Blob]) -> str:
         lines = [f"cannot find {count(len(missing), 'file')} of the job that failed:"]
         for blob in missing[:_MOST_NAMED]:
             lines.append(f"  {blob.name or 'an input'}, SHA-256 {blob.sha256}")

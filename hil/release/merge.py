@@ -1,4 +1,4 @@
-"""Several runs merged into one view of a release."""
+"""Merges several runs into one view of a release."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,11 +18,12 @@ from hil.suite import Subject
 @dataclass(frozen=True)
 class Release:
     label: str
-    runs: tuple[Run, ...]  # Those that still count, oldest first.
+    runs: tuple[Run, ...]  # The runs that later ones have not replaced, oldest first.
     kept: tuple[Kept, ...]
     staleness: Staleness
     run_problems: tuple[RunProblem, ...] = ()
-    mended_elsewhere: tuple[Kept, ...] = ()  # Failures that only a sibling of their board has passed since a change.
+    # Failures that were followed by a change and then a pass, but only on another board.
+    mended_elsewhere: tuple[Kept, ...] = ()
 
     @property
     def entries(self) -> list[Entry]:
@@ -60,7 +61,7 @@ class Release:
 
 
 def merge(runs: Sequence[Run]) -> Release:
-    """One verdict for each item and board. `runs` are oldest first."""
+    """Keep one verdict for each item and board. `runs` are oldest first."""
     labels = sorted({run.header.label for run in runs})
     if len(labels) > 1:
         raise UsageError(
@@ -68,27 +69,29 @@ def merge(runs: Sequence[Run]) -> Release:
             "Choose one with --label, or set two side by side with `hil compare`."
         )
     staleness = Staleness(Checkout(_project_root(runs)), runs)
-    later, current, ends = LaterRuns(staleness), [], {}
+    later, current, problems = LaterRuns(staleness), [], {}
     for run in reversed(runs):
-        ends[run.header.id] = list(run_problems(run, later))
-        current.append(_as_it_stands(run, later))
+        problems[run.header.id] = list(run_problems(run, later))
+        current.append(_without_dropped_tests(run, later))
         later.add(current[-1])
     kept, mended_elsewhere = _standing_results(current[::-1], staleness)
-    counted = _that_count(current, {run.header.id for run, _ in kept} | {name for name in ends if ends[name]})
-    loose = tuple(end for run in counted for end in ends[run.header.id])
-    return Release(labels[0], counted, kept, staleness, loose, mended_elsewhere)
+    counted = _unreplaced_runs(
+        current, {run.header.id for run, _ in kept} | {name for name in problems if problems[name]}
+    )
+    open_problems = tuple(problem for run in counted for problem in problems[run.header.id])
+    return Release(labels[0], counted, kept, staleness, open_problems, mended_elsewhere)
 
 
 def _project_root(runs: Sequence[Run]) -> Path:
-    """This folder, unless only the one that pytest ran in has the suites."""
+    """Return the current folder, unless the suites are only found in a folder that pytest ran in."""
     subjects = (one for run in runs for one in (*run.header.plan, *(entry.result.subject for entry in run.entries)))
     suites = {subject.suite for subject in subjects}
     candidates = (Path.cwd(), *(Path(run.header.root) for run in reversed(runs) if run.header.root))
     return next((root for root in candidates if any((root / suite).is_file() for suite in suites)), Path.cwd())
 
 
-def _as_it_stands(run: Run, later: LaterRuns) -> Run:
-    """Leaves out the tests that the project has dropped since the run, and what it asked of boards that are gone."""
+def _without_dropped_tests(run: Run, later: LaterRuns) -> Run:
+    """Return the run without the tests that the project has since dropped, and without its retired boards."""
     if not later.exist:
         return run
     header, checkout = run.header, later.staleness.checkout
@@ -103,8 +106,8 @@ def _as_it_stands(run: Run, later: LaterRuns) -> Run:
         header,
         plan=still_asked(header.plan),
         plan_by_board={board: still_asked(header.plan_by_board[board]) for board in boards},
-        skipped=tuple(pair for pair in header.skipped if not later.looked_again(pair[0].suite)),
-        unmarked=tuple(subject for subject in header.unmarked if not later.looked_again(subject.suite)),
+        skipped=tuple(pair for pair in header.skipped if not later.collected_again(pair[0].suite)),
+        unmarked=tuple(subject for subject in header.unmarked if not later.collected_again(subject.suite)),
     )
     retired = run.header.plan_by_board.keys() - header.plan_by_board.keys()
     entries = (entry for entry in run.entries if entry.item not in items and entry.pinned_to not in retired)
@@ -112,6 +115,7 @@ def _as_it_stands(run: Run, later: LaterRuns) -> Run:
 
 
 def _standing_results(runs: Sequence[Run], staleness: Staleness) -> tuple[tuple[Kept, ...], tuple[Kept, ...]]:
+    """Return the values of `Release.kept` and `Release.mended_elsewhere`."""
     attempts: dict[Question, list[Attempt]] = defaultdict(list)
     on_each: dict[Question, set[str]] = defaultdict(set)
     for run in runs:
@@ -129,19 +133,19 @@ def _standing_results(runs: Sequence[Run], staleness: Staleness) -> tuple[tuple[
     )
 
 
-def _that_count(newest_first: Sequence[Run], with_a_say: set[str]) -> tuple[Run, ...]:
-    """Leaves out each run that later ones have replaced in full. The latest always counts."""
+def _unreplaced_runs(newest_first: Sequence[Run], must_keep: set[str]) -> tuple[Run, ...]:
+    """Drop each run that later runs have replaced in full. The latest run and those in `must_keep` always stay."""
     counted: list[Run] = []
     covered: set[object] = set()
     for run in newest_first:
         header = run.header
         own = {*header.plan, *_plan_by_board(run), *header.collected, *header.skipped, *header.unmarked}
-        if not counted or header.id in with_a_say or not own <= covered:
+        if not counted or header.id in must_keep or not own <= covered:
             counted.append(run)
             covered |= own
     return tuple(reversed(counted))
 
 
 def _plan_by_board(run: Run) -> Iterator[tuple[Subject, str]]:
-    """What --hil-each-board asked of one board, for which no other can answer."""
+    """Yield each subject that --hil-each-board asked of a board, with that board. No other board can stand in."""
     return ((subject, board) for board, subjects in run.header.plan_by_board.items() for subject in subjects)

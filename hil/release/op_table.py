@@ -1,4 +1,4 @@
-"""A table of ops as a file."""
+"""Saves and loads the table that `hil ops` makes."""
 
 import time
 from dataclasses import replace
@@ -16,12 +16,15 @@ _REPORTS = Path("reports")
 
 
 def folder_for_table(given: Path | None) -> Path:
-    """Makes it now, so that no board's time is spent on a table that cannot be kept. The default is always new."""
+    """Return the folder for the table: `given`, or else a new one under reports/ops.
+
+    Call this before probing, so that no board time is spent on a table that cannot be saved.
+    """
     if given is None:
         make_ignored(_REPORTS)
         make_ignored(_REPORTS / "ops")
     folder = given or _REPORTS / "ops" / next_run(_REPORTS / "ops", time.time())[0]
-    # hil writes the table and the page together, so a page with no table beside it is somebody else's.
+    # Overwrite only hil's own files. hil writes the table and the page together, so both need a valid table.
     if (folder / "ops.html").exists() or (folder / TABLE_FILE).exists():
         try:
             load_table(folder)
@@ -46,7 +49,10 @@ def load_table(path: Path) -> OpTable:
 
 
 def masked(table: OpTable) -> OpTable:
-    """The names and traits of probes are hil's own words, by which tables are matched, so they stay."""
+    """Mask the table's secrets.
+
+    The probes' names and traits stay, because hil wrote them and matches tables by them.
+    """
     return replace(
         table,
         delegates=tuple(map(redact, table.delegates)),

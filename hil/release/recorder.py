@@ -26,13 +26,13 @@ class Recorder:
     def __init__(self, folder: Path, header: Header) -> None:
         self._folder = folder
         make_run_folder(folder)
-        if not any(folder.glob(RESULTS)):  # or another worker has been here
+        if not any(folder.glob(RESULTS)):  # otherwise another worker has already written the header
             stored.save(folder / HEADER, header, RECORD_VERSION)
         self._file = (folder / RESULTS.replace("*", uuid.uuid4().hex[:8])).open("ab")
         self._shared: tuple[object, ...] = ()
 
     def append(self, entries: Sequence[Entry]) -> None:
-        """All of one item's entries, which count only if all of them reach the disk."""
+        """Write all of one item's entries. A reader accepts them only if all of them reached the disk."""
         attempt = time.time()
         lines = (line for entry in entries for line in self._lines(entry, attempt, len(entries)))
         self._file.write("".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode())

@@ -28,7 +28,7 @@ from hil.protocol.job import Job
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 MANIFEST = "job.json"
-HOME, PROJECT = "${HOME}", "${PROJECT}"  # These stand for folders that the sender does not show.
+HOME, PROJECT = "${HOME}", "${PROJECT}"  # Placeholders for folders whose real paths the sender has hidden.
 AGAIN, NOT_AGAIN, USAGE, UNDECIDED = 1, 0, 2, 4
 
 
@@ -38,13 +38,15 @@ class ReplayManifest:
     check: str
     summary: str
     job: Job
-    files: dict[str, str]  # by SHA-256
+    files: dict[str, str]  # each file's path in the bundle, keyed by its SHA-256
     evidence: Evidence
-    reference: tuple[Outputs, ...]  # given when the check failed on the outputs
+    reference: tuple[Outputs, ...]  # empty unless the check failed on the outputs
     failed_on_placement: bool
 
 
 class ReplayProgress:
+    """Stands in for the agent: collects the evidence, prints each phase, and enforces its deadline with an alarm."""
+
     cache_dir = os.path.join(HERE, "replayed")
 
     def __init__(self, job: Job) -> None:
@@ -93,7 +95,10 @@ def _read(name: str) -> bytes:
 
 
 def _in_a_child(manifest: ReplayManifest) -> int:
-    """Some libraries read their environment as the process starts. A variable that is already set wins."""
+    """Replay in a new process with the job's environment, which some libraries read only at start-up.
+
+    A variable that is already set keeps its value.
+    """
     print(f"Recorded: {manifest.check}: {manifest.summary!a}", flush=True)
     command = [sys.executable, os.path.abspath(__file__), "--here", *sys.argv[1:]]
     status = os.spawnve(os.P_WAIT, sys.executable, command, {**manifest.job.env, **os.environ})
@@ -122,6 +127,7 @@ def _run(job: Job) -> Evidence:
 
 
 def _conclude(manifest: ReplayManifest, now: Evidence) -> int:
+    """Print how the replay compares with the recorded failure, and return the exit status."""
     before = manifest.evidence
     if now.status != "ok":
         print(f"Now: failed in {now.phase}: {now.error}")
@@ -136,7 +142,7 @@ def _conclude(manifest: ReplayManifest, now: Evidence) -> int:
     elif manifest.failed_on_placement:
         again = now.placement == before.placement
     elif manifest.reference:
-        old, new = _error(before.outputs, manifest.reference), _error(now.outputs, manifest.reference)
+        old, new = _largest_error(before.outputs, manifest.reference), _largest_error(now.outputs, manifest.reference)
         print(f"Now: the largest error against the reference is {new:g}; it was {old:g}.")
         again = new >= old / 2
     else:
@@ -146,7 +152,8 @@ def _conclude(manifest: ReplayManifest, now: Evidence) -> int:
     return AGAIN if again else NOT_AGAIN
 
 
-def _error(samples: Sequence[Outputs], reference: Sequence[Outputs]) -> float:
+def _largest_error(samples: Sequence[Outputs], reference: Sequence[Outputs]) -> float:
+    """Return the largest absolute difference between the outputs and the reference, after dequantising."""
     worst = 0.0
     for outputs, expected in zip(samples, reference):
         by_name = {tensor.name: tensor for tensor in expected}
@@ -165,6 +172,6 @@ def _values(tensor: OutputTensor) -> Iterator[float]:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except Exception as problem:  # Python's own status for this, 1, would say that the failure happened again
+    except Exception as problem:  # uncaught, it would exit with 1, which means that the failure happened again
         print(f"Cannot replay: {problem!r}. Unpack the bundle afresh, in a writable folder.", file=sys.stderr)
         sys.exit(USAGE)

@@ -24,7 +24,7 @@ _DEPTHS = ("", "*/", "*/*/", "*/*/*/")  # CI services unpack artifacts into fold
 
 @dataclass(frozen=True)
 class _JobLine:
-    """A line that the entries after it refer to."""
+    """A line of a results file that holds a job and its evidence, which the entries after it share."""
 
     job: Job | None = None
     evidence: Evidence | None = None
@@ -32,7 +32,7 @@ class _JobLine:
 
 
 def load_runs(paths: Sequence[Path], reports: Path, label: str | None = None) -> list[Run]:
-    """The runs in or under these paths, oldest first. With no path, all in `reports` that have the latest's label."""
+    """Read the runs in or under `paths`, oldest first. With no paths, read those in `reports` with the latest label."""
     found = _headers(paths or [reports], reports, label)
     label = label if paths else found[-1][0].label
     chosen = {header.id: folder for header, folder in found if label in (None, header.label)}
@@ -44,7 +44,7 @@ def latest_run(reports: Path, label: str) -> Run:
 
 
 def latest_runs(reports: Path, most: int) -> Iterator[Run]:
-    """The newest first, each read only when it is asked for. Those that cannot be read are left out."""
+    """Yield up to `most` runs, newest first, reading each on demand. Unreadable runs are skipped."""
     folders = (header.parent for header in reports.glob(f"*/{HEADER}"))
     for folder in sorted(folders, reverse=True)[:most]:
         try:
@@ -73,7 +73,7 @@ def _folders(path: Path, reports: Path) -> list[Path]:
     if path.name == HEADER and path.is_file():
         return [path.parent]
     found = [header.parent for depth in _DEPTHS for header in path.glob(depth + HEADER)]
-    # A run's folder that has lost its header must not drop out of sight, with whatever failed in it.
+    # Refuse a run folder that has lost its header, because skipping it would hide whatever failed in it.
     named = [folder for depth in _DEPTHS[:-1] for folder in path.glob(f"{depth}*-*-*") if RUN_ID.fullmatch(folder.name)]
     for folder in sorted(named):
         if folder not in found and not any(folder in other.parents for other in found):
@@ -85,7 +85,7 @@ def _folders(path: Path, reports: Path) -> list[Path]:
 
 
 def read_run(folder: Path) -> Run:
-    """An item that ran again keeps its last attempt, unless an earlier one failed: a retry must not hide that."""
+    """Read one run. A rerun item keeps its last attempt, unless an earlier one failed, which a retry must not hide."""
     with stored.opened(folder / HEADER, RECORD_VERSION, _REMEDY) as as_stored:
         header = decode(Header, upgraded_header(as_stored))
     by_item: dict[str, list[Entry]] = {}
@@ -98,12 +98,12 @@ def read_run(folder: Path) -> Run:
 
 
 def _read(path: Path, header: Json) -> Iterator[tuple[float, list[Entry]]]:
-    """Each attempt at an item that is there in full."""
+    """Return the time and the entries of each attempt at an item that was written in full."""
     attempts: dict[tuple[float, str], list[Entry]] = defaultdict(list)
     sizes = {}
     shared = _JobLine()
     try:
-        # What follows the last newline was cut short by a kill.
+        # Drop any text after the last newline: the process was killed while it wrote that line.
         lines = path.read_bytes().split(b"\n")[:-1]
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}. {_REMEDY}") from None

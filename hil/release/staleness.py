@@ -30,28 +30,30 @@ class Staleness:
         self._latest_software = {(board.name, fact): value for board, fact, value in facts}
         suites = {subject.suite for run in runs for subject in run.header.plan}
         self._is_in_checkout = any((checkout.root / suite).is_file() for suite in suites)
-        self._of_code = {run.header.id: self._changes_of_code(run) for run in runs}
-        self._found: dict[int, tuple[Manifest, Changes]] = {}  # By id. Holding the manifest keeps that unique.
+        self._code_changes = {run.header.id: self._changes_of_code(run) for run in runs}
+        # Keyed by the manifest's id(). The manifest is stored too, so that Python cannot reuse its id.
+        self._found: dict[int, tuple[Manifest, Changes]] = {}
 
     def since(self, run: Run, entry: Entry) -> Changes:
+        """Return what has changed since the entry was recorded, and what cannot be verified on this machine."""
         manifest = entry.result.manifest
         if id(manifest) not in self._found:
             self._found[id(manifest)] = manifest, self._changes(run, entry.result)
         return self._found[id(manifest)][1]
 
     def code_has_changed(self, run: Run, test_file: str) -> bool:
-        """Whether the file has changed, or anything that the run's code read. Other files of tests are left out."""
+        """Whether the test file, or any file that the run's code read, has changed. Other test files do not count."""
         header = run.header
         was, now = header.collected.get(test_file), self.checkout.hash_of(test_file)
-        changed = self._of_code[header.id].changed.keys() - (header.collected.keys() - {test_file})
+        changed = self._code_changes[header.id].changed.keys() - (header.collected.keys() - {test_file})
         return bool(changed or (was and now and was != now))
 
     def is_deleted(self, name: str) -> bool:
-        """Whether a suite or a file of tests has left the checkout. Outside a checkout, none has."""
+        """Whether a suite or a test file has been deleted. Always false outside a checkout of the project."""
         return self._is_in_checkout and not (self.checkout.root / name).exists()
 
     def may_be_mended(self, run: Run, entry: Entry) -> bool:
-        """Whether anything has changed that a failure depended on. An edit to another test is no cure."""
+        """Whether anything that a failure depended on has changed. An edit to another test file does not count."""
         libraries = (each for each in _installed(entry.result) if each[1] not in ("BSP", "kernel"))
         return (
             bool(self.since(run, entry).changed.keys() - (run.header.collected.keys() - {entry.result.subject.suite}))
@@ -62,13 +64,14 @@ class Staleness:
 
     def _changes_of_code(self, run: Run) -> Changes:
         found = self._files.changes(run.header.account.read, {})
-        # Data may be kept out of a checkout, but a project's own modules are not.
+        # A missing data file may only be absent from this machine, but a missing module has been deleted.
         modules = (name for name in found.unverified if name.endswith(".py") and not os.path.isabs(name))
         gone = [name for name in modules if self.is_deleted(name) and name not in run.header.collected]
         found.changed |= dict.fromkeys(gone, "it has been deleted")
         return Changes(found.changed, {name: why for name, why in found.unverified.items() if name not in gone})
 
     def _has_another_baseline(self, run: Run, entry: Entry) -> bool:
+        """Whether the check passed on its own, and the baseline that it was compared with has changed since."""
         if not (entry.met_expectation and (was := entry.earlier)):
             return False
         try:
@@ -88,8 +91,8 @@ class Staleness:
         found.add(self._files.changes(manifest.files, places))
         found.add(self._files.changes_of_set(f"the data of {subject.name}", manifest.labelled_set, places))
         if subject.is_python:
-            # Tests share modules and fixtures, so what any of them read counts for all of a run's.
-            found.add(self._of_code[run.header.id])
+            # Tests share modules and fixtures, so each Python test depends on every file that its run's code read.
+            found.add(self._code_changes[run.header.id])
             found.unverified["Python tests"] = _UNWATCHED
         if _is_of_another_version(run):
             found.unverified[f"run {run.header.id}"] = f"it was judged by another version of hil, {run.header.hil}"
@@ -99,7 +102,7 @@ class Staleness:
             else:
                 found.unverified[f"the check {subject.check}"] = "it is not installed here"
         for board, fact, was in _installed(result):
-            # Each CI job has a machine of its own, and all are called `host`.
+            # The host is exempt, because each CI job has a different machine and all of them are called `host`.
             if board.soc != "host" and (now := self._latest_software[board.name, fact]) != was:
                 found.changed[board.name] = f"its {fact} has changed from {was} to {now}"
         return found
@@ -110,7 +113,10 @@ def _is_of_another_version(run: Run) -> bool:
 
 
 def _installed(result: Result) -> Iterator[tuple[BoardInfo, str, str]]:
-    """Two cases may load different files under one delegate's name, so those are told apart by path."""
+    """Yield the board, name and version of each piece of software that the result used.
+
+    A delegate is named by its library's path, because two cases may load different files under one delegate name.
+    """
     for board in filter(None, (result.board, *result.manifest.siblings)):
         facts = setup(board, None)
         yield from ((board, fact, value) for fact, value in facts.items() if not fact.startswith("delegate:"))

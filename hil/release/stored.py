@@ -1,4 +1,4 @@
-"""Versioned JSON files that are replaced in one step."""
+"""Reads and atomically writes JSON files that carry a format version."""
 
 import json
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ def save(path: Path, value: object, version: int, indent: int | None = None) -> 
 
 @contextmanager
 def opened(path: Path, newest: int, remedy: str) -> Iterator[dict[str, Any]]:
-    """Gives the JSON of any version up to `newest`. An error while it is being decoded is reported as damage."""
+    """Yield the JSON of any version up to `newest`. A decoding error in the `with` block is reported as damage."""
     try:
         data = json.loads(path.read_bytes())
         version = data.get("version") if isinstance(data, dict) else None

@@ -1,6 +1,6 @@
-"""Turns the JSON of a record of version 1 into today's, as it is loaded. No other module knows an older version.
+"""Converts the JSON of a version 1 record to the current format as it is loaded. No other module knows version 1.
 
-The first records of version 1 had no `account` and no `used`. They knew only the hashes of suites and models.
+A version 1 record may lack `account` and `used`, and then holds only the hashes of suites and models.
 """
 
 import hashlib
@@ -21,7 +21,8 @@ def upgraded_header(header: Json) -> Json:
     if header["version"] > 1:
         return header
     if (account := header.get("account")) is None:
-        # Its plan shows what it left out, but not which boards an unfinished --hil-each-board run had yet to ask.
+        # Assume a clean exit, because the plan still shows which results are missing. The exception is an unfinished
+        # --hil-each-board run, whose plan does not say which boards had yet to run.
         is_cut_short = header.get("each_board") and header.get("finished") is None
         return {**header, "account": {"exit_status": None if is_cut_short else 0}}
     listed = account.get("listed", {})
@@ -30,7 +31,7 @@ def upgraded_header(header: Json) -> Json:
 
 
 def upgraded_entry(entry: Json, header: Json) -> Json:
-    """`header` is as it was stored."""
+    """Convert one entry. `header` is the run's header as stored, before `upgraded_header`."""
     if header["version"] > 1:
         return entry
     result = entry["result"]
@@ -42,7 +43,7 @@ def upgraded_entry(entry: Json, header: Json) -> Json:
     if tensors := entry.get("tensors"):
         upgraded["tensors"] = dict(zip(("outputs", "reference"), tensors, strict=True))
     if header.get("each_board") and "pinned_to" not in entry:
-        # The board that was asked was noted only in the item's name.
+        # Such a record names the board that was asked for only in the item's id.
         asked = _PINNED.search(entry["item"])
         upgraded["pinned_to"] = board or (asked[1] if asked else "")
     return upgraded
@@ -58,7 +59,7 @@ def _manifest(used: Json, board: str) -> dict[str, Any]:
         "delegates": used["chain"],
     }
     contents = {file["path"]: file["sha256"] or NOTHING for file in files.values() if file["path"]}
-    # A labelled set had one hash for all its samples, and their names were not kept.
+    # Version 1 has one hash for all the samples of a labelled set, and not their names.
     samples = {"content": {"its samples": UNNAMED}} if len(paths) < len(files) else {}
     return {
         "boards": {board: on_board},

@@ -103,7 +103,7 @@ def test_a_dead_workers_items_are_run_by_its_replacement():
 
 def test_an_item_with_a_verdict_is_not_run_again():
     run = Run(case("one", ("a",)), workers=1)
-    run.scheduler.has_verdict("1")
+    run.scheduler.note_verdict("1")
     assert [index for index, _, _ in run.finish(kills=lambda index: index == 1).started] == [0, 1, 2]
 
 
