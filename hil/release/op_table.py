@@ -24,7 +24,8 @@ def folder_for_table(given: Path | None) -> Path:
         make_ignored(_REPORTS)
         make_ignored(_REPORTS / "ops")
     folder = given or _REPORTS / "ops" / next_run(_REPORTS / "ops", time.time())[0]
-    # Overwrite only hil's own files. hil writes the table and the page together, so both need a valid table.
+    # Overwrite only hil's own files. hil writes the page and the table together, so a page without a valid table beside
+    # it is not hil's.
     if (folder / "ops.html").exists() or (folder / TABLE_FILE).exists():
         try:
             load_table(folder)

@@ -1,4 +1,4 @@
-"""Each board answers for its own samples. In a shared score, the others would hide it or take its blame."""
+"""Judges each board on its own samples, because a shared score would hide a faulty board or blame the healthy ones."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,8 @@ from hil.diagnosis.cause import Cause
 from hil.text import count
 
 _ROUNDING = 1e-9
-_FEWEST_FOR_A_JACKKNIFE = 20  # On fewer samples its interval is too narrow, and only the loss of half a score counts.
+# With fewer samples the jackknife's interval is too narrow, so only the loss of half the score counts.
+_FEWEST_FOR_A_JACKKNIFE = 20
 _REMEDY = "Run the case on that board alone, and compare its driver and firmware with the others'."
 
 
@@ -25,7 +26,7 @@ def samples_by_board(marked: Marked) -> dict[str, list[int]]:
 
 
 def spoilt_outputs(marked: Marked) -> Iterator[tuple[str, Cause]]:
-    """The first fault of each board."""
+    """Yield the name and the first gross output fault of each board that has one."""
     is_shared = len(by_board := samples_by_board(marked)) > 1
     for board in by_board:
         answered = (each for share in marked.shares if share.board == board for each in marked.answered(share))
@@ -44,18 +45,24 @@ def failing_boards(expectation: Expectation, marked: Marked) -> Iterator[tuple[s
         blank = sum(mark.is_blank for mark in own)
         if blank > 1 and 2 * (blank - sum(mark.is_blank for mark in theirs)) > len(own):
             yield board, Cause("output-zero", f"every class has the same score in {blank} of {whose}", _REMEDY)
-        elif theirs and (fall := _fall(scorer, theirs, own, limits)):
-            yield board, Cause("accuracy-drop", f"on {whose}, {fall}", _REMEDY)
+        elif theirs and (drop_text := _describe_drop(scorer, theirs, own, limits)):
+            yield board, Cause("accuracy-drop", f"on {whose}, {drop_text}", _REMEDY)
 
 
 def _limits(expectation: Expectation, marked: Marked, reference: Sequence[Mark]) -> dict[Metric, float]:
-    """A board's samples may be harder than the set's, so a floor becomes the drop that would take the set below it."""
+    """Return the largest drop allowed for each metric on one board's samples.
+
+    Those samples may be harder than the rest, so a `min` becomes the drop that would take the whole set below it.
+    """
     scores = add_up(marked.evaluation.scorer, reference).overall
     to_the_floor = {metric: max(USUAL_MAX_DROP, scores[metric] - floor) for metric, floor in expectation.min.items()}
     return to_the_floor | marked.evaluation.max_drop
 
 
-def _fall(scorer: Scorer, reference: Sequence[Mark], own: Sequence[Mark], limits: Mapping[Metric, float]) -> str:
+def _describe_drop(
+    scorer: Scorer, reference: Sequence[Mark], own: Sequence[Mark], limits: Mapping[Metric, float]
+) -> str:
+    """Describe the first metric that dropped by more than its limit. The text is empty if none did."""
     found, before = drops(scorer, reference, own), add_up(scorer, reference).overall
     for metric, limit in limits.items():
         drop, is_few = found[metric], metric not in PLACES and len(own) < _FEWEST_FOR_A_JACKKNIFE

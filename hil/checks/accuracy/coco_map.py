@@ -1,4 +1,4 @@
-"""COCO's mAP for boxes, masks and keypoints. pycocotools matches each picture as it arrives, and then adds them up."""
+"""Computes COCO's mAP for boxes, masks and keypoints. pycocotools matches each picture's objects as it arrives."""
 
 import io
 import threading
@@ -22,17 +22,17 @@ from hil.inputs.labelled.classes import ClassMatch
 from hil.inputs.labelled.sets import Annotation, Annotations, Example
 
 _ANY_AREA = [0, 1e10]
-_MOST_OF_A_CLASS = 100  # in one picture, as in COCO's own evaluation
-_MOST_POSES = 20  # likewise
-_BITS = 1 << np.arange(10)[:, None]  # One for each IoU from 0.5 to 0.95.
-_BOXES, _SHAPES = 0, 1  # A model's shapes are either masks or poses.
+_MOST_OF_A_CLASS = 100  # detections of one class that count in one picture, as in COCO's own evaluation
+_MOST_POSES = 20  # COCO's limit for poses
+_BITS = 1 << np.arange(10)[:, None]  # One bit for each IoU threshold from 0.5 to 0.95.
+_BOXES, _SHAPES = 0, 1  # Columns of `matched` and `ignored`. Shapes are either masks or poses.
 _SAME_SHAPE = 0.05
 _STDOUT_LOCK = threading.Lock()
 
 
 class CocoMap:
-    # A row is either a detection or, when `examples` is set, the number of a class's objects in one picture.
-    # Then `matched` has the number of those whose keypoints are labelled, in the place for shapes.
+    # A row with `examples` of zero is a detection. Any other row counts the labelled objects of one class in one
+    # picture, and its `matched[_SHAPES]` counts those that have keypoints.
     row = np.dtype([("class", "u2"), ("examples", "u2"), ("score", "f4"), ("matched", "u2", 2), ("ignored", "u2", 2)])
 
     def __init__(self, match: ClassMatch, with_masks: bool, points: int = 0) -> None:
@@ -113,7 +113,7 @@ class CocoMap:
         return Objects(view.region.in_input(boxes), classes, np.ones(len(single)), keypoints=poses)
 
     def _labels(self, example: Example, view: View) -> tuple[Annotations, tuple[float, float]]:
-        """The objects of the classes that are scored, and the picture's size in their units."""
+        """Return the labelled objects of the scored classes, and the picture's size in the labels' units."""
         assert isinstance(example.label, Annotations)
         width, height = units = example.label.size or view.size
         if units != (1, 1) and abs(np.log(width / height * view.size[1] / view.size[0])) > _SAME_SHAPE:
@@ -126,7 +126,7 @@ class CocoMap:
 
 
 def _box(labelled: Annotation, units: tuple[float, float]) -> list[float]:
-    """In fractions of the picture, which leaves every IoU as it is in pixels."""
+    """Return the box in fractions of the picture. Scaling does not change an IoU."""
     return [value / whole for value, whole in zip(labelled.box, units * 2, strict=True)]
 
 
@@ -176,7 +176,7 @@ def _precision(found: Array, kind: int, examples: dict[int, int]) -> Array:
     with _silenced():
         coco = COCOeval(_one_picture([]), _one_picture([]), "bbox")
         coco.params.catIds, coco.params.areaRng, coco.params.maxDets = list(examples), [_ANY_AREA], [len(found)]
-        coco.evaluate()  # It has nothing to match, but `accumulate` needs the parameters that it saves.
+        coco.evaluate()  # There is nothing to match, but `accumulate` needs the parameters that this saves.
         coco.evalImgs = [_matches(found[found["class"] == index], kind, number) for index, number in examples.items()]
         coco.accumulate()
     return np.asarray(coco.eval["precision"][..., 0, 0])
@@ -199,7 +199,10 @@ def _silenced() -> Iterator[None]:
 
 
 def _quality(confident: Array, labelled: list[int]) -> float:
-    """The F1 score of the confident detections, as a mean over the IoUs. `labelled` counts boxes, and then shapes."""
+    """Return the F1 score of the confident detections, averaged over the IoU thresholds.
+
+    `labelled` holds the number of labelled boxes, followed by the number of labelled shapes if those are scored.
+    """
     kinds = len(labelled)
     counted = confident["ignored"][:, :kinds].ravel() & _BITS == 0
     right = counted & (confident["matched"][:, :kinds].ravel() & _BITS > 0)

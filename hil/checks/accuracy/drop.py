@@ -1,4 +1,4 @@
-"""How far a score lies below the reference's on the same samples, and which classes were lost."""
+"""Measures how far a score lies below the reference's on the same samples, and finds the classes that were lost."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -21,15 +21,16 @@ _LEAST_EXAMPLES_LOST = 4
 
 
 def drops(scorer: Scorer, reference: Sequence[Mark], board: Sequence[Mark]) -> Mapping[Metric, Interval]:
-    """Each with a paired 95% interval for the drop on endless samples like these."""
+    """Return each metric's drop, with a paired 95% confidence interval."""
     if "top1" in scorer.metrics:
         before, after = (np.frombuffer(b"".join(each.rows for each in side), scorer.row) for side in (reference, board))
-        return {metric: _of_hits(before["rank"] < top, after["rank"] < top) for metric, top in PLACES.items()}
+        return {metric: _hit_rate_drop(before["rank"] < top, after["rank"] < top) for metric, top in PLACES.items()}
     groups = min(_GROUPS, len(board))
     whole = _drop(scorer, reference, board)
     if groups < 2:
         return {metric: Interval(-1, drop, 1) for metric, drop in whole.items()}
-    # A jackknife, since a mean over classes is no mean over samples. It leaves out one group of samples at a time.
+    # Use a jackknife, which leaves out one group of samples at a time, because a mean over classes has no simple
+    # standard error.
     partial = [
         _drop(scorer, *([mark for at, mark in enumerate(side) if at % groups != group] for side in (reference, board)))
         for group in range(groups)
@@ -39,7 +40,7 @@ def drops(scorer: Scorer, reference: Sequence[Mark], board: Sequence[Mark]) -> M
 
 
 def lost_classes(reference: Scores, board: Scores, metric: Metric) -> list[int]:
-    """Those that lost most of their score, the one with most examples first."""
+    """Return the classes that lost over half of their score, ordered by their number of examples, largest first."""
     lost = []
     for index, before in reference.by_class[metric].items():
         drop, examples = before - board.by_class[metric][index], reference.examples[index]
@@ -57,7 +58,7 @@ def _drop(scorer: Scorer, reference: Sequence[Mark], board: Sequence[Mark]) -> d
     return {metric: before[metric] - after[metric] for metric in before}
 
 
-def _of_hits(before: Array, after: Array) -> Interval:
+def _hit_rate_drop(before: Array, after: Array) -> Interval:
     """Agresti and Min's interval for paired proportions, which holds up when few samples differ."""
     lost, gained = int((before & ~after).sum()), int((after & ~before).sum())
     size = len(before) + 2

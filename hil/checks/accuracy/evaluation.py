@@ -1,4 +1,4 @@
-"""A labelled set as it applies to one case: how each sample becomes an input, and each output a mark."""
+"""Applies a labelled set to one case: turns each sample into an input, and each output into a mark."""
 
 import hashlib
 from collections.abc import Sequence
@@ -36,7 +36,8 @@ from hil.model import Model
 from hil.protocol.files import Outputs, Sample
 from hil.protocol.stream import StreamedInput
 
-# Faint detections add to mAP. Below this score, an 8-bit head has only one step left, and thousands of anchors on it.
+# Faint detections add to mAP, so the threshold is low. Below it an 8-bit head has only one quantisation step left,
+# which thousands of anchors share.
 _MIN_SCORE = 0.005
 _NMS_IOU = 0.7  # as in Ultralytics' validation
 _NEEDS: dict[Kind, tuple[str, tuple[TaskName, ...]]] = {
@@ -44,7 +45,7 @@ _NEEDS: dict[Kind, tuple[str, tuple[TaskName, ...]]] = {
     "objects": ("boxes", ("detect", "instances", "pose")),
     "pixels": ("a class for each pixel", ("segment",)),
 }
-_MARKS_VERSION = 2  # Raise it whenever the same outputs get another mark.
+_MARKS_VERSION = 2  # Raise this whenever scoring changes, so that cached marks are not reused.
 _NOT_IN_THE_KEY = {"files", "random", "seed", "range"}
 
 
@@ -55,7 +56,7 @@ def _sha256(file: Path) -> str:
 
 
 class Evaluation:
-    """Raises UsageError for whatever can be seen to be wrong before a model has run."""
+    """A labelled set fitted to a model. The constructor raises UsageError for mistakes that show without a run."""
 
     def __init__(self, expectation: Expectation, case: Case) -> None:
         self.source, self.signature, self._inputs = case.source, case.settings.signature, case.inputs
@@ -73,11 +74,11 @@ class Evaluation:
         self.scorer = self._scorer({*expectation.min, *expectation.max_drop})
         usual = {} if expectation.min else {self.scorer.metrics[0]: USUAL_MAX_DROP}
         self.max_drop: dict[Metric, float] = expectation.max_drop or usual
-        self.load(self.set.examples[0])  # A set that does not fit the model should cost no board.
+        self.load(self.set.examples[0])  # Report a set that does not fit the model before a board is leased.
 
     @cached_property
     def digest(self) -> str:
-        """Of the samples' content and their labels."""
+        """A hash of the samples' content and their labels."""
         digest = hashlib.sha256(repr(sorted(self.match.index_of.items())).encode())
         for example in self.set.examples:
             label = _sha256(example.label) if isinstance(example.label, Path) else example.label
@@ -90,7 +91,7 @@ class Evaluation:
 
     @property
     def recipe(self) -> str:
-        """All that a model's marks depend on, besides the model."""
+        """A cache key for everything that a model's marks depend on, apart from the model itself."""
         inputs = self._inputs.model_dump_json(exclude=_NOT_IN_THE_KEY)
         specs = [(str(spec), spec.quantisation) for spec in self._specs]
         scoring = (self.match, self.scorer.metrics, self.task.name, self.task.recognised_by, _MIN_SCORE, _NMS_IOU)
@@ -98,7 +99,7 @@ class Evaluation:
 
     @property
     def named_task(self) -> Task:
-        """With the set's names for the classes, if the model has none."""
+        """The task, with the set's class names if the model carries none."""
         names = self.match.names
         labels = self.task.labels or tuple(names.get(index, str(index)) for index in range(max(names) + 1))
         return replace(self.task, labels=labels)
@@ -110,7 +111,7 @@ class Evaluation:
         return None
 
     def load(self, example: Example) -> tuple[Sample, View, Image.Image | None]:
-        """The source model's input. A picture also comes as the model gets it."""
+        """Return the source model's input for an example, with the view and the resized image if it is a picture."""
         file, first = example.file, self._specs[0]
         if fitted := self.picture(example):
             tensor = to_input(fitted.values, first.dtype, file.name, origin_of(file, self._specs, self._inputs))
@@ -205,10 +206,12 @@ class Examinee:
         return sample if self._model is source else adapt_samples([sample], source, self._model, signature)[0]
 
     def answered(self, case: Case, stretch: Stretch) -> Answered:
+        """Wrap a stretch of outputs so that they can be checked for gross faults."""
         evaluation, outputs = self._evaluation, [each for _, each in stretch]
         examples = [evaluation.set.examples[number] for number, _ in stretch]
         names = [f"{example.file.parent.name}/{example.file.name}" for example in examples]
-        # The stream clears a model's state before each sample, and a plain job on the host does not.
+        # Compare with the host only if the outputs match the source's and the model has no state. The stream clears the
+        # state before each sample, and a plain job on the host does not.
         if self._order is None or evaluation.source.is_stateful:
             return Answered(case, outputs, names=names)
         name_of = dict(
@@ -230,13 +233,13 @@ class Examinee:
             answer = as_object(answer)
         drawn = sketch(answer)
         if isinstance(answer, Classes) and any(np.isnan(real[at]).any() for at in self._task.outputs):
-            answer = Classes(np.full(len(answer.scores), np.nan))  # Decoding has made numbers of them.
+            answer = Classes(np.full(len(answer.scores), np.nan))  # Put back the NaN that decoding hid.
         return replace(scorer.mark(answer, example, view), sketch=drawn)
 
 
 def _suitable(task: Task, found: LabelledSet, model: Model, signature: str | None) -> Task:
     what, tasks = _NEEDS[found.kind]
-    if task.name == "tensor":  # The labels tell what the outputs alone did not.
+    if task.name == "tensor":  # The outputs did not reveal the task, so take it from the kind of labels.
         return recognise(model, signature, task=tasks[0], labels=task.labels)
     if task.name not in tasks:
         raise UsageError(
@@ -247,7 +250,7 @@ def _suitable(task: Task, found: LabelledSet, model: Model, signature: str | Non
 
 
 def _output_order(source: Model, other: Model, signature: str | None) -> Sequence[int] | None:
-    """Where a compiler has put each of the source's outputs. None if the other model's are of another kind."""
+    """Return the position in `other` of each of the source's outputs, or None if they cannot be paired."""
     wanted, offered = output_specs(source, signature), output_specs(other, signature)
     shapes = [spec.shape for spec in offered]
     by_name = pair_by_name([spec.name for spec in wanted], [spec.name for spec in offered])

@@ -1,4 +1,4 @@
-"""What is kept of each sample, and the scores that those marks add up to."""
+"""Defines the mark, which is the small record kept of each scored sample, and the scores that marks add up to."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ CONFIDENT = 0.25  # The lowest score at which applications usually show an objec
 
 
 class View(NamedTuple):
-    """How the model saw a picture."""
+    """A picture's size, and the region of the model's input that it was fitted into."""
 
     size: tuple[int, int] = (1, 1)
     region: PictureRegion = PictureRegion()
@@ -25,10 +25,10 @@ class View(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Mark:
     rows: bytes  # An array of the scorer's `row` type.
-    quality: float  # From 0 to 1. It only picks the samples to draw.
-    offsets: tuple[int, ...]  # For each labelled thing that the model answered, its class minus the label's.
+    quality: float  # From 0 to 1. This only decides which samples the report draws.
+    offsets: tuple[int, ...]  # For each label that the model answered: the answer's class index minus the label's.
     sketch: bytes = b""
-    is_blank: bool = False  # Every class has the same score, so the first one wins without being an answer.
+    is_blank: bool = False  # All classes have the same score, so the top class means nothing.
 
 
 @dataclass(frozen=True)
@@ -39,16 +39,16 @@ class Scores:
 
 
 class Scorer(Protocol):
-    metrics: tuple[Metric, ...]  # The first is the usual one.
+    metrics: tuple[Metric, ...]  # The first is the default metric.
     row: np.dtype[Any]
 
     def mark(self, answer: Any, example: Example, view: View) -> Mark:
-        """It is called from several threads at once."""
+        """Score one sample. Several threads call this at once."""
 
     def scores(self, rows: Array) -> Scores: ...
 
     def truth(self, example: Example, view: View) -> Answer:
-        """The labels as an answer, to be drawn."""
+        """Return the labels in the form of a model's answer, for drawing."""
 
 
 def add_up(scorer: Scorer, marks: Iterable[Mark]) -> Scores:
@@ -60,7 +60,7 @@ def mean_of_classes(by_class: Mapping[Metric, Mapping[int, float]]) -> dict[Metr
 
 
 def likely_offset(marks: Sequence[Mark]) -> tuple[int, int, int] | None:
-    """When the answers mostly lie one class beside the labels: that offset, how many do, and of how many."""
+    """Detect class indices that are off by one. Return the offset, the answers that have it, and all answers."""
     offsets = [offset for mark in marks for offset in mark.offsets]
     shift = max((1, -1), key=offsets.count)
     shifted = offsets.count(shift)

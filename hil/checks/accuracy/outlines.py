@@ -1,4 +1,4 @@
-"""Labelled outlines and a model's masks as COCO's run lengths, on one grid over the picture."""
+"""Converts labelled outlines and a model's masks to COCO's run-length encoding, on one grid over the picture."""
 
 import math
 from typing import Any
@@ -17,7 +17,7 @@ _MOST_PIXELS = 1 << 27
 
 
 def grid_for(labels: Annotations, picture: tuple[int, int]) -> tuple[int, int]:
-    """Its width and height. Labels that are already run lengths have a grid of their own."""
+    """Return the grid's width and height. Labels that are already run-length encoded dictate the grid."""
     for each in labels.objects:
         if isinstance(each.outline, dict):
             return each.outline["size"][1], each.outline["size"][0]
@@ -26,7 +26,7 @@ def grid_for(labels: Annotations, picture: tuple[int, int]) -> tuple[int, int]:
 
 
 def labelled_runs(outline: Any, units: tuple[float, float], grid: tuple[int, int]) -> Runs:
-    """Raises ValueError for run lengths that do not fill the grid, on which pycocotools would loop for ever."""
+    """Encode a labelled outline. Raise ValueError if its runs do not fill the grid, since pycocotools would hang."""
     width, height = grid
     if isinstance(outline, dict):
         counts = outline["counts"]
@@ -41,7 +41,7 @@ def labelled_runs(outline: Any, units: tuple[float, float], grid: tuple[int, int
 
 
 def found_runs(mask: Array, region: PictureRegion, grid: tuple[int, int]) -> Runs:
-    """`mask` covers the model's whole input. Only the part around the object is enlarged."""
+    """Encode a model's mask, which covers its whole input. Only the part around the object is enlarged."""
     whole = np.zeros(grid[::-1], np.uint8, order="F")
     columns, rows = np.flatnonzero(mask.any(axis=0)), np.flatnonzero(mask.any(axis=1))
     if rows.size:
@@ -59,7 +59,10 @@ def found_runs(mask: Array, region: PictureRegion, grid: tuple[int, int]) -> Run
 
 
 def _unpacked(text: str) -> list[int]:
-    """COCO packs a count into letters of five bits, as a difference from the last run of the same value."""
+    """Decode COCO's compressed run lengths.
+
+    Each character holds five bits, and a count is stored as its difference from the last run of the same value.
+    """
     counts: list[int] = []
     value = shift = 0
     for code in (letter - 48 for letter in text.encode("ascii")):

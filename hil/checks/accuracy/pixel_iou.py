@@ -1,4 +1,4 @@
-"""Mean IoU over the classes that the masks hold, from the pixels of the whole set at the masks' own size."""
+"""Computes the mean IoU of the classes in the labelled masks, over all the set's pixels at the masks' resolution."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -27,7 +27,7 @@ class PixelIou:
         self, match: ClassMatch, class_count: int | None, mask_ids: Mapping[int, int | None] | None = None
     ) -> None:
         self._match = match
-        self._class_of = np.full(MASK_IDS, _UNKNOWN, np.int32)  # by the id in a mask
+        self._class_of = np.full(MASK_IDS, _UNKNOWN, np.int32)  # maps an id in a mask to a class index
         # With two classes, 255 is the white of a black and white mask, unless the set says what its ids mean.
         self._class_of[VOID] = 1 if class_count == 2 and mask_ids is None else _UNLABELLED
         self._class_of[list(match.left_out)] = _NOT_SCORED
@@ -41,7 +41,7 @@ class PixelIou:
         labelled, region = self._labelled(example, view), view.region
         rows = _nearest(region.top, region.height, labelled.shape[0], answer.classes.shape[0])
         columns = _nearest(region.left, region.width, labelled.shape[1], answer.classes.shape[1])
-        # The model never saw what a crop cut off.
+        # Leave out the pixels that a crop cut off, since the model never saw them.
         labelled = labelled[rows >= 0][:, columns >= 0]
         answered = answer.classes[rows[rows >= 0]][:, columns[columns >= 0]][labelled >= 0]
         labelled = labelled[labelled >= 0]
@@ -94,6 +94,9 @@ class PixelIou:
 
 
 def _nearest(start: float, length: float, cells: int, whole: int) -> Array:
-    """For cells that cover a part of a whole, the cell of the whole under each one's centre, or -1 outside it."""
+    """Map a row of `cells` pixels onto a row of `whole` pixels by nearest neighbour, with -1 for those outside.
+
+    The first row covers the part of the second from `start` to `start + length`, both given as fractions.
+    """
     under = np.floor((start + (np.arange(cells) + 0.5) / cells * length) * whole).astype(int)
     return np.where((under >= 0) & (under < whole), under, -1)

@@ -1,4 +1,4 @@
-"""Labelled keypoints and a model's, in the picture's pixels, as pycocotools compares them."""
+"""Converts labelled and detected keypoints to the picture's pixels, in the form that pycocotools compares."""
 
 from typing import Any
 
@@ -11,24 +11,24 @@ from hil.errors import UsageError
 from hil.inputs.arrays import Array
 from hil.inputs.labelled.sets import Annotation
 
-_SHARE_OF_THE_BOX = 0.53  # What a person fills of their box in COCO. Ultralytics assumes it too.
+_SHARE_OF_THE_BOX = 0.53  # The fraction of its box that a person fills in COCO. Ultralytics assumes the same.
 
 
 def as_object(pose: Keypoints) -> Objects:
-    """A lone pose has no box and no score, so it gets the box around its points and the mean of their scores."""
+    """Turn a lone pose into a detection, with the box around its points and the mean of their scores."""
     places = pose.points[:, :2]
     box = np.concatenate([places.min(axis=0), places.max(axis=0)])
     return Objects(box[None], np.zeros(1, int), pose.points[None, :, 2].mean(axis=1), keypoints=pose.points[None])
 
 
 def tolerances(points: int) -> Array:
-    """COCO has measured them for its own skeleton. Any other gets equal ones, as in Ultralytics."""
+    """Return the OKS sigmas: COCO's for its own skeleton, and equal ones for any other, as in Ultralytics."""
     of_people = np.asarray(Params("keypoints").kpt_oks_sigmas)
     return of_people if points == len(of_people) else np.full(points, 1 / points)
 
 
 def labelled_pose(labelled: Annotation, units: tuple[float, float], view: View, points: int) -> dict[str, Any]:
-    """The keys that an object's truth has in another way for keypoints than for boxes."""
+    """Return the keys of a COCO annotation whose values differ between scoring keypoints and scoring boxes."""
     scale = np.divide(view.size, units)
     keypoints, box = _points(labelled, points) * [*scale, 1], np.multiply(labelled.box, np.tile(scale, 2))
     area = labelled.area * scale.prod() if labelled.area else box[2] * box[3] * _SHARE_OF_THE_BOX
@@ -36,7 +36,7 @@ def labelled_pose(labelled: Annotation, units: tuple[float, float], view: View, 
 
 
 def found_poses(answer: Objects, view: View, points: int) -> Array:
-    """One flat row for each object. Unlike a box, a point may lie outside the picture."""
+    """Return one flat row of keypoints for each object. Unlike boxes, points are not clipped to the picture."""
     if not len(answer):
         return np.zeros((0, 3 * points))
     if answer.keypoints is None or answer.keypoints.shape[1] != points:
@@ -51,7 +51,7 @@ def found_poses(answer: Objects, view: View, points: int) -> Array:
 
 
 def drawn_poses(objects: list[Annotation], units: tuple[float, float], view: View, points: int) -> Array:
-    """The labels as a model would give them."""
+    """Return the labelled keypoints in the form of a model's answer, for drawing."""
     poses = np.array([_points(each, points) for each in objects]).reshape(-1, points, 3)
     poses[..., :2] = poses[..., :2] / units * view.region[2:] + view.region[:2]
     poses[..., 2] = poses[..., 2] > 0

@@ -1,4 +1,4 @@
-"""Looks at every output of a job as it passes, and keeps the few that are worth holding to the reference's."""
+"""Inspects each output of a streamed job, and keeps the few that are worth comparing with the reference's."""
 
 from collections import Counter, deque
 from collections.abc import Hashable
@@ -12,12 +12,15 @@ from hil.protocol.files import Outputs, OutputTensor
 Stretch = list[tuple[int, Outputs]]  # samples that one interpreter answered in a row, each with its number in the set
 
 _AT_EACH_END = 8
-_MOST_ALIKE = 4  # A healthy model may give the same odd output for many samples, and they must not crowd out others.
+_MOST_ALIKE = 4  # A healthy model may give one odd output for many samples, which must not crowd out other suspects.
 _MOST_SUSPECTS = 32
 
 
 class Screen:
-    """A lag or a dead slice shows only beside the reference, so the job's first and last samples are always kept."""
+    """Keeps outputs that are non-finite, constant or repeated, and always the job's first and last samples.
+
+    Those are kept because a lag or a dead slice shows only in a comparison with the reference.
+    """
 
     def __init__(self) -> None:
         self._first: Stretch = []

@@ -23,7 +23,7 @@ class TopK:
         scores, right = answer.scores, self._class_of(example)
         accepted = [right, *(other for other, first in self._match.namesakes.items() if first == right)]
         rank = min(int((scores > scores[each]).sum() + (scores[:each] == scores[each]).sum()) for each in accepted)
-        if np.isnan(scores).any():  # Nothing ranks above NaN, and yet it is no answer.
+        if np.isnan(scores).any():  # No score compares above NaN, so without this the sample would count as right.
             return Mark(np.array([(right, max(len(scores), *PLACES.values()))], self.row).tobytes(), 0.0, ())
         offset = int(scores.argmax()) - right if rank else 0
         is_blank = len(scores) > 1 and bool((scores == scores[0]).all())

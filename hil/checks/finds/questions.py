@@ -1,4 +1,4 @@
-"""What `finds` asks of each sample, and whether an answer meets it."""
+"""Describes what `finds` expects in each sample, and compares the model's answer with that."""
 
 import re
 from collections import Counter
@@ -15,7 +15,7 @@ from hil.inputs.labelled.classes import indices_named
 from hil.protocol.files import Sample
 from hil.text import did_you_mean
 
-_SMALLEST_REGION = 0.01  # of a class map's pixels
+_SMALLEST_REGION = 0.01  # A class must cover this fraction of a class map's pixels to count as found.
 _MOST_NAMED = 5
 _LONGEST_HINT = 200
 
@@ -24,12 +24,12 @@ _LONGEST_HINT = 200
 class Sought:
     name: str
     indices: tuple[int, ...]  # Several classes may share a name, as ImageNet's two cranes do.
-    count: int | None  # None stands for the best class, or for at least one.
+    count: int | None  # None means the top class of a classifier, or at least one object.
 
 
 @dataclass(frozen=True)
 class Question:
-    sample: Sample  # for the source model
+    sample: Sample  # the input, in the source model's format
     sought: tuple[Sought, ...]
 
     @property
@@ -37,7 +37,7 @@ class Question:
         return self.sample[0].data.name
 
     def misses(self, answer: Answer, task: Task) -> list[str]:
-        """One phrase for each thing that is not as expected."""
+        """Return one phrase for each expected class that the answer gets wrong."""
         return [miss for sought in self.sought if (miss := _miss(sought, answer, task))]
 
 
@@ -80,7 +80,7 @@ def _miss(sought: Sought, answer: Answer, task: Task) -> str | None:
 
 
 def _not_best(sought: Sought, answer: Classes, task: Task) -> str | None:
-    """A tie is no answer, or an output of zeros would give the first class."""
+    """Say which class beats the expected one, if any. A tie fails, or an output of zeros would pass as class 0."""
     is_sought = np.isin(np.arange(len(answer.scores)), sought.indices)
     own, others = answer.scores[is_sought].max(initial=0), np.where(is_sought, -np.inf, answer.scores)
     rival = int(others.argmax())
@@ -91,7 +91,7 @@ def _not_best(sought: Sought, answer: Classes, task: Task) -> str | None:
 
 
 def in_words(answer: Answer, task: Task) -> str:
-    """All that the answer shows, or the most of it."""
+    """Describe the answer for a message: its top classes, or its most common ones."""
     if isinstance(answer, Classes):
         best = np.argsort(-answer.scores, kind="stable")[:3].tolist()
         return ", ".join(f"{task.label(index)} {answer.scores[index]:.2f}" for index in best)

@@ -8,12 +8,14 @@ from hil.checks.verdict import Figures
 from hil.protocol.timing import is_disturbed
 from hil.text import milliseconds
 
-RUN_TO_RUN = 1.04  # how far two runs of one model may differ for no reason that shows within either
-_MEDIANS_ALONE = 1.1  # the same for medians, which feel a neighbour's use of the caches
+RUN_TO_RUN = 1.04  # Two runs of one model may differ by this factor with no visible cause.
+_MEDIAN_RUN_TO_RUN = 1.1  # The same factor for medians, which suffer more when a neighbour uses the caches.
 _WIDEST_FOR_SAME = 1.2
-_MOST_CLOCK_DRIFT = 1.2  # turbo; beyond that it is another CPU, another governor or another build of the hash
+# Turbo explains a clock change up to this factor. More means another CPU, governor or build of the hash.
+_MOST_CLOCK_DRIFT = 1.2
 _LOOP_SCATTER = 1.15
-_NO_BEARING = 0.02  # of a slower CPU on the latency of a model that mostly waits for an accelerator
+# A slower CPU is ignored if it explains less than this fraction of the latency, as with a model on an NPU.
+_NEGLIGIBLE_EFFECT = 0.02
 
 
 def described_change(before: Figures, after: Figures) -> Change:
@@ -29,12 +31,14 @@ def described_change(before: Figures, after: Figures) -> Change:
 
 
 def latency_change(before: Figures, after: Figures) -> Trend:
-    """The fastest invokes are the ones that noise missed, so they repeat from run to run far better than the median
-    does, and show a small change first. The medians show a change that spares the fastest.
+    """Decide whether the latency has regressed, improved or stayed the same.
+
+    The fastest invokes escape noise, so they repeat between runs far better than the median, and show a small change
+    first. The medians catch a change that spares the fastest invokes.
     """
     if not (before.get("median_ms") and after.get("median_ms")):
         return "inconclusive"
-    old, new = _Run.of(before), _Run.of(after)
+    old, new = _Timings.of(before), _Timings.of(after)
     if new.is_clearly_slower_than(old):
         return "regressed"
     if old.is_clearly_slower_than(new):
@@ -48,13 +52,13 @@ def latency_change(before: Figures, after: Figures) -> Trend:
 
 def was_noisy(before: Figures, after: Figures) -> bool:
     """Whether the earlier run was slowed by something that could hide a regression in the later one."""
-    old, new = _Run.of(before), _Run.of(after)
+    old, new = _Timings.of(before), _Timings.of(after)
     return is_disturbed(old.contention) or old.had_a_slower_cpu_than(new)
 
 
 def cpu_slowdown(before: Figures, after: Figures) -> float | None:
-    """How many times as long the CPU took for fixed work, where that bears on the comparison."""
-    old, new = _Run.of(before), _Run.of(after)
+    """Return how many times as long the CPU took for fixed work, or None if that does not affect the comparison."""
+    old, new = _Timings.of(before), _Timings.of(after)
     if old.had_a_slower_cpu_than(new) or new.had_a_slower_cpu_than(old):
         return new.loop_ms / old.loop_ms
     drift = new.clock_period_over(old)
@@ -62,17 +66,17 @@ def cpu_slowdown(before: Figures, after: Figures) -> float | None:
 
 
 @dataclass(frozen=True)
-class _Run:
+class _Timings:
     median: Interval
     fastest: Interval
     fast_ms: float  # p10
     contention: float | None
-    on_the_cpu: float  # the share of an invoke, at most
-    loop_ms: float  # this and the next are 0 when they are not known
+    on_the_cpu: float  # an upper bound on the fraction of an invoke that runs on the CPU
+    loop_ms: float  # the times of `CpuProbe`'s loop and hash; both are 0 if unknown
     hash_ms: float
 
     @classmethod
-    def of(cls, figures: Figures) -> "_Run":
+    def of(cls, figures: Figures) -> "_Timings":
         kind = "calm" if figures.get("calm_ms") else "median"
         value = figures[f"{kind}_ms"]
         middle = Interval(figures.get(f"{kind}_low_ms", value), value, figures.get(f"{kind}_high_ms", value))
@@ -83,21 +87,25 @@ class _Run:
         on_the_cpu = min(1.0, figures.get("cpu_over_wall", 1.0) + (contention or 0.0))
         return cls(middle, fastest, fast_ms, contention, on_the_cpu, *probe)
 
-    def clock_period_over(self, other: "_Run") -> float:
+    def clock_period_over(self, other: "_Timings") -> float:
+        """Return this run's clock period divided by the other's, or 1 if the probe cannot tell."""
         drift = self.hash_ms / other.hash_ms if self.hash_ms and other.hash_ms else 1.0
         return drift if 1 / _MOST_CLOCK_DRIFT <= drift <= _MOST_CLOCK_DRIFT else 1.0
 
-    def effects_of_the_clock(self, other: "_Run") -> tuple[float, float]:
-        """A model that waits for memory follows the clock only in part, taken to be at least half."""
+    def effects_of_the_clock(self, other: "_Timings") -> tuple[float, float]:
+        """Return the two extremes of the factor by which the clock change may have scaled the latency.
+
+        A memory-bound model follows the clock only in part, which is assumed to be at least half.
+        """
         drift = self.clock_period_over(other)
         return drift**0.5, drift
 
-    def had_a_slower_cpu_than(self, other: "_Run") -> bool:
-        """Beyond what `clock_period_over` accounts for."""
+    def had_a_slower_cpu_than(self, other: "_Timings") -> bool:
+        """Whether the CPU was slower than its clock explains, by enough to affect this model's latency."""
         slowdown = self.loop_ms / other.loop_ms / self.clock_period_over(other) if other.loop_ms else 1.0
-        return slowdown > _LOOP_SCATTER and self.on_the_cpu * (1 - 1 / slowdown) > _NO_BEARING
+        return slowdown > _LOOP_SCATTER and self.on_the_cpu * (1 - 1 / slowdown) > _NEGLIGIBLE_EFFECT
 
-    def is_clearly_slower_than(self, other: "_Run") -> bool:
+    def is_clearly_slower_than(self, other: "_Timings") -> bool:
         excused = max(self.effects_of_the_clock(other))
         if self.had_a_slower_cpu_than(other):
             excused = 1 / (1 - self.on_the_cpu * (1 - 1 / CROWDING))
@@ -109,4 +117,4 @@ class _Run:
         has_moved_too = self.median.low > other.median.low * max(1.0, RUN_TO_RUN**0.5 * excused)
         if has_moved_too and beyond(self.fastest, other.fastest, allowed):
             return True
-        return beyond(self.median, other.median, _MEDIANS_ALONE * excused)
+        return beyond(self.median, other.median, _MEDIAN_RUN_TO_RUN * excused)

@@ -1,4 +1,4 @@
-"""The default comparison: answers, and the tensors that no answer explains, each held to the model's own noise."""
+"""The default comparison, whose limits come from the model's own noise. It covers decoded answers and raw tensors."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -16,7 +16,8 @@ from hil.checks.parity.noise import MOST_DOUBTFUL, SampleNoise, of_measure
 from hil.checks.parity.outputs import OutputInfo, OutputPair
 from hil.checks.parity.runs import PairedRuns
 
-_GROSS_PART = 0.3  # No healthy run strayed this part of an answer, or of an output's peak, past a sample's noise.
+# In calibration, no healthy run exceeded a sample's noise by this fraction of an answer or of an output's peak.
+_GROSS_PART = 0.3
 _answer = partial(AnswerTolerance, margin=1.4, gross_error=_GROSS_PART)
 # The floors are differences that harm no application, in the units of `hil.answers.distance`.
 _ANSWER_TOLERANCES = {
@@ -24,7 +25,7 @@ _ANSWER_TOLERANCES = {
     "objects": _answer(floor=0.02, outlier=0.2),
     "boxes": _answer(floor=0.02, outlier=0.08),
     "masks": _answer(floor=0.02, outlier=0.1),
-    # Only points that both sides are sure of count, and healthy runs strayed a third as far as this.
+    # Only keypoints that both sides are sure of count. Healthy runs differed by a third of this `gross_error`.
     "keypoints": _answer(floor=0.02, outlier=0.02, gross_error=0.15),
     "keypoint scores": _answer(floor=0.03, outlier=0.04),
     "pixels": _answer(floor=0.01, outlier=0.01),
@@ -32,14 +33,18 @@ _ANSWER_TOLERANCES = {
 }
 _ABOUT_BOXES = ("objects", "boxes")
 _TENSOR_MARGIN = 2.0
-_FAINT_MARGIN = 3.0  # Where a model finds nothing, its best guesses jump about.
-# A class is clearly there from this much on, in the units of `presence`.
+_FAINT_MARGIN = 3.0  # When a model finds nothing, its best guesses vary widely.
+# A class counts as clearly present from this amount on, in the units of `presence`.
 _CLEARLY_THERE = {"classify": 0.5, "detect": 0.4, "instances": 0.4, "pose": 0.4, "segment": 0.03}
-_CLEAREST = 3  # It must stay so in every noise run of the samples that lost most of it, taken together.
-_ONE_SAMPLE_WEIGHT = {"segment": 0.15}  # A whole region of one picture can tip from one class to another.
+# A class counts as lost only if it is clearly present in every noise run of this many samples, taken together. They are
+# the samples that lost the most of it.
+_CLEAREST = 3
+# One picture counts for little, since a whole region of it can flip to another class.
+_ONE_SAMPLE_WEIGHT = {"segment": 0.15}
 _LOST_BELOW = 0.2  # A class is lost when less than this part of it is left.
 _FLOAT_FLOOR = 1e-5
-_WIDE_LIMIT = 0.25  # A ruined tensor can pass a limit of this part of its range, and a ruined answer twice this part.
+# A limit of this fraction of a tensor's range, or of twice this fraction of an answer, could pass a ruined result.
+_WIDE_LIMIT = 0.25
 
 
 class AgainstNoise:
@@ -48,7 +53,7 @@ class AgainstNoise:
     def __init__(self, runs: PairedRuns, outputs: Sequence[OutputInfo], left_out: Collection[int]) -> None:
         self._runs, self._outputs, self._left_out = runs, outputs, left_out
         self._distances: list[Distances] = []
-        self._if_blind: list[Distances] = []
+        self._if_nothing_found: list[Distances] = []
         self._presence: list[tuple[dict[int, float], dict[int, float]]] = []
         self._tallies: wording.Tallies = Counter(), Counter()
         self._deviations: dict[Measure, Deviation] = {}
@@ -60,14 +65,14 @@ class AgainstNoise:
         if answers:
             expected, got, faintest = *answers, metric.faintest(pairs)
             blind = gaps(expected, nothing_found(expected), faintest)
-            self._if_blind.append({Measure(ANSWER, name): SliceErrors(*gap) for name, gap in blind.items()})
+            self._if_nothing_found.append({Measure(ANSWER, name): SliceErrors(*gap) for name, gap in blind.items()})
             self._presence.append((presence(expected, faintest), presence(got, faintest)))
             for tally, answer in zip(self._tallies, answers, strict=True):
                 tally.update(wording.tally(answer))
 
     @property
     def has_answers(self) -> bool:
-        return len(self._if_blind) == len(self._runs)
+        return len(self._if_nothing_found) == len(self._runs)
 
     @property
     def finds_something(self) -> bool:
@@ -79,7 +84,8 @@ class AgainstNoise:
         if any(amount >= enough for each in self._runs.noise.first.values() for amount in each.steady.values()):
             return True
         return any(
-            self._deviation(self._if_blind, each, self._runs.noise.first).over_limit > 1 for each in self._if_blind[0]
+            self._deviation(self._if_nothing_found, each, self._runs.noise.first).over_limit > 1
+            for each in self._if_nothing_found[0]
         )
 
     @property
@@ -89,26 +95,31 @@ class AgainstNoise:
 
     @property
     def has_few_objects(self) -> bool:
-        """They say little of a head's noise and leave wide limits, while its many anchors set tight ones."""
+        """Whether a detector found so few objects that the limits of its answers are wide.
+
+        Its raw tensors are then compared too, because their many anchors give tight limits.
+        """
         is_head = self._runs.metric.task.name in ("detect", "instances", "pose")
-        return is_head and any(self._settled(measure).limit > _WIDE_LIMIT for measure in self._if_blind[0])
+        return is_head and any(
+            self._confirmed_deviation(measure).limit > _WIDE_LIMIT for measure in self._if_nothing_found[0]
+        )
 
     @cached_property
     def answer_findings(self) -> list[ParityFinding]:
-        return [*self._lost_classes, *map(self._answer_finding, self._if_blind[0])]
+        return [*self._lost_classes, *map(self._answer_finding, self._if_nothing_found[0])]
 
     @cached_property
     def shape_findings(self) -> list[ParityFinding]:
-        """These are about masks and keypoints alone, for a user who has written the limits for the boxes."""
-        return [self._answer_finding(each) for each in self._if_blind[0] if each.name not in _ABOUT_BOXES]
+        """The findings about masks and keypoints alone, for a case whose own limits cover the boxes."""
+        return [self._answer_finding(each) for each in self._if_nothing_found[0] if each.name not in _ABOUT_BOXES]
 
     def tensor_finding(self, output: OutputInfo, bounds: tuple[float, float]) -> ParityFinding | None:
-        """The measure that comes closest to its limit speaks for the output."""
+        """Compare one output as a tensor. The finding describes the most telling of its measures."""
         measures = dict.fromkeys(each for found in self._distances for each in found if each.output == output.position)
-        deviations = {measure: self._settled(measure, max(map(abs, bounds))) for measure in measures}
+        deviations = {measure: self._confirmed_deviation(measure, max(map(abs, bounds))) for measure in measures}
         if not deviations:
             return None
-        measure = max(deviations, key=lambda each: _telling(each, deviations[each]))
+        measure = max(deviations, key=lambda each: _report_priority(each, deviations[each]))
         one = deviations[measure]
         pair = self._runs.pairs(worst(one.by_sample))[output.position] if one.distance else None
         reach = 1.0 if output.is_label else max(bounds[1], 0) - min(bounds[0], 0)
@@ -121,8 +132,11 @@ class AgainstNoise:
     def answers_of(self, sample: int) -> tuple[Answer, Answer] | None:
         return self._runs.metric.answers(self._runs.pairs(sample), self._left_out)
 
-    def _settled(self, measure: Measure, peak: float = 0.0) -> Deviation:
-        """A sample may look wrong only because it sits on a knife's edge, which its own noise then shows."""
+    def _confirmed_deviation(self, measure: Measure, peak: float = 0.0) -> Deviation:
+        """Return a measure's deviation. If it is over the limit, first measure the worst samples' own noise too.
+
+        A sample may look wrong only because it lies near a decision boundary, which its own noise then shows.
+        """
         if measure not in self._deviations:
             noise = self._runs.noise
             deviation = self._deviation(self._distances, measure, noise.first, peak)
@@ -150,10 +164,10 @@ class AgainstNoise:
         return Tolerance(_TENSOR_MARGIN, floor, gross_error=_GROSS_PART * peak)
 
     def _answer_finding(self, measure: Measure) -> ParityFinding:
-        deviation = self._settled(measure)
+        deviation = self._confirmed_deviation(measure)
         return ParityFinding(
             "",
-            self._told(measure, deviation),
+            self._describe(measure, deviation),
             deviation.over_limit,
             deviation.by_sample,
             self._answer_outputs,
@@ -162,7 +176,7 @@ class AgainstNoise:
             distance=min(deviation.distance, 1.0),
         )
 
-    def _told(self, measure: Measure, deviation: Deviation) -> str:
+    def _describe(self, measure: Measure, deviation: Deviation) -> str:
         runs, sample, distance = self._runs, worst(deviation.by_sample), wording.of_distance(measure.name, deviation)
         if deviation.over_limit <= 1 or not (answers := self.answers_of(sample)):
             return distance
@@ -182,7 +196,7 @@ class AgainstNoise:
 
     @cached_property
     def _lost_classes(self) -> list[ParityFinding]:
-        """One class among many weighs little in any mean, so each is also looked for by itself."""
+        """Find the classes that the board has lost. Each is checked alone, since one class hardly moves a mean."""
         task, noise = self._runs.metric.task, self._runs.noise
         enough = _CLEARLY_THERE.get(task.name, np.inf)
         expected, got = (_totals(side) for side in zip(*self._presence, strict=True))
@@ -203,12 +217,15 @@ class AgainstNoise:
 
 
 def _needs_a_wide_limit(deviations: Collection[Deviation], wide: float) -> bool:
-    """An error within a tenth of such a limit would pass a tight one too."""
+    """Whether the result passes only thanks to a wide limit. An error under a tenth of `wide` does not need one."""
     return min(each.limit for each in deviations) >= wide and max(each.distance for each in deviations) > wide / 10
 
 
-def _telling(measure: Measure, deviation: Deviation) -> tuple[bool, bool, float]:
-    """Where one value is wrong, its place says more than any mean. Where all are, the mean says most."""
+def _report_priority(measure: Measure, deviation: Deviation) -> tuple[bool, bool, float]:
+    """Sort key for the measure to report.
+
+    If a single value is over its limit, its position tells the most. Otherwise a mean that is over its limit does.
+    """
     is_one_value = measure.name == "largest" and max(deviation.by_sample) > 1
     return is_one_value, measure.name == "mean" and deviation.over_limit > 1, deviation.over_limit
 

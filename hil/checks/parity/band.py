@@ -1,4 +1,4 @@
-"""Holds one measure to the model's noise band. docs/parity.md has the method, and the rates that it gives."""
+"""Compares one measure with the model's noise band. docs/parity.md gives the method and its measured error rates."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,11 +13,11 @@ from hil.inputs.arrays import Array
 
 
 class NoiseBand(NamedTuple):
-    """What the noise runs saw. The last axis of each array is the slice of a tensor."""
+    """The errors that the noise runs showed. The last axis of each array is the slice of a tensor."""
 
     of_runs: Array  # each noise run's distance over the whole set
     of_samples: Array  # each sample's largest error in any noise run, or 0 where that was not measured
-    measured: int  # on this many samples
+    measured: int  # the number of samples whose noise was measured
 
     @property
     def worst_run(self) -> Array:
@@ -25,7 +25,7 @@ class NoiseBand(NamedTuple):
 
     @property
     def largest_jump(self) -> Array:
-        """The noise runs may have missed a jump, so every limit lets the largest that they saw come once more."""
+        """The largest error of any sample in any noise run. Limits allow for it once more, as the runs may miss one."""
         return np.asarray(self.of_samples.max(axis=0))
 
 
@@ -42,7 +42,7 @@ class Tolerance:
         return band.worst_run
 
     def for_set(self, band: NoiseBand, weight: float) -> Array:
-        """The limit for the sum of the samples' errors."""
+        """Return the limit for the sum of the samples' errors."""
         return self.margin * (self.noise_level(band) * weight + band.largest_jump) + self.floor * weight + self.outlier
 
     def for_samples(self, band: NoiseBand, weights: Array) -> Array:
@@ -50,7 +50,7 @@ class Tolerance:
         slack = self.floor * weights + self.outlier
         # The worst of many samples strays further than their mean.
         usual = np.maximum(band.of_samples, band.worst_run * weights) + band.largest_jump / 6
-        # Faint objects come and go in a sample that holds little, so here none weighs less than the set's mean.
+        # Faint objects come and go in a nearly empty sample, so give each sample at least the set's mean weight.
         gross_error = self.gross_error * np.maximum(weights, max(weights.mean(), 1e-9))
         return np.asarray(
             np.minimum(2 * (self.margin * usual + slack), self.margin * band.of_samples + gross_error + slack)
@@ -58,7 +58,11 @@ class Tolerance:
 
 
 class AnswerTolerance(Tolerance):
-    """Harm to answers begins at about twice the typical noise, which leaves no room to add up worst cases."""
+    """Tighter limits, for decoded answers.
+
+    Answers are harmed from about twice the typical noise on, so these use the mean noise run and not the worst, and add
+    the floor in quadrature.
+    """
 
     def noise_level(self, band: NoiseBand) -> Array:
         return np.asarray(band.of_runs.mean(axis=0))
@@ -78,7 +82,7 @@ class Deviation:
     limit: float
     over_noise: float  # Above 1, the distance is more than the noise explains.
     by_sample: Sequence[float]  # each sample's error over the limit for that sample alone
-    slice: int = 0  # which slice of a tensor all this is about
+    slice: int = 0  # the slice of the tensor that these figures describe
 
     @property
     def set_over_limit(self) -> float:
@@ -92,7 +96,11 @@ class Deviation:
 def deviation_of(
     found: Sequence[SliceErrors | None], noise: Mapping[int, Sequence[SliceErrors]], allowed: Tolerance
 ) -> Deviation:
-    """`found` has an entry for each sample. `noise` has each noise run's, for the samples that it was measured on."""
+    """Compare the board's errors with the limits that the noise gives.
+
+    `found` has the error of each sample. `noise` maps each sample whose noise was measured to its error in each noise
+    run.
+    """
     size = max(np.size(each.error) for each in found if each)
     errors, weights = _stacked([each or SliceErrors(np.zeros(size), 0) for each in found])
     of_runs, own = np.zeros((1, size)), np.zeros_like(errors)
@@ -116,7 +124,7 @@ def deviation_of(
 
 
 def _stacked(column: Sequence[SliceErrors]) -> tuple[Array, Array]:
-    """The errors as [samples, slices], and the weights."""
+    """Return the errors as an array of [samples, slices], and the samples' weights."""
     errors, weights = zip(*column, strict=True)
     return np.array([np.ravel(error) for error in errors], float), np.array(weights, float)
 

@@ -1,4 +1,7 @@
-"""A start from the graph cache. The plain run compiles on a fresh board and loads later, so it shows only one side."""
+"""Checks that a model is also right when it starts from the delegate's graph cache.
+
+The plain run compiles the graph on a fresh board and loads it from the cache later, so it tests only one of the two.
+"""
 
 import math
 from collections.abc import Callable
@@ -29,7 +32,7 @@ Compare = Callable[[Evidence], OutputComparison | Incomparable]
 class CachedStart:
     note: str = ""
     cause: Cause | None = None
-    evidence: Evidence | None = None  # of the start that went wrong
+    evidence: Evidence | None = None  # the evidence of the start that went wrong
 
 
 class _CacheFault(NamedTuple):
@@ -55,7 +58,10 @@ def uses_a_cache(seen: Observation) -> bool:
 def start_from_the_cache(
     seen: Observation, compared: OutputComparison | Incomparable, compare: Compare, run: Callable[[Job], Evidence]
 ) -> CachedStart:
-    """The plain run has left a cache. Only wrong outputs cost a start without one, which compiles again."""
+    """Start the model from the cache that the plain run left, and judge that start.
+
+    A start without the cache compiles the graph again, so it is tried only if the cached start is wrong.
+    """
     job, plain = seen.job, seen.evidence
 
     def fault_of(evidence: Evidence) -> _CacheFault:
@@ -86,7 +92,8 @@ def start_from_the_cache(
 def with_cached_start(verdict: Verdict, start: CachedStart, job: Job) -> Verdict:
     if not (start.cause and start.evidence):
         return replace(verdict, details=(*verdict.details, f"graph cache: {start.note}")) if start.note else verdict
-    # Wrong outputs are what the cache led to. Nodes are compared without it, so a wrong one is a fault of its own.
+    # The cache explains the wrong outputs, so their causes are dropped. Nodes are compared without the cache, so a
+    # wrong node is a separate fault.
     causes = (start.cause, *(each for each in verdict.causes if each.code in ("wrong-node", "uninitialised-memory")))
     return replace(verdict, outcome="fail", summary=start.cause.message, causes=causes, at_fault=(job, start.evidence))
 

@@ -1,4 +1,4 @@
-"""One pass over the outputs of all samples, and what it found."""
+"""Compares the outputs of all samples with the reference in one pass, and collects the findings."""
 
 import math
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ class OutputComparison:
             self._add(runs.pairs(sample) if sample else first)
         self.methods = [method_for(output, task, user, self.against_noise) for output in self.outputs]
         self.findings = user.findings() + self._default_findings()
-        # Those in the user's terms come first, and then the worst.
+        # Order: lost classes, then findings about decoded answers, then tensors. Within each kind the worst is first.
         failed = (each for each in self.findings if not each.passed)
         self.failed = sorted(failed, key=lambda each: (not each.is_lost_class, bool(each.subject), -each.over_limit))
         finders = [self.fault_finders[at] for at in user.judged]
@@ -51,12 +51,12 @@ class OutputComparison:
 
     @property
     def lead(self) -> ParityFinding | None:
-        """The finding that speaks for all: the first that failed, or else the nearest to its limit."""
+        """The finding for the summary: the first that failed, or else the nearest to its limit."""
         return self.failed[0] if self.failed else max(self.findings, key=lambda each: each.over_limit, default=None)
 
     @cached_property
     def by_noise_alone(self) -> list[ParityFinding]:
-        """What the defaults make of every output that is not skipped, whatever limits were written."""
+        """The findings that the default limits would give for the outputs that are not skipped, ignoring the user's."""
         answers, judged = self.against_noise, self.user_limits.judged
         explained = self.runs.metric.task.outputs if answers.finds_something else ()
         found = answers.answer_findings if set(explained) & set(judged) else []
@@ -64,7 +64,11 @@ class OutputComparison:
         return found + [finding for at in judged if at not in explained and (finding := self._as_tensor(at))]
 
     def _left_out_of_the_answer(self) -> list[int]:
-        """An output with limits of its own must not fail through the answer that it shares with the others."""
+        """Return the outputs to treat as right when the answer is decoded.
+
+        An output that is skipped, or has limits of its own, must not fail through the answer that it shares with
+        others.
+        """
         user, explained = self.user_limits, self.runs.metric.task.outputs
         judged = [at for at in explained if at in user.judged]
         by_default = [
@@ -86,7 +90,7 @@ class OutputComparison:
         elif "shapes" in defaults and answers.has_answers:
             found += answers.shape_findings
         for position, method in enumerate(self.methods):
-            # Beside an answer, a tensor that agrees has nothing to add.
+            # If the output is also compared as an answer, report its tensor only when that fails.
             if method.as_tensor and (tensor := self._as_tensor(position)) and not (method.as_answer and tensor.passed):
                 found.append(tensor)
             if method.as_tensor or method.as_answer:

@@ -20,10 +20,10 @@ _SMALLEST_SLICE = 16
 
 
 class Measure(NamedTuple):
-    output: int  # its position, or ANSWER
-    name: str  # one of `hil.answers.distance`, or else mean, largest or slices
+    output: int  # the output's position, or ANSWER for the decoded answer
+    name: str  # a distance of `hil.answers.distance`, or else labels, mean, largest or slices
     axis: int = 0  # for slices
-    size: int = 1  # for slices: how many there are
+    size: int = 1  # for slices: their number
 
 
 class SliceErrors(NamedTuple):
@@ -49,7 +49,7 @@ class Metric:
         return max(FAINTEST_OBJECT, *map(post_process_threshold, pairs))
 
     def answers(self, pairs: Sequence[OutputPair], left_out: Collection[int] = ()) -> tuple[Answer, Answer] | None:
-        """The reference's and the run's. The run's is decoded as if the outputs that are left out were right."""
+        """Decode the reference's answer and the run's. For the outputs in `left_out`, the run takes the reference's."""
         real = [pair.expected for pair in pairs]
         if self.task.name == "tensor" or not self.task.fits(real):
             return None

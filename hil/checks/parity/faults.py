@@ -1,4 +1,4 @@
-"""Faults with a shape of their own, which no tolerance excuses."""
+"""Finds faults with a known pattern, such as zeroed, frozen or lagging outputs. No tolerance excuses them."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from hil.inputs.arrays import Array
 
 _FEWEST_LOST = 8  # Fewer values can be zero by chance.
 _FEWEST_MOVED = 4  # Fewer values, or saturated ones, can round to the same for two inputs.
-_FAINT_PART = 0.01  # A reference may rise above zero in this part of its values through noise alone.
+_FAINT_PART = 0.01  # Noise alone may lift this fraction of a reference's values above zero.
 _NOISE_MARGIN = 6
 _LAG_MARGIN = 4
 _MOST_LOST = 0.15  # Rounding a long tail of classes to zero takes less than this from a softmax's sum.
@@ -29,12 +29,12 @@ class _Repeat(NamedTuple):
     """The board gave this sample the output of the one before."""
 
     sample: int
-    error: float  # as a mean, and 0 where the reference has hardly moved
+    error: float  # the mean error, or 0 if the reference hardly changed between the two samples
     is_certain: bool
 
 
 class FaultFinder:
-    """Follows one output through the samples, and keeps only the last of them."""
+    """Gathers statistics about one output, sample by sample. Only the latest sample's values are kept."""
 
     def __init__(self, first: OutputPair) -> None:
         self.output: OutputInfo = first.output
@@ -89,10 +89,10 @@ class FaultFinder:
         self._last = pair
 
     def fault(self, noise: Noise, every_output: Sequence["FaultFinder"]) -> Cause | None:
-        if self.output.is_box_list and self.output.origin.port not in (0, 2):  # Classes and counts repeat by nature.
+        if self.output.is_box_list and self.output.origin.port not in (0, 2):  # Classes and counts often repeat.
             return None
         all_still = all(each.never_changed for each in every_output)
-        # A lone flag can seem to lag or to freeze by chance, so a larger output speaks for it.
+        # A tiny output, such as a flag, can seem to lag or freeze by chance, so leave those tests to a larger output.
         if not all_still and self._times_wrong.size < _FEWEST_MOVED <= max(
             each._times_wrong.size for each in every_output
         ):
@@ -100,7 +100,7 @@ class FaultFinder:
         return self._lagging() or self._zero(noise) or self._frozen(noise, all_still)
 
     def beyond_any_noise(self, noise: Noise) -> ParityFinding | None:
-        """Noise makes no impossible probability, and does not move nearly all values the same way, however little."""
+        """Find what noise cannot cause, however small: an impossible probability, or a bias in nearly all values."""
         return self._impossible or self._offset(noise)
 
     def _offset(self, noise: Noise) -> ParityFinding | None:
@@ -109,7 +109,7 @@ class FaultFinder:
         is_one_sided = self._values >= 2 * _FEWEST_LOST and max(self._too_high, self._too_low) >= 0.9 * self._values
         if output.exact or not output.keeps_its_order or not (is_one_sided or output.origin.op == "SOFTMAX"):
             return None
-        # A step of 16 bits is finer than the layers before it, so it counts like a float.
+        # A 16-bit step is finer than the precision of the layers before it, so such an output is treated as a float.
         limit = _MOST_OFFSET * (output.step if peak <= 256 * output.step else self._sum_of_peaks / self._samples / 255)
         if output.is_box_list or (self._values < _FEWEST_LOST * self._samples and output.origin.op != "SOFTMAX"):
             # Sorted scores rise and fall together, and a few channels may each round the same way in every sample.
@@ -149,7 +149,7 @@ class FaultFinder:
     def _lagging(self) -> Cause | None:
         if not self._one_shape or self.never_changed or self._largest_later_error <= 2 * self.rounding:
             return None
-        if self.output.exact and self._later_errors < 3:  # A wrong class can be the last one's by chance.
+        if self.output.exact and self._later_errors < 3:  # A wrong class can equal the previous sample's by chance.
             return None
         if _LAG_MARGIN * self._error_if_lagging >= self._error:
             return None
@@ -172,7 +172,7 @@ class FaultFinder:
         return None
 
     def _lost_only_noise(self, noise: Noise) -> bool:
-        """Where a detector sees next to nothing, a healthy board may round all of it to zero."""
+        """Whether the zeroed values were only noise. A healthy board may round a detector's faint output to zero."""
         is_sparse = self._one_shape and self._times_wrong.sum() <= _FAINT_PART * self._times_wrong.size
         if not is_sparse or self.output.origin.op == "SOFTMAX":
             return False
@@ -216,7 +216,10 @@ class FaultFinder:
         )
 
     def _is_stuck(self, repeat: _Repeat, noise: Noise) -> bool:
-        """Two samples can round to the same answer, so the repeated one must be further off than its own noise."""
+        """Whether a repeated output is further off than its noise explains.
+
+        Two samples can round to the same output.
+        """
         if self.output.exact and self._times_wrong.size == 1:
             return False
         if repeat.is_certain or not repeat.error or self.output.is_box_list:

@@ -1,4 +1,4 @@
-"""What one limit made of a whole set of samples."""
+"""The result of applying one limit to a whole set of samples."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,18 +11,16 @@ _FAR_OVER = 1e6
 
 @dataclass(frozen=True)
 class ParityFinding:
-    """About all samples."""
-
     subject: str
     text: str
     over_limit: float
-    by_sample: Sequence[float]  # These rank the samples. A set can fail although none of them is over 1.
-    outputs: tuple[OutputInfo, ...]  # those that it covers
+    by_sample: Sequence[float]  # Each sample's error over its limit. The set can fail although none is over 1.
+    outputs: tuple[OutputInfo, ...]  # the outputs that the finding covers
     fix: Mapping[str, Any] = field(default_factory=dict)  # the limits that would have passed
     vacuous: bool = False
-    is_wide: bool = False  # It needs a default limit so wide that a ruined result could pass too.
+    is_wide: bool = False  # The result needs a default limit so wide that a ruined result could pass too.
     over_noise: float = 0.0  # the error over the model's own noise, where that was the limit
-    distance: float | None = None  # between the answers
+    distance: float | None = None  # the distance between the decoded answers
     is_lost_class: bool = False
 
     def __str__(self) -> str:

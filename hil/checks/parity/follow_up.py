@@ -1,4 +1,4 @@
-"""What parity runs on the board after the plain run: the node comparison, and a wrong sample as a first invoke."""
+"""Runs parity's further jobs after the plain run: the node comparison, and a wrong sample as a first invoke."""
 
 import hashlib
 import json
@@ -31,10 +31,10 @@ from hil.protocol.files import Outputs
 from hil.protocol.job import Job
 from hil.surgery.tables import LARGEST_FILE
 
-_RULES_VERSION = 2  # Raise it whenever a node's limits change.
+_RULES_VERSION = 2  # Raise this whenever a node's limits change, so that cached results are not reused.
 _SECOND_SAMPLE_BELOW = 24 << 20  # Larger models have enough values in one sample, and another would take seconds.
 _MOST_SAMPLES = 3
-_FUSED_ROUNDING = 3  # Fused nodes skip roundings of the reference, which takes an output up to twice over its limit.
+_FUSED_ROUNDING = 3  # Fused nodes skip roundings that the reference makes, which can take an output to twice its limit.
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class FollowUp:
     why_no_nodes: str = ""
     # The positions of the outputs whose error is only rounding, if all nodes are right.
     explained_by_rounding: tuple[int, ...] = ()
-    is_right_when_first: bool = False  # This is about the worst sample.
-    uninitialised: Cause | None = None  # It is looked for only once a node has looked wrong.
+    is_right_when_first: bool = False  # The worst sample is much closer to the reference when it runs first.
+    uninitialised: Cause | None = None  # A read of uninitialised memory, looked for only once a node looks wrong.
     is_recalled: bool = field(default=False, metadata=LOCAL)
 
 
@@ -90,12 +90,12 @@ def follow_up(
     except UsageError as error:
         return replace(found, why_no_nodes=str(error))
     found = replace(found, nodes=report)
-    # Golden files or another graph differ for reasons of their own.
+    # Rounding excuses nothing against golden files or another graph, which differ for reasons of their own.
     if isinstance(compared, Incomparable) or not (
         isinstance(expectation.reference, str) and found.nodes.is_like_the_source
     ):
         return found
-    # So may a tapped run with a node that was right only alone.
+    # The tapped run's outputs are no guide if tapping itself made a node go wrong.
     tapped = {} if found.nodes.right_alone else dict(zip(samples, outputs, strict=False))
     return replace(found, explained_by_rounding=_explained(compared, tapped))
 
@@ -103,7 +103,7 @@ def follow_up(
 def _compare_nodes(
     case: Case, job: Job, real: Evidence, run: Callable[[Job], Evidence]
 ) -> tuple[NodeReport, list[Outputs]]:
-    """Also gives the model's own outputs, as the tapped copy gave them."""
+    """Return the report on the nodes, and the model's own outputs as the tapped copy gave them."""
     order = None
     if case.compiler:  # The source is tapped, and each copy of it is compiled.
         view = SourceView(case.uncompiled, case.model, job.signature)
@@ -117,7 +117,10 @@ def _compare_nodes(
 
 
 def run_a_copy(session: Session, job: Job) -> Evidence:
-    """The real model ran, so a copy that takes the board down twice only leaves its nodes uncompared."""
+    """Run a tapped copy of the model, and retry once if the board goes down.
+
+    The real model has run, so a copy that takes the board down twice is no lab fault. Its nodes are left uncompared.
+    """
     for _ in range(2):
         try:
             return session.run(job)
@@ -139,7 +142,7 @@ def remembered(key: str, found: FollowUp) -> FollowUp:
 
 
 def cache_key(expectation: Expectation, case: Case, seen: Observation, reference: Sequence[Outputs]) -> str:
-    """It stands for the board and its software, the files, the settings, and the bytes that the plain run gave."""
+    """Hash what the follow-up depends on: the board, its software, the files, the settings and the plain outputs."""
     evidence, board = seen.evidence, case.board
     software = encode([evidence.board, evidence.engine, evidence.placement, board.profile.env, board.config.env])
     settings = [encode(seen.job), expectation.model_dump_json(), str(case.task), case.host_key(case.source_job)]
@@ -152,7 +155,7 @@ def cache_key(expectation: Expectation, case: Case, seen: Observation, reference
 
 
 def _samples_to_tap(case: Case, job: Job, compared: OutputComparison | Incomparable) -> list[int]:
-    """A fault may depend on the data, so these are the samples whose outputs are furthest off."""
+    """Choose the samples for the node comparison. A fault may depend on the data, so the worst samples go first."""
     wanted = 1 + (sum(tensor_sizes(case.uncompiled, job).values()) < _SECOND_SAMPLE_BELOW)
     if case.uncompiled.is_stateful:  # The steps of a sequence can only be run from its start.
         return list(range(min(len(job.samples), 2)))
@@ -166,7 +169,7 @@ def _samples_to_tap(case: Case, job: Job, compared: OutputComparison | Incompara
 
 
 def _sample_to_run_first(compared: OutputComparison | Incomparable) -> int | None:
-    """When only later samples are wrong, that may be for their place in the sequence, or for their data."""
+    """If only later samples are wrong, return the worst. Running it first tells whether order or data is the cause."""
     if isinstance(compared, Incomparable) or compared.runs.stateful or compared.faults or not compared.failed:
         return None
     # A finding about the whole set gives all samples the same figure.
@@ -175,7 +178,7 @@ def _sample_to_run_first(compared: OutputComparison | Incomparable) -> int | Non
 
 
 def _errors(compared: OutputComparison, sample: int, outputs: Outputs, position: int) -> tuple[float, float]:
-    """The summed error of an output in these outputs, and in the plain run's."""
+    """Return the summed error of one output in `outputs`, and its summed error in the plain run."""
     runs = compared.runs
     other, plain = (
         runs.pairing.pairs(sample, runs.reference[sample], each)[position] for each in (outputs, runs.got[sample])
@@ -191,7 +194,10 @@ def _is_closer(compared: OutputComparison, sample: int, outputs: Outputs) -> boo
 
 
 def _explained(compared: OutputComparison, tapped: dict[int, Outputs]) -> tuple[int, ...]:
-    """An output is explained when it is not far over its limit, or the tapped run is at least half as far off."""
+    """Return the positions of the outputs whose error rounding explains.
+
+    That holds if an output is not far over its limit, or if the tapped run is at least half as far off.
+    """
 
     def is_explained(finding: ParityFinding) -> bool:
         sample = finding.worst_sample

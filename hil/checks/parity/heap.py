@@ -1,4 +1,4 @@
-"""Do the answers depend on memory that nothing wrote? A start with a poisoned heap takes the luck out of that."""
+"""Finds outputs that depend on uninitialised memory, by comparing starts with a zeroed and a poisoned heap."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -36,7 +36,10 @@ def with_heap(job: Job, fill: str = POISONED) -> Job:
 def try_poisoned_heap(
     plain: Observation, run: Callable[[Job], Evidence], max_steps: int = 0, max_rel: float = 1e-5
 ) -> HeapFinding:
-    """A healthy model takes two starts. The limits say how far two answers may differ and still be the same."""
+    """Compare the two kinds of start. A healthy model needs one of each, and a suspect one two.
+
+    Outputs that differ by no more than `max_steps` or `max_rel` count as equal.
+    """
     if HEAP_VARIABLE in plain.job.env:
         return HeapFinding(f"not collected, as `env` sets {HEAP_VARIABLE}")
     if any(op.name in RANDOM_OPS for op in plain.model.operators()):
@@ -50,7 +53,7 @@ def try_poisoned_heap(
     def change(before: Evidence, after: Evidence) -> str:
         return _change(pairing, before, after, max_steps, max_rel)
 
-    # The plain run is no yardstick: what its heap happened to hold can spoil it in just the same way.
+    # Compare with a zeroed heap and not with the plain run, whose heap may have held garbage too.
     zeroed = start(ZEROED)
     if zeroed.status != "ok":
         return HeapFinding(f"not judged, as a start with a zeroed heap {describe_failure(zeroed)}")
@@ -60,7 +63,7 @@ def try_poisoned_heap(
         return HeapFinding("not judged, as a delegate took no node in one of the starts")
     if not (found := change(zeroed, start(POISONED))):
         return HeapFinding("the same answers as with a zeroed one")
-    # Two starts may differ for other reasons. The heap is to blame only if the answers follow it, twice over.
+    # Two starts may differ for other reasons, so blame the heap only if both results repeat.
     if change(zeroed, start(ZEROED)) or not change(zeroed, start(POISONED)):
         return HeapFinding(f"not judged, as {found}, but that does not follow what the heap holds")
     message = f"The answers depend on uninitialised memory: with a poisoned heap in place of a zeroed one, {found}."
@@ -73,7 +76,10 @@ def _idle(evidence: Evidence) -> list[str]:
 
 @np.errstate(all="ignore")  # Garbage from a board may overflow.
 def _change(pairing: Pairing, before: Evidence, after: Evidence, max_steps: int, max_rel: float) -> str:
-    """Empty when there is none. The pairing leaves out the end of a list of detections, which nothing ever writes."""
+    """Describe how the two runs differ, or return an empty text.
+
+    The pairing leaves out the unused end of a list of detections, which is never written.
+    """
     if after.status != "ok":
         return f"the job {describe_failure(after)}"
     if after.placement != before.placement:

@@ -16,8 +16,9 @@ ANSWERS = {
     "pose": "poses",
     "embed": "embeddings",
 }
-# What is held to the model's own noise. `shapes` are masks and keypoints, where the user's limits hold the boxes.
-# An `empty` answer is compared as a tensor, since any two of them agree, and fails too if the board invents objects.
+# How an output is compared with the model's own noise. `shapes` means masks and keypoints only, because the user's
+# limits cover the boxes. `empty` means that the model finds nothing. Any two empty answers agree, so the output is
+# compared as a tensor, and it also fails if the board invents objects.
 Default = Literal["answer", "answer and tensor", "shapes", "boxes", "empty", "tensor"]
 
 
@@ -25,7 +26,7 @@ Default = Literal["answer", "answer and tensor", "shapes", "boxes", "empty", "te
 class ComparisonMethod:
     output: OutputInfo
     task: Task
-    limits: tuple[str, ...] = ()  # the keys of the user's limits that apply to it
+    limits: tuple[str, ...] = ()  # the keys of the user's limits that apply to the output
     default: Default | None = None
     skip: str | None = None
 

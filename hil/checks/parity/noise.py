@@ -13,7 +13,7 @@ from hil.protocol.files import Outputs
 NOISE_RUNS = 4
 MOST_DOUBTFUL = 8  # The noise is also measured on this many of the samples that look wrong.
 _FLOAT16_PART = 2**-10
-# Where the host cannot run the model, each output is taken to be this noisy.
+# If the host cannot run the model, assume this much noise: in steps, or as a fraction of a float's value.
 _ASSUMED_STEPS = 3
 _ASSUMED_PART = 2**-8
 
@@ -21,11 +21,11 @@ _ASSUMED_PART = 2**-8
 @dataclass(frozen=True)
 class SampleNoise:
     runs: tuple[Distances, ...]  # Each is one noise run's distances from the reference.
-    steady: dict[int, float]  # This much of each class is there in the reference and in every noise run.
+    steady: dict[int, float]  # The least amount of each class in the reference and in any noise run.
 
 
 class Noise:
-    """It is measured on `first` from the start, and on another sample only when that one is in doubt."""
+    """The noise of each sample. The samples in `first` are measured at once, and any other on demand."""
 
     def __init__(
         self, measure: Callable[[list[int]], Iterable[SampleNoise]], first: Iterable[int], assumed: bool = False
@@ -61,27 +61,27 @@ def sample_noise(metric: Metric, pairing: Pairing, reference: Outputs, runs: Ite
         except Incomparable:  # A run that overflowed or changed its shape says nothing about rounding.
             return pairing.pairs(0, reference, reference)
 
-    return _summed_up(metric, map(paired, runs))
+    return _noise_of_runs(metric, map(paired, runs))
 
 
 def assumed_noise(metric: Metric, pairing: Pairing, reference: Sequence[Outputs], first: Iterable[int]) -> Noise:
     def shaken(sample: int, run: int) -> list[OutputPair]:
         random = np.random.default_rng([sample, run])
         pairs = pairing.pairs(sample, reference[sample], reference[sample])
-        return [_shaken(pair, random) if pair.output.keeps_its_order else pair for pair in pairs]
+        return [_with_random_noise(pair, random) if pair.output.keeps_its_order else pair for pair in pairs]
 
     def measure(samples: list[int]) -> list[SampleNoise]:
-        return [_summed_up(metric, (shaken(sample, run) for run in range(NOISE_RUNS))) for sample in samples]
+        return [_noise_of_runs(metric, (shaken(sample, run) for run in range(NOISE_RUNS))) for sample in samples]
 
     return Noise(measure, first, assumed=True)
 
 
-def _shaken(pair: OutputPair, random: np.random.Generator) -> OutputPair:
+def _with_random_noise(pair: OutputPair, random: np.random.Generator) -> OutputPair:
     size = _ASSUMED_STEPS * pair.output.step or _ASSUMED_PART * np.abs(pair.expected)
     return pair if pair.output.exact else replace(pair, got=pair.got + size * random.uniform(-1, 1, pair.got.shape))
 
 
-def _summed_up(metric: Metric, runs: Iterable[list[OutputPair]]) -> SampleNoise:
+def _noise_of_runs(metric: Metric, runs: Iterable[list[OutputPair]]) -> SampleNoise:
     distances = []
     amounts: list[dict[int, float]] = []
     for pairs in runs:
@@ -93,7 +93,10 @@ def _summed_up(metric: Metric, runs: Iterable[list[OutputPair]]) -> SampleNoise:
 
 
 def _in_half_precision(pair: OutputPair) -> OutputPair:
-    """An accelerator may round even a float that does not depend on the input."""
+    """Add float16's rounding error to a float output.
+
+    An accelerator may round even a value that does not depend on the input, which the noise runs never move.
+    """
     if pair.output.step:
         return pair
     return replace(pair, got=pair.got + np.copysign(pair.expected * _FLOAT16_PART, pair.got - pair.expected))

@@ -1,4 +1,4 @@
-"""The host's part: the reference's outputs and the model's noise, both cached."""
+"""Computes the reference's outputs and the model's noise on the host, and caches both."""
 
 import hashlib
 import json
@@ -20,9 +20,9 @@ from hil.protocol.files import Blob, LazyOutputs, Outputs, Sample
 
 _BATCH_BYTES = 6 << 20  # This much of the inputs goes into one job, so that memory does not grow with their number.
 _MOST_IN_BATCH = 64
-_MOST_NOISE_SAMPLES = 64  # Photos differ so much in noise that half as many can misjudge a set's by a third.
-_NOISE_VERSION = 3  # Raise it whenever a nudge or a distance changes.
-_nudger_of = lru_cache(maxsize=32)(Nudger)  # It walks the whole graph, and many cases share a model.
+_MOST_NOISE_SAMPLES = 64  # Photos vary so much that 32 samples can misjudge a set's noise by a third.
+_NOISE_VERSION = 3  # Raise this whenever a nudge or a distance changes, so that cached noise is not reused.
+_nudger_of = lru_cache(maxsize=32)(Nudger)  # A Nudger walks the whole graph, and many cases share a model.
 
 
 class HostFailed(Exception):
@@ -31,7 +31,7 @@ class HostFailed(Exception):
 
 
 class HostOutputs(LazyOutputs):
-    """Raises HostFailed. Only one batch is in memory, and the others wait in the cache."""
+    """The reference's outputs, with one batch in memory and the rest in the cache. Raises HostFailed if a run fails."""
 
     def __init__(self, case: Case, xnnpack: bool) -> None:
         self._case, self._xnnpack, self._job = case, xnnpack, case.source_job
@@ -64,7 +64,7 @@ def noise_of(case: Case, xnnpack: bool, metric: Metric, on_host: Sequence[Output
 
 
 def noise_samples(samples: Sequence[Sample], stateful: bool) -> list[int]:
-    """They are spread evenly over the set. The steps of a sequence can only be run from its start."""
+    """Choose the samples to measure the noise on: evenly spread, or the first ones if the model has state."""
     number = min(len(samples), _MOST_NOISE_SAMPLES)
     return [each if stateful else each * len(samples) // number for each in range(number)]
 

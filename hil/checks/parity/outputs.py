@@ -32,12 +32,12 @@ class Incomparable(Exception):
 
 @dataclass(frozen=True)
 class OutputOrigin:
-    """Which op an output comes from, which says what its values are."""
+    """The op that an output comes from, which tells what its values mean."""
 
     op: str = ""  # the last op that did more than move or convert the values
-    options: bytes = b""  # that op's, if it is a custom one
+    options: bytes = b""  # that op's options, if it is a custom op
     port: int = 0  # which of that op's outputs
-    step: float = 0.0  # of the quantised tensor, when the output is a DEQUANTIZE of one
+    step: float = 0.0  # the quantised tensor's step, if the output is a DEQUANTIZE of one
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class OutputInfo:
 
     spec: TensorSpec
     origin: OutputOrigin
-    step: float = 0.0  # 0 for floats that are not multiples of one
+    step: float = 0.0  # the quantisation step; 0 for a true float
     blank: float = 0.0  # what a buffer of zero bytes reads as
     exact: bool = False  # strings, flags and plain integers
 
@@ -64,7 +64,7 @@ class OutputInfo:
 
     @property
     def keeps_its_order(self) -> bool:
-        """Detections change places at the slightest cause. Only their scores, which are sorted, stay in theirs."""
+        """Whether values can be compared by position. In a list of detections, only the sorted scores can."""
         return not self.is_box_list or self.origin.port == _SCORES_PORT
 
     @property
@@ -73,9 +73,9 @@ class OutputInfo:
         return self.spec.dtype in ("string", "bool") or (self.exact and self.origin.op in _CHOOSING_OPS)
 
     def rounding(self, peak: float) -> float:
-        """Among values of up to `peak`, a difference no larger than this means nothing."""
+        """Return the largest difference that rounding explains, among values of up to `peak`."""
         if self.origin.op == "LOGISTIC" and not (self.step or self.exact):
-            return 1 / 256  # An NPU's table is as coarse near 0 as near 1.
+            return 1 / 256  # An NPU's lookup table is as coarse near 0 as near 1.
         return 0.0 if self.exact else _ROUNDING_STEPS * self.step or _HALF_PRECISION * peak
 
     def size(self, amount: float) -> str:
@@ -125,7 +125,7 @@ class OutputPair:
 
 
 class Pairing:
-    """`source` made the reference, and `model`, which may be compiled from it, ran. Raises Incomparable."""
+    """Pairs the outputs of `source`, which gave the reference, with those of `model`, which may be compiled from it."""
 
     def __init__(self, source: Model, model: Model, signature: str | None) -> None:
         self.specs = output_specs(source, signature)
@@ -133,7 +133,7 @@ class Pairing:
         self._declared_types = [spec.dtype for spec in output_specs(model, signature)]
 
     def pairs(self, sample: int, reference: Outputs, got: Outputs) -> list[OutputPair]:
-        """In the order of the source model."""
+        """Return one sample's pairs in the source model's order. Raises Incomparable if they cannot be compared."""
         if len(reference) != len(self.specs):
             message = "The reference gave no full set of outputs."
             raise Incomparable("reference-failed", message, "Try another `reference`.")
@@ -185,7 +185,7 @@ def _values(tensor: OutputTensor) -> Array:
 
 
 def _without_unused_boxes(pairs: Sequence[OutputPair]) -> Sequence[OutputPair]:
-    """The post-process leaves whatever was in memory after the last detection."""
+    """Zero the entries after the last detection, where the post-process op leaves whatever was in memory."""
     counts = next((pair for pair in pairs if pair.output.is_box_list and pair.output.origin.port == _COUNT_PORT), None)
 
     def used(values: Array, total: Array) -> Array:
@@ -207,10 +207,10 @@ def _without_non_finite(pair: OutputPair) -> OutputPair:
         return pair
     expected, got = pair.expected, pair.got
     differing = (expected != got) & ~(np.isnan(expected) & np.isnan(got))
-    if spoilt := int((differing & ~np.isfinite(got)).sum()):
+    if non_finite := int((differing & ~np.isfinite(got)).sum()):
         raise Incomparable(
             "output-nan",
-            f"For sample {pair.sample}, {spoilt} of the {got.size} values of {pair.output} are NaN or infinite, "
+            f"For sample {pair.sample}, {non_finite} of the {got.size} values of {pair.output} are NaN or infinite, "
             "unlike the reference's.",
             "Half precision may overflow: turn it off in the delegate, or find the node with `hil bisect`. Generated "
             "inputs may also exceed what the model is meant for, which `inputs.range` or `inputs.files` would show.",
@@ -238,7 +238,7 @@ def _origins(model: Model, signature: str | None) -> tuple[OutputOrigin, ...]:
 
 def _origin(graph: Subgraph, producers: dict[int, Operator], tensor: int) -> OutputOrigin:
     step = 0.0
-    for _ in graph.operators:  # A corrupt graph may hold a cycle.
+    for _ in graph.operators:  # The loop is bounded, because a corrupt graph may hold a cycle.
         op = producers.get(tensor)
         if op is None:
             break

@@ -1,4 +1,4 @@
-"""Says why outputs that agree prove nothing."""
+"""Detects a comparison that passed but could not have failed, and says why."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +17,10 @@ _REAL_INPUTS = "Give real inputs in which the model finds something, with `input
 
 
 def lack_of_proof(compared: OutputComparison, nodes: NodeVerdict) -> tuple[Outcome, Cause] | None:
-    """A mistake in the case fails. Inputs that show too little leave the result inconclusive."""
+    """Return the outcome and cause if agreeing outputs prove nothing, and otherwise None.
+
+    A mistake in the case is a failure. Inputs that show too little leave the result inconclusive.
+    """
     if mistake := _mistake_in_the_limits(compared):
         return "fail", mistake
     if nodes.prove_the_board and nodes.are_the_sources:
@@ -39,7 +42,7 @@ def lack_of_proof(compared: OutputComparison, nodes: NodeVerdict) -> tuple[Outco
 
 
 def could_fail(compared: OutputComparison) -> set[int]:
-    """The outputs for which the user's limits refuse at least one of a few plainly wrong answers."""
+    """Return the outputs for which the user's limits reject at least one of a few plainly wrong answers."""
     return compared.user_limits.refusing(_plainly_wrong(compared))
 
 
@@ -97,7 +100,7 @@ def _plainly_wrong(compared: OutputComparison) -> Iterator[list[OutputPair]]:
 
 
 def _answers_to_other_inputs(runs: PairedRuns) -> Iterator[list[OutputPair]]:
-    """Each sample with the reference's outputs for the one before it."""
+    """Yield each sample with the reference's outputs for the previous sample, as a lagging board would give them."""
     for sample in range(len(runs)):
         ours, theirs = runs.pairs(sample), runs.pairs(sample - 1)
         if [pair.got.shape for pair in ours] == [pair.got.shape for pair in theirs]:

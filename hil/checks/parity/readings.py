@@ -1,4 +1,4 @@
-"""The limits that a user writes for values, masks and boxes, each read off one sample."""
+"""Applies the limits that a user writes for values, masks and boxes to one sample."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,14 +18,14 @@ from hil.checks.parity.wording import SHOWN_SCORE
 from hil.inputs.arrays import Array
 from hil.text import printable
 
-_SMALLEST_CLASS = 0.01  # This is a part of the pixels. The overlap of anything smaller is mostly its edge.
+_SMALLEST_CLASS = 0.01  # A class on a smaller fraction of the pixels is ignored, since it is mostly edge.
 _TIE = 0.02  # Scores this close can change places through rounding.
 _SLACK = 1e-6
 
 
 @dataclass(frozen=True)
 class SampleReading:
-    """About one sample."""
+    """The result of applying one limit to one sample."""
 
     text: str
     over_limit: float  # the error over the limit, which fails above 1
@@ -55,7 +55,7 @@ def read_closeness(pair: OutputPair, max_abs: float, max_rel: float) -> SampleRe
 
 
 def cosine(pair: OutputPair) -> float:
-    """A batch of vectors is judged by its worst vector."""
+    """Return the cosine similarity with the reference. For a batch of vectors, return the worst."""
     if not pair.largest_error:
         return 1.0
     rows = len(pair.got) if pair.got.ndim == 2 and pair.got.shape[1] > 1 else 1
@@ -114,7 +114,7 @@ def read_mask(pair: OutputPair, limits: Mask) -> SampleReading:
 
 
 def _labels(values: Array, exact: bool, threshold: float) -> Array:
-    """A class for each pixel, from classes themselves, from one score, or from a score for each class."""
+    """Return a class for each pixel. `values` may hold classes, one score, or a score for each class."""
     if exact:
         return values
     if values.ndim < 4 and values.squeeze().ndim < 3:
@@ -168,7 +168,11 @@ def read_detections(pairs: Sequence[OutputPair], task: Task, limits: Detections)
 
 
 def _usual_min_score(pairs: Sequence[OutputPair]) -> float:
-    """A little above the op's own threshold, since a box just over it on one side may be just under on the other."""
+    """Return the default `min_score`.
+
+    It lies a little above a post-process op's threshold, since a box just over that on one side may be just under it on
+    the other.
+    """
     if any(pair.output.is_box_list for pair in pairs):
         return max(map(post_process_threshold, pairs)) + 2 * _TIE
     return SHOWN_SCORE
@@ -191,7 +195,7 @@ def _matches(side: _DetectedObjects, other: _DetectedObjects, rule: _MatchRule) 
             free[(overlap * alike).argmax()] = False
             matched += 1
         elif score <= last_place:
-            continue  # It lost a tie for the last places of a full list.
+            continue  # The box lost a tie for the last places of a full list.
         judged += 1
     return matched, judged
 

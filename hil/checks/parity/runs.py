@@ -1,4 +1,4 @@
-"""All that parity's judgement is given."""
+"""Holds what a parity comparison needs: the samples, both sides' outputs, and the model's noise."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class PairedRuns:
     pairing: Pairing
     metric: Metric
     noise: Noise
-    real_inputs: bool = False  # They come from files, and were not generated.
+    real_inputs: bool = False  # The inputs come from files, and were not generated.
     stateful: bool = False
 
     def __len__(self) -> int:
@@ -28,7 +28,10 @@ class PairedRuns:
         return map(self.pairs, range(len(self)))
 
     def pairs(self, sample: int) -> list[OutputPair]:
-        """Real values take eight times the memory of int8, so they are made when needed and never kept."""
+        """Pair one sample's outputs.
+
+        The pairs are not kept, because real values take eight times the memory of int8.
+        """
         return self.pairing.pairs(sample, self.reference[sample], self.got[sample])
 
     def name(self, sample: int) -> str:

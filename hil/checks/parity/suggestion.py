@@ -1,4 +1,4 @@
-"""The limit that would have passed, as a line for a suite. None is offered that would also pass a ruined output."""
+"""Suggests a suite line with limits that would have passed, unless they would also pass a ruined output."""
 
 import re
 from typing import Any
@@ -15,7 +15,8 @@ from hil.text import yaml_flow
 _MOST_OF_RANGE = 1 / 6
 _LEAST = {"min_cosine": 0.9, "mask": 0.7}
 _MOST_PLACES = 5
-# One step of a box's corner or of a class map's score has no meaning that a user could weigh.
+# Limits in steps are offered only for these tasks. A user cannot weigh one step of a box's corner or of a class map's
+# score.
 _JUDGED_BY_VALUE = ("tensor", "classify", "embed")
 
 

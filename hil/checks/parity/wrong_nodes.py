@@ -1,4 +1,4 @@
-"""What the node comparison means for a case, and how that is told."""
+"""Decides which wrong nodes fail a case, and words the node comparison for the verdict."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -14,11 +14,11 @@ from hil.nodes import NodeResult, describe_node
 from hil.protocol.job import Job
 from hil.text import count, some
 
-_MOST_TOLD = 8
+_MOST_DESCRIBED = 8
 
 
 class NodeVerdict:
-    """`by_default` are the positions of the outputs that the user's own limits do not cover."""
+    """The node comparison of one case. `by_default` lists the outputs that the user's own limits do not cover."""
 
     def __init__(
         self, expectation: Expectation, case: Case, job: Job, found: FollowUp, by_default: Collection[int]
@@ -27,14 +27,14 @@ class NodeVerdict:
         self._subgraph = case.uncompiled.entry(job.signature).subgraph
         self._ignored = expectation.nodes.ignore if expectation.nodes else ()
         self.wrong = [each for each in self._report.wrong if each.node not in self._ignored]
-        that_matter = self._nodes_behind(by_default) if self.wrong else set()
-        self.failing = [each for each in self.wrong if each.node in that_matter]
-        # What excuses the wrong nodes excuses their cause too.
+        relevant = self._nodes_behind(by_default) if self.wrong else set()
+        self.failing = [each for each in self.wrong if each.node in relevant]
+        # If the wrong nodes are ignored or covered by the user's limits, so is the uninitialised memory behind them.
         self.uninitialised = found.uninitialised if self.failing or (by_default and not found.nodes.wrong) else None
 
     @property
     def prove_the_board(self) -> bool:
-        """Every delegated node was compared, and on each delegate at least one of them could have failed."""
+        """Whether every delegated node was compared, and at least one on each delegate could have failed."""
         report = self._report
         telling = {each.delegate for each in report.compared if not each.is_flat}
         left_out = any(each.delegate and each.node not in self._ignored for each in report.not_compared)
@@ -92,17 +92,17 @@ class NodeVerdict:
             lines.append(f"{_listed(flat)} met or gave one value throughout, so real inputs may test more")
         if report.right_alone:
             lines.append(f"{_listed(report.right_alone)} looked wrong in the tapped model, but not when run alone")
-        for each in [each for each in report.wrong if each not in self.failing][:_MOST_TOLD]:
+        for each in [each for each in report.wrong if each not in self.failing][:_MOST_DESCRIBED]:
             why = "it is listed under `nodes.ignore`" if each.node in self._ignored else "your limits cover the outputs"
-            lines.append(f"note: {self._told(each)}. That does not fail the case, since {why}")
+            lines.append(f"note: {self._describe(each)}. That does not fail the case, since {why}")
         return lines
 
     def cause(self, outputs_agree: bool) -> Cause:
         first, *others = self.failing
         more = f" {count(len(others), 'more node')} {'is' if len(others) == 1 else 'are'} wrong." * bool(others)
-        evidence = [self._told(each) for each in others[:_MOST_TOLD]]
-        evidence += [f"and {_listed(each.node for each in others[_MOST_TOLD:])}"] * (len(others) > _MOST_TOLD)
-        return Cause("wrong-node", f"{self._told(first)}.{more}", self._remedy(outputs_agree), tuple(evidence))
+        evidence = [self._describe(each) for each in others[:_MOST_DESCRIBED]]
+        evidence += [f"and {_listed(each.node for each in others[_MOST_DESCRIBED:])}"] * (len(others) > _MOST_DESCRIBED)
+        return Cause("wrong-node", f"{self._describe(first)}.{more}", self._remedy(outputs_agree), tuple(evidence))
 
     def _remedy(self, outputs_agree: bool) -> str:
         first = self.failing[0]
@@ -138,12 +138,15 @@ class NodeVerdict:
             f"`hil reduce` writes a small model for the vendor.{accept}"
         )
 
-    def _told(self, result: NodeResult) -> str:
+    def _describe(self, result: NodeResult) -> str:
         node = describe_node(self._case.uncompiled, self._subgraph, result.node)
         return f"{node} on {result.delegate or 'the plain kernels'}: {result.text}"
 
     def _nodes_behind(self, positions: Collection[int]) -> set[int]:
-        """A file that is not its source may order its outputs otherwise, so there every node counts or none does."""
+        """Return the nodes that the outputs at `positions` depend on.
+
+        All nodes count if the model has state, or if the file is not the source and so may order its outputs otherwise.
+        """
         model, entry = self._case.uncompiled, self._case.uncompiled.entry(self._job.signature)
         operators = model.subgraphs[self._subgraph].operators
         if positions and (model is not self._case.source or model.is_stateful):
@@ -157,7 +160,7 @@ class NodeVerdict:
 
 
 def _listed(nodes: Iterable[int]) -> str:
-    """Runs of numbers are joined, as in `nodes 3, 7 to 20`."""
+    """List node numbers with consecutive ones joined, as in `nodes 3, 7 to 20`."""
     runs: list[list[int]] = []
     for node in nodes:
         if runs and node == runs[-1][-1] + 1:

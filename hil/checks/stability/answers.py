@@ -1,4 +1,7 @@
-"""Outputs that froze or changed. One fault tends to spoil every later stage, so only the first is named."""
+"""Diagnoses outputs that froze or changed.
+
+Only the first stage that failed is named, since later ones then fail too.
+"""
 
 from typing import Annotated
 
@@ -12,28 +15,28 @@ _TO_VENDOR = "Try the chain without the accelerator to confirm, then send the ve
 
 
 class Repeats(Timed):
-    """How far an answer may stray from the model's own first answer to the same input."""
+    """Limits on how far an output may differ from the model's own first output for the same input."""
 
     max_steps: Annotated[int, Field(ge=0)] = 0
     max_rel: Annotated[float, Field(ge=0)] = 1e-5
 
-    def forbids(self, one: OutputDifference) -> bool:
-        return one.size is None or one.size > (self.max_steps if one.integer else self.max_rel)
+    def forbids(self, difference: OutputDifference) -> bool:
+        return difference.size is None or difference.size > (self.max_steps if difference.integer else self.max_rel)
 
 
-def wrong_answers(taken: StabilityMeasurement, tolerance: Repeats) -> Cause | None:
-    beyond = list(filter(tolerance.forbids, taken.differences))
-    for stage in taken.stages:
-        # NaN for every input looks like a freeze too.
-        if spoilt := [one for one in beyond if one.stage == stage and one.size is None]:
-            return _changed(spoilt)
-        if taken.freeze and taken.freeze.stage == stage:
-            return _frozen(f"From {taken.freeze.where} on, different inputs gave the same output.")
-        if changed := [one for one in beyond if one.stage == stage]:
-            if not taken.responds and stage == "reload":
+def wrong_answers(measurement: StabilityMeasurement, tolerance: Repeats) -> Cause | None:
+    beyond = list(filter(tolerance.forbids, measurement.differences))
+    for stage in measurement.stages:
+        # Test for NaN first, because NaN for every input also looks like a freeze.
+        if non_finite := [difference for difference in beyond if difference.stage == stage and difference.size is None]:
+            return _changed(non_finite)
+        if measurement.freeze and measurement.freeze.stage == stage:
+            return _frozen(f"From {measurement.freeze.where} on, different inputs gave the same output.")
+        if changed := [difference for difference in beyond if difference.stage == stage]:
+            if not measurement.responds and stage == "reload":
                 return _frozen("Every input gave the output of the first one that the interpreter saw.")
             return _changed(changed)
-    if not taken.responds:
+    if not measurement.responds:
         return Cause(
             "reference-constant",
             "Every input gave the same output from the start, so a freeze could not have shown.",
@@ -66,14 +69,20 @@ def _changed(changed: list[OutputDifference]) -> Cause:
         )
     if first.size is None:
         return Cause("output-nan", f"For the same input, {evidence[0]}.", _TO_VENDOR, evidence)
-    worst = max(one.size or 0.0 for one in changed if one.integer == first.integer)
+    worst = max(difference.size or 0.0 for difference in changed if difference.integer == first.integer)
     tolerance = f"max_steps: {worst:.0f}" if first.integer else f"max_rel: {worst * 1.01:.3g}"
     remedy = f"If the delegate is known not to repeat itself exactly, `{tolerance}` allows this. {_TO_VENDOR}"
     return Cause("output-drift", f"For the same input, {evidence[0]}.", remedy, evidence)
 
 
-def describe(one: OutputDifference) -> str:
-    if one.size is None:
-        return f"output '{one.output}' changed at {one.where}, and became NaN, infinite or of another size"
-    size = f"{one.size:g} step{'' if one.size == 1 else 's'}" if one.integer else f"{one.size:.3g} of its largest value"
-    return f"output '{one.output}' changed at {one.where}, by up to {size}"
+def describe(difference: OutputDifference) -> str:
+    if difference.size is None:
+        return (
+            f"output '{difference.output}' changed at {difference.where}, and became NaN, infinite or of another size"
+        )
+    size = (
+        f"{difference.size:g} step{'' if difference.size == 1 else 's'}"
+        if difference.integer
+        else f"{difference.size:.3g} of its largest value"
+    )
+    return f"output '{difference.output}' changed at {difference.where}, by up to {size}"

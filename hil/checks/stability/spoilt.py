@@ -1,4 +1,7 @@
-"""What always fails in parity, for the other checks that read outputs: NaN, zeros, a freeze, a lag or another shape."""
+"""Finds gross faults in outputs: NaN, zeros, frozen or lagging values, and wrong shapes.
+
+These always fail in parity. This module lets the other checks that read outputs find them too.
+"""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +26,7 @@ from hil.protocol.files import Outputs, OutputTensor, Sample
 FEWEST_DISTINCT = 4  # An output with fewer different values is saturated or small, and can repeat by chance.
 _FEWEST_FOR_A_LAG = 4
 _NOISE_MARGIN = 3
-_GROSS = 0.25  # of the reference's largest value, or of its labels
+_GROSS = 0.25  # a fraction of the reference's largest value, or of its number of labels
 _FEWEST_WRONG_LABELS = 3
 _CLEAR_SCORE = 0.5
 
@@ -34,12 +37,12 @@ def is_random(model: Model) -> bool:
 
 @dataclass(frozen=True)
 class Answered:
-    """What one interpreter gave, in order. Without the source model's `samples`, only NaN can be found."""
+    """The outputs of one interpreter, in order. Without the source model's `samples`, only NaN can be detected."""
 
     case: Case
     outputs: Sequence[Outputs]
     samples: Sequence[Sample] = ()
-    names: Sequence[str] = ()  # of the samples
+    names: Sequence[str] = ()  # the samples' names, for messages
 
     @np.errstate(all="ignore")  # Garbage from a board may overflow.
     def fault(self) -> Cause | None:
@@ -47,7 +50,7 @@ class Answered:
             cause = self._against_the_host() if self.samples and not is_random(self.case.source) else self._nan()
         except HostFailed:
             cause = self._nan()
-        return cause and self._named(cause)
+        return cause and self._with_sample_names(cause)
 
     def _nan(self) -> Cause | None:
         model = self.case.model
@@ -66,33 +69,34 @@ class Answered:
         pairing = Pairing(case.source, case.model, signature)
         own_limits = by_position(case.settings.expect.parity.outputs, pairing.specs, "parity.outputs")
         skipped = {position for position, limits in own_limits.items() if limits.skip}
-        followers: list[_Follower] = []
+        finders: list[_CautiousFaultFinder] = []
         try:
             for number, outputs in enumerate(self.outputs):
                 pairs = pairing.pairs(number, reference[number], outputs)
                 pairs = [pair for pair in pairs if pair.output.position not in skipped]
-                followers = followers or [_Follower(pair) for pair in pairs]
-                for follower, pair in zip(followers, pairs, strict=True):
-                    follower.add(pair)
+                finders = finders or [_CautiousFaultFinder(pair) for pair in pairs]
+                for finder, pair in zip(finders, pairs, strict=True):
+                    finder.add(pair)
         except Incomparable as error:
             return error.cause
         first = noise_samples(self.samples, case.source.is_stateful)
         # Measuring the noise takes four more runs of the reference, so it is done only to confirm a fault.
         if not self._first_fault(
-            followers, assumed_noise(metric, Pairing(case.source, case.source, signature), reference, first)
+            finders, assumed_noise(metric, Pairing(case.source, case.source, signature), reference, first)
         ):
             return None
-        return self._first_fault(followers, noise_of(case, xnnpack, metric, reference))
+        return self._first_fault(finders, noise_of(case, xnnpack, metric, reference))
 
-    def _first_fault(self, followers: Sequence["_Follower"], noise: Noise) -> Cause | None:
-        for follower in followers:
-            cause = follower.fault(noise, followers)
+    def _first_fault(self, finders: Sequence["_CautiousFaultFinder"], noise: Noise) -> Cause | None:
+        for finder in finders:
+            cause = finder.fault(noise, finders)
             is_too_short = cause and cause.code == "stale-buffer" and len(self.outputs) < _FEWEST_FOR_A_LAG
-            if cause and not is_too_short and follower.is_beyond_chance(noise, followers):
+            if cause and not is_too_short and finder.is_beyond_chance(noise, finders):
                 return cause
         return None
 
-    def _named(self, cause: Cause) -> Cause:
+    def _with_sample_names(self, cause: Cause) -> Cause:
+        """Replace the sample numbers in the cause's message with the samples' names."""
         if not (names := self.names):
             return cause
         stretch = names[0] if len(names) == 1 else f"the {len(names)} samples from {names[0]} to {names[-1]}"
@@ -105,8 +109,11 @@ class Answered:
         return replace(cause, message=message if renamed else f"{message} That was for {stretch}.")
 
 
-class _Follower(FaultFinder):
-    """Parity sees inputs that the model tells apart. A few from a large set may all be empty or saturated."""
+class _CautiousFaultFinder(FaultFinder):
+    """A FaultFinder that also asks whether a fault could be chance.
+
+    Parity runs inputs that the model tells apart, but a few samples from a large set may all be empty or saturated.
+    """
 
     _is_varied = False
     _labels = _wrong_labels = 0
@@ -118,7 +125,7 @@ class _Follower(FaultFinder):
             self._labels += pair.got.size
             self._wrong_labels += int(np.count_nonzero(pair.errors))
 
-    def is_beyond_chance(self, noise: Noise, every_output: Sequence["_Follower"]) -> bool:
+    def is_beyond_chance(self, noise: Noise, every_output: Sequence["_CautiousFaultFinder"]) -> bool:
         if self.output.exact:
             return self._wrong_labels >= max(_FEWEST_WRONG_LABELS, _GROSS * self._labels)
         if self._is_varied:
@@ -132,7 +139,7 @@ class _Follower(FaultFinder):
 
 
 class _WithSamples:
-    """The case, with other samples for its reference."""
+    """A proxy for the case, whose reference job runs other samples."""
 
     def __init__(self, case: Case, samples: Sequence[Sample]) -> None:
         self._case, self.source_job = case, replace(case.source_job, samples=tuple(samples))
@@ -142,21 +149,24 @@ class _WithSamples:
 
 
 def _without_nan(tensor: OutputTensor) -> OutputTensor:
-    """Minus infinity stays, since it is the logarithm of a probability of zero."""
+    """Replace NaN and plus infinity with zero. Minus infinity stays, as the logarithm of a probability of zero."""
     if not tensor.dtype.startswith("float"):
         return tensor
     return replace(tensor, data=np.nan_to_num(to_array(tensor), posinf=0, neginf=-np.inf).tobytes())
 
 
 def with_plain_run(board: HeldBoard) -> Observation:
-    """For a check that compares the model only with itself, and so would miss a fault that is always there."""
+    """Run the check's job, and then a plain inference whose outputs can be compared with the reference.
+
+    A check that compares the model only with itself would otherwise miss a fault that is always there.
+    """
     seen, case = board.run(board.job), board.case
     outputs = board.run(case.base_job).evidence.outputs
     return replace(seen, measured=Answered(case, outputs, case.source_job.samples))
 
 
 def unless_spoilt(verdict: Verdict, *answered: Answered | None) -> Verdict:
-    """A verdict that has failed already keeps its own, closer, account."""
+    """Fail the verdict if the outputs have a gross fault. A verdict that already fails keeps its own diagnosis."""
     for each in answered if verdict.outcome != "fail" else ():
         if each and (cause := each.fault()):
             return failed_by(cause, verdict)

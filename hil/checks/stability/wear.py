@@ -1,4 +1,4 @@
-"""What gets worse with use: memory, descriptors and speed."""
+"""Diagnoses what gets worse over a long run: memory use, open descriptors and latency."""
 
 from collections.abc import Sequence
 from statistics import median
@@ -15,7 +15,10 @@ _CLOCKED_DOWN = 0.95
 
 
 def growth(points: Sequence[tuple[int, int]]) -> float:
-    """The rate that holds through both halves of what follows the warm-up. A pool that grows once is not a leak."""
+    """Return how fast the values grow for each count, after a warm-up of a quarter of the points.
+
+    The slower half of the rest decides, because a pool that grows once is not a leak.
+    """
     if len(points) < MIN_POINTS:
         return 0.0
     settled = points[len(points) // 4 :]
@@ -52,18 +55,21 @@ def descriptor_leak(usages: Sequence[ResourceUsage], unit: str) -> Cause | None:
 
 
 def is_brief(windows: Sequence[SoakWindow]) -> bool:
-    """Within a second, a change of clock or a neighbour on the same core can pass for a slow-down."""
+    """Whether the run took under a second, in which a clock change or a neighbour on the core mimics a slowdown."""
     return not windows or windows[-1].usage.count * median(window.median_ms for window in windows) < _BRIEF_MS
 
 
 def slowdown(windows: Sequence[SoakWindow]) -> Interval:
-    """Late runs over early ones. Its low end takes the best late window, less what contention could explain."""
+    """Return the latency of late runs divided by that of early ones.
+
+    The interval's low end uses the fastest late window, less the time that contention could explain.
+    """
     if len(windows) < MIN_POINTS:
         return Interval(1.0, 1.0, 1.0)
     early, late = windows[: len(windows) // 4], windows[-(len(windows) // 4) :]
     before = max(median(window.median_ms for window in early), 1e-6)
     times = [window.median_ms for window in late]
-    # Windows can be shorter than the kernel's accounting, so each is also given the average of them all.
+    # A window can be too short for the kernel to account its contention, so use at least the mean of them all.
     average = sum(window.contention or 0.0 for window in late) / len(late)
     best = min(undisturbed(window.median_ms, max(window.contention or 0.0, average)) for window in late)
     best /= CROWDING if is_brief(windows) else 1.0
