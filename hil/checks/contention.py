@@ -10,8 +10,8 @@ from pydantic import Field
 
 from hil.checks import Case, Change, Check, Figure, HeldBoard, Observation, Picture, Recorded, Snapshot, Verdict
 from hil.checks.limits import Limit, at_most, compare_intervals, decide, figures_of, with_ends
-from hil.checks.stability.answers import Repeats, describe
-from hil.checks.stability.spoilt import is_random, unless_spoilt, with_plain_run
+from hil.checks.stability.answers import RepeatabilityLimits, describe
+from hil.checks.stability.output_faults import fail_on_output_fault, is_random, with_plain_run
 from hil.checks.statistics import Interval, mean_interval, quantile, undisturbed
 from hil.checks.timed import board_state, measured, of_one_shape
 from hil.checks.verdict import Figures
@@ -47,7 +47,7 @@ class Other(Strict):
     rate_hz: _Rate = None
 
 
-class Expectation(Repeats):
+class Expectation(RepeatabilityLimits):
     others: Annotated[tuple[Other, ...], Field(alias="with", min_length=1, max_length=8)]
     rate_hz: _Rate = None
     max_slowdown: Annotated[float, Field(gt=1)] | None = None
@@ -110,7 +110,7 @@ class Contention(Check[Expectation]):
             summary = f"up to {worst.slowdown.value:.2f}x slower together ({worst.runs.name})"
             limits = list(_limits(expectation, timings, paces))
             verdict = decide(summary, limits, is_disturbed(waiting), "too-slow", _REMEDY)
-        verdict = unless_spoilt(verdict, seen.measured)
+        verdict = fail_on_output_fault(verdict, seen.measured)
         company = [(each.model.sha256[:16], [spec.name for spec in each.delegates]) for each in seen.job.companions]
         rates = [pace.rate_hz for pace in paces]
         basis = {"other models or their rates": repr((company, rates)), _AVERAGE: "mean"}

@@ -11,8 +11,8 @@ from pydantic import Field
 from hil.agent.tasks.stability.watch import OutputWatch
 from hil.checks import Case, Change, Check, Figure, HeldBoard, Observation, Picture, Recorded, Snapshot, Verdict
 from hil.checks.limits import Limit, Positive, at_most, compare_intervals, decide, figures_of, with_ends
-from hil.checks.stability.answers import Repeats, describe
-from hil.checks.stability.spoilt import Answered, is_random, unless_spoilt
+from hil.checks.stability.answers import RepeatabilityLimits, describe
+from hil.checks.stability.output_faults import OutputSequence, fail_on_output_fault, is_random
 from hil.checks.statistics import Interval, undisturbed
 from hil.checks.timed import board_state, measured, of_one_shape
 from hil.diagnosis.cause import Cause
@@ -37,7 +37,7 @@ _NO_MEMORY = Limit("memory", "memory was not collected", met=False, missed=False
 _MEMORY_SLACK_MB = 1.0  # allocators and shared pages differ by this much from run to run
 
 
-class Expectation(Repeats):
+class Expectation(RepeatabilityLimits):
     max_cold_ms: Positive = None
     max_warm_ms: Positive = None
     max_memory_mb: Positive = None
@@ -47,7 +47,7 @@ class Expectation(Repeats):
 class _Start(NamedTuple):
     evidence: Evidence
     taken: StartupMeasurement
-    answered: Answered | None = None
+    answered: OutputSequence | None = None
 
 
 class Startup(Check[Expectation]):
@@ -67,7 +67,9 @@ class Startup(Check[Expectation]):
             for cold in (True, False):
                 seen = board.run(replace(board.job, task=StartupTask(cold)))
                 taken = measured(seen, StartupMeasurement)
-                starts[cold].append(_Start(seen.evidence, taken, Answered(board.case, seen.evidence.outputs, samples)))
+                starts[cold].append(
+                    _Start(seen.evidence, taken, OutputSequence(board.case, seen.evidence.outputs, samples))
+                )
                 if taken.cache is None:  # a warm start would be one more of the same
                     break
         return replace(seen, measured=(starts[True], starts[False] or starts[True]))
@@ -83,7 +85,7 @@ class Startup(Check[Expectation]):
             verdict = Verdict("fail", causes[0].message, causes)
         else:
             verdict = _against_limits(expectation, found, summary, [*cold, *warm])
-        verdict = unless_spoilt(verdict, *(each.answered for each in (cold if warm is cold else (*cold, *warm))))
+        verdict = fail_on_output_fault(verdict, *(each.answered for each in (cold if warm is cold else (*cold, *warm))))
         phases = {"cold": _phases(cold), "warm": _phases(warm)}
         details = (
             *(

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from hil.checks import Case, Check, Figure, HeldBoard, Observation
-from hil.checks.stability.spoilt import Answered, unless_spoilt, with_plain_run
+from hil.checks.stability.output_faults import OutputSequence, fail_on_output_fault, with_plain_run
 from hil.checks.timed import measured, of_one_shape
 from hil.checks.verdict import Verdict
 from hil.config import Strict
@@ -95,9 +95,9 @@ class ZeroCopy(Check[Expectation]):
         )
         summary = f"{through}, path {expectation.path}: the same answers as by copying"
         # The host does not have the frames, so it cannot make a reference for them.
-        shared = seen.measured and Answered(seen.measured.case, [frame.shared for frame in taken.frames])
+        shared = seen.measured and OutputSequence(seen.measured.case, [frame.shared for frame in taken.frames])
         verdict = Verdict("pass", summary, (), details, figures)
-        return unless_spoilt(verdict, seen.measured, shared)
+        return fail_on_output_fault(verdict, seen.measured, shared)
 
 
 CHECK = ZeroCopy()

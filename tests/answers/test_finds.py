@@ -7,7 +7,7 @@ from hil.answers import recognise
 from hil.answers.kinds import Classes, ClassMap
 from hil.checks import Recorded
 from hil.checks.finds import CHECK
-from hil.checks.finds.questions import Question, Sought
+from hil.checks.finds.expected_answers import ExpectedAnswer, ExpectedClass
 from hil.errors import UsageError
 from hil.release.runs import load_runs
 from hil.suite import load_suite
@@ -91,7 +91,7 @@ def test_a_failure_is_drawn_from_the_record(run):
 )
 def test_a_name_alone(answer, miss):
     task = recognise(model(output((1, 2), "SOFTMAX")))
-    assert Question((), (Sought("cat", (0,), None),)).misses(answer, task) == ([miss] if miss else [])
+    assert ExpectedAnswer((), (ExpectedClass("cat", (0,), None),)).misses(answer, task) == ([miss] if miss else [])
 
 
 @pytest.mark.parametrize("finds", [True, "a.jpg", {"min_score": 0.5}, {"a.jpg": None}, {"a.jpg": {"cat": -1}}])

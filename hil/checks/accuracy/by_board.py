@@ -25,7 +25,7 @@ def samples_by_board(marked: Marked) -> dict[str, list[int]]:
     return {board: sorted(numbers) for board, numbers in sorted(found.items()) if numbers}
 
 
-def spoilt_outputs(marked: Marked) -> Iterator[tuple[str, Cause]]:
+def output_faults(marked: Marked) -> Iterator[tuple[str, Cause]]:
     """Yield the name and the first gross output fault of each board that has one."""
     is_shared = len(by_board := samples_by_board(marked)) > 1
     for board in by_board:

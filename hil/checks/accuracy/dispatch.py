@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from hil.checks.accuracy.marks import Mark, View
-from hil.checks.accuracy.screening import Screen
+from hil.checks.accuracy.screening import OutputScreen
 from hil.progress import Progress
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Outputs
@@ -35,7 +35,7 @@ class Share:
 
     board: str
     numbers: list[int] = field(default_factory=list)  # of the samples that it answered
-    screen: Screen = field(default_factory=Screen)
+    screen: OutputScreen = field(default_factory=OutputScreen)
     invoke_s: float = 0.0
     began: float = 0.0
     ended: float = 0.0

@@ -20,7 +20,7 @@ from hil.checks.accuracy.poses import as_object
 from hil.checks.accuracy.screening import Stretch
 from hil.checks.accuracy.sketch import sketch
 from hil.checks.accuracy.top_k import TopK
-from hil.checks.stability.spoilt import Answered
+from hil.checks.stability.output_faults import OutputSequence
 from hil.config import file_blob
 from hil.config.reading import note, reading_a_labelled_set
 from hil.errors import UsageError
@@ -179,7 +179,7 @@ class Evaluation:
             raise UsageError(f"mask_map needs outlines, and an object in {bare} has only a box. Add them, or use map.")
 
 
-class Examinee:
+class EvaluatedModel:
     """One model that runs the set: the source, a file compiled from it, or its float twin."""
 
     def __init__(self, evaluation: Evaluation, model: Model) -> None:
@@ -205,7 +205,7 @@ class Examinee:
         source, signature = self._evaluation.source, self._evaluation.signature
         return sample if self._model is source else adapt_samples([sample], source, self._model, signature)[0]
 
-    def answered(self, case: Case, stretch: Stretch) -> Answered:
+    def answered(self, case: Case, stretch: Stretch) -> OutputSequence:
         """Wrap a stretch of outputs so that they can be checked for gross faults."""
         evaluation, outputs = self._evaluation, [each for _, each in stretch]
         examples = [evaluation.set.examples[number] for number, _ in stretch]
@@ -213,12 +213,12 @@ class Examinee:
         # Compare with the host only if the outputs match the source's and the model has no state. The stream clears the
         # state before each sample, and a plain job on the host does not.
         if self._order is None or evaluation.source.is_stateful:
-            return Answered(case, outputs, names=names)
+            return OutputSequence(case, outputs, names=names)
         name_of = dict(
             zip(self._order, (spec.name for spec in output_specs(evaluation.source, evaluation.signature)), strict=True)
         )
         outputs = [tuple(replace(tensor, name=name_of[at]) for at, tensor in enumerate(each)) for each in outputs]
-        return Answered(case, outputs, [evaluation.load(example)[0] for example in examples], names)
+        return OutputSequence(case, outputs, [evaluation.load(example)[0] for example in examples], names)
 
     def mark(self, number: int, view: View, outputs: Outputs) -> Mark:
         scorer, example = self._evaluation.scorer, self._evaluation.set.examples[number]

@@ -10,10 +10,10 @@ from functools import partial
 from hil.cache import recall_value, remember_value
 from hil.checks import Case, HeldBoard, Observation
 from hil.checks.accuracy.dispatch import Dispatch, Share
-from hil.checks.accuracy.evaluation import Evaluation, Examinee
+from hil.checks.accuracy.evaluation import EvaluatedModel, Evaluation
 from hil.checks.accuracy.expectation import Expectation
 from hil.checks.accuracy.marks import Mark
-from hil.checks.stability.spoilt import Answered
+from hil.checks.stability.output_faults import OutputSequence
 from hil.diagnosis.diagnose import describe_failure
 from hil.errors import LabFault, UsageError
 from hil.inputs.models import open_model
@@ -38,7 +38,7 @@ class Marked:
     reference_name: str
     jobs: Mapping[str, tuple[Job, Evidence]]  # the latest of each board, by its name
     # These two do work on the host, so they are called only once the boards are free.
-    answered: Callable[[Share], Iterator[Answered]]
+    answered: Callable[[Share], Iterator[OutputSequence]]
     late_reference: Callable[[], tuple[Mark, ...]]  # for a set without `max_drop`; empty if the host cannot run it
 
 
@@ -58,7 +58,7 @@ class SetRun:
     def __init__(self, expectation: Expectation, case: Case) -> None:
         self._evaluation = evaluation = Evaluation(expectation, case)
         _ = evaluation.digest  # It reads every file, which should not keep a board waiting.
-        self._examinee = Examinee(evaluation, case.model)
+        self._examinee = EvaluatedModel(evaluation, case.model)
         self._title = f"accuracy of {case.base_job.model.name} on {expectation.data.name}"
         self._dispatch, self._model = Dispatch(self._examinee, self._title), case.base_job.model.sha256
         chosen = expectation.reference or case.settings.expect.parity.reference
@@ -68,7 +68,7 @@ class SetRun:
             file, model = open_model(expectation.reference_model)
             job = replace(job, model=file)
             _require_same_inputs(case, model)
-        reference = Examinee(evaluation, model)
+        reference = EvaluatedModel(evaluation, model)
         sample = reference.sample(0)
         self._reference_job = replace(job, samples=(sample,), task=StreamTask.like(sample))
         self._reference_dispatch = Dispatch(reference, f"reference on {expectation.data.name}")
@@ -80,7 +80,7 @@ class SetRun:
     def on(self, board: HeldBoard) -> Observation:
         if board.job.model.sha256 != self._model:
             # Each board may have a compiled file of its own, and one score must not mix two files.
-            self._examinee, self._model = Examinee(self._evaluation, board.case.model), board.job.model.sha256
+            self._examinee, self._model = EvaluatedModel(self._evaluation, board.case.model), board.job.model.sha256
             self._dispatch = Dispatch(self._examinee, self._title)
         if self._evaluation.max_drop and not self._reference:
             self._reference = self._run_reference(board.session.run)
@@ -91,7 +91,7 @@ class SetRun:
         marked = Marked(self._evaluation, marks, shares, self._reference, self._reference_name, self._jobs, *on_host)
         return replace(seen, measured=marked)
 
-    def _answered(self, case: Case, share: Share) -> Iterator[Answered]:
+    def _answered(self, case: Case, share: Share) -> Iterator[OutputSequence]:
         return (self._examinee.answered(case, stretch) for stretch in share.screen.stretches)
 
     def _late_reference(self, case: Case) -> tuple[Mark, ...]:

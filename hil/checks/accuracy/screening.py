@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from hil.checks.stability.spoilt import FEWEST_DISTINCT
+from hil.checks.stability.output_faults import FEWEST_DISTINCT
 from hil.inputs.arrays import to_array
 from hil.protocol.files import Outputs, OutputTensor
 
@@ -16,7 +16,7 @@ _MOST_ALIKE = 4  # A healthy model may give one odd output for many samples, whi
 _MOST_SUSPECTS = 32
 
 
-class Screen:
+class OutputScreen:
     """Keeps outputs that are non-finite, constant or repeated, and always the job's first and last samples.
 
     Those are kept because a lag or a dead slice shows only in a comparison with the reference.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from hil.checks import Verdict
-from hil.checks.accuracy.by_board import failing_boards, samples_by_board, spoilt_outputs
+from hil.checks.accuracy.by_board import failing_boards, output_faults, samples_by_board
 from hil.checks.accuracy.drop import drops, lost_classes
 from hil.checks.accuracy.expectation import TITLES, Expectation, Metric
 from hil.checks.accuracy.marks import Scores, add_up, likely_offset, mean_of_classes
@@ -29,7 +29,7 @@ _CHECK_THE_INPUTS = "Check that `inputs` (resize, color, mean and std) prepares 
 
 def judge(expectation: Expectation, marked: Marked) -> Verdict:
     result = _Result(expectation, marked)
-    spoilt = tuple(spoilt_outputs(marked))
+    spoilt = tuple(output_faults(marked))
     if not spoilt and (cause := result.off_by_one()):
         return Verdict("fail", cause.message, (cause,))
     of_boards = (*spoilt, *failing_boards(expectation, marked))

@@ -8,8 +8,8 @@ from hil.answers.kinds import Answer
 from hil.answers.overlay import draw
 from hil.checks import Case, Check, Figure, HeldBoard, Observation, Picture, Recorded, Verdict
 from hil.checks.finds.expectation import Expectation
-from hil.checks.finds.questions import Question, in_words, sought_in
-from hil.checks.stability.spoilt import Answered, failed_by
+from hil.checks.finds.expected_answers import ExpectedAnswer, expected_classes, in_words
+from hil.checks.stability.output_faults import OutputSequence, failed_by
 from hil.checks.verdict import Figures
 from hil.diagnosis.cause import Cause
 from hil.drawing.photos import PhotoRow, gallery, panel, scaled
@@ -29,14 +29,14 @@ _MOST_SHOWN = 6
 @dataclass(frozen=True)
 class _Prepared:
     task: Task
-    questions: list[Question]
+    questions: list[ExpectedAnswer]
     on_host: Sequence[Outputs]  # empty when the model does not run here
     better_range: str
 
 
 @dataclass(frozen=True)
 class _Failure:
-    question: Question
+    question: ExpectedAnswer
     misses: list[str]
     answer: Answer
     host_answer: Answer | None
@@ -65,7 +65,7 @@ class Finds(Check[Expectation]):
     def measure(self, expectation: Expectation, board: HeldBoard) -> Observation:
         seen, samples = board.run(board.job), [question.sample for question in board.prepared.questions]
         names = [question.name for question in board.prepared.questions]
-        return replace(seen, measured=Answered(board.case, seen.evidence.outputs, samples, names))
+        return replace(seen, measured=OutputSequence(board.case, seen.evidence.outputs, samples, names))
 
     def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
         """Spoilt outputs hold no object, and so would meet an expectation of none."""
@@ -117,14 +117,14 @@ def _task(case: Case) -> Task:
     return task
 
 
-def _questions(expectation: Expectation, case: Case, task: Task) -> list[Question]:
-    questions: list[Question] = []
+def _questions(expectation: Expectation, case: Case, task: Task) -> list[ExpectedAnswer]:
+    questions: list[ExpectedAnswer] = []
     size = 0
     for wanted in expectation.pictures:
-        sought = sought_in(wanted, task)
+        sought = expected_classes(wanted, task)
         inputs: InputsConfig = case.inputs.model_copy(update={"files": {"*": (wanted.files,)}})
         for sample in make_samples(inputs, case.source, case.settings.signature):
-            questions.append(Question(sample, sought))
+            questions.append(ExpectedAnswer(sample, sought))
             size += sum(tensor.data.size for tensor in sample)
         if len(questions) > MAX_SAMPLES or size > MAX_BYTES:
             raise UsageError(f"over {MAX_SAMPLES} samples or {MAX_BYTES >> 20} MiB. Use `accuracy` for a large set.")

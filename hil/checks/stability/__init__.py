@@ -11,8 +11,8 @@ from hil.checks import Case, Check, Figure, HeldBoard, Observation, Picture, Rec
 from hil.checks.parity.follow_up import run_a_copy
 from hil.checks.parity.heap import HeapFinding, try_poisoned_heap
 from hil.checks.placement import cpu_delegates
-from hil.checks.stability.answers import Repeats, wrong_answers
-from hil.checks.stability.spoilt import Answered, is_random, unless_spoilt, with_plain_run
+from hil.checks.stability.answers import RepeatabilityLimits, wrong_answers
+from hil.checks.stability.output_faults import OutputSequence, fail_on_output_fault, is_random, with_plain_run
 from hil.checks.stability.wear import (
     MIN_POINTS,
     descriptor_leak,
@@ -39,7 +39,7 @@ _LEFT, _RIGHT, _PANEL, _GAP = 64, WIDTH - 24, 64, 38
 _FAINT = f'fill="{svg.FAINT}"'
 
 
-class Expectation(Repeats):
+class Expectation(RepeatabilityLimits):
     runs: Annotated[int, Field(ge=25, le=100_000_000)] = StabilityTask.runs
     duration_s: Annotated[float, Field(ge=0, le=7 * 86400)] = StabilityTask.duration_s
     reloads: Annotated[int, Field(ge=0, le=10_000)] = StabilityTask.reloads
@@ -53,7 +53,7 @@ class Expectation(Repeats):
 class _Starts(NamedTuple):
     """What was seen in other processes than the soak's."""
 
-    plain: Answered | None = None
+    plain: OutputSequence | None = None
     heap: HeapFinding = HeapFinding("not collected")
 
 
@@ -108,9 +108,9 @@ class Stability(Check[Expectation]):
             return Verdict("fail", " ".join(cause.message for cause in causes), causes, details, figures)
         if slower.value > expectation.max_slowdown and not is_brief(taken.windows):
             summary = f"too noisy to judge: late runs took {slower.value:.2f} times as long as early ones"
-            return unless_spoilt(Verdict("inconclusive", summary, (), details, figures), plain)
+            return fail_on_output_fault(Verdict("inconclusive", summary, (), details, figures), plain)
         summary = f"steady over {count(taken.runs, 'run')} and {count(len(taken.reloads), 'reload')}"
-        return unless_spoilt(Verdict("pass", summary, (), details, figures), plain)
+        return fail_on_output_fault(Verdict("pass", summary, (), details, figures), plain)
 
     def pictures(self, result: Recorded) -> Iterator[Picture]:
         if isinstance(taken := result.evidence.measurement, StabilityMeasurement) and taken.windows:

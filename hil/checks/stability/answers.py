@@ -14,7 +14,7 @@ from hil.protocol.stability import OutputDifference, StabilityMeasurement
 _TO_VENDOR = "Try the chain without the accelerator to confirm, then send the vendor a `hil bundle` of this case."
 
 
-class Repeats(Timed):
+class RepeatabilityLimits(Timed):
     """Limits on how far an output may differ from the model's own first output for the same input."""
 
     max_steps: Annotated[int, Field(ge=0)] = 0
@@ -24,7 +24,7 @@ class Repeats(Timed):
         return difference.size is None or difference.size > (self.max_steps if difference.integer else self.max_rel)
 
 
-def wrong_answers(measurement: StabilityMeasurement, tolerance: Repeats) -> Cause | None:
+def wrong_answers(measurement: StabilityMeasurement, tolerance: RepeatabilityLimits) -> Cause | None:
     beyond = list(filter(tolerance.forbids, measurement.differences))
     for stage in measurement.stages:
         # Test for NaN first, because NaN for every input also looks like a freeze.

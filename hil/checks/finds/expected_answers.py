@@ -21,16 +21,16 @@ _LONGEST_HINT = 200
 
 
 @dataclass(frozen=True)
-class Sought:
+class ExpectedClass:
     name: str
     indices: tuple[int, ...]  # Several classes may share a name, as ImageNet's two cranes do.
     count: int | None  # None means the top class of a classifier, or at least one object.
 
 
 @dataclass(frozen=True)
-class Question:
+class ExpectedAnswer:
     sample: Sample  # the input, in the source model's format
-    sought: tuple[Sought, ...]
+    expected: tuple[ExpectedClass, ...]
 
     @property
     def name(self) -> str:
@@ -38,17 +38,17 @@ class Question:
 
     def misses(self, answer: Answer, task: Task) -> list[str]:
         """Return one phrase for each expected class that the answer gets wrong."""
-        return [miss for sought in self.sought if (miss := _miss(sought, answer, task))]
+        return [miss for expected in self.expected if (miss := _miss(expected, answer, task))]
 
 
-def sought_in(wanted: Wanted, task: Task) -> tuple[Sought, ...]:
+def expected_classes(wanted: Wanted, task: Task) -> tuple[ExpectedClass, ...]:
     if wanted.counts and task.name in ("classify", "segment"):
         raise UsageError(
             f"{wanted.files}: a model whose task is {task.name} counts no objects. "
             f"Name one class, as in `{wanted.files.name}: {next(iter(wanted.counts))}`."
         )
     counts: dict[str, int | None] = {**wanted.counts} or {wanted.name: None}
-    return tuple(Sought(name, _indices(name, task, wanted.files), number) for name, number in counts.items())
+    return tuple(ExpectedClass(name, _indices(name, task, wanted.files), number) for name, number in counts.items())
 
 
 def _indices(name: str, task: Task, picture: Path) -> tuple[int, ...]:
@@ -65,29 +65,31 @@ def _indices(name: str, task: Task, picture: Path) -> tuple[int, ...]:
     raise UsageError(f"{picture}: the model has no class '{name:.60}'. {hint}")
 
 
-def _miss(sought: Sought, answer: Answer, task: Task) -> str | None:
+def _miss(expected: ExpectedClass, answer: Answer, task: Task) -> str | None:
     if isinstance(answer, Classes):
-        return _not_best(sought, answer, task)
+        return _not_best(expected, answer, task)
     if isinstance(answer, ClassMap):
-        share = float(np.isin(answer.classes, sought.indices).mean())
+        share = float(np.isin(answer.classes, expected.indices).mean())
         is_met = share >= _SMALLEST_REGION
-        return None if is_met else f"{sought.name}: expected on {_SMALLEST_REGION:.0%} of the pixels, found {share:.1%}"
+        return (
+            None if is_met else f"{expected.name}: expected on {_SMALLEST_REGION:.0%} of the pixels, found {share:.1%}"
+        )
     assert isinstance(answer, Objects)
-    found = int(np.isin(answer.classes, sought.indices).sum())
-    if found == sought.count or (sought.count is None and found):
+    found = int(np.isin(answer.classes, expected.indices).sum())
+    if found == expected.count or (expected.count is None and found):
         return None
-    return f"{sought.name}: expected {'at least 1' if sought.count is None else sought.count}, found {found}"
+    return f"{expected.name}: expected {'at least 1' if expected.count is None else expected.count}, found {found}"
 
 
-def _not_best(sought: Sought, answer: Classes, task: Task) -> str | None:
+def _not_best(expected: ExpectedClass, answer: Classes, task: Task) -> str | None:
     """Say which class beats the expected one, if any. A tie fails, or an output of zeros would pass as class 0."""
-    is_sought = np.isin(np.arange(len(answer.scores)), sought.indices)
+    is_sought = np.isin(np.arange(len(answer.scores)), expected.indices)
     own, others = answer.scores[is_sought].max(initial=0), np.where(is_sought, -np.inf, answer.scores)
     rival = int(others.argmax())
     if own > others[rival]:
         return None
     how = "ties with" if own == others[rival] else "is behind"
-    return f"{sought.name} ({own:.2f}) {how} {task.label(rival)} ({others[rival]:.2f})"
+    return f"{expected.name} ({own:.2f}) {how} {task.label(rival)} ({others[rival]:.2f})"
 
 
 def in_words(answer: Answer, task: Task) -> str:

@@ -36,7 +36,7 @@ def is_random(model: Model) -> bool:
 
 
 @dataclass(frozen=True)
-class Answered:
+class OutputSequence:
     """The outputs of one interpreter, in order. Without the source model's `samples`, only NaN can be detected."""
 
     case: Case
@@ -162,10 +162,10 @@ def with_plain_run(board: HeldBoard) -> Observation:
     """
     seen, case = board.run(board.job), board.case
     outputs = board.run(case.base_job).evidence.outputs
-    return replace(seen, measured=Answered(case, outputs, case.source_job.samples))
+    return replace(seen, measured=OutputSequence(case, outputs, case.source_job.samples))
 
 
-def unless_spoilt(verdict: Verdict, *answered: Answered | None) -> Verdict:
+def fail_on_output_fault(verdict: Verdict, *answered: OutputSequence | None) -> Verdict:
     """Fail the verdict if the outputs have a gross fault. A verdict that already fails keeps its own diagnosis."""
     for each in answered if verdict.outcome != "fail" else ():
         if each and (cause := each.fault()):
