@@ -9,7 +9,6 @@ import time
 import tracemalloc
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,8 +71,8 @@ def _cost(bench: Session, model: Path, trace_memory: bool = False) -> Cost:
         return bench.run(job)
 
     with _peak_bytes(agent) as plain:
-        seen = Observation(case.base_job, bench.run(case.base_job), case.model, case.source)
-    seen = replace(seen, prepared=CHECK.prepare(Expectation(), case))
+        evidence = bench.run(case.base_job)
+    seen = Observation(case.base_job, evidence, case.model, case.source, CHECK.prepare(Expectation(), case))
     measurement = Measurement(Expectation(), seen)
     _ = measurement.compared  # The outputs were always compared.
     if trace_memory:

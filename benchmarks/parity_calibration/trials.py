@@ -54,7 +54,7 @@ class _Run:
         seen = Observation(self._job, self.evidence, case.model, case.source, CHECK.prepare(expectation, case))
         measurement = Measurement(expectation, seen)
         measurement.follow_up(self._on.run)
-        return CHECK.judge(expectation, replace(seen, measured=measurement))
+        return CHECK.judge(expectation, seen.with_measured(measurement))
 
 
 def trials_of(subject: Subject) -> Iterator[Trial]:

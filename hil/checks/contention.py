@@ -8,10 +8,21 @@ from typing import Annotated, NamedTuple, cast
 
 from pydantic import Field
 
-from hil.checks import Case, Change, Check, Figure, HeldBoard, Observation, Picture, Recorded, Snapshot, Verdict
+from hil.checks import (
+    BoardCheck,
+    Case,
+    Change,
+    Figure,
+    HeldBoard,
+    Observation,
+    Picture,
+    Recorded,
+    Snapshot,
+    Verdict,
+)
 from hil.checks.limits import Limit, at_most, compare_intervals, decide, figures_of, with_ends
 from hil.checks.stability.answers import RepeatabilityLimits, describe
-from hil.checks.stability.output_faults import fail_on_output_fault, is_random, with_plain_run
+from hil.checks.stability.output_faults import OutputSequence, fail_on_output_fault, is_random, with_plain_run
 from hil.checks.statistics import Interval, mean_interval, quantile, undisturbed
 from hil.checks.timed import board_state, measured, of_one_shape
 from hil.checks.verdict import Figures
@@ -72,7 +83,7 @@ def _declared(prefix: str = "", whose: str = "") -> dict[str, Figure]:
     return with_ends({prefix + name: figure for name, figure in figures.items()})
 
 
-class Contention(Check[Expectation]):
+class Contention(BoardCheck[Expectation, None, OutputSequence]):
     name, expectation, timed, compares_outputs = "contention", Expectation, True, True
     android_cannot = {"*": "cannot be told when to run. Run contention on a Linux board"}
     figures = with_ends({"slowdown": _SLOWDOWN}) | _declared()
@@ -88,10 +99,10 @@ class Contention(Check[Expectation]):
         base = replace(case.base_job, samples=of_one_shape(case.base_job.samples), companions=tuple(companions))
         return expectation.timed_job(base, ContentionTask(tuple(paces), expectation.runs, expectation.duration_s))
 
-    def measure(self, expectation: Expectation, board: HeldBoard) -> Observation:
+    def measure(self, expectation: Expectation, board: HeldBoard[None]) -> Observation[None, OutputSequence]:
         return with_plain_run(board)
 
-    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+    def judge(self, expectation: Expectation, seen: Observation[None, OutputSequence]) -> Verdict:
         models, paces = measured(seen, ContentionMeasurement).models, cast(ContentionTask, seen.job.task).paces
         # Together they wait for each other, so only the turns alone can show that something else was running.
         waiting = max((runs.waiting or 0.0 for runs in models), default=0.0)

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, model_validator
 
-from hil.checks import Change, Check, Figure, NotCompared, Observation, Picture, Recorded, Snapshot
+from hil.checks import Change, Figure, NotCompared, Observation, Picture, Recorded, Snapshot
+from hil.checks.board_check import BaseJobCheck
 from hil.checks.placement import Node, by_op, cpu_delegates, cpu_nodes, placement_picture, refusal_lines
 from hil.checks.verdict import Figures, Verdict
 from hil.config import Strict
@@ -82,7 +83,7 @@ class _Taken:
     description: str
 
 
-class Delegation(Check[Expectation]):
+class Delegation(BaseJobCheck[Expectation]):
     name, expectation, heading, keeps_placement = "delegation", Expectation, "share", True
     figures = {
         "share": Figure(better="higher"),
@@ -90,8 +91,15 @@ class Delegation(Check[Expectation]):
         "partitions": Figure(better="lower"),
     }
 
-    def expectation_in(self, expect: Keys) -> Expectation:
+    def expectation_in(self, expect: BaseModel) -> Expectation:
+        assert isinstance(expect, Keys)
         return Expectation(expect.delegation, expect.cpu_ops)
+
+    def keys_for_another_signature(self, expectation: Expectation, delegates: list[str]) -> Mapping[str, object]:
+        """Node counts are those of the main graph, so only shares and `cpu_ops` carry over."""
+        shares = {name: limits.min_share for name, limits in expectation.delegates.items()}
+        limits = {name: Limits(min_nodes=0, min_share=shares.get(name)) for name in delegates}
+        return {"delegation": limits, "cpu_ops": expectation.cpu_ops}
 
     def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
         if seen.evidence.placement is None:

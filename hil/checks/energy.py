@@ -9,7 +9,18 @@ from typing import Annotated, cast
 
 from pydantic import Field
 
-from hil.checks import Case, Change, Check, Figure, HeldBoard, Observation, Picture, Recorded, Snapshot, Verdict
+from hil.checks import (
+    BoardCheck,
+    Case,
+    Change,
+    Figure,
+    HeldBoard,
+    Observation,
+    Picture,
+    Recorded,
+    Snapshot,
+    Verdict,
+)
 from hil.checks.limits import Positive, at_most, compare_intervals, decide, figures_of, with_ends
 from hil.checks.statistics import Interval, undisturbed
 from hil.checks.timed import Timed, board_state, measured
@@ -37,7 +48,7 @@ class Expectation(Timed):
     window_s: Annotated[float, Field(ge=0.1, le=600)] = EnergyTask.window_s
 
 
-class Energy(Check[Expectation]):
+class Energy(BoardCheck[Expectation]):
     name, expectation, timed = "energy", Expectation, True
     android_cannot = {"*": "cannot idle and run in turns. Run energy on a Linux board"}
     figures = with_ends({"mj": _ENERGY}) | {
@@ -51,7 +62,7 @@ class Energy(Check[Expectation]):
         base = replace(case.base_job, samples=case.base_job.samples[:1])
         return expectation.timed_job(base, EnergyTask(expectation.window_s))
 
-    def measure(self, expectation: Expectation, board: HeldBoard) -> Observation:
+    def measure(self, expectation: Expectation, board: HeldBoard[None]) -> Observation[None, None]:
         if (config := board.session.board.config.meter) is None:
             raise UsageError(
                 f"board {board.session.board.name} has no power meter. Give it a `meter` in the inventory, or take "

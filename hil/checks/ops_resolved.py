@@ -1,11 +1,12 @@
 """Every custom and Flex op has a kernel, from the runtime, a delegate or the case's own library."""
 
-from hil.checks import Check, Observation
+from hil.checks import Observation
+from hil.checks.board_check import BaseJobCheck
 from hil.checks.verdict import Verdict
 from hil.text import count
 
 
-class OpsResolved(Check[None]):
+class OpsResolved(BaseJobCheck[None]):
     name, expectation = "ops_resolved", None
 
     def judge(self, expectation: None, seen: Observation) -> Verdict:

@@ -9,7 +9,18 @@ from typing import Annotated, NamedTuple
 from pydantic import Field
 
 from hil.agent.tasks.stability.watch import OutputWatch
-from hil.checks import Case, Change, Check, Figure, HeldBoard, Observation, Picture, Recorded, Snapshot, Verdict
+from hil.checks import (
+    BoardCheck,
+    Case,
+    Change,
+    Figure,
+    HeldBoard,
+    Observation,
+    Picture,
+    Recorded,
+    Snapshot,
+    Verdict,
+)
 from hil.checks.limits import Limit, Positive, at_most, compare_intervals, decide, figures_of, with_ends
 from hil.checks.stability.answers import RepeatabilityLimits, describe
 from hil.checks.stability.output_faults import OutputSequence, fail_on_output_fault, is_random
@@ -50,7 +61,10 @@ class _Start(NamedTuple):
     answered: OutputSequence | None = None
 
 
-class Startup(Check[Expectation]):
+_ColdAndWarm = tuple[list[_Start], list[_Start]]
+
+
+class Startup(BoardCheck[Expectation, None, _ColdAndWarm]):
     name, expectation, timed, compares_outputs = "startup", Expectation, True, True
     android_cannot = {"*": "times neither the loading of the runtime nor its phases. Use latency's max_startup_ms"}
     figures = with_ends(_FIGURES)
@@ -59,7 +73,7 @@ class Startup(Check[Expectation]):
         base = replace(case.base_job, samples=of_one_shape(case.base_job.samples)[:_SAMPLES])
         return expectation.timed_job(base, StartupTask())
 
-    def measure(self, expectation: Expectation, board: HeldBoard) -> Observation:
+    def measure(self, expectation: Expectation, board: HeldBoard[None]) -> Observation[None, _ColdAndWarm]:
         """Each start is a job of its own, and so is held to the case's delegation."""
         starts: dict[bool, list[_Start]] = {True: [], False: []}
         samples = of_one_shape(board.case.source_job.samples)[:_SAMPLES]
@@ -72,9 +86,9 @@ class Startup(Check[Expectation]):
                 )
                 if taken.cache is None:  # a warm start would be one more of the same
                     break
-        return replace(seen, measured=(starts[True], starts[False] or starts[True]))
+        return seen.with_measured((starts[True], starts[False] or starts[True]))
 
-    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+    def judge(self, expectation: Expectation, seen: Observation[None, _ColdAndWarm]) -> Verdict:
         cold, warm = seen.measured
         found = {"cold_ms": _time(cold), "warm_ms": _time(warm)}
         if memory := _memory(cold, warm):

@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field, field_validator
 
-from hil.checks import Case, Check, Figure, Observation, Picture, Recorded
+from hil.checks import BoardCheck, Case, Figure, Observation, Picture, Recorded
 from hil.checks.statistics import Interval, quantile_interval
 from hil.checks.timed import Timed, board_state, measured, share
 from hil.checks.verdict import Verdict
@@ -52,7 +52,7 @@ class _Pair(NamedTuple):
         return not any(is_disturbed(one.contention) for one in self)
 
 
-class ThreadScaling(Check[Expectation]):
+class ThreadScaling(BoardCheck[Expectation]):
     name, expectation = "thread_scaling", Expectation
     figures = dict.fromkeys(("speedup", "speedup_low", "speedup_high", "cpu_over_wall"), Figure())
 

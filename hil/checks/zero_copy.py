@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from hil.checks import Case, Check, Figure, HeldBoard, Observation
+from hil.checks import BoardCheck, Case, Figure, HeldBoard, Observation
 from hil.checks.stability.output_faults import OutputSequence, fail_on_output_fault, with_plain_run
 from hil.checks.timed import measured, of_one_shape
 from hil.checks.verdict import Verdict
@@ -59,7 +59,7 @@ class Expectation(Strict):
         return self
 
 
-class ZeroCopy(Check[Expectation]):
+class ZeroCopy(BoardCheck[Expectation, None, OutputSequence]):
     name, expectation, compares_outputs = "zero_copy", Expectation, True
     android_cannot = {"*": "always copies its inputs. Run zero_copy on a Linux board"}
     figures = {"frames": Figure(), "buffers": Figure()}
@@ -71,10 +71,10 @@ class ZeroCopy(Check[Expectation]):
         task = ZeroCopyTask(**expectation.model_dump(exclude={"max_steps", "max_rel"}))
         return replace(base, samples=samples, task=task)
 
-    def measure(self, expectation: Expectation, board: HeldBoard) -> Observation:
+    def measure(self, expectation: Expectation, board: HeldBoard[None]) -> Observation[None, OutputSequence]:
         return with_plain_run(board)
 
-    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+    def judge(self, expectation: Expectation, seen: Observation[None, OutputSequence]) -> Verdict:
         taken = measured(seen, ZeroCopyMeasurement)
         if taken.refusal:
             cause = Cause(taken.refusal.kind, taken.refusal.message, _REMEDIES[taken.refusal.kind])

@@ -17,8 +17,7 @@ from hil.protocol.evidence import Evidence
 from hil.protocol.placement import Placement
 from hil.protocol.tasks import InferTask
 from hil.runner.adhoc import choose_board, hold, prepare
-from hil.runner.case import lab_fault
-from hil.runner.judge import job_failure
+from hil.runner.judge import job_failure, lab_fault
 from hil.runner.message import board_label, log_lines
 from hil.text import count, table
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from _pytest.compat import NOTSET
 
+from hil.checks.registry import PYTHON_TEST
 from hil.errors import LabFault, UsageError
 from hil.lab.inventory.board import Board
 from hil.lab.session import Session
@@ -22,8 +23,9 @@ from hil.plugin.python_outcome import LAB_FAULT, OUTCOME
 from hil.plugin.python_results import Conclude, PythonTestResults
 from hil.plugin.report_header import CollectedPlan
 from hil.plugin.selection import Selection
-from hil.runner.case import lab_fault, unreached
+from hil.runner.case import unreached
 from hil.runner.finish import Baseline
+from hil.runner.judge import lab_fault
 from hil.runner.message import explain_result
 from hil.runner.result import Result
 from hil.suite import Subject
@@ -146,4 +148,4 @@ def _subject(item: pytest.Item) -> Subject:
         boards = item.stash[BOARD_NEED].boards
         label = f"{soc}@{boards[0].name}" if boards and item.config.option.hil_each_board else soc
         case = case.replace(f"[{label}]", "").replace(f"[{label}-", "[").replace(f"-{label}]", "]")
-    return Subject(suite, case, soc, soc, "test")
+    return Subject(suite, case, soc, soc, PYTHON_TEST)

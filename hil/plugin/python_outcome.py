@@ -10,8 +10,7 @@ from hil.errors import LabFault, UsageError
 from hil.plugin.masking import CRASH
 from hil.plugin.outcomes import CheckFailed, FigureRegressed, TooNoisy
 from hil.release.entry import WORST_FIRST
-from hil.runner.case import lab_fault
-from hil.runner.judge import bad_input
+from hil.runner.judge import bad_input, lab_fault
 
 OUTCOME = pytest.StashKey[Verdict | None]()  # None until the test's body has run, or its setup has failed
 LAB_FAULT = pytest.StashKey[LabFault | None]()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from hil.checks.registry import PYTHON_TEST
 from hil.checks.verdict import Verdict
 from hil.config.reading import joined
 from hil.errors import UsageError
@@ -129,7 +130,7 @@ class ResultPublisher:
         # The `board` fixture publishes a lab fault.
         if own and own.outcome != "lab-fault" and WORST_FIRST.index(own.outcome) < WORST_FIRST.index(worst):
             first = self._entries[0].result
-            result = Result(replace(first.subject, check="test"), own, time.time(), board=first.board)
+            result = Result(replace(first.subject, check=PYTHON_TEST), own, time.time(), board=first.board)
             self.publish(item, Entry(item.nodeid, result))
 
     def _open(self) -> tuple[Recorder, AllureBridge]:

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from hil.checks import Figure
-from hil.checks.registry import ALWAYS, check_named
+from hil.checks.registry import BASE_JOB_CHECKS, check_named
 from hil.release.entry import hardware
 from hil.release.merge import Release
 from hil.runner.result import Entry
@@ -59,7 +59,9 @@ class ResultFigures:
 
 def measured(release: Release, history: Iterable[Release]) -> dict[str, list[ResultFigures]]:
     """By check. The checks that every case has are in the matrix alone. `history` is read only if there is a figure."""
-    entries = [entry for entry in release.entries if entry.result.subject.check not in ALWAYS and _titled(entry)]
+    entries = [
+        entry for entry in release.entries if entry.result.subject.check not in BASE_JOB_CHECKS and _titled(entry)
+    ]
     points: list[dict[str, list[TrendPoint]]] = [defaultdict(list) for _ in entries]
     for earlier in history if entries else ():
         for old, by_figure in zip(_counterparts(entries, earlier), points, strict=True):

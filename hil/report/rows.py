@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hil.checks import Change
-from hil.checks.registry import ALWAYS, check_named
+from hil.checks.registry import BASE_JOB_CHECKS, check_named
 from hil.release.describe import ROUGH_TIME, boards_of, figure_cell
 from hil.release.entry import WORDS, WORST_FIRST, Hardware, hardware
-from hil.runner.every_signature import failed_signature, untested_signatures
 from hil.runner.result import Entry, State
 from hil.runner.snapshots import FAR_SLOWER, gross_slowdown, has_baseline, invoke_ms
 from hil.suite import Subject
@@ -62,8 +61,8 @@ def digest(entry: Entry) -> CheckDigest:
         has_baseline(result),
         gross_slowdown(entry),
         entry.not_compared if earlier else "",
-        untested_signatures(result.verdict),
-        failed_signature(result),
+        ", ".join(f"'{key}'" for key in result.untested_signatures) if entry.state == "pass" else "",
+        result.failed_signature,
     )
 
 
@@ -107,7 +106,7 @@ class CaseRow:
             trend = check.change.trend if check.change else "not compared" if check.has_baseline else ""
             if check.cell or check.earlier_cell:
                 yield CellLine(check.heading, check.cell or "none", check.earlier_cell, trend)
-            elif check.state == "pass" and check.subject.check not in ALWAYS:
+            elif check.state == "pass" and check.subject.check not in BASE_JOB_CHECKS:
                 yield CellLine(check.heading, "pass", "", trend)
         if self._timed_in_passing:
             now = _rough(check.invoke_ms for check in self.checks)

@@ -96,7 +96,7 @@ class Trials:
             return str(needs_c_library("fence XNNPACK off with exclude_nodes"))
         return next((f"{reason}." for spec in fenced if (reason := why_no_fence(spec))), "")
 
-    def _judged(self, seen: Observation, with_nodes: bool) -> ChainTrial:
+    def _judged(self, seen: Observation[HostWork], with_nodes: bool) -> ChainTrial:
         # Right answers say nothing of a delegate that took no node.
         works = ChainTrial(seen.evidence, None, diagnose(seen.job, seen.evidence, seen.model))
         if not self.compares:

@@ -7,7 +7,7 @@ from functools import partial
 from hil.checks import Figure, Verdict
 from hil.checks.delegation import CPU_NODES_OF
 from hil.checks.placement import cpu_delegates, off_accelerator
-from hil.checks.registry import ALWAYS
+from hil.checks.registry import BASE_JOB_CHECKS
 from hil.diagnosis.cause import Cause
 from hil.errors import LabFault, UsageError
 from hil.lab.inventory.android.refusals import job_refusal
@@ -15,14 +15,14 @@ from hil.lab.inventory.board import Board
 from hil.protocol.job import Job
 from hil.protocol.placement import Placement
 from hil.runner.attempts import Attempt, on_first_unless_lost
-from hil.runner.case import CaseRun, lab_fault
+from hil.runner.case import CaseRun
+from hil.runner.judge import lab_fault
 from hil.runner.prepared import Prepared
 from hil.runner.result import Result
 from hil.runner.siblings import Siblings
 from hil.runner.signature_case import case_for, other_signatures
 from hil.suite import Subject, Target
 
-_NOT_TESTED = "; not tested: "
 _WORST_FIRST = ("fail", "lab-fault", "inconclusive", "pass")
 # With these, parity found no difference: the reference, the inputs or the limits gave it nothing to go by.
 _NO_COMPARISON = ("reference-constant", "reference-failed", "bad-input")
@@ -45,7 +45,8 @@ class EverySignature:
 
     def result(self, subject: Subject, boards: Sequence[Board]) -> Result:
         main = self._main.result(subject, boards)
-        if subject.check not in ALWAYS or main.job is None or main.board is None:
+        check = BASE_JOB_CHECKS.get(subject.check)
+        if check is None or main.job is None or main.board is None:
             return main
         answered = main.board.name
         boards = sorted(boards, key=lambda board: board.name != answered)
@@ -60,12 +61,12 @@ class EverySignature:
             if isinstance(found, Result):
                 results[signature] = found
                 stopped = "no board could give evidence" if found.verdict.outcome == "lab-fault" else ""
-            elif subject.check == "parity" and not stopped and self._may_be_accelerated(signature, case, main):
+            elif check.compares_outputs and not stopped and self._may_be_accelerated(signature, case, main):
                 results[signature] = _unproven(main, found)
             else:
                 untested[signature] = found
         self._has_put_off = bool(stopped)
-        if subject.check == "delegation":
+        if check.keeps_placement:
             main = self._with_cpu_nodes(main, results, boards)
         return _merged(main, _name_of_main_graph(case), results, untested)
 
@@ -139,17 +140,6 @@ class EverySignature:
         return case_for(self._main.case_on(board), signature)
 
 
-def untested_signatures(verdict: Verdict) -> str:
-    """Those that a pass does not cover. They are read from its summary, which is all that a record keeps of them."""
-    return verdict.summary.partition(_NOT_TESTED)[2] if verdict.outcome == "pass" else ""
-
-
-def failed_signature(result: Result) -> str:
-    """The signature that a verdict is about, if that is not the graph whose figures it has."""
-    signature = result.job and result.job.signature
-    return signature if signature and result.verdict.summary.startswith(_prefix(signature)) else ""
-
-
 def _prefix(signature: str) -> str:
     return f"signature '{signature}': "
 
@@ -159,7 +149,8 @@ def _excuse(result: Result, main: Prepared) -> str | None:
     verdict, evidence = result.verdict, result.evidence
     if verdict.outcome not in ("fail", "inconclusive") or evidence is None:
         return None
-    if result.subject.check == "parity" and verdict.causes and verdict.causes[0].code in _NO_COMPARISON:
+    compares_outputs = BASE_JOB_CHECKS[result.subject.check].compares_outputs
+    if compares_outputs and verdict.causes and verdict.causes[0].code in _NO_COMPARISON:
         return verdict.summary
     if "does not export TfLiteInterpreterGetSignatureRunner" in evidence.error:
         return "the board's TFLite library has no signature runner"
@@ -192,10 +183,11 @@ def _merged(main: Result, name: str, results: Mapping[str, Result], untested: Ma
         result, verdict = main, replace(main.verdict, details=(*main.verdict.details, *lines.values()))
         if verdict.outcome == "pass":
             tested = ", ".join((name, *(f"'{key}'" for key in results)))
-            left_out = _NOT_TESTED + ", ".join(f"'{key}'" for key in untested) if untested else ""
+            left_out = "; not tested: " + ", ".join(f"'{key}'" for key in untested) if untested else ""
             verdict = replace(verdict, summary=f"{verdict.summary}; signatures tested: {tested}{left_out}")
     else:
         result, verdict = replace(results[worst], main_graph=main), _about(worst, results[worst].verdict)
+        result = replace(result, failed_signature=(result.job and result.job.signature) or "")
         rest = (line for key, line in lines.items() if key != worst)
         details = (*verdict.details, f"the main graph passed: {main.verdict.summary}", *rest)
         verdict = replace(verdict, details=details, figures=main.verdict.figures, basis=main.verdict.basis)
@@ -209,6 +201,7 @@ def _merged(main: Result, name: str, results: Mapping[str, Result], untested: Ma
         duration_s=sum(each.duration_s for each in (main, *results.values())),
         lab_faults=tuple(fault for each in (main, *results.values()) for fault in each.lab_faults),
         manifest=main.manifest,  # The gate takes these hashes again from the case as it is written.
+        untested_signatures=tuple(untested),
         misplaced=main.misplaced or next(misplaced, ""),
     )
 

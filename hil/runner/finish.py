@@ -7,8 +7,9 @@ from datetime import date
 from typing import Protocol
 
 from hil.checks import Change, NotCompared, Snapshot, Verdict
+from hil.checks.delegation import CHECK as DELEGATION
 from hil.checks.placement import off_accelerator
-from hil.checks.registry import ALWAYS, check_named
+from hil.checks.registry import BASE_JOB_CHECKS, check_named
 from hil.diagnosis.cause import Cause
 from hil.errors import UsageError
 from hil.inputs.models import model_of
@@ -83,11 +84,11 @@ def _against(baseline: Baseline, item: str, result: Result) -> Entry:
     no_result = verdict.outcome == "fail" and not verdict.figures
     # A check that has no baseline of its own is held to that of `delegation`, whose job it shares.
     shares_baseline = (
-        no_result and result.board is not None and result.subject.check in ALWAYS and not has_baseline(result)
+        no_result and result.board is not None and result.subject.check in BASE_JOB_CHECKS and not has_baseline(result)
     )
     if not (has_baseline(result) or shares_baseline):
         return entry
-    held_as = replace(result, subject=replace(result.subject, check="delegation")) if shares_baseline else result
+    held_as = replace(result, subject=replace(result.subject, check=DELEGATION.name)) if shares_baseline else result
     try:
         before, after = baseline.approved(held_as), snapshot(entry)
         if not shares_baseline:
@@ -111,6 +112,7 @@ def _about_a_signature(main: Entry, result: Result) -> Entry:
     verdict = replace(result.verdict, causes=(*result.verdict.causes, *main.result.verdict.causes))
     if main.state == "fail" and verdict.outcome != "fail":  # Doubt about a signature must not hide a regression.
         verdict = replace(verdict, outcome="fail", summary=main.result.verdict.summary)
+        result = replace(result, failed_signature="")
     earlier = main.earlier and replace(main.earlier, invoke_ms=None)
     return replace(
         main, result=replace(result, verdict=verdict, main_graph=None), met_expectation=False, earlier=earlier

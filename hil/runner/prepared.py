@@ -5,12 +5,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from cachetools import LRUCache, cached
 
 from hil.answers import Task, recognise
 from hil.answers.decoder import load_decoder
 from hil.answers.labels import read_labels
+from hil.checks import Check
 from hil.checks.registry import CHECKS
 from hil.compiling import CompileFailed, Compiler
 from hil.compiling.command import CompileCommand
@@ -37,6 +39,7 @@ from hil.protocol.tasks import InferTask
 from hil.runner.reference import host_reference, reference_key, stream_on_host
 from hil.suite.schema import Settings
 
+E = TypeVar("E")
 Locate = Callable[[Location, str], UsageError]
 
 
@@ -80,6 +83,9 @@ class Prepared:
         self.delegate_names = {spec.name for spec in self.delegates}  # With those of the models that run beside it.
         with self.errors_at("custom_ops"):
             self._custom_ops = tuple(CustomOp(op.name, board.file(op.library), op.symbol) for op in settings.custom_ops)
+
+    def expectation_of(self, check: Check[E, Any]) -> E:
+        return cast(E, self.settings.expect.of(check.name))
 
     def job(self, check: str) -> Job:
         if check not in self._jobs:

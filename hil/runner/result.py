@@ -33,6 +33,8 @@ class Result:
     manifest: Manifest = field(default_factory=Manifest)  # empty when no job ran
     misplaced: str = ""  # how the job that it shared with `delegation` missed that check's limits
     meant_for: tuple[BoardInfo, ...] = ()  # when no board was reached, those that could have taken the job
+    untested_signatures: tuple[str, ...] = ()  # The model's signatures that the verdict does not cover.
+    failed_signature: str = ""  # The signature that the verdict is about, if it is not the main graph.
     # When the verdict is about another signature, the main graph's own result, which `finish` holds to the baseline.
     main_graph: "Result | None" = field(default=None, repr=False, compare=False, metadata=LOCAL)
 

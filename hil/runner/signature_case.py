@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from hil.checks.delegation import Limits
-from hil.checks.parity.expectation import Expectation, Nodes
+from hil.checks.registry import BASE_JOB_CHECKS
 from hil.errors import UsageError
 from hil.inputs import InputsConfig
 from hil.inputs.config import EVERY_INPUT
@@ -13,9 +12,6 @@ from hil.inputs.tensor_specs import TensorSpec, find_spec, input_specs
 from hil.protocol.files import Sample
 from hil.runner.prepared import Prepared
 from hil.suite.schema import Expect, Settings
-
-# These hold for each output, whatever it means. The other limits name the main graph's outputs or its task.
-_FOR_ANY_OUTPUT = ("skip", "max_steps", "max_abs", "max_rel", "min_cosine")
 
 
 def other_signatures(main: Prepared) -> list[str]:
@@ -58,13 +54,10 @@ def _settings(main: Prepared, signature: str) -> Settings:
 
 
 def _expect(main: Prepared) -> Expect:
-    own = main.settings.expect
-    shares = {name: limits.min_share for name, limits in own.delegation.items()}
-    delegation = {spec.name: Limits(min_nodes=0, min_share=shares.get(spec.name)) for spec in main.delegates}
-    reference = own.parity.reference if isinstance(own.parity.reference, str) else "host"
-    limits = {key: getattr(own.parity, key) for key in _FOR_ANY_OUTPUT}
-    parity = Expectation(reference=reference, nodes=own.parity.nodes and Nodes(), **limits)
-    return Expect().model_copy(update={"delegation": delegation, "cpu_ops": own.cpu_ops, "parity": parity})
+    keys: dict[str, object] = {}
+    for check in BASE_JOB_CHECKS.values():
+        keys |= check.keys_for_another_signature(main.expectation_of(check), [spec.name for spec in main.delegates])
+    return Expect().model_copy(update=keys)
 
 
 def _own_inputs(main: Prepared, signature: str) -> tuple[InputsConfig, tuple[Sample, ...] | None] | None:

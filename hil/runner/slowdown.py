@@ -9,7 +9,8 @@ from hil.checks.latency import Expectation
 from hil.checks.statistics import undisturbed
 from hil.lab.session import Session
 from hil.protocol.timing import MIN_VALUES
-from hil.runner.judge import Held, JobFailed, judge
+from hil.runner.judge import judge
+from hil.runner.leased_for_check import JobFailed, LeasedForCheck
 from hil.runner.prepared import Prepared
 from hil.runner.result import Result
 from hil.runner.snapshots import FAR_SLOWER, invoke_ms, is_gross
@@ -33,7 +34,7 @@ def time_properly(case: Prepared, result: Result, session: Session) -> Verdict:
     sample = samples[min(middle + 1, len(samples) - 1)]  # The first invoke is not timed.
     job = replace(LATENCY.job(_TIMING, case), samples=(sample,))
     try:
-        return judge(LATENCY, _TIMING, Held(session, case, job).run(job))
+        return judge(LATENCY, _TIMING, LeasedForCheck(session, case, job, None).run(job))
     except JobFailed as failure:
         return failure.verdict
 

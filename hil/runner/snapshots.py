@@ -3,11 +3,10 @@
 import statistics
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
-from hil.checks import Change, Check, Figure, NotCompared, Snapshot
+from hil.checks import Change, Figure, NotCompared, Snapshot
 from hil.checks.baseline import UNIT_OF
-from hil.checks.registry import ALWAYS, check_named
+from hil.checks.registry import BASE_JOB_CHECKS, AnyCheck, check_named
 from hil.protocol.board import BoardInfo
 from hil.protocol.evidence import Evidence
 from hil.runner.result import Entry, Result
@@ -93,7 +92,7 @@ def setup_changes(before: Snapshot, after: Snapshot) -> list[str]:
     return list(lines.values())
 
 
-def compared(check: Check[Any], before: Snapshot, after: Snapshot) -> Change:
+def compared(check: AnyCheck, before: Snapshot, after: Snapshot) -> Change:
     """A figure that can no longer be held to the earlier one has regressed, and stops no other. Raises NotCompared."""
     shared_basis = {what: value for what, value in before.basis.items() if not what.startswith(UNIT_OF)}
     if why := unlike(check, replace(before, basis=shared_basis), after):
@@ -113,11 +112,11 @@ def _own_units(seen: Snapshot) -> dict[str, str]:
     return {what.removeprefix(UNIT_OF): unit for what, unit in seen.basis.items() if what.startswith(UNIT_OF)}
 
 
-def _lost_figures(check: Check[Any], before: Snapshot, after: Snapshot) -> dict[str, str]:
+def _lost_figures(check: AnyCheck, before: Snapshot, after: Snapshot) -> dict[str, str]:
     """Words for each figure that was held to a baseline, and now has no counterpart."""
     units, new_units = _own_units(before), _own_units(after)
     # Which figures the checks that always run have depends on their method. A result with none says why by itself.
-    declared = check.figures if check.name not in ALWAYS and after.figures else {}
+    declared = check.figures if check.name not in BASE_JOB_CHECKS and after.figures else {}
     held = {name: figure for name, figure in declared.items() if figure.better}
     held |= {name: Figure(name, unit) for name, unit in units.items()}
     lost = {}
@@ -132,7 +131,7 @@ def _lost_figures(check: Check[Any], before: Snapshot, after: Snapshot) -> dict[
     return lost
 
 
-def unlike(check: Check[Any], before: Snapshot, after: Snapshot) -> str:
+def unlike(check: AnyCheck, before: Snapshot, after: Snapshot) -> str:
     """Why the figures of two results do not mean the same. Empty when they do."""
     if changed := [what for what, value in before.basis.items() if after.basis.get(what, value) != value]:
         return f"the {changed[0]} changed"

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, get_args, get_origin
 
-from hil.checks.registry import ALWAYS, CHECKS
+from hil.checks.registry import BASE_JOB_CHECKS, CHECKS
 from hil.config import Strict
 from hil.suite.schema import Expect
 
-_OPTIONAL_KEYS = frozenset(Expect.model_fields) - set(ALWAYS)
+_OPTIONAL_KEYS = frozenset(Expect.model_fields) - set(BASE_JOB_CHECKS)
 
 
 def switched_off(value: object) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from hil.checks.registry import ALWAYS, CHECKS, ON_REQUEST
+from hil.checks.registry import BASE_JOB_CHECKS, CHECKS, ON_REQUEST
 from hil.config import Document
 from hil.config.document import Location, explain
 from hil.errors import UsageError
@@ -72,7 +72,7 @@ class Target:
 
     @property
     def checks(self) -> tuple[str, ...]:
-        return (*ALWAYS, *(check for check in ON_REQUEST if check in self._merged["expect"]))
+        return (*BASE_JOB_CHECKS, *(check for check in ON_REQUEST if check in self._merged["expect"]))
 
     def runs_on(self, board: Board) -> bool:
         return self.soc in board.socs and set(self.tags) <= set(board.tags)
@@ -108,7 +108,7 @@ class Target:
 
     def validate(self) -> None:
         """Check all that can be checked without knowing the board."""
-        for check in ALWAYS:
+        for check in BASE_JOB_CHECKS:
             if switched_off(self._merged["expect"].get(check)):
                 can_skip = "skip" in getattr(CHECKS[check].expectation, "model_fields", ())
                 way_out = "write {skip: REASON}" if can_skip else "list it under 'known_failures'"

@@ -11,7 +11,7 @@ from fixtures import tools
 from fixtures.models.catalog import classifier
 from fixtures.models.neutron import DESCRIPTION, neutron_graph
 from hil.checks import Verdict
-from hil.checks.registry import ALWAYS
+from hil.checks.registry import BASE_JOB_CHECKS
 from hil.release.runs import load_runs
 from hil.runner.adhoc import choose_board, prepare
 from hil.runner.finish import _about_a_signature
@@ -179,7 +179,7 @@ def test_a_compiled_file_is_held_to_the_signatures_of_its_source(project):
     )
     run, found = project.pytest(), results(project)
     failed = [name for name, outcome in run.outcomes.items() if outcome != "passed"]
-    assert failed == ["half-imx95-delegation", *(f"dropped-imx95-{check}" for check in ALWAYS)], run
+    assert failed == ["half-imx95-delegation", *(f"dropped-imx95-{check}" for check in BASE_JOB_CHECKS)], run
     assert found["whole-imx95-parity"].verdict.summary.endswith("signatures tested: 'first', 'second'")
     assert "signature 'second': dropped.tflite does not have it" in found["dropped-imx95-parity"].verdict.summary
 

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from hil.checks import Check, Figure, Observation, Verdict
+from hil.checks import BoardCheck, Figure, Observation, Verdict
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob
 from hil.protocol.job import Job
 from hil.runner.judge import judge
 
 
-class Echo(Check):
+class Echo(BoardCheck):
     name, expectation, figures = "echo", None, {"size": Figure()}
 
     def judge(self, expectation, seen):

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from fixtures.models import model_path
-from hil.checks.registry import ALWAYS
+from hil.checks.registry import BASE_JOB_CHECKS
 from hil.lab.inventory import load_inventory
 from hil.lab.lab import Lab
 from hil.runner.attempts import Attempts, attempt
@@ -46,8 +46,10 @@ def run(project, tmp_path, monkeypatch):
 
         with closing(Lab(inventory)) as lab:
             case = CaseRun(target, on_a_board)
-            case.prepare(ALWAYS, boards[0])
-            *others, parity = (case.result(target.subject("test_models.yaml", check), boards) for check in ALWAYS)
+            case.prepare(BASE_JOB_CHECKS, boards[0])
+            *others, parity = (
+                case.result(target.subject("test_models.yaml", check), boards) for check in BASE_JOB_CHECKS
+            )
         assert [each.verdict.outcome for each in others] == ["pass", "pass"]
         return parity, leases
 

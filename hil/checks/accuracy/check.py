@@ -4,7 +4,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
-from hil.checks import Case, Change, Check, Figure, HeldBoard, NotCompared, Observation, Picture, Recorded, Snapshot
+from hil.checks import (
+    BoardCheck,
+    Case,
+    Change,
+    Figure,
+    HeldBoard,
+    NotCompared,
+    Observation,
+    Picture,
+    Recorded,
+    Snapshot,
+)
 from hil.checks.accuracy.expectation import TITLES, USUAL_MAX_DROP, Expectation
 from hil.checks.baseline import Trend
 from hil.checks.verdict import Verdict
@@ -12,7 +23,7 @@ from hil.protocol.job import Job
 from hil.protocol.stream import StreamTask
 
 if TYPE_CHECKING:
-    from hil.checks.accuracy.run import SetRun
+    from hil.checks.accuracy.run import Marked, SetRun
 
 _OF_THE_REFERENCE = {
     "reference": "of the reference",
@@ -23,7 +34,7 @@ _OF_THE_REFERENCE = {
 _FEW_SAMPLES = 3  # A baseline keeps no marks to pair with, and two healthy runs may differ on this many samples.
 
 
-class Accuracy(Check[Expectation]):
+class Accuracy(BoardCheck[Expectation, "SetRun", "Marked"]):
     name, expectation = "accuracy", Expectation
     android_cannot = {
         "*": "loads the model again for each input, so it cannot stream a set. Run accuracy on a Linux board"
@@ -50,11 +61,10 @@ class Accuracy(Check[Expectation]):
 
         return SetRun(expectation, case)
 
-    def measure(self, expectation: Expectation, board: HeldBoard) -> Observation:
-        run: SetRun = board.prepared
-        return run.on(board)
+    def measure(self, expectation: Expectation, board: HeldBoard["SetRun"]) -> Observation["SetRun", "Marked"]:
+        return board.prepared.on(board)
 
-    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+    def judge(self, expectation: Expectation, seen: Observation["SetRun", "Marked"]) -> Verdict:
         from hil.checks.accuracy.verdict import judge
 
         return judge(expectation, seen.measured)

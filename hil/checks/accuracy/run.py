@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 from hil.cache import recall_value, remember_value
 from hil.checks import Case, HeldBoard, Observation
@@ -13,6 +14,7 @@ from hil.checks.accuracy.dispatch import Dispatch, Share
 from hil.checks.accuracy.evaluation import EvaluatedModel, Evaluation
 from hil.checks.accuracy.expectation import Expectation
 from hil.checks.accuracy.marks import Mark
+from hil.checks.parity import CHECK as PARITY
 from hil.checks.stability.output_faults import OutputSequence
 from hil.diagnosis.diagnose import describe_failure
 from hil.errors import LabFault, UsageError
@@ -27,6 +29,8 @@ from hil.protocol.stream import StreamTask
 from hil.protocol.tasks import InferTask
 
 _WORTH_A_SIBLING = 8  # With fewer samples left, another board would still be loading the model at the end.
+
+P = TypeVar("P")
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class SetRun:
         self._examinee = EvaluatedModel(evaluation, case.model)
         self._title = f"accuracy of {case.base_job.model.name} on {expectation.data.name}"
         self._dispatch, self._model = Dispatch(self._examinee, self._title), case.base_job.model.sha256
-        chosen = expectation.reference or case.settings.expect.parity.reference
+        chosen = expectation.reference or case.expectation_of(PARITY).reference
         self._where = chosen if isinstance(chosen, str) else "host"  # Golden files hold no answers to this set.
         job, model = case.source_job, case.source
         if expectation.reference_model:
@@ -77,7 +81,7 @@ class SetRun:
         if evaluation.max_drop and self._where != "board-cpu":
             self._reference = self._host_reference(case)
 
-    def on(self, board: HeldBoard) -> Observation:
+    def on(self, board: HeldBoard["SetRun"]) -> Observation["SetRun", Marked]:
         if board.job.model.sha256 != self._model:
             # Each board may have a compiled file of its own, and one score must not mix two files.
             self._examinee, self._model = EvaluatedModel(self._evaluation, board.case.model), board.job.model.sha256
@@ -89,7 +93,7 @@ class SetRun:
         marks, shares = self._dispatch.marks, tuple(self._dispatch.shares)
         on_host = partial(self._answered, board.case), partial(self._late_reference, board.case)
         marked = Marked(self._evaluation, marks, shares, self._reference, self._reference_name, self._jobs, *on_host)
-        return replace(seen, measured=marked)
+        return seen.with_measured(marked)
 
     def _answered(self, case: Case, share: Share) -> Iterator[OutputSequence]:
         return (self._examinee.answered(case, stretch) for stretch in share.screen.stretches)
@@ -114,8 +118,8 @@ class SetRun:
         except Exception as error:
             self._dispatch.abandon(error)
 
-    def _stream(self, board: HeldBoard, must_leave: Callable[[], bool] | None) -> Observation:
-        def accept(evidence: Evidence) -> Observation:
+    def _stream(self, board: HeldBoard[P], must_leave: Callable[[], bool] | None) -> Observation[P, None]:
+        def accept(evidence: Evidence) -> Observation[P, None]:
             self._jobs[board.session.board.name] = board.job, evidence
             return board.accept(board.job, evidence)
 

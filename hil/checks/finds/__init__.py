@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from hil.answers import Task, real_outputs
 from hil.answers.kinds import Answer
 from hil.answers.overlay import draw
-from hil.checks import Case, Check, Figure, HeldBoard, Observation, Picture, Recorded, Verdict
+from hil.checks import BoardCheck, Case, Figure, HeldBoard, Observation, Picture, Recorded, Verdict
 from hil.checks.finds.expectation import Expectation
 from hil.checks.finds.expected_answers import ExpectedAnswer, expected_classes, in_words
 from hil.checks.stability.output_faults import OutputSequence, failed_by
@@ -45,7 +45,7 @@ class _Failure:
         return f"{self.question.name}: {'; '.join(self.misses)}"
 
 
-class Finds(Check[Expectation]):
+class Finds(BoardCheck[Expectation, _Prepared, OutputSequence]):
     name, expectation = "finds", Expectation
     figures = dict.fromkeys(("samples", "as_expected"), Figure())
 
@@ -62,18 +62,18 @@ class Finds(Check[Expectation]):
         advice = better_range(job.samples, case.inputs, lambda other: case.run_on_host(replace(job, samples=other)))
         return _Prepared(task, questions, evidence.outputs if evidence.status == "ok" else (), advice)
 
-    def measure(self, expectation: Expectation, board: HeldBoard) -> Observation:
+    def measure(self, expectation: Expectation, board: HeldBoard[_Prepared]) -> Observation[_Prepared, OutputSequence]:
         seen, samples = board.run(board.job), [question.sample for question in board.prepared.questions]
         names = [question.name for question in board.prepared.questions]
-        return replace(seen, measured=OutputSequence(board.case, seen.evidence.outputs, samples, names))
+        return seen.with_measured(OutputSequence(board.case, seen.evidence.outputs, samples, names))
 
-    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+    def judge(self, expectation: Expectation, seen: Observation[_Prepared, OutputSequence]) -> Verdict:
         """Spoilt outputs hold no object, and so would meet an expectation of none."""
         verdict, fault = self._by_the_answers(expectation, seen), seen.measured.fault()
         return failed_by(fault, verdict) if fault else verdict
 
-    def _by_the_answers(self, expectation: Expectation, seen: Observation) -> Verdict:
-        prepared: _Prepared = seen.prepared
+    def _by_the_answers(self, expectation: Expectation, seen: Observation[_Prepared]) -> Verdict:
+        prepared = seen.prepared
         task, questions = prepared.task, prepared.questions
 
         def decode(outputs: Outputs) -> Answer:

@@ -12,7 +12,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from hil.checks import Case, Change, Check, Figure, Observation, Picture, Recorded, Snapshot
+from hil.checks import BoardCheck, Case, Change, Figure, Observation, Picture, Recorded, Snapshot
 from hil.checks.latency.change import described_change
 from hil.checks.limits import Limit, Positive
 from hil.checks.placement import cpu_delegates
@@ -48,7 +48,7 @@ class Expectation(Timed):
     duration_s: Annotated[float, Field(ge=0, le=3600)] = LatencyTask.duration_s
 
 
-class Latency(Check[Expectation]):
+class Latency(BoardCheck[Expectation]):
     name, expectation, timed, times_invokes = "latency", Expectation, True, True
     android_cannot = dict.fromkeys(("max_p95_ms", "max_p99_ms"), _NO_TAIL)
     figures = {"median_ms": Figure("latency", "ms", "lower")} | dict.fromkeys(_OTHER_FIGURES.split(), Figure())

@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
-from hil.checks import Case, Change, Check, Figure, HeldBoard, NotCompared, Observation, Picture, Recorded, Snapshot
+from hil.checks import Case, Change, Figure, HeldBoard, NotCompared, Observation, Picture, Recorded, Snapshot
+from hil.checks.board_check import BaseJobCheck
 from hil.checks.parity.cached_start import CachedStart, with_cached_start
-from hil.checks.parity.expectation import Expectation
+from hil.checks.parity.expectation import Expectation, Nodes
 from hil.checks.parity.follow_up import run_a_copy
 from hil.checks.parity.measurement import HostWork, Measurement, prepare
 from hil.checks.parity.pictures import pictures
@@ -24,9 +25,12 @@ _IS_WORSE: dict[str, Callable[[float, float], bool]] = {
     "error_over_noise": lambda old, new: new > 1.5 * old,
     "error_over_limit": lambda old, new: new > max(2 * old, 0.1),
 }
+# These limits hold for any output. The others name the main graph's outputs or depend on its task.
+_FOR_ANY_OUTPUT = ("skip", "max_steps", "max_abs", "max_rel", "min_cosine")
+_Measured = Observation[HostWork, Measurement]
 
 
-class Parity(Check[Expectation]):
+class Parity(BaseJobCheck[Expectation, HostWork, Measurement]):
     name, expectation, compares_outputs = "parity", Expectation, True
     figures: ClassVar[Mapping[str, Figure]] = {
         "max_steps": Figure("largest error in steps", better="lower"),
@@ -40,28 +44,34 @@ class Parity(Check[Expectation]):
         "first_wrong_node": Figure("first wrong node"),
     }
 
+    def keys_for_another_signature(self, expectation: Expectation, delegates: list[str]) -> Mapping[str, object]:
+        # Golden files hold the main graph's outputs.
+        reference = expectation.reference if isinstance(expectation.reference, str) else "host"
+        limits = {key: getattr(expectation, key) for key in _FOR_ANY_OUTPUT}
+        return {self.name: Expectation(reference=reference, nodes=expectation.nodes and Nodes(), **limits)}
+
     def prepare(self, expectation: Expectation, case: Case) -> HostWork:
         return prepare(expectation, case)
 
-    def from_shared_job(self, expectation: Expectation, seen: Observation) -> Observation | None:
+    def from_base_job(self, expectation: Expectation, seen: Observation[HostWork, None]) -> _Measured | None:
         if expectation.reference == "board-cpu":
             return None
         measurement = Measurement(expectation, seen)
         if not measurement.needs_board:
-            return replace(seen, measured=measurement)
+            return seen.with_measured(measurement)
         seen.prepared.waiting.append(measurement)
         return None
 
-    def measure(self, expectation: Expectation, board: HeldBoard) -> Observation:
-        seen = replace(board.run(board.job), prepared=board.prepared)
+    def measure(self, expectation: Expectation, board: HeldBoard[HostWork]) -> _Measured:
+        seen = board.run(board.job)
         on_board = board.session.run(board.case.source_job) if expectation.reference == "board-cpu" else None
         waiting = (each for each in board.prepared.waiting if each.evidence is seen.evidence)
         measurement = next(waiting, None) or Measurement(expectation, seen, on_board)
         measurement.follow_up(partial(run_a_copy, board.session))
-        return replace(seen, measured=measurement)
+        return seen.with_measured(measurement)
 
-    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
-        measured: Measurement = seen.measured
+    def judge(self, expectation: Expectation, seen: _Measured) -> Verdict:
+        measured = seen.measured
         if measured.refusal:
             return measured.refusal
         start = measured.cached_start or CachedStart()

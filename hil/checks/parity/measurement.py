@@ -48,9 +48,9 @@ class HostWork:
 class Measurement:
     """One plain run beside its reference. `on_board` is a reference that the board's own CPU gave."""
 
-    def __init__(self, expectation: Expectation, seen: Observation, on_board: Evidence | None = None) -> None:
+    def __init__(self, expectation: Expectation, seen: Observation[HostWork], on_board: Evidence | None = None) -> None:
         self._expectation, self._seen = expectation, seen
-        self._work: HostWork = seen.prepared
+        self._work = seen.prepared
         self.case, self.evidence = self._work.case, seen.evidence
         self.reference = on_board.outputs if on_board else self._work.reference
         self.refusal = _refusal(expectation, self._work, on_board)  # There is nothing to compare with.

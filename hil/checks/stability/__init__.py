@@ -1,13 +1,12 @@
 """Does the model keep its answers, its memory and its speed over many runs, reloads and in company?"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, NamedTuple, cast
 
 from pydantic import Field
 
-from hil.checks import Case, Check, Figure, HeldBoard, Observation, Picture, Recorded
+from hil.checks import BoardCheck, Case, Figure, HeldBoard, Observation, Picture, Recorded
 from hil.checks.parity.follow_up import run_a_copy
 from hil.checks.parity.heap import HeapFinding, try_poisoned_heap
 from hil.checks.placement import cpu_delegates
@@ -50,14 +49,14 @@ class Expectation(RepeatabilityLimits):
     max_slowdown: Annotated[float, Field(gt=1)] = 1.5
 
 
-class _Starts(NamedTuple):
+class _OtherRuns(NamedTuple):
     """What was seen in other processes than the soak's."""
 
     plain: OutputSequence | None = None
     heap: HeapFinding = HeapFinding("not collected")
 
 
-class Stability(Check[Expectation]):
+class Stability(BoardCheck[Expectation, None, _OtherRuns]):
     name, expectation, compares_outputs = "stability", Expectation, True
     android_cannot = {"*": "repeats one input and shows only the last output. Run stability on a Linux board"}
     figures = {"runs": Figure(), "slowdown": Figure(), "leak_kib_per_run": Figure()}
@@ -75,14 +74,14 @@ class Stability(Check[Expectation]):
         )
         return expectation.timed_job(case.base_job, task)
 
-    def measure(self, expectation: Expectation, board: HeldBoard) -> Observation:
+    def measure(self, expectation: Expectation, board: HeldBoard[None]) -> Observation[None, _OtherRuns]:
         seen, plain = with_plain_run(board), board.run(board.case.base_job)
         heap = try_poisoned_heap(plain, partial(run_a_copy, board.session), expectation.max_steps, expectation.max_rel)
-        return replace(seen, measured=_Starts(seen.measured, heap))
+        return seen.with_measured(_OtherRuns(seen.measured, heap))
 
-    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+    def judge(self, expectation: Expectation, seen: Observation[None, _OtherRuns]) -> Verdict:
         taken = measured(seen, StabilityMeasurement)
-        plain, heap = seen.measured or _Starts()
+        plain, heap = seen.measured or _OtherRuns()
         soak = [window.usage for window in taken.windows]
         slower = slowdown(taken.windows)
         found = (

@@ -11,6 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from hil.checks import Case, HeldBoard, Observation, Verdict
+from hil.checks.parity import CHECK as PARITY
 from hil.checks.parity.distances import Measure, Metric
 from hil.checks.parity.faults import FaultFinder
 from hil.checks.parity.noise import Noise, assumed_noise, largest
@@ -64,10 +65,10 @@ class OutputSequence:
 
     def _against_the_host(self) -> Cause | None:
         case, signature = cast(Case, _WithSamples(self.case, self.samples)), self.case.settings.signature
-        xnnpack = case.settings.expect.parity.reference == "host-xnnpack"
+        xnnpack = case.expectation_of(PARITY).reference == "host-xnnpack"
         reference, metric = HostOutputs(case, xnnpack), Metric(case.task)
         pairing = Pairing(case.source, case.model, signature)
-        own_limits = by_position(case.settings.expect.parity.outputs, pairing.specs, "parity.outputs")
+        own_limits = by_position(case.expectation_of(PARITY).outputs, pairing.specs, "parity.outputs")
         skipped = {position for position, limits in own_limits.items() if limits.skip}
         finders: list[_CautiousFaultFinder] = []
         try:
@@ -155,14 +156,14 @@ def _without_nan(tensor: OutputTensor) -> OutputTensor:
     return replace(tensor, data=np.nan_to_num(to_array(tensor), posinf=0, neginf=-np.inf).tobytes())
 
 
-def with_plain_run(board: HeldBoard) -> Observation:
+def with_plain_run(board: HeldBoard[None]) -> Observation[None, OutputSequence]:
     """Run the check's job, and then a plain inference whose outputs can be compared with the reference.
 
     A check that compares the model only with itself would otherwise miss a fault that is always there.
     """
     seen, case = board.run(board.job), board.case
     outputs = board.run(case.base_job).evidence.outputs
-    return replace(seen, measured=OutputSequence(case, outputs, case.source_job.samples))
+    return seen.with_measured(OutputSequence(case, outputs, case.source_job.samples))
 
 
 def fail_on_output_fault(verdict: Verdict, *answered: OutputSequence | None) -> Verdict:

@@ -1,0 +1,183 @@
+"""One check of one target: its work on the host, its lease of a board, and its result."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+from hil.checks import Observation, Verdict
+from hil.checks.registry import AnyCheck
+from hil.config.reading import Notes, joined, note
+from hil.lab.inventory.board import Board
+from hil.lab.session import Session
+from hil.protocol.board import BoardInfo
+from hil.protocol.energy import EnergyMeasurement
+from hil.protocol.job import Job
+from hil.runner.attempts import Attempt, Attempts
+from hil.runner.judge import judge, lab_fault, misplacement, took_a_board_down
+from hil.runner.leased_for_check import JobFailed, LeasedForCheck
+from hil.runner.manifest import Manifest, OnBoard, code_of, of_case, of_meter, of_software
+from hil.runner.prepared import Prepared
+from hil.runner.result import Result
+from hil.runner.siblings import Siblings
+from hil.suite import Subject, Target
+
+
+@dataclass
+class LeaseResult:
+    """What one lease of a board gave."""
+
+    case: Prepared
+    seen: Observation
+    failure: Verdict | None = None  # Set if a job did not run as it should. The check is then not judged.
+
+    @cached_property
+    def misplaced(self) -> Verdict | None:
+        return None if self.failure else misplacement(self.case, self.seen)
+
+
+@dataclass
+class TargetState:
+    """What the checks of one target share."""
+
+    target: Target
+    attempt: Attempt  # Finds a board among those that it is given, and does the work on it.
+    prepare: Callable[[Board], Prepared]
+    siblings: Siblings | None
+    base_job: Attempts[LeaseResult] | None = None  # None until the base job has been tried.
+    cases: dict[str, Prepared] = field(default_factory=dict)  # By the name of the board.
+
+    def case_on(self, board: Board) -> Prepared:
+        if board.name not in self.cases:
+            self.cases[board.name] = self.prepare(board)
+        return self.cases[board.name]
+
+
+class CheckRun:
+    """A check that leases a board for itself."""
+
+    def __init__(self, check: AnyCheck, state: TargetState) -> None:
+        self._check, self._state = check, state
+        self._files_read = Notes()  # The files that this check reads beyond those of the case.
+        self._boards_answered: dict[str, BoardInfo] = {}
+        self._host_work: dict[Prepared | None, object] = {}
+
+    def job(self, case: Prepared) -> Job:
+        with self._files_read.taking():
+            if code_of(self._check.name):  # hil cannot see what another package reads, so the check must say.
+                for path in self._check.files(case.expectation_of(self._check)):
+                    note(path / "**" / "*" if path.is_dir() else path)
+            return case.job(self._check.name)
+
+    def boards_in_order(self, boards: Sequence[Board]) -> list[Board]:
+        """Puts the board that ran the base job first. Raises UsageError for bad settings, before any lease."""
+        # The case must suit every board that might get the job, or the verdict would depend on which one is free.
+        cases = [self._state.case_on(board) for board in boards]
+        self.job(cases[0])
+        base = self._state.base_job
+        return sorted(boards, key=lambda board: not (base and base.board and base.board.name == board.name))
+
+    def result(self, subject: Subject, boards: Sequence[Board]) -> Result:
+        boards = self.boards_in_order(boards)
+        for case in map(self._state.case_on, boards):  # Each board may have a compiled file of its own.
+            if case.blockers:
+                verdict = Verdict("fail", f"not sent to a board: {case.blockers[0].message}", case.blockers)
+                return Result(subject, verdict, source_model=case.source_file, job=case.base_job)
+        attempts, misplaced = self._attempts(subject, boards), None
+        if lease := attempts.value:
+            verdict, seen = self._judged(lease)
+            # A sibling that helped may be the board that failed.
+            case = self._state.cases[seen.evidence.board.name] if seen.evidence.board else lease.case
+            misplaced = lease.misplaced if seen.job is case.base_job else None
+        elif attempts.took_down and attempts.board:
+            case = self._state.cases[attempts.board.name]
+            seen = Observation(self.job(case), attempts.took_down.evidence, case.model, case.source)
+            verdict = took_a_board_down(seen, attempts.faults)
+        else:
+            return Result(subject, lab_fault(attempts.faults), board=attempts.board, lab_faults=attempts.faults)
+        if misplaced and self._check.keeps_placement and verdict.outcome == "pass":
+            verdict = misplaced  # The model's first load was delegated as expected, but a later one was not.
+        return Result(
+            subject,
+            verdict,
+            board=seen.evidence.board or attempts.board,
+            source_model=case.source_file,
+            job=seen.job,
+            evidence=seen.evidence,
+            lab_faults=attempts.faults,
+            manifest=self._manifest(case, seen),
+            misplaced=misplaced.summary if misplaced else "",
+        )
+
+    def prepared(self, case: Prepared) -> object:
+        """The check's work on the host. It is done once, so that a retry on another board can continue it."""
+        return self._prepared_once(None, case)
+
+    def _prepared_once(self, key: Prepared | None, case: Prepared) -> object:
+        if key not in self._host_work:
+            with case.errors_at("expect", self._check.name), self._files_read.taking():
+                self._host_work[key] = self._check.prepare(case.expectation_of(self._check), case)
+        return self._host_work[key]
+
+    def _attempts(self, subject: Subject, boards: list[Board]) -> Attempts[LeaseResult]:
+        base = self._state.base_job
+        # A model that did not run would only fail again, perhaps after another long wait.
+        if base and (base.took_down or (base.value and base.value.failure)):
+            return base
+        self.prepared(self._state.case_on(boards[0]))
+        return self._state.attempt(boards, subject.name, partial(self._measure, boards))
+
+    def _measure(self, boards: Sequence[Board], session: Session) -> LeaseResult:
+        state, case = self._state, self._state.case_on(session.board)
+        base = state.base_job and state.base_job.value
+        board = LeasedForCheck(
+            session,
+            case,
+            self.job(case),
+            self.prepared(case),
+            base_seen=base.seen if base and base.case is case and not self._check.timed else None,
+            other_boards={each: state.case_on(each) for each in boards if each.name != session.board.name},
+            helpers=state.siblings,
+            answered=self._boards_answered,
+        )
+        try:
+            return LeaseResult(case, self._check.measure(case.expectation_of(self._check), board))
+        except JobFailed as failure:
+            return LeaseResult(case, failure.seen, failure.verdict)
+
+    def _judged(self, lease: LeaseResult) -> tuple[Verdict, Observation]:
+        if lease.failure:
+            return lease.failure, lease.seen
+        seen = self._observation(lease)
+        verdict = judge(self._check, lease.case.expectation_of(self._check), seen)
+        if verdict.at_fault:
+            seen = replace(seen, job=verdict.at_fault[0], evidence=verdict.at_fault[1])
+        return verdict, seen
+
+    def _observation(self, lease: LeaseResult) -> Observation:
+        return replace(lease.seen, prepared=self.prepared(lease.case))
+
+    def _manifest(self, case: Prepared, seen: Observation) -> Manifest:
+        siblings = self._siblings_of(case)
+        cases = [case, *(self._state.cases[info.name] for info in siblings)]
+        is_metered = isinstance(seen.evidence.measurement, EnergyMeasurement)
+        return Manifest(
+            {each.board.name: self._on_board(each, is_metered) for each in cases},
+            siblings,
+            joined(*(each.notes.files for each in cases), self._files_read.files),
+            joined(self._files_read.labelled_set),
+            case.model_file.sha256 if case.compiler else "",
+            code_of(self._check.name),
+        )
+
+    def _on_board(self, case: Prepared, is_metered: bool) -> OnBoard:
+        settings = of_case(self._state.target, case.settings, self._check.name)
+        delegates = tuple(sorted(self._delegates_used(case)))
+        meter = of_meter(case.board) if is_metered else None
+        return OnBoard(settings, of_software(case.board, delegates), delegates, meter)
+
+    def _siblings_of(self, case: Prepared) -> tuple[BoardInfo, ...]:
+        """The other boards whose evidence went into the result."""
+        return tuple(info for name, info in self._boards_answered.items() if name != case.board.name)
+
+    def _delegates_used(self, case: Prepared) -> set[str]:
+        return case.delegate_names
