@@ -12,7 +12,7 @@ from benchmarks.parity_calibration.damage import damaged_copies
 from benchmarks.parity_calibration.subjects import Half, Subject
 from fixtures.standins import build
 from hil.checks import Observation, Verdict
-from hil.checks.parity import CHECK, Expectation
+from hil.checks.parity import CHECK, ParityExpectation
 from hil.checks.parity.measurement import Measurement
 from hil.lab.lab import host_session
 from hil.protocol.evidence import Evidence
@@ -50,7 +50,7 @@ class _Run:
 
     def verdict(self, nodes: bool = True) -> Verdict:
         """Without nodes, it is the verdict that a compiled graph would get."""
-        case, expectation = self.case, Expectation.model_validate({"nodes": nodes})
+        case, expectation = self.case, ParityExpectation.model_validate({"nodes": nodes})
         seen = Observation(self._job, self.evidence, case.model, case.source, CHECK.prepare(expectation, case))
         measurement = Measurement(expectation, seen)
         measurement.follow_up(self._on.run)

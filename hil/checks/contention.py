@@ -58,7 +58,7 @@ class Other(Strict):
     rate_hz: _Rate = None
 
 
-class Expectation(RepeatabilityLimits):
+class ContentionExpectation(RepeatabilityLimits):
     others: Annotated[tuple[Other, ...], Field(alias="with", min_length=1, max_length=8)]
     rate_hz: _Rate = None
     max_slowdown: Annotated[float, Field(gt=1)] | None = None
@@ -83,12 +83,12 @@ def _declared(prefix: str = "", whose: str = "") -> dict[str, Figure]:
     return with_ends({prefix + name: figure for name, figure in figures.items()})
 
 
-class Contention(BoardCheck[Expectation, None, OutputSequence]):
-    name, expectation, timed, compares_outputs = "contention", Expectation, True, True
+class Contention(BoardCheck[ContentionExpectation, None, OutputSequence]):
+    name, expectation, timed, compares_outputs = "contention", ContentionExpectation, True, True
     android_cannot = {"*": "cannot be told when to run. Run contention on a Linux board"}
     figures = with_ends({"slowdown": _SLOWDOWN}) | _declared()
 
-    def job(self, expectation: Expectation, case: Case) -> Job:
+    def job(self, expectation: ContentionExpectation, case: Case) -> Job:
         companions, paces = [], [_pace(expectation.rate_hz, case.model)]
         for other in expectation.others:
             file, model = open_model(other.model)
@@ -99,10 +99,10 @@ class Contention(BoardCheck[Expectation, None, OutputSequence]):
         base = replace(case.base_job, samples=of_one_shape(case.base_job.samples), companions=tuple(companions))
         return expectation.timed_job(base, ContentionTask(tuple(paces), expectation.runs, expectation.duration_s))
 
-    def measure(self, expectation: Expectation, board: HeldBoard[None]) -> Observation[None, OutputSequence]:
+    def measure(self, expectation: ContentionExpectation, board: HeldBoard[None]) -> Observation[None, OutputSequence]:
         return with_plain_run(board)
 
-    def judge(self, expectation: Expectation, seen: Observation[None, OutputSequence]) -> Verdict:
+    def judge(self, expectation: ContentionExpectation, seen: Observation[None, OutputSequence]) -> Verdict:
         models, paces = measured(seen, ContentionMeasurement).models, cast(ContentionTask, seen.job.task).paces
         # Together they wait for each other, so only the turns alone can show that something else was running.
         waiting = max((runs.waiting or 0.0 for runs in models), default=0.0)
@@ -168,7 +168,7 @@ def _figures(timed: _Timed) -> dict[str, float]:
     }
 
 
-def _limits(expectation: Expectation, timings: Sequence[_Timed], paces: Sequence[Pace]) -> Iterator[Limit]:
+def _limits(expectation: ContentionExpectation, timings: Sequence[_Timed], paces: Sequence[Pace]) -> Iterator[Limit]:
     for (runs, together, slowdown), pace in zip(timings, paces, strict=True):
         if expectation.max_slowdown:
             yield at_most(replace(_SLOWDOWN, title=f"slowdown of {runs.name}"), slowdown, expectation.max_slowdown)
@@ -189,7 +189,7 @@ def _not_delegated(job: Job, models: Sequence[ModelRuns]) -> Iterator[Cause]:
             yield Cause("nothing-delegated", f"{first.name} took no node of {runs.name}, from `with`.", remedy)
 
 
-def _wrong_answers(expectation: Expectation, models: Sequence[ModelRuns]) -> Iterator[Cause]:
+def _wrong_answers(expectation: ContentionExpectation, models: Sequence[ModelRuns]) -> Iterator[Cause]:
     wrong = [one for runs in models for one in runs.differences if expectation.forbids(one)]
     evidence = tuple(map(describe, wrong))
     # A model that strays when it is alone, and before any round together, is not the victim of another.

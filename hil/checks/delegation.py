@@ -68,7 +68,7 @@ class Keys(Strict):
 
 
 @dataclass(frozen=True)
-class Expectation:
+class DelegationExpectation:
     delegates: Mapping[str, Limits] = field(default_factory=dict)
     cpu_ops: tuple[str, ...] | None = None
 
@@ -83,25 +83,27 @@ class _Taken:
     description: str
 
 
-class Delegation(BaseJobCheck[Expectation]):
-    name, expectation, heading, keeps_placement = "delegation", Expectation, "share", True
+class Delegation(BaseJobCheck[DelegationExpectation]):
+    name, expectation, heading, keeps_placement = "delegation", DelegationExpectation, "share", True
     figures = {
         "share": Figure(better="higher"),
         "nodes": Figure(),
         "partitions": Figure(better="lower"),
     }
 
-    def expectation_in(self, expect: BaseModel) -> Expectation:
+    def expectation_in(self, expect: BaseModel) -> DelegationExpectation:
         assert isinstance(expect, Keys)
-        return Expectation(expect.delegation, expect.cpu_ops)
+        return DelegationExpectation(expect.delegation, expect.cpu_ops)
 
-    def keys_for_another_signature(self, expectation: Expectation, delegates: list[str]) -> Mapping[str, object]:
+    def keys_for_another_signature(
+        self, expectation: DelegationExpectation, delegates: list[str]
+    ) -> Mapping[str, object]:
         """Node counts are those of the main graph, so only shares and `cpu_ops` carry over."""
         shares = {name: limits.min_share for name, limits in expectation.delegates.items()}
         limits = {name: Limits(min_nodes=0, min_share=shares.get(name)) for name in delegates}
         return {"delegation": limits, "cpu_ops": expectation.cpu_ops}
 
-    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+    def judge(self, expectation: DelegationExpectation, seen: Observation) -> Verdict:
         if seen.evidence.placement is None:
             return Verdict("fail", "the board did not report where the nodes ran")
         graphs = (seen.evidence.placement, *seen.evidence.placement.subgraphs)
@@ -161,7 +163,7 @@ class Delegation(BaseJobCheck[Expectation]):
 CHECK = Delegation()
 
 
-def _limits(name: str, expectation: Expectation, seen: Observation) -> Limits:
+def _limits(name: str, expectation: DelegationExpectation, seen: Observation) -> Limits:
     limits = expectation.delegates.get(name, Limits())
     counted = (limits.nodes, limits.min_nodes, limits.min_share) != (None, None, None)
     must_take_one = name == seen.job.delegates[0].name or (name in expectation.delegates and limits == Limits())
@@ -196,7 +198,7 @@ def _undone(seen: Observation) -> Iterator[Cause]:
             )
 
 
-def _broken_limits(name: str, taken: _Taken, expectation: Expectation, seen: Observation) -> Iterator[Cause]:
+def _broken_limits(name: str, taken: _Taken, expectation: DelegationExpectation, seen: Observation) -> Iterator[Cause]:
     limits, problems = _limits(name, expectation, seen), []
     if limits.nodes is not None and taken.nodes != limits.nodes:
         problems.append(f"exactly {count(limits.nodes, 'node')}")

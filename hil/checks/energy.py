@@ -43,13 +43,13 @@ _DROPOUT = 0.1  # of the idle power
 _UPTIME_STEP_S = 0.01
 
 
-class Expectation(Timed):
+class EnergyExpectation(Timed):
     max_mj: Positive = None
     window_s: Annotated[float, Field(ge=0.1, le=600)] = EnergyTask.window_s
 
 
-class Energy(BoardCheck[Expectation]):
-    name, expectation, timed = "energy", Expectation, True
+class Energy(BoardCheck[EnergyExpectation]):
+    name, expectation, timed = "energy", EnergyExpectation, True
     android_cannot = {"*": "cannot idle and run in turns. Run energy on a Linux board"}
     figures = with_ends({"mj": _ENERGY}) | {
         f"{kind}_w": Figure(f"{kind} power", "W") for kind in ("mean", "peak", "idle")
@@ -58,11 +58,11 @@ class Energy(BoardCheck[Expectation]):
     def prefers(self, board: Board) -> bool:
         return board.config.meter is not None
 
-    def job(self, expectation: Expectation, case: Case) -> Job:
+    def job(self, expectation: EnergyExpectation, case: Case) -> Job:
         base = replace(case.base_job, samples=case.base_job.samples[:1])
         return expectation.timed_job(base, EnergyTask(expectation.window_s))
 
-    def measure(self, expectation: Expectation, board: HeldBoard[None]) -> Observation[None, None]:
+    def measure(self, expectation: EnergyExpectation, board: HeldBoard[None]) -> Observation[None, None]:
         if (config := board.session.board.config.meter) is None:
             raise UsageError(
                 f"board {board.session.board.name} has no power meter. Give it a `meter` in the inventory, or take "
@@ -83,7 +83,7 @@ class Energy(BoardCheck[Expectation]):
         )
         return replace(seen, evidence=replace(seen.evidence, measurement=taken))
 
-    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+    def judge(self, expectation: EnergyExpectation, seen: Observation) -> Verdict:
         taken = measured(seen, EnergyMeasurement)
         settled = [_settled(taken, window) for window in taken.windows]
         if problem := _meter_problem(taken, settled):

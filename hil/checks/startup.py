@@ -48,7 +48,7 @@ _NO_MEMORY = Limit("memory", "memory was not collected", met=False, missed=False
 _MEMORY_SLACK_MB = 1.0  # allocators and shared pages differ by this much from run to run
 
 
-class Expectation(RepeatabilityLimits):
+class StartupExpectation(RepeatabilityLimits):
     max_cold_ms: Positive = None
     max_warm_ms: Positive = None
     max_memory_mb: Positive = None
@@ -64,16 +64,16 @@ class _Start(NamedTuple):
 _ColdAndWarm = tuple[list[_Start], list[_Start]]
 
 
-class Startup(BoardCheck[Expectation, None, _ColdAndWarm]):
-    name, expectation, timed, compares_outputs = "startup", Expectation, True, True
+class Startup(BoardCheck[StartupExpectation, None, _ColdAndWarm]):
+    name, expectation, timed, compares_outputs = "startup", StartupExpectation, True, True
     android_cannot = {"*": "times neither the loading of the runtime nor its phases. Use latency's max_startup_ms"}
     figures = with_ends(_FIGURES)
 
-    def job(self, expectation: Expectation, case: Case) -> Job:
+    def job(self, expectation: StartupExpectation, case: Case) -> Job:
         base = replace(case.base_job, samples=of_one_shape(case.base_job.samples)[:_SAMPLES])
         return expectation.timed_job(base, StartupTask())
 
-    def measure(self, expectation: Expectation, board: HeldBoard[None]) -> Observation[None, _ColdAndWarm]:
+    def measure(self, expectation: StartupExpectation, board: HeldBoard[None]) -> Observation[None, _ColdAndWarm]:
         """Each start is a job of its own, and so is held to the case's delegation."""
         starts: dict[bool, list[_Start]] = {True: [], False: []}
         samples = of_one_shape(board.case.source_job.samples)[:_SAMPLES]
@@ -88,7 +88,7 @@ class Startup(BoardCheck[Expectation, None, _ColdAndWarm]):
                     break
         return seen.with_measured((starts[True], starts[False] or starts[True]))
 
-    def judge(self, expectation: Expectation, seen: Observation[None, _ColdAndWarm]) -> Verdict:
+    def judge(self, expectation: StartupExpectation, seen: Observation[None, _ColdAndWarm]) -> Verdict:
         cold, warm = seen.measured
         found = {"cold_ms": _time(cold), "warm_ms": _time(warm)}
         if memory := _memory(cold, warm):
@@ -140,7 +140,7 @@ def _memory(*kinds: Sequence[_Start]) -> Interval | None:
 
 
 def _against_limits(
-    expectation: Expectation, found: Mapping[str, Interval], summary: str, starts: Sequence[_Start]
+    expectation: StartupExpectation, found: Mapping[str, Interval], summary: str, starts: Sequence[_Start]
 ) -> Verdict:
     limits = {
         name: at_most(figure, found[name], most) if name in found else _NO_MEMORY
@@ -157,7 +157,7 @@ def _against_limits(
     return decide(summary, list(limits.values()), disturbed, "too-slow", remedy)
 
 
-def _wrong_answers(expectation: Expectation, cold: Sequence[_Start], warm: Sequence[_Start]) -> Iterator[Cause]:
+def _wrong_answers(expectation: StartupExpectation, cold: Sequence[_Start], warm: Sequence[_Start]) -> Iterator[Cause]:
     watch = OutputWatch()
     for kind, starts in (("cold", cold), ("warm", warm)):
         for number, start in enumerate(starts, 1):

@@ -26,7 +26,7 @@ _IDLE_WORKERS = 0.01  # share of the CPU time
 _NO_GAIN = 0.1  # in the workers' share of the CPU time; a second busy thread adds 0.5
 
 
-class Expectation(Timed):
+class ThreadScalingExpectation(Timed):
     threads: Annotated[tuple[Annotated[int, Field(ge=1, le=1024)], ...], Field(max_length=16)] = (1, 2)
     min_speedup: Annotated[float, Field(gt=0)] = 1.1  # of the most threads over the fewest
     rounds: Annotated[int, Field(ge=MIN_VALUES, le=1000)] = ThreadScalingTask.rounds
@@ -52,16 +52,16 @@ class _Pair(NamedTuple):
         return not any(is_disturbed(one.contention) for one in self)
 
 
-class ThreadScaling(BoardCheck[Expectation]):
-    name, expectation = "thread_scaling", Expectation
+class ThreadScaling(BoardCheck[ThreadScalingExpectation]):
+    name, expectation = "thread_scaling", ThreadScalingExpectation
     figures = dict.fromkeys(("speedup", "speedup_low", "speedup_high", "cpu_over_wall"), Figure())
 
-    def job(self, expectation: Expectation, case: Case) -> Job:
+    def job(self, expectation: ThreadScalingExpectation, case: Case) -> Job:
         base = case.base_job
         task = ThreadScalingTask(expectation.threads, expectation.rounds, min_speedup=expectation.min_speedup)
         return expectation.timed_job(replace(base, samples=base.samples[:1]), task)
 
-    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+    def judge(self, expectation: ThreadScalingExpectation, seen: Observation) -> Verdict:
         measurement = measured(seen, ThreadScalingMeasurement)
         few, many = expectation.threads[0], expectation.threads[-1]
         details = (*_table(measurement.rounds), *board_state(seen, measurement.mixed_cores))
@@ -92,7 +92,9 @@ class ThreadScaling(BoardCheck[Expectation]):
 CHECK = ThreadScaling()
 
 
-def _decide(expectation: Expectation, job: Job, pairs: Sequence[_Pair], speedup: Interval, found: str) -> Verdict:
+def _decide(
+    expectation: ThreadScalingExpectation, job: Job, pairs: Sequence[_Pair], speedup: Interval, found: str
+) -> Verdict:
     wanted = expectation.min_speedup
     if sign := _sign_of_ignored_threads(pairs):
         return Verdict("fail", f"threads are ignored: {found}", (_ignored(sign, found, job),))

@@ -36,7 +36,7 @@ _REMEDIES = {
 }
 
 
-class Expectation(Strict):
+class ZeroCopyExpectation(Strict):
     path: Literal["vx", "hal", "qnn", "cpu", "litert"]
     buffers: Annotated[int, Field(ge=1, le=16)] = 1
     camera_format: str | None = None
@@ -53,28 +53,28 @@ class Expectation(Strict):
         return name and name.lower()
 
     @model_validator(mode="after")
-    def _can_work(self) -> "Expectation":
+    def _can_work(self) -> "ZeroCopyExpectation":
         if problem := conflict(self.path, self.buffers, bool(self.camera), self.allocator, self.camera_format):
             raise ValueError(problem)
         return self
 
 
-class ZeroCopy(BoardCheck[Expectation, None, OutputSequence]):
-    name, expectation, compares_outputs = "zero_copy", Expectation, True
+class ZeroCopy(BoardCheck[ZeroCopyExpectation, None, OutputSequence]):
+    name, expectation, compares_outputs = "zero_copy", ZeroCopyExpectation, True
     android_cannot = {"*": "always copies its inputs. Run zero_copy on a Linux board"}
     figures = {"frames": Figure(), "buffers": Figure()}
 
-    def job(self, expectation: Expectation, case: Case) -> Job:
+    def job(self, expectation: ZeroCopyExpectation, case: Case) -> Job:
         base = case.base_job
         # Buffers cannot follow an input that changes shape.
         samples = of_one_shape(base.samples)
         task = ZeroCopyTask(**expectation.model_dump(exclude={"max_steps", "max_rel"}))
         return replace(base, samples=samples, task=task)
 
-    def measure(self, expectation: Expectation, board: HeldBoard[None]) -> Observation[None, OutputSequence]:
+    def measure(self, expectation: ZeroCopyExpectation, board: HeldBoard[None]) -> Observation[None, OutputSequence]:
         return with_plain_run(board)
 
-    def judge(self, expectation: Expectation, seen: Observation[None, OutputSequence]) -> Verdict:
+    def judge(self, expectation: ZeroCopyExpectation, seen: Observation[None, OutputSequence]) -> Verdict:
         taken = measured(seen, ZeroCopyMeasurement)
         if taken.refusal:
             cause = Cause(taken.refusal.kind, taken.refusal.message, _REMEDIES[taken.refusal.kind])
@@ -103,7 +103,7 @@ class ZeroCopy(BoardCheck[Expectation, None, OutputSequence]):
 CHECK = ZeroCopy()
 
 
-def _details(expectation: Expectation, taken: ZeroCopyMeasurement) -> Iterator[str]:
+def _details(expectation: ZeroCopyExpectation, taken: ZeroCopyMeasurement) -> Iterator[str]:
     yield f"exporter: {taken.exporter}"
     yield f"frames: {f'from {expectation.camera}' if expectation.camera else 'the inputs of the case'}"
     if expectation.camera_format:
@@ -134,7 +134,7 @@ def _copies(taken: ZeroCopyMeasurement, seen: Observation) -> Iterator[Cause]:
         )
 
 
-def _wrong(expectation: Expectation, frames: Sequence[Frame], same: Same) -> tuple[Cause, ...]:
+def _wrong(expectation: ZeroCopyExpectation, frames: Sequence[Frame], same: Same) -> tuple[Cause, ...]:
     wrong = [number for number, frame in enumerate(frames) if not same(frame.shared, frame.copied)]
     if not wrong:
         return ()
@@ -159,7 +159,7 @@ def _wrong(expectation: Expectation, frames: Sequence[Frame], same: Same) -> tup
     return (_mismatch(expectation, frames, where, evidence),)
 
 
-def _for_neutron(cause: Cause, expectation: Expectation, job: Job) -> Cause:
+def _for_neutron(cause: Cause, expectation: ZeroCopyExpectation, job: Job) -> Cause:
     binds_once = any(spec.kind == "neutron" for spec in job.delegates) and job.env.get(_NEUTRON_ZERO_COPY) != "0"
     if cause.code != "stale-buffer" or expectation.path != "cpu" or not binds_once:
         return cause
@@ -170,7 +170,9 @@ def _for_neutron(cause: Cause, expectation: Expectation, job: Job) -> Cause:
     return replace(cause, remedy=remedy)
 
 
-def _mismatch(expectation: Expectation, frames: Sequence[Frame], where: str, evidence: tuple[str, ...]) -> Cause:
+def _mismatch(
+    expectation: ZeroCopyExpectation, frames: Sequence[Frame], where: str, evidence: tuple[str, ...]
+) -> Cause:
     steps, relative = map(max, zip(*(_gap(frame.shared, frame.copied) for frame in frames), strict=True))
     needed = [f"max_steps: {steps:.0f}"] * bool(steps) + [f"max_rel: {relative * 1.01:.3g}"] * bool(relative)
     allow = f" If that much is rounding, `{', '.join(needed)}` allows it." if math.isfinite(steps + relative) else ""

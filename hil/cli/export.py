@@ -14,7 +14,7 @@ from hil.export.chain import exported_chain
 from hil.lab.inventory import Inventory, project_inventory
 from hil.lab.inventory.board import Board
 from hil.protocol.job import Job
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.suite.lookup import targets_named
 from hil.suite.target import Target
 
@@ -33,7 +33,7 @@ def command(
     target = _one_target(case, named)
     chosen = named or _board_for(target, inventory)
     settings = target.settings(chosen)
-    prepared = Prepared(settings, chosen, target.error)
+    prepared = PreparedCase(settings, chosen, target.error)
     job = Job(prepared.model_file, (), prepared.delegates, threads=settings.threads, signature=settings.signature)
     job = replace(job, engine=settings.engine, env={**chosen.profile.env, **settings.env})
     code = source_code(exported_chain(target.case, job, prepared.model, [op.name for op in settings.custom_ops]), lang)

@@ -30,7 +30,7 @@ from hil.release.failed_boards import failed_on
 from hil.runner.adhoc import hold, names_a_file, other_signatures_note, prepare_like_a_case
 from hil.runner.judge import job_failure
 from hil.runner.message import board_label
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.surgery import ModelCopy, tapped
 from hil.text import count, table
 
@@ -91,14 +91,14 @@ def command(
     )
 
 
-def _run(session: Session, prepared: Prepared, job: Job) -> Evidence:
+def _run(session: Session, prepared: PreparedCase, job: Job) -> Evidence:
     evidence = prepared.run(session, job)
     if verdict := job_failure(job, evidence, prepared.model):
         raise _Failed(replace(verdict, summary=f"{job.model.name} {verdict.summary}"))
     return evidence
 
 
-def _timings(session: Session, prepared: Prepared) -> _Report:
+def _timings(session: Session, prepared: PreparedCase) -> _Report:
     timings = _run(session, prepared, replace(prepared.base_job, task=InferTask(profile=True))).op_timings
     if not timings:
         raise UsageError(
@@ -115,7 +115,7 @@ def _timings(session: Session, prepared: Prepared) -> _Report:
     return {"timings": [asdict(each) for each in timings]}, table(rows)
 
 
-def _node_errors(session: Session, case: Prepared) -> tuple[Exit, _Report]:
+def _node_errors(session: Session, case: PreparedCase) -> tuple[Exit, _Report]:
     job, expectation = case.base_job, case.settings.expect.parity.model_copy(update={"nodes": Nodes()})
     if reason := why_no_nodes(expectation, case):
         raise UsageError(f"the nodes of {job.model.name} cannot be compared, since {reason}.")
@@ -149,7 +149,7 @@ def _node_json(found: NodeResult | UncomparedNode, op: str) -> dict[str, Any]:
     }
 
 
-def _errors(session: Session, prepared: Prepared, exact: Model) -> _Report:
+def _errors(session: Session, prepared: PreparedCase, exact: Model) -> _Report:
     model, graph = prepared.model, prepared.model.subgraphs[0]
     if not any(tensor.scales or tensor.block_size or tensor.dtype == "float16" for tensor in graph.tensors):
         raise UsageError(f"{model.name} is not quantised. Name the quantised model first, and its twin with --float.")

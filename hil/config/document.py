@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from hil.config import secrets
-from hil.config.parser import ParseError, Table, parse
+from hil.config.parser import ParseError, YamlMapping, parse
 from hil.encoding import decode_text
 from hil.errors import NotHere, UsageError, file_errors
 from hil.text import did_you_mean
@@ -68,7 +68,7 @@ def read(path: Path) -> Document:
     except ParseError as error:
         kind = NotHere if isinstance(error.__cause__, NotHere) else UsageError
         raise kind(f"{path}:{error.line}: {error}") from None
-    if not isinstance(data, Table):
+    if not isinstance(data, YamlMapping):
         problem = "the file is empty" if data is None else "expected keys and values"
         raise UsageError(f"{path}:1: {problem}. Start it with 'version: {FORMAT_VERSION}'.")
     document = Document(path, data)

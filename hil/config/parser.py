@@ -48,11 +48,11 @@ def has_a_variable(value: object) -> bool:
     return isinstance(value, FromVariable) or any(map(has_a_variable, parts))
 
 
-class Table(dict[str, Any]):
+class YamlMapping(dict[str, Any]):
     lines: dict[str, int]
 
 
-class Row(list[Any]):
+class YamlList(list[Any]):
     lines: dict[int, int]
 
 
@@ -135,7 +135,7 @@ def _value(node: Node) -> Any:
     if isinstance(node, MappingNode):
         return _table(node)
     if isinstance(node, SequenceNode):
-        row = Row(_value(item) for item in node.value)
+        row = YamlList(_value(item) for item in node.value)
         row.lines = dict(enumerate(map(_line, node.value)))
         return row
     try:
@@ -146,12 +146,12 @@ def _value(node: Node) -> Any:
         raise ParseError(_line(node), str(error)) from error
 
 
-def _table(node: MappingNode) -> Table:
+def _table(node: MappingNode) -> YamlMapping:
     for key_node, _ in node.value:
         if key_node.value == "<<":
             key_node.tag = _MERGE  # in quotes too, as JSON has it
     _CONSTRUCTOR.flatten_mapping(node)  # puts what `<<` brings in before the mapping's own entries
-    table, own_keys = Table(), set()
+    table, own_keys = YamlMapping(), set()
     table.lines = {}
     for position, (key_node, value_node) in enumerate(node.value):
         key, line = _value(key_node), _line(key_node)

@@ -18,7 +18,7 @@ from hil.lab.session import ShellResult
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import OutputTensor
 from hil.protocol.placement import Placement
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.text import did_you_mean, printable
 
 _CRASHES = {4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 11: "SIGSEGV"}  # keyed by Linux's signal numbers
@@ -51,11 +51,11 @@ class RunResult:
     unresolved_ops: tuple[str, ...]
     all_outputs: list[NamedOutputs]  # one entry for each input, in order
     log: str
-    _case: Prepared = field(repr=False, compare=False)
+    _case: PreparedCase = field(repr=False, compare=False)
     _last: Sequence[OutputTensor] = field(repr=False, compare=False)
 
     @classmethod
-    def of(cls, evidence: Evidence, case: Prepared) -> "RunResult":
+    def of(cls, evidence: Evidence, case: PreparedCase) -> "RunResult":
         specs = output_specs(case.model, case.settings.signature)
         outputs = [NamedOutputs(map(to_array, sample), specs) for sample in evidence.outputs]
         engine, unresolved = evidence.engine.kind if evidence.engine else None, evidence.unresolved_ops or ()

@@ -32,7 +32,7 @@ from hil.runner.every_signature import EverySignature
 from hil.runner.judge import job_failure
 from hil.runner.manifest import of_variables
 from hil.runner.message import explain_result
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.runner.result import Result
 from hil.suite import Subject
 from hil.suite.loader import target_of_keys
@@ -213,7 +213,7 @@ class LeasedBoard:
 
     def _prepare_case(
         self, model: AnyPath, inputs: Any, keys: dict[str, Any], source: AnyPath | None = None
-    ) -> tuple[Target, Prepared]:
+    ) -> tuple[Target, PreparedCase]:
         """Build a case from the arguments of `run` or `check`. `inputs` is a suite's `inputs` mapping, or the data."""
         described = isinstance(inputs, Mapping) and set(inputs) <= set(InputsConfig.model_fields)
         given = None if described else inputs
@@ -221,7 +221,7 @@ class LeasedBoard:
             inputs = {key: value for key, value in inputs.items() if key != "files"}
         own = {"model": os.fspath(model), **keys, **({"inputs": inputs} if described else {})}
         target = target_of_keys(self._subject, own, {"model": os.fspath(source)} if source else {})
-        prepared = Prepared(target.settings(self._session.board), self._session.board, target.error)
+        prepared = PreparedCase(target.settings(self._session.board), self._session.board, target.error)
         if given is not None:
             signature = prepared.settings.signature
             prepared.given_samples = samples_from_arrays(given, prepared.source, signature, lambda: prepared.inputs)

@@ -29,7 +29,7 @@ from hil.reduction.piece import ModelPiece
 from hil.reduction.shrinking import shrunk
 from hil.reduction.symptom import Symptom, symptom_of
 from hil.runner.bisecting import Trials
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.runner.reference import host_reference
 from hil.surgery.naming import nameless
 from hil.surgery.tables import LARGEST_FILE, tables_of
@@ -49,7 +49,7 @@ class Reduction:
     runs: int = 1
 
 
-def reduce_case(session: Session, case: Prepared, host_work: HostWork) -> Reduction:
+def reduce_case(session: Session, case: PreparedCase, host_work: HostWork) -> Reduction:
     trials = Trials(session, case, host_work)
     first = trials.run(case.delegates, with_nodes=True)
     if not first.problem:
@@ -95,7 +95,7 @@ def _with_made_up_inputs(found: Reduction, model: Model) -> Reduction:
     return replace(found, needs=("weights",) if has_weights(model) else ())
 
 
-def _why_not(case: Prepared, first: ChainTrial) -> str:
+def _why_not(case: PreparedCase, first: ChainTrial) -> str:
     codes, evidence = {cause.code for cause in first.causes}, first.evidence
     if case.blockers or "bad-model" in codes:
         return "The file cannot run on this board at all, so no part of it is to blame. `hil inspect` says why."

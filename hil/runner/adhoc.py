@@ -13,7 +13,7 @@ from hil.lab.inventory import Inventory, load_inventory, project_inventory
 from hil.lab.inventory.board import Board
 from hil.lab.lab import Lab
 from hil.lab.session import Session
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.runner.signature_case import other_signatures
 from hil.suite import Target
 from hil.suite.lookup import targets_named, targets_running
@@ -24,15 +24,15 @@ _LENT_KEYS = ("inputs", "task", "labels", "decoder", "signature", "custom_ops", 
 FailedOn = Callable[[Target, str], Sequence[str]]
 
 
-def prepare(board: Board, **settings: Any) -> Prepared:
+def prepare(board: Board, **settings: Any) -> PreparedCase:
     """`settings` are the keys of a case."""
-    return Prepared(Document(None, settings).validate(Settings), board)
+    return PreparedCase(Document(None, settings).validate(Settings), board)
 
 
 class LikeACase(NamedTuple):
     inventory: Inventory
     board: Board
-    case: Prepared
+    case: PreparedCase
     origin: str  # the case whose inputs it has, if any
 
 
@@ -62,10 +62,10 @@ def prepare_like_a_case(
             taken["expect"] = settings.expect.model_copy(update={"parity": parity})
         settings = settings.model_copy(update=taken)
     origin = f"{target.case}-{target.name}" if target and "inputs" not in given else ""
-    return LikeACase(inventory, board, Prepared(settings, board), origin)
+    return LikeACase(inventory, board, PreparedCase(settings, board), origin)
 
 
-def other_signatures_note(case: Prepared) -> list[str]:
+def other_signatures_note(case: PreparedCase) -> list[str]:
     """A command runs one graph, where a case's checks run them all."""
     others = ", ".join(other_signatures(case))
     return [f"Only the main graph was run. Choose another with --signature: {others}."] if others else []

@@ -12,7 +12,7 @@ from hil.protocol.board import BoardInfo
 from hil.runner.attempts import Attempts, on_first_unless_lost
 from hil.runner.check_run import CheckRun, LeaseResult, TargetState
 from hil.runner.leased_for_check import JobFailed, LeasedForCheck
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.suite import Subject
 
 
@@ -26,7 +26,7 @@ class BaseJobRun(CheckRun):
         base = self._state.base_job
         return base is None or bool(base.value and not base.value.failure and not self._from_base_job)
 
-    def prepared(self, case: Prepared) -> object:
+    def prepared(self, case: PreparedCase) -> object:
         # Parity makes a tapped copy of the file that the board runs, and each board may have its own.
         return self._prepared_once(case, case)
 
@@ -52,10 +52,10 @@ class BaseJobRun(CheckRun):
     def _observation(self, lease: LeaseResult) -> Observation:
         return self._from_base_job or super()._observation(lease)
 
-    def _siblings_of(self, case: Prepared) -> tuple[BoardInfo, ...]:
+    def _siblings_of(self, case: PreparedCase) -> tuple[BoardInfo, ...]:
         return ()
 
-    def _delegates_used(self, case: Prepared) -> set[str]:
+    def _delegates_used(self, case: PreparedCase) -> set[str]:
         """The delegates of other checks' companion models do not count."""
         return {spec.name for spec in case.delegates}
 

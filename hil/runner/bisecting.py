@@ -19,7 +19,7 @@ from hil.protocol.evidence import Evidence
 from hil.protocol.job import DelegateSpec
 from hil.runner.inside_compiled import nodes_that_do_not_run
 from hil.runner.judge import job_failure, judge
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.runtime.engines.wheel import needs_c_library
 from hil.runtime.errors import FenceError
 
@@ -27,7 +27,7 @@ from hil.runtime.errors import FenceError
 class Trials:
     """`note` says what the outputs were compared with, when that is not the case's own reference."""
 
-    def __init__(self, session: Session, case: Prepared, host_work: HostWork) -> None:
+    def __init__(self, session: Session, case: PreparedCase, host_work: HostWork) -> None:
         self._session, self._case, self._work = session, case, host_work
         self._expectation = case.settings.expect.parity
         self._on_board: Evidence | None = None

@@ -15,7 +15,7 @@ from hil.runner.attempts import Attempt
 from hil.runner.base_job_run import BaseJobRun
 from hil.runner.check_run import CheckRun, TargetState
 from hil.runner.judge import bad_input, lab_fault, took_a_board_down
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.runner.result import Result
 from hil.runner.siblings import Siblings
 from hil.runner.slowdown import time_properly
@@ -29,16 +29,16 @@ class CaseRun:
         self,
         target: Target,
         attempt: Attempt,
-        prepare: Callable[[Board], Prepared] | None = None,
+        prepare: Callable[[Board], PreparedCase] | None = None,
         siblings: Siblings | None = None,
     ) -> None:
         self.target = target
-        prepare = prepare or (lambda board: Prepared(target.settings(board), board, target.error))
+        prepare = prepare or (lambda board: PreparedCase(target.settings(board), board, target.error))
         self._state = state = TargetState(target, attempt, prepare, siblings)
         self._on_base_job = {name: BaseJobRun(check, state) for name, check in BASE_JOB_CHECKS.items()}
         self._runs = self._on_base_job | {name: CheckRun(CHECKS[name], state) for name in ON_REQUEST}
 
-    def case_on(self, board: Board) -> Prepared:
+    def case_on(self, board: Board) -> PreparedCase:
         return self._state.case_on(board)
 
     def result(self, subject: Subject, boards: Sequence[Board]) -> Result:

@@ -16,7 +16,7 @@ from hil.runner.attempts import Attempt, Attempts
 from hil.runner.judge import judge, lab_fault, misplacement, took_a_board_down
 from hil.runner.leased_for_check import JobFailed, LeasedForCheck
 from hil.runner.manifest import Manifest, OnBoard, code_of, of_case, of_meter, of_software
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.runner.result import Result
 from hil.runner.siblings import Siblings
 from hil.suite import Subject, Target
@@ -26,7 +26,7 @@ from hil.suite import Subject, Target
 class LeaseResult:
     """What one lease of a board gave."""
 
-    case: Prepared
+    case: PreparedCase
     seen: Observation
     failure: Verdict | None = None  # Set if a job did not run as it should. The check is then not judged.
 
@@ -41,12 +41,12 @@ class TargetState:
 
     target: Target
     attempt: Attempt  # Finds a board among those that it is given, and does the work on it.
-    prepare: Callable[[Board], Prepared]
+    prepare: Callable[[Board], PreparedCase]
     siblings: Siblings | None
     base_job: Attempts[LeaseResult] | None = None  # None until the base job has been tried.
-    cases: dict[str, Prepared] = field(default_factory=dict)  # By the name of the board.
+    cases: dict[str, PreparedCase] = field(default_factory=dict)  # By the name of the board.
 
-    def case_on(self, board: Board) -> Prepared:
+    def case_on(self, board: Board) -> PreparedCase:
         if board.name not in self.cases:
             self.cases[board.name] = self.prepare(board)
         return self.cases[board.name]
@@ -59,9 +59,9 @@ class CheckRun:
         self._check, self._state = check, state
         self._files_read = Notes()  # The files that this check reads beyond those of the case.
         self._boards_answered: dict[str, BoardInfo] = {}
-        self._host_work: dict[Prepared | None, object] = {}
+        self._host_work: dict[PreparedCase | None, object] = {}
 
-    def job(self, case: Prepared) -> Job:
+    def job(self, case: PreparedCase) -> Job:
         with self._files_read.taking():
             if code_of(self._check.name):  # hil cannot see what another package reads, so the check must say.
                 for path in self._check.files(case.expectation_of(self._check)):
@@ -108,11 +108,11 @@ class CheckRun:
             misplaced=misplaced.summary if misplaced else "",
         )
 
-    def prepared(self, case: Prepared) -> object:
+    def prepared(self, case: PreparedCase) -> object:
         """The check's work on the host. It is done once, so that a retry on another board can continue it."""
         return self._prepared_once(None, case)
 
-    def _prepared_once(self, key: Prepared | None, case: Prepared) -> object:
+    def _prepared_once(self, key: PreparedCase | None, case: PreparedCase) -> object:
         if key not in self._host_work:
             with case.errors_at("expect", self._check.name), self._files_read.taking():
                 self._host_work[key] = self._check.prepare(case.expectation_of(self._check), case)
@@ -156,7 +156,7 @@ class CheckRun:
     def _observation(self, lease: LeaseResult) -> Observation:
         return replace(lease.seen, prepared=self.prepared(lease.case))
 
-    def _manifest(self, case: Prepared, seen: Observation) -> Manifest:
+    def _manifest(self, case: PreparedCase, seen: Observation) -> Manifest:
         siblings = self._siblings_of(case)
         cases = [case, *(self._state.cases[info.name] for info in siblings)]
         is_metered = isinstance(seen.evidence.measurement, EnergyMeasurement)
@@ -169,15 +169,15 @@ class CheckRun:
             code_of(self._check.name),
         )
 
-    def _on_board(self, case: Prepared, is_metered: bool) -> OnBoard:
+    def _on_board(self, case: PreparedCase, is_metered: bool) -> OnBoard:
         settings = of_case(self._state.target, case.settings, self._check.name)
         delegates = tuple(sorted(self._delegates_used(case)))
         meter = of_meter(case.board) if is_metered else None
         return OnBoard(settings, of_software(case.board, delegates), delegates, meter)
 
-    def _siblings_of(self, case: Prepared) -> tuple[BoardInfo, ...]:
+    def _siblings_of(self, case: PreparedCase) -> tuple[BoardInfo, ...]:
         """The other boards whose evidence went into the result."""
         return tuple(info for name, info in self._boards_answered.items() if name != case.board.name)
 
-    def _delegates_used(self, case: Prepared) -> set[str]:
+    def _delegates_used(self, case: PreparedCase) -> set[str]:
         return case.delegate_names

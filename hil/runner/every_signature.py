@@ -17,7 +17,7 @@ from hil.protocol.placement import Placement
 from hil.runner.attempts import Attempt, on_first_unless_lost
 from hil.runner.case import CaseRun
 from hil.runner.judge import lab_fault
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.runner.result import Result
 from hil.runner.siblings import Siblings
 from hil.runner.signature_case import case_for, other_signatures
@@ -35,7 +35,7 @@ class EverySignature:
         self,
         target: Target,
         attempt: Attempt,
-        prepare: Callable[[Board], Prepared] | None = None,
+        prepare: Callable[[Board], PreparedCase] | None = None,
         siblings: Siblings | None = None,
     ) -> None:
         self._main, self._attempt = CaseRun(target, attempt, prepare, siblings), attempt
@@ -127,7 +127,7 @@ class EverySignature:
             main, verdict=replace(main.verdict, figures={**main.verdict.figures, **figures}, declared=declared)
         )
 
-    def _may_be_accelerated(self, signature: str, case: Prepared, main: Result) -> bool:
+    def _may_be_accelerated(self, signature: str, case: PreparedCase, main: Result) -> bool:
         """Whether an accelerator computes answers of the signature, or would if hil could run it."""
         entry, placement = case.model.entry(signature), main.evidence and main.evidence.placement
         if not (entry.inputs and entry.outputs and main.job and placement):
@@ -136,7 +136,7 @@ class EverySignature:
         taken = self._placements[signature].nodes_taken() if signature in self._placements else {}
         return any(taken.get(name) != 0 for name in accelerators)
 
-    def _case(self, signature: str, board: Board) -> Prepared:
+    def _case(self, signature: str, board: Board) -> PreparedCase:
         return case_for(self._main.case_on(board), signature)
 
 
@@ -144,7 +144,7 @@ def _prefix(signature: str) -> str:
     return f"signature '{signature}': "
 
 
-def _excuse(result: Result, main: Prepared) -> str | None:
+def _excuse(result: Result, main: PreparedCase) -> str | None:
     """Why a result that is no pass says nothing against the signature."""
     verdict, evidence = result.verdict, result.evidence
     if verdict.outcome not in ("fail", "inconclusive") or evidence is None:
@@ -170,7 +170,7 @@ def _unproven(main: Result, why: str) -> Result:
     return replace(main, verdict=Verdict("inconclusive", summary), duration_s=0.0, lab_faults=())
 
 
-def _name_of_main_graph(case: Prepared) -> str:
+def _name_of_main_graph(case: PreparedCase) -> str:
     return next((f"'{each.key}'" for each in case.model.signatures if not each.subgraph), "the main graph")
 
 

@@ -47,7 +47,7 @@ def _nowhere(_at: Location, message: str) -> UsageError:
     return UsageError(message)
 
 
-class Prepared:
+class PreparedCase:
     """Raises UsageError for what is wrong with the settings; `locate` adds the place in the suite."""
 
     def __init__(

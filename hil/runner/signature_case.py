@@ -10,11 +10,11 @@ from hil.inputs import InputsConfig
 from hil.inputs.config import EVERY_INPUT
 from hil.inputs.tensor_specs import TensorSpec, find_spec, input_specs
 from hil.protocol.files import Sample
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.suite.schema import Expect, Settings
 
 
-def other_signatures(main: Prepared) -> list[str]:
+def other_signatures(main: PreparedCase) -> list[str]:
     """One name for each graph but the main one. A compiler may have dropped some that the source model has."""
     if main.settings.signature is not None:
         return []
@@ -26,19 +26,19 @@ def other_signatures(main: Prepared) -> list[str]:
     ]
 
 
-def case_for(main: Prepared, signature: str) -> Prepared:
+def case_for(main: PreparedCase, signature: str) -> PreparedCase:
     """It has the case's own inputs if they fit, and otherwise generated ones."""
     settings = _settings(main, signature)
     if own := _own_inputs(main, signature):
         inputs, samples = own
-        case = Prepared(settings.model_copy(update={"inputs": inputs}), main.board, samples=samples)
+        case = PreparedCase(settings.model_copy(update={"inputs": inputs}), main.board, samples=samples)
         with suppress(UsageError):
             _ = case.source_job
             return case
-    return Prepared(settings, main.board)
+    return PreparedCase(settings, main.board)
 
 
-def _settings(main: Prepared, signature: str) -> Settings:
+def _settings(main: PreparedCase, signature: str) -> Settings:
     own = main.settings
     chain = own.delegates and tuple(use.model_copy(update={"exclude_nodes": ()}) for use in own.delegates)
     generated = InputsConfig(random=own.inputs.random, seed=own.inputs.seed)
@@ -53,14 +53,14 @@ def _settings(main: Prepared, signature: str) -> Settings:
     return own.model_copy(update={**changed, "expect": _expect(main)})
 
 
-def _expect(main: Prepared) -> Expect:
+def _expect(main: PreparedCase) -> Expect:
     keys: dict[str, object] = {}
     for check in BASE_JOB_CHECKS.values():
         keys |= check.keys_for_another_signature(main.expectation_of(check), [spec.name for spec in main.delegates])
     return Expect().model_copy(update=keys)
 
 
-def _own_inputs(main: Prepared, signature: str) -> tuple[InputsConfig, tuple[Sample, ...] | None] | None:
+def _own_inputs(main: PreparedCase, signature: str) -> tuple[InputsConfig, tuple[Sample, ...] | None] | None:
     """The case's inputs in the signature's order. There are none unless both graphs take the same kind."""
     ours, theirs = input_specs(main.source, None), input_specs(main.source, signature)
     order = [_partner(spec, ours) for spec in theirs]

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from hil.checks import Change, Snapshot, Verdict
 from hil.checks.latency import CHECK as LATENCY
-from hil.checks.latency import Expectation
+from hil.checks.latency import LatencyExpectation
 from hil.checks.statistics import undisturbed
 from hil.lab.session import Session
 from hil.protocol.timing import MIN_VALUES
 from hil.runner.judge import judge
 from hil.runner.leased_for_check import JobFailed, LeasedForCheck
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.runner.result import Result
 from hil.runner.snapshots import FAR_SLOWER, invoke_ms, is_gross
 from hil.text import milliseconds
@@ -19,7 +19,7 @@ from hil.text import milliseconds
 # Times a result's job on the board that gave it. None for a case whose own check does that.
 Retime = Callable[[Result], Verdict | None]
 # More runs are made until a second has passed, so few are asked of a model that has become very slow.
-_TIMING = Expectation(runs=2 * MIN_VALUES)
+_TIMING = LatencyExpectation(runs=2 * MIN_VALUES)
 
 
 def looks_far_slower(before: Snapshot, after: Snapshot) -> bool:
@@ -27,7 +27,7 @@ def looks_far_slower(before: Snapshot, after: Snapshot) -> bool:
     return bool(old and new and before.machine == after.machine and is_gross(old, new))
 
 
-def time_properly(case: Prepared, result: Result, session: Session) -> Verdict:
+def time_properly(case: PreparedCase, result: Result, session: Session) -> Verdict:
     """As `latency` would, but on the sample that gave the median, since others may have another size."""
     samples, times = case.base_job.samples, result.evidence.invoke_ms if result.evidence else ()
     middle = times.index(min(time for time in times if time >= (invoke_ms(result) or 0)))

@@ -29,7 +29,7 @@ from hil.protocol.codec import encode
 from hil.protocol.job import Job
 from hil.protocol.tasks import TapTask
 from hil.runner.attempts import attempt
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.runner.probing import Probed, probe_batch
 from hil.runner.siblings import Siblings
 from hil.runner.snapshots import setup
@@ -70,7 +70,7 @@ class Sweep:
         return attempts.value
 
     def _job_for(self, board: Board) -> Job:
-        return replace(without_cache(Prepared(self._settings, board).base_job), task=TapTask())
+        return replace(without_cache(PreparedCase(self._settings, board).base_job), task=TapTask())
 
     def _heading(self, session: Session) -> OpTable:
         """A small model shows which libraries the chain loads."""

@@ -16,7 +16,7 @@ from hil.lab.inventory.profiles import HOST
 from hil.model import Model
 from hil.protocol.evidence import Evidence
 from hil.runner.adhoc import prepare
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 
 _PATIENCE_S = 20
 _MOST_SAMPLES = 8
@@ -67,7 +67,7 @@ def try_on_host(model: Path, files: Sequence[Path], fed_input: int | None = None
     return Trial(_is_constant(evidence), finds_nothing, takes_nothing)
 
 
-def _case(model: Path, inputs: dict[str, Any], parity: dict[str, str]) -> Prepared:
+def _case(model: Path, inputs: dict[str, Any], parity: dict[str, str]) -> PreparedCase:
     board = load_inventory(None).board(HOST)
     return prepare(board, model=model, inputs=inputs, timeout_s=_PATIENCE_S, expect={"parity": parity})
 

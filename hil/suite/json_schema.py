@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator
 
-from hil.checks.finds.expectation import Expectation as Finds
+from hil.checks.finds.expectation import FindsExpectation
 from hil.compiling.command import CompileCommand
 from hil.config.document import FORMAT_VERSION
 from hil.lab.inventory.schema import InventoryConfig
@@ -86,7 +86,7 @@ def _of_class(kind: type, metadata: Sequence[Any]) -> _Schema:
         return _either({"type": "array", "items": _SCALAR}, _SCALAR)
     if kind is SshConfig:  # A jump host may have one of its own.
         return {"$ref": "#/definitions/login"}
-    if kind is Finds:
+    if kind is FindsExpectation:
         return {"type": "object"}  # Its keys are the user's pictures.
     if issubclass(kind, BaseModel):
         return _either(_table(_keys(kind)), _SCALAR if getattr(kind, "short_form", None) else _SWITCH)

@@ -15,7 +15,7 @@ from pydantic import (
 from hil.answers.decoder import DecoderName
 from hil.answers.kinds import TaskName
 from hil.checks.delegation import Keys as DelegationKeys
-from hil.checks.parity import Expectation as Parity
+from hil.checks.parity import ParityExpectation
 from hil.checks.registry import CHECKS, ON_REQUEST
 from hil.compiling.command import CompileCommand
 from hil.config import BoardPath, HostPath, Name, Push, Strict, soc_name
@@ -60,7 +60,7 @@ class _Always(DelegationKeys):
     """The keys under `expect` of the checks that run for every case."""
 
     ops_resolved: Strict | None = None
-    parity: Parity = Field(default_factory=Parity)
+    parity: ParityExpectation = Field(default_factory=ParityExpectation)
 
     def of(self, check: str) -> Any:
         return CHECKS[check].expectation_in(self)

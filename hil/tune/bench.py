@@ -14,7 +14,7 @@ from hil.protocol.job import DelegateSpec
 from hil.protocol.timing import LatencyMeasurement, LatencyTask
 from hil.runner.bisecting import Trials
 from hil.runner.judge import job_failure
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.tune.candidates import TuningCandidate
 from hil.tune.trial import TuningTrial
 
@@ -26,7 +26,7 @@ _FEWEST_RUNS, _MOST_RUNS = 10, 100
 class TuningBench:
     """All candidates are held to one reference, which is the case's."""
 
-    def __init__(self, session: Session, case: Prepared, steadying: Timed) -> None:
+    def __init__(self, session: Session, case: PreparedCase, steadying: Timed) -> None:
         self.case, self._session, self._steadying = case, session, steadying
         self.parity = Trials(session, case, PARITY.prepare(case.settings.expect.parity, case))
         self.not_set: dict[str, None] = {}  # What the board could not do to steady itself.

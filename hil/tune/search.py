@@ -9,7 +9,7 @@ from hil.errors import UsageError
 from hil.lab.inventory import litert
 from hil.lab.inventory.delegate_use import DelegateUse
 from hil.progress import Progress
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 from hil.tune.bench import TuningBench
 from hil.tune.candidates import TuningCandidate, chains, knobs, thread_counts
 from hil.tune.trial import TuningTrial, is_slower
@@ -19,14 +19,14 @@ _MOST_FROM_OPTIONS = 4  # Precision and performance mode together are not expect
 _ROUNDS_BEFORE_DROPPING = 3
 
 
-def given(case: Prepared) -> TuningCandidate:
+def given(case: PreparedCase) -> TuningCandidate:
     uses = case.settings.delegates
     if uses is None:
         uses = tuple(DelegateUse(name=spec.name) for spec in case.delegates)
     return TuningCandidate(uses, case.settings.threads)
 
 
-def chains_to_try(case: Prepared, only: Sequence[str]) -> list[tuple[DelegateUse, ...]]:
+def chains_to_try(case: PreparedCase, only: Sequence[str]) -> list[tuple[DelegateUse, ...]]:
     """The case's own is first. A delegate that the case names keeps its path, options and fence in all of them."""
     own, board, engine = given(case).uses, case.board, case.settings.engine
     offered = (*board.chain_for(engine), "xnnpack") if engine == "litert" else tuple(board.profile.delegates)
@@ -170,7 +170,7 @@ def _does_the_same(trial: TuningTrial, other: TuningTrial) -> bool:
     return other.result == "right" and work(trial) == work(other)
 
 
-def _computes_floats(case: Prepared, nodes: Sequence[int]) -> bool:
+def _computes_floats(case: PreparedCase, nodes: Sequence[int]) -> bool:
     """A QUANTIZE at the edge of an integer model does not count."""
     graph = case.model.graph(case.settings.signature)
     ops = (op for op in map(graph.operators.__getitem__, nodes) if op.name != "QUANTIZE")

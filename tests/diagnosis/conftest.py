@@ -6,7 +6,7 @@ import pytest
 
 from fixtures import standins, tools
 from hil.cli import main
-from hil.runner.prepared import Prepared
+from hil.runner.prepared import PreparedCase
 
 STANDINS = ("neutron", "vx", "qnn", "hexagon", "xnnpack_static")
 
@@ -42,13 +42,13 @@ def hil(capsys, monkeypatch):
 @pytest.fixture
 def chains_run(monkeypatch):
     """The exclusions of each delegate, for each job that a command in this process has run on the case's model."""
-    chains, run = [], Prepared.run
+    chains, run = [], PreparedCase.run
 
     def watched(case, session, job):
         chains.append({spec.name: spec.exclude_nodes for spec in job.delegates})
         return run(case, session, job)
 
-    monkeypatch.setattr(Prepared, "run", watched)
+    monkeypatch.setattr(PreparedCase, "run", watched)
     return chains
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from flatbuffers import flexbuffers
 
 from hil.answers import recognise
-from hil.checks.parity import Expectation, verdict
+from hil.checks.parity import ParityExpectation, verdict
 from hil.checks.parity.comparison import compare
 from hil.checks.parity.distances import Metric
 from hil.checks.parity.follow_up import FollowUp
@@ -85,7 +85,7 @@ def judge(
 
     `found` is what else the board showed. By default that is nothing, as for a compiled graph.
     """
-    expectation = Expectation(**expect)
+    expectation = ParityExpectation(**expect)
     boxes = expectation.detections
     metric = Metric(recognise(of, task=task, box_format=boxes and boxes.format), boxes and boxes.min_score)
 

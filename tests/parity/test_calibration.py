@@ -9,7 +9,7 @@ from fixtures.models import model_path
 from fixtures.standins import build
 from fixtures.tools import c_library
 from hil.checks import Observation
-from hil.checks.parity import CHECK, Expectation
+from hil.checks.parity import CHECK, ParityExpectation
 from hil.checks.parity.measurement import Measurement
 from hil.lab.lab import host_session
 from hil.protocol.job import DelegateSpec
@@ -38,7 +38,7 @@ mobilenet_v1_025_224_float_meta ssd_mobilenet_v1_uint8_postprocess string_gather
 def verdicts(path, seed, kinds, nodes=True):
     """A fault that changes no output of the model, such as NaN on integers, is left out."""
     case = prepare(host_session().board, model=path, inputs={"seed": seed})
-    expectation = Expectation(nodes=nodes)
+    expectation = ParityExpectation(nodes=nodes)
     work, found = CHECK.prepare(expectation, case), {}
     for kind in kinds:
         job = replace(case.base_job, delegates=(XNNPACK,))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fixtures.models import model_path
-from hil.checks.parity import CHECK, Expectation
+from hil.checks.parity import CHECK, ParityExpectation
 from hil.inputs import InputsConfig, make_samples
 from hil.inputs.arrays import to_array
 from hil.inputs.nudging import Nudger
@@ -41,7 +41,7 @@ def test_a_cold_case_costs_five_runs_a_sample_up_to_a_cap_and_a_warm_one_none(in
     np.save(tmp_path / "x.npy", np.random.default_rng(0).integers(-128, 128, (samples, 1, 32, 32, 3), np.int8))
     for expected in (most, 0):
         case = prepare(host_session().board, model=model_path("classifier_int8"), inputs={"files": tmp_path / "x.npy"})
-        assert len(list(CHECK.prepare(Expectation(), case).reference)) == samples
+        assert len(list(CHECK.prepare(ParityExpectation(), case).reference)) == samples
         assert invokes.pop("invokes", 0) == expected
 
 

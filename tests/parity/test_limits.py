@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from pydantic import ValidationError
 
-from hil.checks.parity import Expectation
+from hil.checks.parity import ParityExpectation
 from tests.parity.made_up import SCALE, codes, judge, judge_one, model, outputs, pasted, signal
 
 RIGHT = signal()
@@ -214,4 +214,4 @@ def test_any_floats_get_a_verdict(pair, limits, last):
 )
 def test_senseless_limits_are_refused(keys):
     with pytest.raises(ValidationError):
-        Expectation(**keys)
+        ParityExpectation(**keys)

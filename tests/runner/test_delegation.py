@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fixtures.models import model_path
 from hil.checks import Observation, delegation, ops_resolved
-from hil.checks.delegation import Expectation, Limits
+from hil.checks.delegation import DelegationExpectation, Limits
 from hil.model import Model
 from hil.protocol.evidence import DelegateOutcome, Evidence
 from hil.protocol.files import Blob
@@ -28,11 +28,13 @@ def codes(verdict):
     return [cause.code for cause in verdict.causes]
 
 
-@pytest.mark.parametrize("expectation", [Expectation(), Expectation({"vx": Limits(max_partitions=1)})])
+@pytest.mark.parametrize(
+    "expectation", [DelegationExpectation(), DelegationExpectation({"vx": Limits(max_partitions=1)})]
+)
 def test_the_first_delegate_must_take_a_node_unless_a_count_says_otherwise(expectation):
     seen = observed(vx=[], xnnpack=range(9))
     assert codes(delegation.CHECK.judge(expectation, seen)) == ["nothing-delegated"]
-    assert delegation.CHECK.judge(Expectation({"vx": Limits(nodes=0)}), seen).outcome == "pass"
+    assert delegation.CHECK.judge(DelegationExpectation({"vx": Limits(nodes=0)}), seen).outcome == "pass"
     assert delegation.CHECK.judge(expectation, observed(vx=range(9), xnnpack=[])).outcome == "pass"
 
 
@@ -45,42 +47,44 @@ def test_each_limit_holds_exactly_at_its_value(nodes, limit, partitions, most):
         (Limits(min_share=limit / 9), len(nodes) >= limit),
         (Limits(max_partitions=most), partitions <= most),
     ):
-        assert (delegation.CHECK.judge(Expectation({"vx": limits}), seen).outcome == "pass") == holds
+        assert (delegation.CHECK.judge(DelegationExpectation({"vx": limits}), seen).outcome == "pass") == holds
 
 
 def test_a_compiled_models_share_is_of_its_sources_ops():
     whole = observed("classifier_neutron", "classifier_int8", neutron=[0], xnnpack=[1])
-    assert delegation.CHECK.judge(Expectation(), whole).figures["share"] == pytest.approx(8 / 9)
+    assert delegation.CHECK.judge(DelegationExpectation(), whole).figures["share"] == pytest.approx(8 / 9)
     poor = observed("classifier_neutron_partial", "classifier_int8", neutron=[0])
-    verdict = delegation.CHECK.judge(Expectation({"neutron": Limits(min_share=0.8)}), poor)
+    verdict = delegation.CHECK.judge(DelegationExpectation({"neutron": Limits(min_share=0.8)}), poor)
     assert (codes(verdict), verdict.figures["share"]) == (["cpu-fallback"], pytest.approx(2 / 9))
 
 
 def test_xnnpack_counts_as_the_cpu():
     seen = observed(vx=range(7), xnnpack=[7])
-    verdict = delegation.CHECK.judge(Expectation(cpu_ops=("softmax",)), seen)
+    verdict = delegation.CHECK.judge(DelegationExpectation(cpu_ops=("softmax",)), seen)
     assert verdict.summary.endswith("on the CPU: FULLY_CONNECTED (node 7)")
     assert "cpu_ops: [FULLY_CONNECTED, SOFTMAX]" in verdict.causes[0].remedy
-    assert delegation.CHECK.judge(Expectation(cpu_ops=("SOFTMAX", "FULLY_CONNECTED")), seen).outcome == "pass"
+    assert delegation.CHECK.judge(DelegationExpectation(cpu_ops=("SOFTMAX", "FULLY_CONNECTED")), seen).outcome == "pass"
 
 
 def test_called_subgraphs_count():
     seen = observed(vx=range(9))
     body = Placement(1, (), (CpuNode(8, "SOFTMAX"),))
     seen = replace(seen, evidence=replace(seen.evidence, placement=replace(seen.evidence.placement, subgraphs=(body,))))
-    verdict = delegation.CHECK.judge(Expectation(cpu_ops=()), seen)
+    verdict = delegation.CHECK.judge(DelegationExpectation(cpu_ops=()), seen)
     assert (codes(verdict), verdict.figures["share"]) == (["cpu-fallback"], 0.9)
 
 
 def test_an_undone_delegate_never_passes():
     seen = observed(vx=[], xnnpack=[])
     seen = replace(seen, evidence=replace(seen.evidence, delegates=(DelegateOutcome("vx", "undone"),)))
-    assert codes(delegation.CHECK.judge(Expectation({"vx": Limits(min_nodes=0)}), seen)) == ["delegate-rollback"]
+    assert codes(delegation.CHECK.judge(DelegationExpectation({"vx": Limits(min_nodes=0)}), seen)) == [
+        "delegate-rollback"
+    ]
 
 
 def test_what_was_not_collected_does_not_pass():
     seen = replace(observed(), evidence=Evidence())
-    assert delegation.CHECK.judge(Expectation(), seen).outcome == "fail"
+    assert delegation.CHECK.judge(DelegationExpectation(), seen).outcome == "fail"
     assert ops_resolved.CHECK.judge(None, seen).outcome == "fail"
 
 
@@ -91,10 +95,10 @@ def test_every_unresolved_op_is_named():
 
 def test_a_variant_with_fewer_ops_than_its_source_can_be_wholly_delegated():
     seen = observed("classifier_twin_float", "classifier_float16", vx=range(9))
-    assert delegation.CHECK.judge(Expectation(), seen).figures["share"] == 1
+    assert delegation.CHECK.judge(DelegationExpectation(), seen).figures["share"] == 1
 
 
 def test_a_low_share_of_a_compiled_model_without_its_source_asks_for_the_source():
     seen = observed("classifier_neutron", neutron=[0])
-    verdict = delegation.CHECK.judge(Expectation({"neutron": Limits(min_share=0.75)}), seen)
+    verdict = delegation.CHECK.judge(DelegationExpectation({"neutron": Limits(min_share=0.75)}), seen)
     assert "With no source model" in verdict.causes[0].remedy

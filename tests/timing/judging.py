@@ -9,7 +9,7 @@ def judge(check, measurement, *, task=None, evidence=None, **expected):
     """Judge a made-up measurement. The timed checks never look at the model."""
     job = Job(Blob.of_bytes(b""), (), task=task or InferTask())
     seen = Observation(job, Evidence(measurement=measurement, **(evidence or {})), None, None)
-    return check.CHECK.judge(check.Expectation(**expected), seen)
+    return check.CHECK.judge(check.CHECK.expectation(**expected), seen)
 
 
 def codes(verdict):

@@ -35,7 +35,7 @@ def contended(together=(20, 20), overlap=1.0, waiting=0.0, rate_hz=None, **keys)
     )
     job = Job(NOTHING, (), task=ContentionTask((Pace(), Pace(rate_hz))), companions=(Companion(NOTHING, (), (), 1),))
     seen = Observation(job, Evidence(measurement=ContentionMeasurement(models)), MODEL, MODEL)
-    return contention.CHECK.judge(contention.Expectation(**{"with": "b.tflite"}, **keys), seen)
+    return contention.CHECK.judge(contention.ContentionExpectation(**{"with": "b.tflite"}, **keys), seen)
 
 
 def started(cold=(900, 1000, 5000), warm=(90, 100, 110), waiting=0.0, cache=None, kib=50_000, **keys):
@@ -43,7 +43,7 @@ def started(cold=(900, 1000, 5000), warm=(90, 100, 110), waiting=0.0, cache=None
         return [startup._Start(Evidence(), StartupMeasurement(ms, waiting, kib, cache)) for ms in times]
 
     seen = Observation(Job(NOTHING, ()), Evidence(), MODEL, MODEL, measured=(starts(cold), starts(warm)))
-    return startup.CHECK.judge(startup.Expectation(**keys), seen)
+    return startup.CHECK.judge(startup.StartupExpectation(**keys), seen)
 
 
 def metered(above=(2, 2, 2, 2, 2), idle=lambda at: 1.0, per_s=20, lag_s=0.0, **keys):
@@ -212,7 +212,7 @@ def stalling(**keys):
     runs = ModelRuns("a", Placement(0, (), ()), (0.25,) * 600, ((0.25,) * 19 + (16.25,)) * 30, 1.0, 900)
     task = ContentionTask((Pace(keys.get("rate_hz")),))
     seen = Observation(Job(NOTHING, (), task=task), Evidence(measurement=ContentionMeasurement((runs,))), MODEL, MODEL)
-    return contention.CHECK.judge(contention.Expectation(**{"with": "b.tflite"}, **keys), seen)
+    return contention.CHECK.judge(contention.ContentionExpectation(**{"with": "b.tflite"}, **keys), seen)
 
 
 @pytest.mark.parametrize("keys", [{"max_slowdown": 2}, {"rate_hz": 1000}])

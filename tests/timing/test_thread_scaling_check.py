@@ -74,8 +74,8 @@ def test_timings_alone_are_judged_when_there_are_no_witnesses(many_ms, outcome):
 )
 def test_bad_expectations_are_refused(bad):
     with pytest.raises(ValidationError):
-        thread_scaling.Expectation(**bad)
+        thread_scaling.ThreadScalingExpectation(**bad)
 
 
 def test_thread_counts_may_come_in_any_order():
-    assert thread_scaling.Expectation(threads=["4", "1", "2"]).threads == (1, 2, 4)
+    assert thread_scaling.ThreadScalingExpectation(threads=["4", "1", "2"]).threads == (1, 2, 4)

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from fixtures import standins
 from fixtures.models import model_path
 from hil.checks import Observation
-from hil.checks.zero_copy import CHECK, Expectation
+from hil.checks.zero_copy import CHECK, ZeroCopyExpectation
 from hil.model import Model
 from hil.protocol.evidence import Evidence
 from hil.protocol.files import Blob, OutputTensor
@@ -28,7 +28,7 @@ def outputs(value):
 
 
 def verdict(shared, copied, raw=None, *, exporter="system", log="", taken=range(9), spec=VX, **keys):
-    expectation = Expectation(**{"path": "vx", **keys})
+    expectation = ZeroCopyExpectation(**{"path": "vx", **keys})
     frames = tuple(
         Frame(at % expectation.buffers, outputs(shared[at]), outputs(copied[at]), raw and outputs(raw[at]))
         for at in range(len(shared))
@@ -113,7 +113,7 @@ def test_the_tolerance_that_is_suggested_passes():
 )
 def test_what_cannot_work_is_refused_before_a_board_is_touched(keys, message):
     with pytest.raises(ValidationError, match=message):
-        Expectation(**keys)
+        ZeroCopyExpectation(**keys)
 
 
 def test_through_pytest_a_stock_image_and_ordinary_memory_both_fail(project):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from hil.checks.accuracy.drop import drops
-from hil.checks.accuracy.expectation import TITLES, USUAL_MAX_DROP, Expectation, Metric
+from hil.checks.accuracy.expectation import TITLES, USUAL_MAX_DROP, AccuracyExpectation, Metric
 from hil.checks.accuracy.marks import Mark, Scorer, add_up
 from hil.checks.accuracy.run import Marked
 from hil.checks.accuracy.top_k import PLACES
@@ -34,7 +34,7 @@ def output_faults(marked: Marked) -> Iterator[tuple[str, Cause]]:
             yield board, replace(cause, message=f"On board {board}: {cause.message}") if is_shared else cause
 
 
-def failing_boards(expectation: Expectation, marked: Marked) -> Iterator[tuple[str, Cause]]:
+def failing_boards(expectation: AccuracyExpectation, marked: Marked) -> Iterator[tuple[str, Cause]]:
     if len(by_board := samples_by_board(marked)) < 2:
         return
     scorer, reference = marked.evaluation.scorer, marked.reference or marked.late_reference()
@@ -49,7 +49,7 @@ def failing_boards(expectation: Expectation, marked: Marked) -> Iterator[tuple[s
             yield board, Cause("accuracy-drop", f"on {whose}, {drop_text}", _REMEDY)
 
 
-def _limits(expectation: Expectation, marked: Marked, reference: Sequence[Mark]) -> dict[Metric, float]:
+def _limits(expectation: AccuracyExpectation, marked: Marked, reference: Sequence[Mark]) -> dict[Metric, float]:
     """Return the largest drop allowed for each metric on one board's samples.
 
     Those samples may be harder than the rest, so a `min` becomes the drop that would take the whole set below it.

@@ -16,7 +16,7 @@ from hil.checks import (
     Recorded,
     Snapshot,
 )
-from hil.checks.accuracy.expectation import TITLES, USUAL_MAX_DROP, Expectation
+from hil.checks.accuracy.expectation import TITLES, USUAL_MAX_DROP, AccuracyExpectation
 from hil.checks.baseline import Trend
 from hil.checks.verdict import Verdict
 from hil.protocol.job import Job
@@ -34,8 +34,8 @@ _OF_THE_REFERENCE = {
 _FEW_SAMPLES = 3  # A baseline keeps no marks to pair with, and two healthy runs may differ on this many samples.
 
 
-class Accuracy(BoardCheck[Expectation, "SetRun", "Marked"]):
-    name, expectation = "accuracy", Expectation
+class Accuracy(BoardCheck[AccuracyExpectation, "SetRun", "Marked"]):
+    name, expectation = "accuracy", AccuracyExpectation
     android_cannot = {
         "*": "loads the model again for each input, so it cannot stream a set. Run accuracy on a Linux board"
     }
@@ -52,19 +52,19 @@ class Accuracy(BoardCheck[Expectation, "SetRun", "Marked"]):
         "invoke_share": Figure("share of the boards' time inside invoke"),
     }
 
-    def job(self, expectation: Expectation, case: Case) -> Job:
+    def job(self, expectation: AccuracyExpectation, case: Case) -> Job:
         sample = case.base_job.samples[0]
         return replace(case.base_job, samples=(sample,), task=StreamTask.like(sample))
 
-    def prepare(self, expectation: Expectation, case: Case) -> "SetRun":
+    def prepare(self, expectation: AccuracyExpectation, case: Case) -> "SetRun":
         from hil.checks.accuracy.run import SetRun
 
         return SetRun(expectation, case)
 
-    def measure(self, expectation: Expectation, board: HeldBoard["SetRun"]) -> Observation["SetRun", "Marked"]:
+    def measure(self, expectation: AccuracyExpectation, board: HeldBoard["SetRun"]) -> Observation["SetRun", "Marked"]:
         return board.prepared.on(board)
 
-    def judge(self, expectation: Expectation, seen: Observation["SetRun", "Marked"]) -> Verdict:
+    def judge(self, expectation: AccuracyExpectation, seen: Observation["SetRun", "Marked"]) -> Verdict:
         from hil.checks.accuracy.verdict import judge
 
         return judge(expectation, seen.measured)

@@ -13,7 +13,7 @@ from hil.answers import Task, real_outputs, recognise
 from hil.answers.kinds import Classes, Keypoints, TaskName
 from hil.checks import Case
 from hil.checks.accuracy.coco_map import CocoMap
-from hil.checks.accuracy.expectation import USUAL_MAX_DROP, Expectation, Metric
+from hil.checks.accuracy.expectation import USUAL_MAX_DROP, AccuracyExpectation, Metric
 from hil.checks.accuracy.marks import Mark, Scorer, View
 from hil.checks.accuracy.pixel_iou import PixelIou
 from hil.checks.accuracy.poses import as_object
@@ -58,7 +58,7 @@ def _sha256(file: Path) -> str:
 class Evaluation:
     """A labelled set fitted to a model. The constructor raises UsageError for mistakes that show without a run."""
 
-    def __init__(self, expectation: Expectation, case: Case) -> None:
+    def __init__(self, expectation: AccuracyExpectation, case: Case) -> None:
         self.source, self.signature, self._inputs = case.source, case.settings.signature, case.inputs
         self._specs = input_specs(self.source, self.signature, self._inputs.shapes)
         self.has_labels_file = bool(case.settings.labels)

@@ -32,7 +32,7 @@ def _any_spelling(key: Any) -> Any:
 Limits = dict[Annotated[Metric, BeforeValidator(_any_spelling)], Annotated[float, AfterValidator(_fraction)]]
 
 
-class Expectation(Strict):
+class AccuracyExpectation(Strict):
     short_form: ClassVar[str | None] = "data"
 
     data: HostPath

@@ -12,7 +12,7 @@ from hil.cache import recall_value, remember_value
 from hil.checks import Case, HeldBoard, Observation
 from hil.checks.accuracy.dispatch import Dispatch, Share
 from hil.checks.accuracy.evaluation import EvaluatedModel, Evaluation
-from hil.checks.accuracy.expectation import Expectation
+from hil.checks.accuracy.expectation import AccuracyExpectation
 from hil.checks.accuracy.marks import Mark
 from hil.checks.parity import CHECK as PARITY
 from hil.checks.stability.output_faults import OutputSequence
@@ -59,7 +59,7 @@ def _require_same_inputs(case: Case, other: Model) -> None:
 class SetRun:
     """Making one runs the host's reference. It keeps what is done, so a lost board costs only its last samples."""
 
-    def __init__(self, expectation: Expectation, case: Case) -> None:
+    def __init__(self, expectation: AccuracyExpectation, case: Case) -> None:
         self._evaluation = evaluation = Evaluation(expectation, case)
         _ = evaluation.digest  # It reads every file, which should not keep a board waiting.
         self._examinee = EvaluatedModel(evaluation, case.model)

@@ -7,7 +7,7 @@ from functools import cached_property
 from hil.checks import Verdict
 from hil.checks.accuracy.by_board import failing_boards, output_faults, samples_by_board
 from hil.checks.accuracy.drop import drops, lost_classes
-from hil.checks.accuracy.expectation import TITLES, Expectation, Metric
+from hil.checks.accuracy.expectation import TITLES, AccuracyExpectation, Metric
 from hil.checks.accuracy.marks import Scores, add_up, likely_offset, mean_of_classes
 from hil.checks.accuracy.pictures import ClassRow, worst_samples
 from hil.checks.accuracy.run import Marked
@@ -27,7 +27,7 @@ _TWO_MODELS = "If `parity` passes, the loss lies between the two model files, as
 _CHECK_THE_INPUTS = "Check that `inputs` (resize, color, mean and std) prepares samples as in training."
 
 
-def judge(expectation: Expectation, marked: Marked) -> Verdict:
+def judge(expectation: AccuracyExpectation, marked: Marked) -> Verdict:
     result = _Result(expectation, marked)
     spoilt = tuple(output_faults(marked))
     if not spoilt and (cause := result.off_by_one()):
@@ -61,7 +61,7 @@ def judge(expectation: Expectation, marked: Marked) -> Verdict:
 
 
 class _Result:
-    def __init__(self, expectation: Expectation, marked: Marked) -> None:
+    def __init__(self, expectation: AccuracyExpectation, marked: Marked) -> None:
         self._expectation, self._marked = expectation, marked
         evaluation = marked.evaluation
         self._max_drop, self._names, self._scorer = evaluation.max_drop, evaluation.match.names, evaluation.scorer

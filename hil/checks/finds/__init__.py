@@ -7,7 +7,7 @@ from hil.answers import Task, real_outputs
 from hil.answers.kinds import Answer
 from hil.answers.overlay import draw
 from hil.checks import BoardCheck, Case, Figure, HeldBoard, Observation, Picture, Recorded, Verdict
-from hil.checks.finds.expectation import Expectation
+from hil.checks.finds.expectation import FindsExpectation
 from hil.checks.finds.expected_answers import ExpectedAnswer, expected_classes, in_words
 from hil.checks.stability.output_faults import OutputSequence, failed_by
 from hil.checks.verdict import Figures
@@ -45,15 +45,15 @@ class _Failure:
         return f"{self.question.name}: {'; '.join(self.misses)}"
 
 
-class Finds(BoardCheck[Expectation, _Prepared, OutputSequence]):
-    name, expectation = "finds", Expectation
+class Finds(BoardCheck[FindsExpectation, _Prepared, OutputSequence]):
+    name, expectation = "finds", FindsExpectation
     figures = dict.fromkeys(("samples", "as_expected"), Figure())
 
-    def job(self, expectation: Expectation, case: Case) -> Job:
+    def job(self, expectation: FindsExpectation, case: Case) -> Job:
         samples = tuple(question.sample for question in _questions(expectation, case, _task(case)))
         return replace(case.base_job, samples=adapt_samples(samples, case.source, case.model, case.settings.signature))
 
-    def prepare(self, expectation: Expectation, case: Case) -> _Prepared:
+    def prepare(self, expectation: FindsExpectation, case: Case) -> _Prepared:
         task = _task(case)
         questions = _questions(expectation, case, task)
         # The host's answers only say whether a failure is the board's.
@@ -62,17 +62,19 @@ class Finds(BoardCheck[Expectation, _Prepared, OutputSequence]):
         advice = better_range(job.samples, case.inputs, lambda other: case.run_on_host(replace(job, samples=other)))
         return _Prepared(task, questions, evidence.outputs if evidence.status == "ok" else (), advice)
 
-    def measure(self, expectation: Expectation, board: HeldBoard[_Prepared]) -> Observation[_Prepared, OutputSequence]:
+    def measure(
+        self, expectation: FindsExpectation, board: HeldBoard[_Prepared]
+    ) -> Observation[_Prepared, OutputSequence]:
         seen, samples = board.run(board.job), [question.sample for question in board.prepared.questions]
         names = [question.name for question in board.prepared.questions]
         return seen.with_measured(OutputSequence(board.case, seen.evidence.outputs, samples, names))
 
-    def judge(self, expectation: Expectation, seen: Observation[_Prepared, OutputSequence]) -> Verdict:
+    def judge(self, expectation: FindsExpectation, seen: Observation[_Prepared, OutputSequence]) -> Verdict:
         """Spoilt outputs hold no object, and so would meet an expectation of none."""
         verdict, fault = self._by_the_answers(expectation, seen), seen.measured.fault()
         return failed_by(fault, verdict) if fault else verdict
 
-    def _by_the_answers(self, expectation: Expectation, seen: Observation[_Prepared]) -> Verdict:
+    def _by_the_answers(self, expectation: FindsExpectation, seen: Observation[_Prepared]) -> Verdict:
         prepared = seen.prepared
         task, questions = prepared.task, prepared.questions
 
@@ -117,7 +119,7 @@ def _task(case: Case) -> Task:
     return task
 
 
-def _questions(expectation: Expectation, case: Case, task: Task) -> list[ExpectedAnswer]:
+def _questions(expectation: FindsExpectation, case: Case, task: Task) -> list[ExpectedAnswer]:
     questions: list[ExpectedAnswer] = []
     size = 0
     for wanted in expectation.pictures:

@@ -12,16 +12,16 @@ from hil.config.fields import problem_at
 _EXAMPLE = "as in `street.jpg: {person: 2}` or `cat.jpg: tabby`"
 
 
-class Wanted(Strict):
+class ExpectedPicture(Strict):
     files: HostPath
     name: str = ""  # a classifier's best class, or a class that any other model must find at least once
     counts: dict[str, int] = Field(default_factory=dict)
 
 
-class Expectation(Strict):
+class FindsExpectation(Strict):
     """In a suite, the pictures are keys of their own beside `min_score`."""
 
-    pictures: tuple[Wanted, ...]
+    pictures: tuple[ExpectedPicture, ...]
     min_score: float = Field(default=0.25, gt=0, le=1)
 
     @model_validator(mode="before")

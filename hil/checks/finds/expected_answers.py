@@ -9,7 +9,7 @@ import numpy as np
 
 from hil.answers import Task
 from hil.answers.kinds import Answer, Classes, ClassMap, Objects
-from hil.checks.finds.expectation import Wanted
+from hil.checks.finds.expectation import ExpectedPicture
 from hil.errors import UsageError
 from hil.inputs.labelled.classes import indices_named
 from hil.protocol.files import Sample
@@ -41,7 +41,7 @@ class ExpectedAnswer:
         return [miss for expected in self.expected if (miss := _miss(expected, answer, task))]
 
 
-def expected_classes(wanted: Wanted, task: Task) -> tuple[ExpectedClass, ...]:
+def expected_classes(wanted: ExpectedPicture, task: Task) -> tuple[ExpectedClass, ...]:
     if wanted.counts and task.name in ("classify", "segment"):
         raise UsageError(
             f"{wanted.files}: a model whose task is {task.name} counts no objects. "

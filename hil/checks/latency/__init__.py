@@ -37,7 +37,7 @@ _OTHER_FIGURES = """median_low_ms median_high_ms p2_ms p2_high_ms p10_ms p95_ms 
 _MOST_DOTS = 600
 
 
-class Expectation(Timed):
+class LatencyExpectation(Timed):
     max_median_ms: Positive = None
     max_p95_ms: Positive = None
     max_p99_ms: Positive = None
@@ -48,12 +48,12 @@ class Expectation(Timed):
     duration_s: Annotated[float, Field(ge=0, le=3600)] = LatencyTask.duration_s
 
 
-class Latency(BoardCheck[Expectation]):
-    name, expectation, timed, times_invokes = "latency", Expectation, True, True
+class Latency(BoardCheck[LatencyExpectation]):
+    name, expectation, timed, times_invokes = "latency", LatencyExpectation, True, True
     android_cannot = dict.fromkeys(("max_p95_ms", "max_p99_ms"), _NO_TAIL)
     figures = {"median_ms": Figure("latency", "ms", "lower")} | dict.fromkeys(_OTHER_FIGURES.split(), Figure())
 
-    def job(self, expectation: Expectation, case: Case) -> Job:
+    def job(self, expectation: LatencyExpectation, case: Case) -> Job:
         base, source = case.base_job, case.source_job
         compare = expectation.min_speedup_over_cpu is not None
         # The CPU can run a compiled model only as it was before.
@@ -61,7 +61,7 @@ class Latency(BoardCheck[Expectation]):
         task = LatencyTask(expectation.runs, compare, expectation.duration_s, cpu_workload)
         return expectation.timed_job(replace(base, samples=base.samples[:1]), task)
 
-    def judge(self, expectation: Expectation, seen: Observation) -> Verdict:
+    def judge(self, expectation: LatencyExpectation, seen: Observation) -> Verdict:
         taken = measured(seen, LatencyMeasurement)
         state = board_state(seen, taken.mixed_cores)
         if not taken.samples_ms or (expectation.min_speedup_over_cpu and not taken.cpu_samples_ms):
@@ -159,7 +159,7 @@ def _decide(comparisons: list[Limit], taken: LatencyMeasurement, figures: Figure
     return Verdict("pass", found)
 
 
-def _compare(expectation: Expectation, taken: LatencyMeasurement) -> Iterator[Limit]:
+def _compare(expectation: LatencyExpectation, taken: LatencyMeasurement) -> Iterator[Limit]:
     if limit := expectation.max_median_ms:
         low = _on_its_own_core(taken, lambda timings: series_interval(timings).low)
         yield _at_most("median", replace(series_interval(taken.samples_ms), low=low), limit, taken.contention)

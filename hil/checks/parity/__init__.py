@@ -1,6 +1,6 @@
 """Do the board's outputs agree with the reference?"""
 
 from hil.checks.parity.check import CHECK
-from hil.checks.parity.expectation import Expectation
+from hil.checks.parity.expectation import ParityExpectation
 
-__all__ = ["CHECK", "Expectation"]
+__all__ = ["CHECK", "ParityExpectation"]

@@ -9,7 +9,7 @@ from typing import ClassVar
 from hil.checks import Case, Change, Figure, HeldBoard, NotCompared, Observation, Picture, Recorded, Snapshot
 from hil.checks.board_check import BaseJobCheck
 from hil.checks.parity.cached_start import CachedStart, with_cached_start
-from hil.checks.parity.expectation import Expectation, Nodes
+from hil.checks.parity.expectation import Nodes, ParityExpectation
 from hil.checks.parity.follow_up import run_a_copy
 from hil.checks.parity.measurement import HostWork, Measurement, prepare
 from hil.checks.parity.pictures import pictures
@@ -30,8 +30,8 @@ _FOR_ANY_OUTPUT = ("skip", "max_steps", "max_abs", "max_rel", "min_cosine")
 _Measured = Observation[HostWork, Measurement]
 
 
-class Parity(BaseJobCheck[Expectation, HostWork, Measurement]):
-    name, expectation, compares_outputs = "parity", Expectation, True
+class Parity(BaseJobCheck[ParityExpectation, HostWork, Measurement]):
+    name, expectation, compares_outputs = "parity", ParityExpectation, True
     figures: ClassVar[Mapping[str, Figure]] = {
         "max_steps": Figure("largest error in steps", better="lower"),
         "max_abs": Figure("largest error", better="lower"),
@@ -44,16 +44,16 @@ class Parity(BaseJobCheck[Expectation, HostWork, Measurement]):
         "first_wrong_node": Figure("first wrong node"),
     }
 
-    def keys_for_another_signature(self, expectation: Expectation, delegates: list[str]) -> Mapping[str, object]:
+    def keys_for_another_signature(self, expectation: ParityExpectation, delegates: list[str]) -> Mapping[str, object]:
         # Golden files hold the main graph's outputs.
         reference = expectation.reference if isinstance(expectation.reference, str) else "host"
         limits = {key: getattr(expectation, key) for key in _FOR_ANY_OUTPUT}
-        return {self.name: Expectation(reference=reference, nodes=expectation.nodes and Nodes(), **limits)}
+        return {self.name: ParityExpectation(reference=reference, nodes=expectation.nodes and Nodes(), **limits)}
 
-    def prepare(self, expectation: Expectation, case: Case) -> HostWork:
+    def prepare(self, expectation: ParityExpectation, case: Case) -> HostWork:
         return prepare(expectation, case)
 
-    def from_base_job(self, expectation: Expectation, seen: Observation[HostWork, None]) -> _Measured | None:
+    def from_base_job(self, expectation: ParityExpectation, seen: Observation[HostWork, None]) -> _Measured | None:
         if expectation.reference == "board-cpu":
             return None
         measurement = Measurement(expectation, seen)
@@ -62,7 +62,7 @@ class Parity(BaseJobCheck[Expectation, HostWork, Measurement]):
         seen.prepared.waiting.append(measurement)
         return None
 
-    def measure(self, expectation: Expectation, board: HeldBoard[HostWork]) -> _Measured:
+    def measure(self, expectation: ParityExpectation, board: HeldBoard[HostWork]) -> _Measured:
         seen = board.run(board.job)
         on_board = board.session.run(board.case.source_job) if expectation.reference == "board-cpu" else None
         waiting = (each for each in board.prepared.waiting if each.evidence is seen.evidence)
@@ -70,7 +70,7 @@ class Parity(BaseJobCheck[Expectation, HostWork, Measurement]):
         measurement.follow_up(partial(run_a_copy, board.session))
         return seen.with_measured(measurement)
 
-    def judge(self, expectation: Expectation, seen: _Measured) -> Verdict:
+    def judge(self, expectation: ParityExpectation, seen: _Measured) -> Verdict:
         measured = seen.measured
         if measured.refusal:
             return measured.refusal

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from hil.checks.parity.against_noise import AgainstNoise
-from hil.checks.parity.expectation import Expectation
+from hil.checks.parity.expectation import ParityExpectation
 from hil.checks.parity.faults import FaultFinder
 from hil.checks.parity.finding import ParityFinding
 from hil.checks.parity.method import method_for
@@ -19,7 +19,7 @@ from hil.diagnosis.cause import Cause
 from hil.text import count
 
 
-def compare(expectation: Expectation, runs: PairedRuns) -> "OutputComparison | Incomparable":
+def compare(expectation: ParityExpectation, runs: PairedRuns) -> "OutputComparison | Incomparable":
     if not runs.reference or len(runs.got) != len(runs):
         message = f"The board gave outputs for {count(len(runs.got), 'sample')}, and the reference for {len(runs)}."
         remedy = "Golden files must hold one set of outputs for each input."
@@ -32,7 +32,7 @@ def compare(expectation: Expectation, runs: PairedRuns) -> "OutputComparison | I
 
 
 class OutputComparison:
-    def __init__(self, expectation: Expectation, runs: PairedRuns) -> None:
+    def __init__(self, expectation: ParityExpectation, runs: PairedRuns) -> None:
         self.runs, first, task = runs, runs.pairs(0), runs.metric.task
         self.outputs = [pair.output for pair in first]
         self.user_limits = user = UserLimits(expectation, runs, first)

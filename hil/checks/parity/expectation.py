@@ -92,7 +92,7 @@ class Nodes(Strict):
     ignore: tuple[NonNegativeInt, ...] = ()
 
 
-class Expectation(OutputLimits):
+class ParityExpectation(OutputLimits):
     nodes: Nodes | Literal[False] = Nodes()
     reference: Literal["host", "host-xnnpack", "board-cpu"] | Golden = "host"
     outputs: dict[str | int, OutputLimits] = Field(

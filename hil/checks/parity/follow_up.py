@@ -12,7 +12,7 @@ import numpy as np
 from hil.cache import recall_value, remember_value
 from hil.checks import Case, Observation
 from hil.checks.parity.comparison import OutputComparison
-from hil.checks.parity.expectation import Expectation
+from hil.checks.parity.expectation import ParityExpectation
 from hil.checks.parity.finding import ParityFinding
 from hil.checks.parity.on_host import HostOutputs
 from hil.checks.parity.outputs import Incomparable
@@ -48,7 +48,7 @@ class FollowUp:
     is_recalled: bool = field(default=False, metadata=LOCAL)
 
 
-def why_no_nodes(expectation: Expectation, case: Case) -> str:
+def why_no_nodes(expectation: ParityExpectation, case: Case) -> str:
     if expectation.nodes is False:
         return "the case has `nodes: false`"
     if not case.board.has_agent:
@@ -61,14 +61,14 @@ def why_no_nodes(expectation: Expectation, case: Case) -> str:
     return "the file is too large to copy" if case.base_job.model.size > LARGEST_FILE else ""
 
 
-def needs_board(expectation: Expectation, case: Case, compared: OutputComparison | Incomparable) -> bool:
+def needs_board(expectation: ParityExpectation, case: Case, compared: OutputComparison | Incomparable) -> bool:
     if isinstance(compared, Incomparable) and not compared.cause.code.startswith("output-"):
         return False
     return not why_no_nodes(expectation, case) or _sample_to_run_first(compared) is not None
 
 
 def follow_up(
-    expectation: Expectation,
+    expectation: ParityExpectation,
     case: Case,
     seen: Observation,
     compared: OutputComparison | Incomparable,
@@ -141,7 +141,7 @@ def remembered(key: str, found: FollowUp) -> FollowUp:
     return found
 
 
-def cache_key(expectation: Expectation, case: Case, seen: Observation, reference: Sequence[Outputs]) -> str:
+def cache_key(expectation: ParityExpectation, case: Case, seen: Observation, reference: Sequence[Outputs]) -> str:
     """Hash what the follow-up depends on: the board, its software, the files, the settings and the plain outputs."""
     evidence, board = seen.evidence, case.board
     software = encode([evidence.board, evidence.engine, evidence.placement, board.profile.env, board.config.env])

@@ -13,7 +13,7 @@ from hil.checks import Case, Observation
 from hil.checks.parity.cached_start import CachedStart, start_from_the_cache, uses_a_cache
 from hil.checks.parity.comparison import OutputComparison, compare
 from hil.checks.parity.distances import Metric
-from hil.checks.parity.expectation import Expectation
+from hil.checks.parity.expectation import ParityExpectation
 from hil.checks.parity.follow_up import FollowUp, cache_key, follow_up, needs_board, recalled, remembered, why_no_nodes
 from hil.checks.parity.heap import try_poisoned_heap, with_heap
 from hil.checks.parity.noise import Noise, assumed_noise
@@ -48,7 +48,9 @@ class HostWork:
 class Measurement:
     """One plain run beside its reference. `on_board` is a reference that the board's own CPU gave."""
 
-    def __init__(self, expectation: Expectation, seen: Observation[HostWork], on_board: Evidence | None = None) -> None:
+    def __init__(
+        self, expectation: ParityExpectation, seen: Observation[HostWork], on_board: Evidence | None = None
+    ) -> None:
         self._expectation, self._seen = expectation, seen
         self._work = seen.prepared
         self.case, self.evidence = self._work.case, seen.evidence
@@ -110,7 +112,7 @@ class Measurement:
         return NodeVerdict(self._expectation, self.case, job, found, by_default)
 
 
-def prepare(expectation: Expectation, case: Case) -> HostWork:
+def prepare(expectation: ParityExpectation, case: Case) -> HostWork:
     kind, xnnpack = expectation.reference, expectation.reference == "host-xnnpack"
     work = HostWork(case, _metric(expectation, case))
     if not isinstance(kind, str):
@@ -128,7 +130,7 @@ def prepare(expectation: Expectation, case: Case) -> HostWork:
     return replace(work, noise=noise, reference=on_host if kind in ("host", "host-xnnpack") else work.reference)
 
 
-def _refusal(expectation: Expectation, work: HostWork, on_board: Evidence | None) -> Verdict | None:
+def _refusal(expectation: ParityExpectation, work: HostWork, on_board: Evidence | None) -> Verdict | None:
     case = work.case
     misread = misread_scales(case.source) if isinstance(expectation.reference, str) else ()
     if causes := (*misread, *(tuple(coarse_scores(case.source)) or coarse_scores(case.model))):
@@ -142,7 +144,7 @@ def _refusal(expectation: Expectation, work: HostWork, on_board: Evidence | None
     return None
 
 
-def _metric(expectation: Expectation, case: Case) -> Metric:
+def _metric(expectation: ParityExpectation, case: Case) -> Metric:
     asked = (limits.detections for limits in (expectation, *expectation.outputs.values()))
     detections = next(filter(None, asked), None)
     if detections is None:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from hil.checks.parity.comparison import OutputComparison
-from hil.checks.parity.expectation import Expectation, OutputLimits
+from hil.checks.parity.expectation import OutputLimits, ParityExpectation
 from hil.checks.parity.finding import ParityFinding
 from hil.checks.parity.outputs import OutputInfo
 from hil.checks.parity.proof import could_fail
@@ -26,7 +26,7 @@ def is_within_noise(compared: OutputComparison) -> bool:
     return all(each.passed and not each.is_wide for each in by_noise) and all(each.fix for each in compared.failed)
 
 
-def suggest(expectation: Expectation, compared: OutputComparison) -> str:
+def suggest(expectation: ParityExpectation, compared: OutputComparison) -> str:
     """Loosens only what failed, and tries the result before offering it."""
     advice = "The difference is within the model's own noise, so it passes without your limits. "
     advice = advice if is_within_noise(compared) else ""
@@ -73,8 +73,8 @@ def _largest_error(output: OutputInfo, largest: float) -> dict[str, Any]:
 
 
 def _with_limits(
-    expectation: Expectation, compared: OutputComparison, loosened: dict[int, OutputLimits]
-) -> Expectation:
+    expectation: ParityExpectation, compared: OutputComparison, loosened: dict[int, OutputLimits]
+) -> ParityExpectation:
     if len(loosened) == 1 and not expectation.outputs:
         (limits,) = loosened.values()
         if limits.detections or len(compared.outputs) == 1:

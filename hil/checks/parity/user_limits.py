@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from hil.checks.parity.distances import Measure
-from hil.checks.parity.expectation import Detections, Expectation, OutputLimits
+from hil.checks.parity.expectation import Detections, OutputLimits, ParityExpectation
 from hil.checks.parity.finding import ParityFinding, worst
 from hil.checks.parity.noise import largest
 from hil.checks.parity.outputs import Incomparable, OutputInfo, OutputPair
@@ -33,7 +33,7 @@ _NEEDS = {"detections": "a detector, as `hil inspect` names it", "mask": "an out
 class UserLimits:
     """`first` is the first sample, whose shapes settle which limit applies to which output."""
 
-    def __init__(self, expectation: Expectation, runs: PairedRuns, first: Sequence[OutputPair]) -> None:
+    def __init__(self, expectation: ParityExpectation, runs: PairedRuns, first: Sequence[OutputPair]) -> None:
         self._runs, self._outputs = runs, [pair.output for pair in first]
         try:
             own = by_position(expectation.outputs, runs.pairing.specs, "parity.outputs")

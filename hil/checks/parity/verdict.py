@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hil.checks.parity.comparison import OutputComparison
-from hil.checks.parity.expectation import Expectation
+from hil.checks.parity.expectation import ParityExpectation
 from hil.checks.parity.finding import ParityFinding
 from hil.checks.parity.method import ANSWERS
 from hil.checks.parity.outputs import Incomparable
@@ -24,7 +24,7 @@ _OF_THE_SEQUENCE = ("output-frozen", "stale-buffer", "output-drift")
 
 
 @np.errstate(all="ignore")  # Garbage from a board may overflow.
-def judge(expectation: Expectation, compared: OutputComparison | Incomparable, nodes: NodeVerdict) -> Verdict:
+def judge(expectation: ParityExpectation, compared: OutputComparison | Incomparable, nodes: NodeVerdict) -> Verdict:
     kept = node_errors(nodes.follow_up.nodes)
     if isinstance(compared, Incomparable):
         causes = _with_wrong_nodes([compared.cause], nodes)
@@ -68,7 +68,7 @@ def _with_wrong_nodes(causes: list[Cause], nodes: NodeVerdict) -> tuple[Cause, .
 
 
 def _causes_of_the_outputs(
-    expectation: Expectation, compared: OutputComparison, failed: list[ParityFinding], nodes: NodeVerdict
+    expectation: ParityExpectation, compared: OutputComparison, failed: list[ParityFinding], nodes: NodeVerdict
 ) -> list[Cause]:
     if compared.faults:
         return [replace(compared.faults[0], evidence=tuple(map(str, failed))), *compared.faults[1:]]

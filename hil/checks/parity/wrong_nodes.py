@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from hil.checks import Case
-from hil.checks.parity.expectation import Expectation
+from hil.checks.parity.expectation import ParityExpectation
 from hil.checks.parity.follow_up import FollowUp
 from hil.compiling import SourceView
 from hil.diagnosis.cause import Cause
@@ -21,7 +21,7 @@ class NodeVerdict:
     """The node comparison of one case. `by_default` lists the outputs that the user's own limits do not cover."""
 
     def __init__(
-        self, expectation: Expectation, case: Case, job: Job, found: FollowUp, by_default: Collection[int]
+        self, expectation: ParityExpectation, case: Case, job: Job, found: FollowUp, by_default: Collection[int]
     ) -> None:
         self._case, self._job, self.follow_up, self._report = case, job, found, found.nodes
         self._subgraph = case.uncompiled.entry(job.signature).subgraph

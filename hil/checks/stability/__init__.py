@@ -38,7 +38,7 @@ _LEFT, _RIGHT, _PANEL, _GAP = 64, WIDTH - 24, 64, 38
 _FAINT = f'fill="{svg.FAINT}"'
 
 
-class Expectation(RepeatabilityLimits):
+class StabilityExpectation(RepeatabilityLimits):
     runs: Annotated[int, Field(ge=25, le=100_000_000)] = StabilityTask.runs
     duration_s: Annotated[float, Field(ge=0, le=7 * 86400)] = StabilityTask.duration_s
     reloads: Annotated[int, Field(ge=0, le=10_000)] = StabilityTask.reloads
@@ -56,12 +56,12 @@ class _OtherRuns(NamedTuple):
     heap: HeapFinding = HeapFinding("not collected")
 
 
-class Stability(BoardCheck[Expectation, None, _OtherRuns]):
-    name, expectation, compares_outputs = "stability", Expectation, True
+class Stability(BoardCheck[StabilityExpectation, None, _OtherRuns]):
+    name, expectation, compares_outputs = "stability", StabilityExpectation, True
     android_cannot = {"*": "repeats one input and shows only the last output. Run stability on a Linux board"}
     figures = {"runs": Figure(), "slowdown": Figure(), "leak_kib_per_run": Figure()}
 
-    def job(self, expectation: Expectation, case: Case) -> Job:
+    def job(self, expectation: StabilityExpectation, case: Case) -> Job:
         model, others = case.model, map(open_model, expectation.alongside)
         task = StabilityTask(
             runs=expectation.runs,
@@ -74,12 +74,12 @@ class Stability(BoardCheck[Expectation, None, _OtherRuns]):
         )
         return expectation.timed_job(case.base_job, task)
 
-    def measure(self, expectation: Expectation, board: HeldBoard[None]) -> Observation[None, _OtherRuns]:
+    def measure(self, expectation: StabilityExpectation, board: HeldBoard[None]) -> Observation[None, _OtherRuns]:
         seen, plain = with_plain_run(board), board.run(board.case.base_job)
         heap = try_poisoned_heap(plain, partial(run_a_copy, board.session), expectation.max_steps, expectation.max_rel)
         return seen.with_measured(_OtherRuns(seen.measured, heap))
 
-    def judge(self, expectation: Expectation, seen: Observation[None, _OtherRuns]) -> Verdict:
+    def judge(self, expectation: StabilityExpectation, seen: Observation[None, _OtherRuns]) -> Verdict:
         taken = measured(seen, StabilityMeasurement)
         plain, heap = seen.measured or _OtherRuns()
         soak = [window.usage for window in taken.windows]
