@@ -17,7 +17,7 @@ from benchmarks.workspace import public_model, workspace
 from fixtures.models.layers import Net
 from hil.checks import Observation
 from hil.checks.parity import CHECK, ParityExpectation
-from hil.checks.parity.measurement import Measurement
+from hil.checks.parity.measurement import ParityMeasurement
 from hil.lab.lab import host_session
 from hil.lab.session import Session
 from hil.protocol.evidence import Evidence
@@ -73,7 +73,7 @@ def _cost(bench: Session, model: Path, trace_memory: bool = False) -> Cost:
     with _peak_bytes(agent) as plain:
         evidence = bench.run(case.base_job)
     seen = Observation(case.base_job, evidence, case.model, case.source, CHECK.prepare(ParityExpectation(), case))
-    measurement = Measurement(ParityExpectation(), seen)
+    measurement = ParityMeasurement(ParityExpectation(), seen)
     _ = measurement.compared  # The outputs were always compared.
     if trace_memory:
         tracemalloc.start()

@@ -13,7 +13,7 @@ from benchmarks.parity_calibration.subjects import Half, Subject
 from fixtures.standins import build
 from hil.checks import Observation, Verdict
 from hil.checks.parity import CHECK, ParityExpectation
-from hil.checks.parity.measurement import Measurement
+from hil.checks.parity.measurement import ParityMeasurement
 from hil.lab.lab import host_session
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import DelegateSpec
@@ -52,7 +52,7 @@ class _Run:
         """Without nodes, it is the verdict that a compiled graph would get."""
         case, expectation = self.case, ParityExpectation.model_validate({"nodes": nodes})
         seen = Observation(self._job, self.evidence, case.model, case.source, CHECK.prepare(expectation, case))
-        measurement = Measurement(expectation, seen)
+        measurement = ParityMeasurement(expectation, seen)
         measurement.follow_up(self._on.run)
         return CHECK.judge(expectation, seen.with_measured(measurement))
 

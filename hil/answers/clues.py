@@ -16,7 +16,7 @@ _SMALLEST_IMAGE = 16
 _DEEPEST_JOIN = 4
 
 
-class Graph:
+class TensorTracer:
     """Follows tensors back to the ops that computed them."""
 
     def __init__(self, subgraph: Subgraph) -> None:
@@ -58,7 +58,7 @@ class Graph:
 
 
 @dataclass(frozen=True)
-class Output:
+class OutputClues:
     position: int
     tensor: Tensor
     names: str  # all that the file and its metadata call it, in lower case
@@ -93,23 +93,23 @@ class Output:
 
 @dataclass(frozen=True)
 class Clues:
-    graph: Graph
+    graph: TensorTracer
     declared: Declared
-    all_outputs: tuple[Output, ...]
-    outputs: tuple[Output, ...]  # those that hold numbers for one sample, in a shape that the file states
+    all_outputs: tuple[OutputClues, ...]
+    outputs: tuple[OutputClues, ...]  # those that hold numbers for one sample, in a shape that the file states
     image: tuple[int, int, int] | None  # the height, width and channels of the input that is a picture
 
 
 @lru_cache(maxsize=8)
 def read_clues(model: Model, signature: str | None) -> Clues:
     entry = model.entry(signature)
-    graph, declared = Graph(model.subgraphs[entry.subgraph]), read_declared(model, entry)
+    graph, declared = TensorTracer(model.subgraphs[entry.subgraph]), read_declared(model, entry)
     outputs = []
     for spec in output_specs(model, signature):
         role = declared.roles.get(spec.position, "")
         # The folders in a tensor's name are the layers before it, which say nothing of the output.
         names = " ".join(name.rpartition(";")[2].rpartition("/")[2] for name in (*spec.names, role)).lower()
-        outputs.append(Output(spec.position, spec.tensor, names, role, graph.last_op(spec.tensor.index)))
+        outputs.append(OutputClues(spec.position, spec.tensor, names, role, graph.last_op(spec.tensor.index)))
     image = next(filter(None, map(_image_size, entry.inputs)), None)
     return Clues(graph, declared, tuple(outputs), tuple(each for each in outputs if _is_plain(each.tensor)), image)
 

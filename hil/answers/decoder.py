@@ -21,13 +21,13 @@ from hil.inputs.arrays import Array
 from hil.text import did_you_mean, printable
 
 
-class _Named(Strict):
+class _DecoderLocation(Strict):
     file: HostPath
     function: str
 
 
 def _file_and_function(given: Any) -> Any:
-    if isinstance(given, _Named):
+    if isinstance(given, _DecoderLocation):
         return given
     file, _, function = given.rpartition(":") if isinstance(given, str) else ("", "", "")
     if not file.endswith(".py") or not function.isidentifier():
@@ -35,7 +35,7 @@ def _file_and_function(given: Any) -> Any:
     return {"file": file, "function": function}
 
 
-DecoderName = Annotated[_Named, BeforeValidator(_file_and_function), WithJsonSchema({"type": "string"})]
+DecoderName = Annotated[_DecoderLocation, BeforeValidator(_file_and_function), WithJsonSchema({"type": "string"})]
 
 
 @dataclass(frozen=True)

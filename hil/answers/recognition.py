@@ -13,17 +13,17 @@ from hil.answers.layouts.class_maps import class_map
 from hil.answers.layouts.detr import rt_detr
 from hil.answers.layouts.movenet import movenet
 from hil.answers.layouts.own import own_layout
-from hil.answers.layouts.request import Request
+from hil.answers.layouts.request import LayoutRequest
 from hil.answers.layouts.ssd import post_process
 from hil.answers.layouts.vectors import classifier, embedder
 from hil.answers.layouts.yolo import yolo
-from hil.answers.task import Layout, Task, Wanted
+from hil.answers.task import DecodeOptions, Layout, Task
 from hil.errors import UsageError
 from hil.inputs.arrays import Array
 from hil.model import Model
 from hil.text import count, printable
 
-_FINDERS: tuple[Callable[[Request], Layout | None], ...] = (
+_FINDERS: tuple[Callable[[LayoutRequest], Layout | None], ...] = (
     post_process,
     rt_detr,
     yolo,
@@ -68,7 +68,7 @@ def _recognised(
 ) -> Task:
     clues = read_clues(model, signature)
     declared = clues.declared
-    request = Request(clues, None, len(labels or declared.labels), box_format)
+    request = LayoutRequest(clues, None, len(labels or declared.labels), box_format)
     if task == "tensor":
         layout, recognised_by = None, "`task: tensor`"
     elif decoder:
@@ -90,14 +90,14 @@ def _recognised(
     return Task(name, recognised_by, names, declared.preprocessing, layout, shapes, model.entry(signature).output_names)
 
 
-def _decoded_by(decoder: Decoder, request: Request, task: TaskName | None) -> Layout:
+def _decoded_by(decoder: Decoder, request: LayoutRequest, task: TaskName | None) -> Layout:
     layout = own_layout(decoder, request)
     if task not in (None, layout.task):
         raise UsageError(f"The decoder {decoder.name} answers as `task: {layout.task}`, not {task}. Leave `task` out.")
     return layout
 
 
-def _find(request: Request, task: TaskName | None, model_name: str) -> tuple[Layout | None, str]:
+def _find(request: LayoutRequest, task: TaskName | None, model_name: str) -> tuple[Layout | None, str]:
     declared = request.clues.declared
     head = printable(f"a head ({declared.head:.60})") if declared.head else "a head"
     if declared.is_foreign and declared.head and task in ("detect", "instances", "pose"):
@@ -119,7 +119,7 @@ def _find(request: Request, task: TaskName | None, model_name: str) -> tuple[Lay
     return layout, layout.description if layout else "outputs that no known task explains"
 
 
-def _first(request: Request, *, exactly: bool) -> Layout | None:
+def _first(request: LayoutRequest, *, exactly: bool) -> Layout | None:
     """A head with masks or keypoints also detects. `exactly` drops them when only that is asked for."""
     for finder in _FINDERS:
         layout = finder(request)
@@ -131,14 +131,14 @@ def _first(request: Request, *, exactly: bool) -> Layout | None:
 
 
 def _only_boxes(layout: Layout) -> Layout:
-    def decode(real: Sequence[Array], wanted: Wanted) -> Answer:
+    def decode(real: Sequence[Array], wanted: DecodeOptions) -> Answer:
         found = layout.decode(real, wanted._replace(masks=False))
         return replace(found, keypoints=None) if isinstance(found, Objects) else found
 
     return replace(layout, task="detect", decode=decode)
 
 
-def _misfit(request: Request, task: TaskName | None, model_name: str) -> UsageError:
+def _misfit(request: LayoutRequest, task: TaskName | None, model_name: str) -> UsageError:
     outputs = request.clues.all_outputs
     shapes = ", ".join(f"{each.tensor.dtype}{list(each.shape)}" for each in outputs[:_MOST_OUTPUTS_SHOWN])
     key = f"task: {task}" if task else f"format: {request.box_format}"

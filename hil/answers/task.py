@@ -13,7 +13,7 @@ from hil.inputs.tensor_specs import pair_by_name
 from hil.protocol.files import OutputTensor
 
 
-class Wanted(NamedTuple):
+class DecodeOptions(NamedTuple):
     """Which objects to decode."""
 
     min_score: float
@@ -28,7 +28,7 @@ class Layout:
     task: TaskName
     description: str  # as in "a YOLO head"
     outputs: tuple[int, ...]
-    decode: Callable[[Sequence[Array], Wanted], Answer] = field(repr=False)
+    decode: Callable[[Sequence[Array], DecodeOptions], Answer] = field(repr=False)
     class_count: int | None = None
     has_background: bool = False  # Class 0 surely is the background, so a list of names may leave it out.
 
@@ -78,7 +78,7 @@ class Task:
         if not self.fits(real):
             real = [np.zeros(shape or 0, np.float32) for shape in self.shapes]
         with np.errstate(all="ignore"):
-            return self.layout.decode(real, Wanted(min_score, iou, masks))
+            return self.layout.decode(real, DecodeOptions(min_score, iou, masks))
 
 
 def real_outputs(outputs: Sequence[OutputTensor]) -> list[Array]:

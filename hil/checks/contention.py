@@ -20,11 +20,18 @@ from hil.checks import (
     Snapshot,
     Verdict,
 )
-from hil.checks.limits import Limit, at_most, compare_intervals, decide, figures_of, with_ends
+from hil.checks.limits import (
+    LimitResult,
+    at_most,
+    compare_intervals,
+    interval_figures,
+    judge_limits,
+    with_interval_ends,
+)
 from hil.checks.stability.answers import RepeatabilityLimits, describe
 from hil.checks.stability.output_faults import OutputSequence, fail_on_output_fault, is_random, with_plain_run
 from hil.checks.statistics import Interval, mean_interval, quantile, undisturbed
-from hil.checks.timed import board_state, measured, of_one_shape
+from hil.checks.timed import board_state, measurement_in, shaped_like_first
 from hil.checks.verdict import Figures
 from hil.config import HostPath, Strict
 from hil.diagnosis.cause import Cause
@@ -49,7 +56,7 @@ _REMEDY = (
 )
 
 
-class Other(Strict):
+class CompanionModel(Strict):
     short_form = "model"
 
     model: HostPath
@@ -59,14 +66,14 @@ class Other(Strict):
 
 
 class ContentionExpectation(RepeatabilityLimits):
-    others: Annotated[tuple[Other, ...], Field(alias="with", min_length=1, max_length=8)]
+    others: Annotated[tuple[CompanionModel, ...], Field(alias="with", min_length=1, max_length=8)]
     rate_hz: _Rate = None
     max_slowdown: Annotated[float, Field(gt=1)] | None = None
     runs: Annotated[int, Field(ge=MIN_VALUES, le=1_000_000)] = ContentionTask.runs
     duration_s: Annotated[float, Field(ge=0, le=3600)] = ContentionTask.duration_s
 
 
-class _Timed(NamedTuple):
+class _ModelTimings(NamedTuple):
     runs: ModelRuns
     together: Interval
     slowdown: Interval
@@ -80,35 +87,35 @@ def _declared(prefix: str = "", whose: str = "") -> dict[str, Figure]:
         "alone_p99_ms": Figure(f"p99{whose} alone", "ms"),
         "overlap": Figure(f"share of invokes{whose} that overlapped"),
     }
-    return with_ends({prefix + name: figure for name, figure in figures.items()})
+    return with_interval_ends({prefix + name: figure for name, figure in figures.items()})
 
 
 class Contention(BoardCheck[ContentionExpectation, None, OutputSequence]):
     name, expectation, timed, compares_outputs = "contention", ContentionExpectation, True, True
     android_cannot = {"*": "cannot be told when to run. Run contention on a Linux board"}
-    figures = with_ends({"slowdown": _SLOWDOWN}) | _declared()
+    figures = with_interval_ends({"slowdown": _SLOWDOWN}) | _declared()
 
     def job(self, expectation: ContentionExpectation, case: Case) -> Job:
         companions, paces = [], [_pace(expectation.rate_hz, case.model)]
         for other in expectation.others:
             file, model = open_model(other.model)
-            samples = of_one_shape(make_samples(InputsConfig(), model))
+            samples = shaped_like_first(make_samples(InputsConfig(), model))
             chain = case.chain_for(model, other.delegates)
             companions.append(Companion(file, samples, chain, other.threads or case.base_job.threads))
             paces.append(_pace(other.rate_hz, model))
-        base = replace(case.base_job, samples=of_one_shape(case.base_job.samples), companions=tuple(companions))
+        base = replace(case.base_job, samples=shaped_like_first(case.base_job.samples), companions=tuple(companions))
         return expectation.timed_job(base, ContentionTask(tuple(paces), expectation.runs, expectation.duration_s))
 
     def measure(self, expectation: ContentionExpectation, board: HeldBoard[None]) -> Observation[None, OutputSequence]:
         return with_plain_run(board)
 
     def judge(self, expectation: ContentionExpectation, seen: Observation[None, OutputSequence]) -> Verdict:
-        models, paces = measured(seen, ContentionMeasurement).models, cast(ContentionTask, seen.job.task).paces
+        models, paces = measurement_in(seen, ContentionMeasurement).models, cast(ContentionTask, seen.job.task).paces
         # Together they wait for each other, so only the turns alone can show that something else was running.
         waiting = max((runs.waiting or 0.0 for runs in models), default=0.0)
         timings = [_timed(runs, waiting) for runs in models]
         worst = max(timings, key=lambda each: each.slowdown.value)
-        figures = figures_of("slowdown", worst.slowdown) | _figures(timings[0])
+        figures = interval_figures("slowdown", worst.slowdown) | _figures(timings[0])
         declared: dict[str, Figure] = {}
         for number, each in enumerate(timings[1:], 1):
             figures |= {f"with{number}_{name}": value for name, value in _figures(each).items()}
@@ -120,7 +127,7 @@ class Contention(BoardCheck[ContentionExpectation, None, OutputSequence]):
         else:
             summary = f"up to {worst.slowdown.value:.2f}x slower together ({worst.runs.name})"
             limits = list(_limits(expectation, timings, paces))
-            verdict = decide(summary, limits, is_disturbed(waiting), "too-slow", _REMEDY)
+            verdict = judge_limits(summary, limits, is_disturbed(waiting), "too-slow", _REMEDY)
         verdict = fail_on_output_fault(verdict, seen.measured)
         company = [(each.model.sha256[:16], [spec.name for spec in each.delegates]) for each in seen.job.companions]
         rates = [pace.rate_hz for pace in paces]
@@ -151,16 +158,16 @@ def _pace(rate_hz: float | None, model: Model) -> Pace:
     return Pace(rate_hz, not (model.is_stateful or is_random(model)))
 
 
-def _timed(runs: ModelRuns, waiting: float) -> _Timed:
+def _timed(runs: ModelRuns, waiting: float) -> _ModelTimings:
     """Models that share a core run most invokes at full speed and stall in a few, which a median does not show."""
     alone, together = (mean_interval(series) for series in (runs.alone_ms, runs.together_ms))
     alone, together = (replace(each, low=undisturbed(each.low, waiting)) for each in (alone, together))
     pairs = ((together.low, alone.high), (together.value, alone.value), (together.high, alone.low))
-    return _Timed(runs, together, Interval(*(over / max(under, 1e-6) for over, under in pairs)))
+    return _ModelTimings(runs, together, Interval(*(over / max(under, 1e-6) for over, under in pairs)))
 
 
-def _figures(timed: _Timed) -> dict[str, float]:
-    return figures_of("together_ms", timed.together) | {
+def _figures(timed: _ModelTimings) -> dict[str, float]:
+    return interval_figures("together_ms", timed.together) | {
         "together_p99_ms": quantile(timed.runs.together_ms, 0.99),
         "alone_ms": fmean(timed.runs.alone_ms),
         "alone_p99_ms": quantile(timed.runs.alone_ms, 0.99),
@@ -168,7 +175,9 @@ def _figures(timed: _Timed) -> dict[str, float]:
     }
 
 
-def _limits(expectation: ContentionExpectation, timings: Sequence[_Timed], paces: Sequence[Pace]) -> Iterator[Limit]:
+def _limits(
+    expectation: ContentionExpectation, timings: Sequence[_ModelTimings], paces: Sequence[Pace]
+) -> Iterator[LimitResult]:
     for (runs, together, slowdown), pace in zip(timings, paces, strict=True):
         if expectation.max_slowdown:
             yield at_most(replace(_SLOWDOWN, title=f"slowdown of {runs.name}"), slowdown, expectation.max_slowdown)
@@ -201,7 +210,7 @@ def _wrong_answers(expectation: ContentionExpectation, models: Sequence[ModelRun
         yield Cause("output-drift", f"Even alone, {evidence[0]}.", remedy, evidence)
 
 
-def _describe(timed: _Timed, pace: Pace) -> str:
+def _describe(timed: _ModelTimings, pace: Pace) -> str:
     runs, rate = timed.runs, f"of {pace.rate_hz:g} Hz" if pace.rate_hz else "Hz, flat out"
     alone, together = (
         f"{milliseconds(fmean(series))} (p99 {milliseconds(quantile(series, 0.99))})"

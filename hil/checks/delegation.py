@@ -22,14 +22,14 @@ CPU_NODES_OF = "cpu_nodes_of_"  # starts the name of a figure, which ends in tha
 _MOST_NAMED = 12
 
 
-class Limits(Strict):
+class DelegateLimits(Strict):
     nodes: NonNegativeInt | None = None
     min_nodes: NonNegativeInt | None = None
     min_share: Annotated[float, Field(ge=0, le=1)] | None = None
     max_partitions: NonNegativeInt | None = None
 
     @model_validator(mode="after")
-    def _one_count(self) -> "Limits":
+    def _one_count(self) -> "DelegateLimits":
         if self.nodes is not None and self.nodes < (self.min_nodes or 0):
             raise ValueError("'nodes' is less than 'min_nodes', so this can never pass. Keep one of them.")
         return self
@@ -39,17 +39,17 @@ def _by_delegate(value: Any) -> Any:
     if not isinstance(value, Mapping):
         return value
     for key in value:
-        if key in Limits.model_fields:
+        if key in DelegateLimits.model_fields:
             raise problem_at(key, f"name the delegate first, as in 'delegation: {{neutron: {{{key}: ...}}}}'.")
         if key == "cpu_ops":
             raise problem_at(key, "'cpu_ops' belongs beside 'delegation'. Move it out.")
     return {name: {} if limits is None else limits for name, limits in value.items()}
 
 
-class Keys(Strict):
+class DelegationKeys(Strict):
     """What this check reads of a case's `expect`."""
 
-    delegation: Annotated[dict[str, Limits], BeforeValidator(_by_delegate)] = Field(default_factory=dict)
+    delegation: Annotated[dict[str, DelegateLimits], BeforeValidator(_by_delegate)] = Field(default_factory=dict)
     cpu_ops: tuple[Text, ...] | None = None
 
     @model_validator(mode="before")
@@ -60,7 +60,7 @@ class Keys(Strict):
             raise problem_at("cpu_ops", "list the ops. Write [] to allow none, or false to allow any.")
         return data
 
-    def stray_delegation(self, chain: list[str]) -> str | None:
+    def unknown_delegate_problem(self, chain: list[str]) -> str | None:
         for name in self.delegation:
             if name not in chain:
                 return f"delegation names '{name}', which is not among the delegates. {did_you_mean(name, chain)}"
@@ -69,12 +69,12 @@ class Keys(Strict):
 
 @dataclass(frozen=True)
 class DelegationExpectation:
-    delegates: Mapping[str, Limits] = field(default_factory=dict)
+    delegates: Mapping[str, DelegateLimits] = field(default_factory=dict)
     cpu_ops: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
-class _Taken:
+class _DelegatedPart:
     """One delegate's part of every subgraph that can run."""
 
     nodes: int
@@ -92,7 +92,7 @@ class Delegation(BaseJobCheck[DelegationExpectation]):
     }
 
     def expectation_in(self, expect: BaseModel) -> DelegationExpectation:
-        assert isinstance(expect, Keys)
+        assert isinstance(expect, DelegationKeys)
         return DelegationExpectation(expect.delegation, expect.cpu_ops)
 
     def keys_for_another_signature(
@@ -100,7 +100,7 @@ class Delegation(BaseJobCheck[DelegationExpectation]):
     ) -> Mapping[str, object]:
         """Node counts are those of the main graph, so only shares and `cpu_ops` carry over."""
         shares = {name: limits.min_share for name, limits in expectation.delegates.items()}
-        limits = {name: Limits(min_nodes=0, min_share=shares.get(name)) for name in delegates}
+        limits = {name: DelegateLimits(min_nodes=0, min_share=shares.get(name)) for name in delegates}
         return {"delegation": limits, "cpu_ops": expectation.cpu_ops}
 
     def judge(self, expectation: DelegationExpectation, seen: Observation) -> Verdict:
@@ -123,7 +123,7 @@ class Delegation(BaseJobCheck[DelegationExpectation]):
         ]
         details.append(f"on the CPU: {by_op(on_cpu) or 'nothing'}")
         details += refusal_lines(on_cpu, seen.model, seen.evidence.log)
-        first = next(iter(taken.values()), _Taken(0, 0, 0.0, ""))
+        first = next(iter(taken.values()), _DelegatedPart(0, 0, 0.0, ""))
         figures = {"share": first.share, "nodes": first.nodes, "partitions": first.partitions}
         if causes:
             return Verdict("fail", causes[0].message, tuple(causes), tuple(details), figures)
@@ -163,14 +163,14 @@ class Delegation(BaseJobCheck[DelegationExpectation]):
 CHECK = Delegation()
 
 
-def _limits(name: str, expectation: DelegationExpectation, seen: Observation) -> Limits:
-    limits = expectation.delegates.get(name, Limits())
+def _limits(name: str, expectation: DelegationExpectation, seen: Observation) -> DelegateLimits:
+    limits = expectation.delegates.get(name, DelegateLimits())
     counted = (limits.nodes, limits.min_nodes, limits.min_share) != (None, None, None)
-    must_take_one = name == seen.job.delegates[0].name or (name in expectation.delegates and limits == Limits())
+    must_take_one = name == seen.job.delegates[0].name or (name in expectation.delegates and limits == DelegateLimits())
     return limits.model_copy(update={"min_nodes": 1}) if must_take_one and not counted else limits
 
 
-def _taken(name: str, graphs: tuple[Placement, ...], seen: Observation) -> _Taken:
+def _taken(name: str, graphs: tuple[Placement, ...], seen: Observation) -> _DelegatedPart:
     parts = [(graph.subgraph, part) for graph in graphs for part in graph.delegates if part.name == name]
     ops = [seen.model.subgraphs[subgraph].operators[node] for subgraph, part in parts for node in part.node_indices]
     partitions = sum(part.partitions for _, part in parts)
@@ -181,13 +181,13 @@ def _taken(name: str, graphs: tuple[Placement, ...], seen: Observation) -> _Take
     made = {op.name for op in own if op.custom} - set(source_ops)
     if not made:  # the source itself, or a variant of it such as a quantised one
         share = len(ops) / total if total else 0.0
-        return _Taken(len(ops), partitions, share, f"{description} ({share:.0%})")
+        return _DelegatedPart(len(ops), partitions, share, f"{description} ({share:.0%})")
     # A node that the compiler made stands for all the source ops that are no longer in the file.
     if any(op.name in made for op in ops):
         share = max(0.0, 1 - (total - len(ops)) / max(1, len(source_ops)))
     else:
         share = len(ops) / max(1, total, len(source_ops))
-    return _Taken(len(ops), partitions, share, f"{description} ({share:.0%} of {len(source_ops)} source ops)")
+    return _DelegatedPart(len(ops), partitions, share, f"{description} ({share:.0%} of {len(source_ops)} source ops)")
 
 
 def _undone(seen: Observation) -> Iterator[Cause]:
@@ -198,7 +198,9 @@ def _undone(seen: Observation) -> Iterator[Cause]:
             )
 
 
-def _broken_limits(name: str, taken: _Taken, expectation: DelegationExpectation, seen: Observation) -> Iterator[Cause]:
+def _broken_limits(
+    name: str, taken: _DelegatedPart, expectation: DelegationExpectation, seen: Observation
+) -> Iterator[Cause]:
     limits, problems = _limits(name, expectation, seen), []
     if limits.nodes is not None and taken.nodes != limits.nodes:
         problems.append(f"exactly {count(limits.nodes, 'node')}")

@@ -21,9 +21,9 @@ from hil.checks import (
     Snapshot,
     Verdict,
 )
-from hil.checks.limits import Positive, at_most, compare_intervals, decide, figures_of, with_ends
+from hil.checks.limits import Positive, at_most, compare_intervals, interval_figures, judge_limits, with_interval_ends
 from hil.checks.statistics import Interval, undisturbed
-from hil.checks.timed import Timed, board_state, measured
+from hil.checks.timed import TimingConditions, board_state, measurement_in
 from hil.diagnosis.cause import Cause
 from hil.drawing import svg
 from hil.drawing.chart import Chart, ticks
@@ -43,7 +43,7 @@ _DROPOUT = 0.1  # of the idle power
 _UPTIME_STEP_S = 0.01
 
 
-class EnergyExpectation(Timed):
+class EnergyExpectation(TimingConditions):
     max_mj: Positive = None
     window_s: Annotated[float, Field(ge=0.1, le=600)] = EnergyTask.window_s
 
@@ -51,7 +51,7 @@ class EnergyExpectation(Timed):
 class Energy(BoardCheck[EnergyExpectation]):
     name, expectation, timed = "energy", EnergyExpectation, True
     android_cannot = {"*": "cannot idle and run in turns. Run energy on a Linux board"}
-    figures = with_ends({"mj": _ENERGY}) | {
+    figures = with_interval_ends({"mj": _ENERGY}) | {
         f"{kind}_w": Figure(f"{kind} power", "W") for kind in ("mean", "peak", "idle")
     }
 
@@ -73,7 +73,7 @@ class Energy(BoardCheck[EnergyExpectation]):
         meter, (ahead_s, error_s) = CommandMeter(config.command), _board_clock(board.session)
         with meter.running():
             seen = board.run(board.job)
-        taken = measured(seen, EnergyMeasurement)
+        taken = measurement_in(seen, EnergyMeasurement)
         readings = [(at + ahead_s, watts) for at, watts in meter.readings if at + ahead_s >= taken.windows[0].start]
         taken = replace(
             taken,
@@ -84,7 +84,7 @@ class Energy(BoardCheck[EnergyExpectation]):
         return replace(seen, evidence=replace(seen.evidence, measurement=taken))
 
     def judge(self, expectation: EnergyExpectation, seen: Observation) -> Verdict:
-        taken = measured(seen, EnergyMeasurement)
+        taken = measurement_in(seen, EnergyMeasurement)
         settled = [_settled(taken, window) for window in taken.windows]
         if problem := _meter_problem(taken, settled):
             summary, remedy = f"the meter cannot be used. {problem[0]}", problem[1]
@@ -110,10 +110,10 @@ class Energy(BoardCheck[EnergyExpectation]):
         summary = f"{energy.value:.4g} mJ for each inference ({min(each_mj):.4g} to {energy.high:.4g})"
         limits = [at_most(_ENERGY, energy, expectation.max_mj)] if expectation.max_mj else []
         remedy = "Check which ops stayed on the CPU, and try fewer threads or a lower performance mode."
-        verdict = decide(summary, limits, is_disturbed(waiting), "too-much-energy", remedy)
+        verdict = judge_limits(summary, limits, is_disturbed(waiting), "too-much-energy", remedy)
         meter = cast(EnergyTask, seen.job.task).sensor
         basis = {"meter": f"{meter.kind} {meter.device} {meter.channel}" if meter else "command"}
-        return replace(verdict, details=details, figures=figures_of("mj", energy) | powers, basis=basis)
+        return replace(verdict, details=details, figures=interval_figures("mj", energy) | powers, basis=basis)
 
     def compare(self, before: Snapshot, after: Snapshot) -> Change:
         return compare_intervals(self.figures, before.figures, after.figures)

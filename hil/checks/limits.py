@@ -13,21 +13,21 @@ from hil.diagnosis.cause import Cause, Code
 Positive = Annotated[float, Field(gt=0)] | None
 
 
-class Limit(NamedTuple):
+class LimitResult(NamedTuple):
     what: str
     text: str
     met: bool
     missed: bool  # neither, when the noise reaches across the limit
 
 
-def at_most(figure: Figure, found: Interval, limit: float) -> Limit:
+def at_most(figure: Figure, found: Interval, limit: float) -> LimitResult:
     text = (
         f"{figure.title} {figure.text(found.value)} ({found.low:.4g} to {found.high:.4g}), limit {figure.text(limit)}"
     )
-    return Limit(figure.title, text, found.high <= limit, found.low > limit)
+    return LimitResult(figure.title, text, found.high <= limit, found.low > limit)
 
 
-def decide(summary: str, limits: Sequence[Limit], disturbed: bool, code: Code, remedy: str) -> Verdict:
+def judge_limits(summary: str, limits: Sequence[LimitResult], disturbed: bool, code: Code, remedy: str) -> Verdict:
     if missed := [limit.text for limit in limits if limit.missed]:
         return Verdict("fail", "; ".join(missed), (Cause(code, "; ".join(missed), remedy),))
     if unsettled := [limit.text for limit in limits if not limit.met]:
@@ -37,13 +37,13 @@ def decide(summary: str, limits: Sequence[Limit], disturbed: bool, code: Code, r
     return Verdict("pass", summary)
 
 
-def with_ends(declared: Mapping[str, Figure]) -> dict[str, Figure]:
+def with_interval_ends(declared: Mapping[str, Figure]) -> dict[str, Figure]:
     """Declares both ends of the interval too, for each figure that baselines compare."""
     ends = (f"{name}_{end}" for name, figure in declared.items() if figure.better for end in ("low", "high"))
     return {**declared, **dict.fromkeys(ends, Figure())}
 
 
-def figures_of(name: str, found: Interval) -> dict[str, float]:
+def interval_figures(name: str, found: Interval) -> dict[str, float]:
     return {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}
 
 

@@ -21,11 +21,19 @@ from hil.checks import (
     Snapshot,
     Verdict,
 )
-from hil.checks.limits import Limit, Positive, at_most, compare_intervals, decide, figures_of, with_ends
+from hil.checks.limits import (
+    LimitResult,
+    Positive,
+    at_most,
+    compare_intervals,
+    interval_figures,
+    judge_limits,
+    with_interval_ends,
+)
 from hil.checks.stability.answers import RepeatabilityLimits, describe
 from hil.checks.stability.output_faults import OutputSequence, fail_on_output_fault, is_random
 from hil.checks.statistics import Interval, undisturbed
-from hil.checks.timed import board_state, measured, of_one_shape
+from hil.checks.timed import board_state, measurement_in, shaped_like_first
 from hil.diagnosis.cause import Cause
 from hil.drawing import svg
 from hil.drawing.bars import BarRow, bars
@@ -44,7 +52,7 @@ _FIGURES = {
     "warm_ms": Figure("warm start", "ms", "lower", 0.2),
     "memory_mb": Figure("peak memory", "MB", "lower", 0.1),
 }
-_NO_MEMORY = Limit("memory", "memory was not collected", met=False, missed=False)
+_NO_MEMORY = LimitResult("memory", "memory was not collected", met=False, missed=False)
 _MEMORY_SLACK_MB = 1.0  # allocators and shared pages differ by this much from run to run
 
 
@@ -55,34 +63,34 @@ class StartupExpectation(RepeatabilityLimits):
     starts: Annotated[int, Field(ge=1, le=100)] = 3
 
 
-class _Start(NamedTuple):
+class _TimedStart(NamedTuple):
     evidence: Evidence
     taken: StartupMeasurement
     answered: OutputSequence | None = None
 
 
-_ColdAndWarm = tuple[list[_Start], list[_Start]]
+_ColdAndWarm = tuple[list[_TimedStart], list[_TimedStart]]
 
 
 class Startup(BoardCheck[StartupExpectation, None, _ColdAndWarm]):
     name, expectation, timed, compares_outputs = "startup", StartupExpectation, True, True
     android_cannot = {"*": "times neither the loading of the runtime nor its phases. Use latency's max_startup_ms"}
-    figures = with_ends(_FIGURES)
+    figures = with_interval_ends(_FIGURES)
 
     def job(self, expectation: StartupExpectation, case: Case) -> Job:
-        base = replace(case.base_job, samples=of_one_shape(case.base_job.samples)[:_SAMPLES])
+        base = replace(case.base_job, samples=shaped_like_first(case.base_job.samples)[:_SAMPLES])
         return expectation.timed_job(base, StartupTask())
 
     def measure(self, expectation: StartupExpectation, board: HeldBoard[None]) -> Observation[None, _ColdAndWarm]:
         """Each start is a job of its own, and so is held to the case's delegation."""
-        starts: dict[bool, list[_Start]] = {True: [], False: []}
-        samples = of_one_shape(board.case.source_job.samples)[:_SAMPLES]
+        starts: dict[bool, list[_TimedStart]] = {True: [], False: []}
+        samples = shaped_like_first(board.case.source_job.samples)[:_SAMPLES]
         for _ in range(expectation.starts):
             for cold in (True, False):
                 seen = board.run(replace(board.job, task=StartupTask(cold)))
-                taken = measured(seen, StartupMeasurement)
+                taken = measurement_in(seen, StartupMeasurement)
                 starts[cold].append(
-                    _Start(seen.evidence, taken, OutputSequence(board.case, seen.evidence.outputs, samples))
+                    _TimedStart(seen.evidence, taken, OutputSequence(board.case, seen.evidence.outputs, samples))
                 )
                 if taken.cache is None:  # a warm start would be one more of the same
                     break
@@ -109,7 +117,7 @@ class Startup(BoardCheck[StartupExpectation, None, _ColdAndWarm]):
             f"the median of {count(len(cold), 'start')} of each kind; graph cache: {_cache_state(warm[-1].taken)}",
             *board_state(seen),
         )
-        figures = {name: value for key, each in found.items() for name, value in figures_of(key, each).items()}
+        figures = {name: value for key, each in found.items() for name, value in interval_figures(key, each).items()}
         return replace(verdict, details=details, figures=figures, kept=phases)
 
     def compare(self, before: Snapshot, after: Snapshot) -> Change:
@@ -125,13 +133,13 @@ class Startup(BoardCheck[StartupExpectation, None, _ColdAndWarm]):
 CHECK = Startup()
 
 
-def _time(starts: Sequence[_Start]) -> Interval:
+def _time(starts: Sequence[_TimedStart]) -> Interval:
     """Noise only adds time, so the median may meet a limit, while even the fastest start must miss it."""
     middle = median(each.taken.total_ms for each in starts)
     return Interval(min(undisturbed(each.taken.total_ms, each.taken.contention) for each in starts), middle, middle)
 
 
-def _memory(*kinds: Sequence[_Start]) -> Interval | None:
+def _memory(*kinds: Sequence[_TimedStart]) -> Interval | None:
     """Of the kind of start that needs more."""
     peaks = [[each.taken.memory_kib for each in starts] for starts in kinds]
     known = [[kib * 1024 / 1e6 for kib in each if kib is not None] for each in peaks]
@@ -140,7 +148,7 @@ def _memory(*kinds: Sequence[_Start]) -> Interval | None:
 
 
 def _against_limits(
-    expectation: StartupExpectation, found: Mapping[str, Interval], summary: str, starts: Sequence[_Start]
+    expectation: StartupExpectation, found: Mapping[str, Interval], summary: str, starts: Sequence[_TimedStart]
 ) -> Verdict:
     limits = {
         name: at_most(figure, found[name], most) if name in found else _NO_MEMORY
@@ -150,14 +158,16 @@ def _against_limits(
     disturbed = is_disturbed(median(each.taken.contention or 0.0 for each in starts))
     if [name for name, limit in limits.items() if limit.missed] == ["memory_mb"]:
         remedy = "Delegates keep a copy of the weights. Try a shorter chain, a quantised model or a smaller input."
-        return decide(summary, list(limits.values()), disturbed, "too-much-memory", remedy)
+        return judge_limits(summary, list(limits.values()), disturbed, "too-much-memory", remedy)
     remedy = "The phases below show where the time goes."
     if starts[0].taken.cache is None:
         remedy += " A graph cache spares a delegate its compiling: `allowed_cache_mode` for VX, `cache_dir` for QNN."
-    return decide(summary, list(limits.values()), disturbed, "too-slow", remedy)
+    return judge_limits(summary, list(limits.values()), disturbed, "too-slow", remedy)
 
 
-def _wrong_answers(expectation: StartupExpectation, cold: Sequence[_Start], warm: Sequence[_Start]) -> Iterator[Cause]:
+def _wrong_answers(
+    expectation: StartupExpectation, cold: Sequence[_TimedStart], warm: Sequence[_TimedStart]
+) -> Iterator[Cause]:
     watch = OutputWatch()
     for kind, starts in (("cold", cold), ("warm", warm)):
         for number, start in enumerate(starts, 1):
@@ -176,7 +186,7 @@ def _wrong_answers(expectation: StartupExpectation, cold: Sequence[_Start], warm
         yield Cause("output-drift", f"Two starts answer differently: {evidence[0]}.", remedy, evidence)
 
 
-def _cache_unused(warm: Sequence[_Start]) -> Iterator[Cause]:
+def _cache_unused(warm: Sequence[_TimedStart]) -> Iterator[Cause]:
     for evidence, taken, _ in warm:
         if taken.cache and (why := _why_unused(taken)):
             remedy = (
@@ -205,7 +215,7 @@ def _cache_state(taken: StartupMeasurement) -> str:
     return _why_unused(taken) or f"{count(taken.cache.files_before, 'file')}, read by the warm start"
 
 
-def _phases(starts: Sequence[_Start]) -> list[tuple[str, float]]:
+def _phases(starts: Sequence[_TimedStart]) -> list[tuple[str, float]]:
     """Those of the median start, in their order."""
     middle = sorted(starts, key=lambda each: each.taken.total_ms)[(len(starts) - 1) // 2]
     phases = ((name, ms) for name, ms in middle.evidence.phase_ms.items() if name not in _NOT_OF_THE_START)

@@ -13,7 +13,7 @@ from pydantic import Field, field_validator
 
 from hil.checks import BoardCheck, Case, Figure, Observation, Picture, Recorded
 from hil.checks.statistics import Interval, quantile_interval
-from hil.checks.timed import Timed, board_state, measured, share
+from hil.checks.timed import TimingConditions, board_state, measurement_in, percent_if_collected
 from hil.checks.verdict import Verdict
 from hil.diagnosis.cause import Cause
 from hil.drawing import svg
@@ -26,7 +26,7 @@ _IDLE_WORKERS = 0.01  # share of the CPU time
 _NO_GAIN = 0.1  # in the workers' share of the CPU time; a second busy thread adds 0.5
 
 
-class ThreadScalingExpectation(Timed):
+class ThreadScalingExpectation(TimingConditions):
     threads: Annotated[tuple[Annotated[int, Field(ge=1, le=1024)], ...], Field(max_length=16)] = (1, 2)
     min_speedup: Annotated[float, Field(gt=0)] = 1.1  # of the most threads over the fewest
     rounds: Annotated[int, Field(ge=MIN_VALUES, le=1000)] = ThreadScalingTask.rounds
@@ -39,7 +39,7 @@ class ThreadScalingExpectation(Timed):
         return tuple(sorted(set(threads)))
 
 
-class _Pair(NamedTuple):
+class _RoundPair(NamedTuple):
     few: ThreadRound
     many: ThreadRound
 
@@ -62,7 +62,7 @@ class ThreadScaling(BoardCheck[ThreadScalingExpectation]):
         return expectation.timed_job(replace(base, samples=base.samples[:1]), task)
 
     def judge(self, expectation: ThreadScalingExpectation, seen: Observation) -> Verdict:
-        measurement = measured(seen, ThreadScalingMeasurement)
+        measurement = measurement_in(seen, ThreadScalingMeasurement)
         few, many = expectation.threads[0], expectation.threads[-1]
         details = (*_table(measurement.rounds), *board_state(seen, measurement.mixed_cores))
         if many > measurement.usable_cores:
@@ -70,7 +70,9 @@ class ThreadScaling(BoardCheck[ThreadScalingExpectation]):
             return Verdict("inconclusive", summary, details=details)
         by_key = {(one.round, one.threads): one for one in measurement.rounds}
         pairs = [
-            _Pair(by_key[n, few], one) for (n, threads), one in by_key.items() if threads == many and (n, few) in by_key
+            _RoundPair(by_key[n, few], one)
+            for (n, threads), one in by_key.items()
+            if threads == many and (n, few) in by_key
         ]
         if not pairs:
             return Verdict("inconclusive", f"no round timed both {few} and {many} threads", details=details)
@@ -93,7 +95,7 @@ CHECK = ThreadScaling()
 
 
 def _decide(
-    expectation: ThreadScalingExpectation, job: Job, pairs: Sequence[_Pair], speedup: Interval, found: str
+    expectation: ThreadScalingExpectation, job: Job, pairs: Sequence[_RoundPair], speedup: Interval, found: str
 ) -> Verdict:
     wanted = expectation.min_speedup
     if sign := _sign_of_ignored_threads(pairs):
@@ -110,7 +112,7 @@ def _decide(
     return Verdict("inconclusive", f"too noisy to tell from {wanted:g}x: {found}")
 
 
-def _sign_of_ignored_threads(pairs: Sequence[_Pair]) -> str | None:
+def _sign_of_ignored_threads(pairs: Sequence[_RoundPair]) -> str | None:
     gains, shares, extra_threads = [], [], []
     for few, many in pairs:
         if few.worker_share is None or many.worker_share is None:
@@ -160,7 +162,7 @@ def _table(rounds: Sequence[ThreadRound]) -> list[str]:
         own = [one for one in rounds if one.threads == threads]
         witnesses = (_median_of([one.cpu_over_wall for one in own]), _median_of([one.threads_started for one in own]))
         cpu, started = ("not collected" if value is None else f"{value:.3g}" for value in witnesses)
-        waiting = share(_median_of([one.contention for one in own]))
+        waiting = percent_if_collected(_median_of([one.contention for one in own]))
         rows.append((str(threads), f"{median(one.median_ms for one in own):.3f}", cpu, started, waiting))
     return table(rows) if rounds else []
 

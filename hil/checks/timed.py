@@ -17,7 +17,7 @@ M = TypeVar("M")
 MIXED_CORES = "The job could run on both fast and slow cores. Pin it to one cluster with `cores:`."
 
 
-class Timed(Strict):
+class TimingConditions(Strict):
     cores: tuple[Annotated[int, Field(ge=0, lt=1024)], ...] = ()
     governor: Annotated[str, Field(pattern=r"^[a-z0-9_-]{1,32}$")] | None = None
     cool_to_c: Annotated[float, Field(gt=0, lt=150)] | None = None
@@ -27,13 +27,13 @@ class Timed(Strict):
         return replace(base, task=task, tuning=Tuning(self.cores, self.governor, self.cool_to_c, self.cool_timeout_s))
 
 
-def of_one_shape(samples: tuple[Sample, ...]) -> tuple[Sample, ...]:
+def shaped_like_first(samples: tuple[Sample, ...]) -> tuple[Sample, ...]:
     """Those that are shaped like the first. Another shape takes a new interpreter."""
     shapes = [[tensor.shape for tensor in sample] for sample in samples]
     return tuple(sample for sample, shape in zip(samples, shapes, strict=True) if shape == shapes[0])
 
 
-def measured(seen: Observation, kind: type[M]) -> M:
+def measurement_in(seen: Observation, kind: type[M]) -> M:
     if not isinstance(seen.evidence.measurement, kind):
         raise UsageError(f"the evidence holds no {kind.__name__}. Judge a check on the job that it asked for.")
     return seen.evidence.measurement
@@ -56,5 +56,5 @@ def board_state(seen: Observation, mixed_cores: bool = False) -> tuple[str, ...]
     )
 
 
-def share(value: float | None) -> str:
+def percent_if_collected(value: float | None) -> str:
     return "not collected" if value is None else f"{value:.0%}"

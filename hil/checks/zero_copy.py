@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 
 from hil.checks import BoardCheck, Case, Figure, HeldBoard, Observation
 from hil.checks.stability.output_faults import OutputSequence, fail_on_output_fault, with_plain_run
-from hil.checks.timed import measured, of_one_shape
+from hil.checks.timed import measurement_in, shaped_like_first
 from hil.checks.verdict import Verdict
 from hil.config import Strict
 from hil.diagnosis.cause import Cause
@@ -67,7 +67,7 @@ class ZeroCopy(BoardCheck[ZeroCopyExpectation, None, OutputSequence]):
     def job(self, expectation: ZeroCopyExpectation, case: Case) -> Job:
         base = case.base_job
         # Buffers cannot follow an input that changes shape.
-        samples = of_one_shape(base.samples)
+        samples = shaped_like_first(base.samples)
         task = ZeroCopyTask(**expectation.model_dump(exclude={"max_steps", "max_rel"}))
         return replace(base, samples=samples, task=task)
 
@@ -75,7 +75,7 @@ class ZeroCopy(BoardCheck[ZeroCopyExpectation, None, OutputSequence]):
         return with_plain_run(board)
 
     def judge(self, expectation: ZeroCopyExpectation, seen: Observation[None, OutputSequence]) -> Verdict:
-        taken = measured(seen, ZeroCopyMeasurement)
+        taken = measurement_in(seen, ZeroCopyMeasurement)
         if taken.refusal:
             cause = Cause(taken.refusal.kind, taken.refusal.message, _REMEDIES[taken.refusal.kind])
             return Verdict("fail", cause.message, (cause,))

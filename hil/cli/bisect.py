@@ -13,8 +13,8 @@ from hil.diagnosis.bisection_report import BisectedGraphs, bisection_json, bisec
 from hil.errors import UsageError
 from hil.inputs.models import model_of
 from hil.release.failed_boards import failed_on
-from hil.runner.adhoc import hold, other_signatures_note, prepare_like_a_case
-from hil.runner.bisecting import Trials
+from hil.runner.adhoc import hold, other_signatures_note, prepare_for_command
+from hil.runner.bisecting import BisectionRunner
 from hil.runner.inside_compiled import nodes_that_do_not_compile
 
 
@@ -40,7 +40,7 @@ def command(
         delegate, source, inputs, max_steps, max_abs, threads, signature, timeout, compile_command, engine
     )
     try:
-        like = prepare_like_a_case(model, boards, board, given, partial(failed_on, reports))
+        like = prepare_for_command(model, boards, board, given, partial(failed_on, reports))
     except CompileFailed as failure:
         _bisect_the_compiler(failure, as_json)
     inventory, chosen, case, _ = like
@@ -49,7 +49,7 @@ def command(
     graphs = BisectedGraphs(case.model.graph(case.settings.signature), case.uncompiled.graph(case.settings.signature))
     host_work = PARITY.prepare(case.settings.expect.parity, case)
     with hold(inventory, chosen, f"hil bisect {case.model_file.name}") as session:
-        trials = Trials(session, case, host_work)
+        trials = BisectionRunner(session, case, host_work)
         found = bisect(case.delegates, graphs.run, trials)
         ran_on = session.info
     status = Exit.GOOD if trials.compares else Exit.INCONCLUSIVE

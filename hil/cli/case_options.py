@@ -7,7 +7,7 @@ import typer
 
 from hil.protocol.board import BoardInfo
 from hil.protocol.job import EngineName
-from hil.runner.adhoc import LikeACase
+from hil.runner.adhoc import CommandCase
 from hil.runner.message import board_label
 
 Failing = Annotated[Path, typer.Argument(help="The .tflite file that goes wrong, or the name of a case or its test.")]
@@ -52,6 +52,6 @@ def case_keys(
     return {key: value for key, value in keys.items() if value} | ({} if timeout is None else {"timeout_s": timeout})
 
 
-def heading(like: LikeACase, ran_on: BoardInfo) -> str:
+def heading(like: CommandCase, ran_on: BoardInfo) -> str:
     origin = f", with the inputs of {like.origin}" if like.origin else ""
     return f"{like.case.model_file.name} on {board_label(ran_on)}{origin}"

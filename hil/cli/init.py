@@ -22,7 +22,7 @@ from hil.lab.inventory import load_inventory
 from hil.lab.inventory.profiles import HOST, built_in
 from hil.model import Model
 from hil.runner.first_cases import first_cases
-from hil.runner.trial import Trial, picture_input, try_on_host
+from hil.runner.host_trial import HostTrial, picture_input, try_on_host
 from hil.suite.json_schema import EDITOR_LINE, SUITE_SCHEMA, schema_text
 from hil.suite.starter import (
     NO_SOURCE,
@@ -159,7 +159,7 @@ def _plan_one(
     return {"suite": str(suite), "soc": soc, "task": task.name}
 
 
-def _advice(trial: Trial, *, has_real_inputs: bool) -> list[str]:
+def _advice(trial: HostTrial, *, has_real_inputs: bool) -> list[str]:
     again = 'Run this again with --inputs "photos/*.jpg".'
     if not (trial.is_constant or trial.finds_nothing):
         return []

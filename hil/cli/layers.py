@@ -9,9 +9,9 @@ import typer
 
 from hil.checks import Observation
 from hil.checks.parity import CHECK as PARITY
-from hil.checks.parity.expectation import Nodes
+from hil.checks.parity.expectation import NodeOptions
 from hil.checks.parity.follow_up import why_no_nodes
-from hil.checks.parity.measurement import Measurement
+from hil.checks.parity.measurement import ParityMeasurement
 from hil.cli import case_options as options
 from hil.cli.common import BoardName, Boards, Compile, Engine, Exit, Json, finish
 from hil.cli.record_options import REPORTS, Reports
@@ -27,7 +27,7 @@ from hil.protocol.files import OutputTensor, Sample
 from hil.protocol.job import Job
 from hil.protocol.tasks import InferTask
 from hil.release.failed_boards import failed_on
-from hil.runner.adhoc import hold, names_a_file, other_signatures_note, prepare_like_a_case
+from hil.runner.adhoc import hold, names_a_file, other_signatures_note, prepare_for_command
 from hil.runner.judge import job_failure
 from hil.runner.message import board_label
 from hil.runner.prepared import PreparedCase
@@ -68,7 +68,7 @@ def command(
     )
     if not (errors or delegate or compile_command) and names_a_file(model):
         given["delegates"] = []
-    inventory, chosen, prepared, _ = prepare_like_a_case(model, boards, board, given, partial(failed_on, reports))
+    inventory, chosen, prepared, _ = prepare_for_command(model, boards, board, given, partial(failed_on, reports))
     exact = Model.open(twin).verified() if twin else None
     status, name = Exit.GOOD, prepared.model_file.name
     with hold(inventory, chosen, f"hil layers {name}") as session:
@@ -116,11 +116,11 @@ def _timings(session: Session, prepared: PreparedCase) -> _Report:
 
 
 def _node_errors(session: Session, case: PreparedCase) -> tuple[Exit, _Report]:
-    job, expectation = case.base_job, case.settings.expect.parity.model_copy(update={"nodes": Nodes()})
+    job, expectation = case.base_job, case.settings.expect.parity.model_copy(update={"nodes": NodeOptions()})
     if reason := why_no_nodes(expectation, case):
         raise UsageError(f"the nodes of {job.model.name} cannot be compared, since {reason}.")
     seen = Observation(job, _run(session, case, job), case.model, case.source, PARITY.prepare(expectation, case))
-    measurement = Measurement(
+    measurement = ParityMeasurement(
         expectation, seen, session.run(case.source_job) if expectation.reference == "board-cpu" else None
     )
     if measurement.refusal:

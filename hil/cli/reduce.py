@@ -20,7 +20,7 @@ from hil.reduction.generating import is_opaque
 from hil.reduction.reducing import Reduction, reduce_case, reduce_for_compiler
 from hil.reduction.vendor_report import summary_of
 from hil.release.failed_boards import failed_on
-from hil.runner.adhoc import hold, other_signatures_note, prepare_like_a_case
+from hil.runner.adhoc import hold, other_signatures_note, prepare_for_command
 from hil.text import count, some, table
 
 _WHAT = {
@@ -63,7 +63,7 @@ def command(
     data: dict[str, Any] = {"board": None, "simulated": False}
     compiler: Compiler | None
     try:
-        like = prepare_like_a_case(model, boards, board, given, partial(failed_on, reports))
+        like = prepare_for_command(model, boards, board, given, partial(failed_on, reports))
     except CompileFailed as refusal:
         if not (refusal.compiler and refusal.model):
             raise

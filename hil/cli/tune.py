@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from hil.checks.timed import Timed
+from hil.checks.timed import TimingConditions
 from hil.cli import case_options as options
 from hil.cli.common import BoardName, Boards, Compile, Engine, Exit, Json, finish
 from hil.lab.inventory.board import Board
 from hil.protocol.timing import MIN_VALUES
-from hil.runner.adhoc import hold, names_a_file, other_signatures_note, prepare_like_a_case
+from hil.runner.adhoc import hold, names_a_file, other_signatures_note, prepare_for_command
 from hil.suite.lookup import targets_named
 from hil.tune import report
 from hil.tune.bench import TuningBench
@@ -43,7 +43,7 @@ def command(
     keys = options.case_keys(
         None, source, inputs, max_steps, max_abs, None, signature, timeout, compile_command, engine
     )
-    like = prepare_like_a_case(case, boards, board, keys, lambda _target, _test: ())
+    like = prepare_for_command(case, boards, board, keys, lambda _target, _test: ())
     to_try = chains_to_try(like.case, delegate or ())
     with hold(like.inventory, like.board, f"hil tune {like.case.model_file.name}") as session:
         bench = TuningBench(session, like.case, _steadying(case, like.board))
@@ -63,8 +63,8 @@ def command(
     finish(status, as_json=as_json, data=data, lines=lines)
 
 
-def _steadying(case: Path, board: Board) -> Timed:
+def _steadying(case: Path, board: Board) -> TimingConditions:
     """The board is steadied as for the case's `latency` check, whose limit the result will be held to."""
     targets = () if names_a_file(case) else targets_named(str(case), Path())
     asked = (target.settings(board).expect.of("latency") for target in targets if target.runs_on(board))
-    return next(filter(None, asked), Timed())
+    return next(filter(None, asked), TimingConditions())

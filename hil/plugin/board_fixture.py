@@ -23,7 +23,7 @@ from hil.plugin.python_outcome import LAB_FAULT, OUTCOME
 from hil.plugin.python_results import Conclude, PythonTestResults
 from hil.plugin.report_header import CollectedPlan
 from hil.plugin.selection import Selection
-from hil.runner.case import unreached
+from hil.runner.case import unreached_boards
 from hil.runner.finish import Baseline
 from hil.runner.judge import lab_fault
 from hil.runner.message import explain_result
@@ -109,7 +109,7 @@ def lease(
         try:
             session = stack.enter_context(lease_one(item.stash[BOARD_NEED].boards))
         except LabFault as fault:
-            verdict, boards = lab_fault((str(fault),)), unreached(item.stash[BOARD_NEED].boards)
+            verdict, boards = lab_fault((str(fault),)), unreached_boards(item.stash[BOARD_NEED].boards)
             conclude(partial(Result, subject, verdict, started, time.time() - started, meant_for=boards))
             raise
         results = PythonTestResults(session, subject, conclude, baseline)

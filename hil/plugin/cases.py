@@ -17,7 +17,7 @@ from hil.lab.lookahead import LookaheadLab
 from hil.plugin.board_needs import BOARD_NEED
 from hil.plugin.items import CheckItem
 from hil.runner.attempts import attempt
-from hil.runner.every_signature import EverySignature
+from hil.runner.every_signature import AllSignaturesRun
 from hil.runner.result import Result
 from hil.runner.siblings import Siblings
 
@@ -38,7 +38,7 @@ class CaseRunner:
     ):
         self._lab, self._assigned_first = lab, assigned_first
         # Only the current case and the next are kept, because evidence can be large.
-        self._runs: LRUCache[str, EverySignature] = LRUCache(2)
+        self._runs: LRUCache[str, AllSignaturesRun] = LRUCache(2)
         self._judged: set[CheckItem] = set()
         self._sent_ahead_for: CheckItem | None = None
         # Maps each item to the one after it. An xdist worker does not know that order, only its next item.
@@ -79,11 +79,13 @@ class CaseRunner:
         self._lab.withdraw()
         return (yield)
 
-    def _run_of(self, item: CheckItem) -> EverySignature:
+    def _run_of(self, item: CheckItem) -> AllSignaturesRun:
         group = item.stash[BOARD_NEED].group
         # Sibling boards share a case's work only under xdist. A plain run uses one board at a time.
         siblings = Siblings(self._lab.inventory, f"a share of {group}") if hasattr(item.config, "workerinput") else None
-        return self._runs.setdefault(group, EverySignature(item.target, partial(attempt, self._lab), siblings=siblings))
+        return self._runs.setdefault(
+            group, AllSignaturesRun(item.target, partial(attempt, self._lab), siblings=siblings)
+        )
 
     def _rest_of_case(self, item: CheckItem, next_item: pytest.Item | None) -> tuple[list[str], CheckItem | None]:
         """Return this case's checks from `item` on, and the next case's first item if that is sure to run."""

@@ -27,10 +27,10 @@ from hil.plugin.outcomes import CheckFailed, raise_unless_passed
 from hil.plugin.python_results import ModelRun, PythonTestResults
 from hil.protocol.evidence import Evidence
 from hil.protocol.tasks import InferTask
-from hil.runner.attempts import Attempts, T
-from hil.runner.every_signature import EverySignature
+from hil.runner.attempts import RetryOutcome, T
+from hil.runner.every_signature import AllSignaturesRun
 from hil.runner.judge import job_failure
-from hil.runner.manifest import of_variables
+from hil.runner.manifest import hash_variables
 from hil.runner.message import explain_result
 from hil.runner.prepared import PreparedCase
 from hil.runner.result import Result
@@ -111,7 +111,7 @@ class LeasedBoard:
         target, prepared = self._prepare_case(model, inputs, {"delegates": delegates, "expect": expect, **keys}, source)
         self._results.checks_made += 1
         case = self._subject.case + (f"#{self._results.checks_made}" if self._results.checks_made > 1 else "")
-        run = EverySignature(target, self._on_this_board, lambda _board: prepared)
+        run = AllSignaturesRun(target, self._on_this_board, lambda _board: prepared)
         subjects = [
             replace(self._subject, case=case, check=name) for name in target.checks if not target.skip_reason(name)
         ]
@@ -194,10 +194,10 @@ class LeasedBoard:
         """Record a figure. The test fails at its end if the figure is worse than the baseline by over `tolerance`."""
         self._results.add_figure(name, value, unit, better, tolerance)
 
-    def _check_result(self, run: EverySignature, subject: Subject) -> Result:
+    def _check_result(self, run: AllSignaturesRun, subject: Subject) -> Result:
         """Run one check. Its manifest hashes the board's `vars`, because a Python test has no suite settings."""
         result = run.result(subject, [self._session.board])
-        variables = of_variables(self._session.board)
+        variables = hash_variables(self._session.board)
         boards = {name: replace(each, case=variables) for name, each in result.manifest.boards.items()}
         return replace(result, manifest=replace(result.manifest, boards=boards))
 
@@ -227,9 +227,9 @@ class LeasedBoard:
             prepared.given_samples = samples_from_arrays(given, prepared.source, signature, lambda: prepared.inputs)
         return target, prepared
 
-    def _on_this_board(self, _boards: Sequence[Board], _purpose: str, work: Callable[[Session], T]) -> Attempts[T]:
+    def _on_this_board(self, _boards: Sequence[Board], _purpose: str, work: Callable[[Session], T]) -> RetryOutcome[T]:
         """Stand in for the runner's `attempt`: use the board that the test has leased, and never retry."""
-        return Attempts(work(self._session), self._session.info, ())
+        return RetryOutcome(work(self._session), self._session.info, ())
 
 
 def _pictures_in(files: Any) -> list[Any] | None:

@@ -16,7 +16,7 @@ from hil.plugin.measured_figures import MeasuredFigures
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job
 from hil.runner.finish import Baseline
-from hil.runner.manifest import Manifest, OnBoard, of_software, of_variables
+from hil.runner.manifest import BoardHashes, Manifest, hash_software, hash_variables
 from hil.runner.result import Result
 from hil.runner.slowdown import Retime
 from hil.suite import Subject
@@ -90,7 +90,7 @@ class PythonTestResults:
         self, subject: Subject, verdict: Verdict, job: Job | None = None, evidence: Evidence | None = None
     ) -> Result:
         board, delegates = self._session.board, tuple(sorted(self.delegates))
-        on_board = OnBoard(of_variables(board), of_software(board, delegates), delegates)
+        on_board = BoardHashes(hash_variables(board), hash_software(board, delegates), delegates)
         manifest = Manifest({board.name: on_board}, files=joined(self.notes.files))
         result = Result(subject, verdict, time.time(), board=self._session.info, job=job, evidence=evidence)
         return replace(result, manifest=manifest)

@@ -28,7 +28,7 @@ from hil.reduction.locating import FaultLocator
 from hil.reduction.piece import ModelPiece
 from hil.reduction.shrinking import shrunk
 from hil.reduction.symptom import Symptom, symptom_of
-from hil.runner.bisecting import Trials
+from hil.runner.bisecting import BisectionRunner
 from hil.runner.prepared import PreparedCase
 from hil.runner.reference import host_reference
 from hil.surgery.naming import nameless
@@ -50,7 +50,7 @@ class Reduction:
 
 
 def reduce_case(session: Session, case: PreparedCase, host_work: HostWork) -> Reduction:
-    trials = Trials(session, case, host_work)
+    trials = BisectionRunner(session, case, host_work)
     first = trials.run(case.delegates, with_nodes=True)
     if not first.problem:
         return Reduction(None, note="" if trials.compares else trials.note)

@@ -15,7 +15,7 @@ from hil.release.changes import Changes
 from hil.release.checkout import Checkout
 from hil.release.entry import Run, question
 from hil.release.file_names import settings_under
-from hil.runner.manifest import HashedSettings, of_case, of_meter, of_software, of_variables
+from hil.runner.manifest import HashedSettings, hash_case_settings, hash_meter, hash_software, hash_variables
 from hil.runner.result import Result
 from hil.suite import Subject
 
@@ -71,15 +71,15 @@ class CurrentSettings:
         subject = result.subject
         for name, used in result.manifest.boards.items():
             board = partial(self._checkout.board, run.header.inventory, name)
-            software = partial(_of_board, board, partial(of_software, delegates=used.delegates))
+            software = partial(_of_board, board, partial(hash_software, delegates=used.delegates))
             yield _SettingsPart((name, used.delegates), name, "its settings in the inventory", used.software, software)
             if used.meter:
                 yield _SettingsPart(
-                    name, name, "the settings of its meter", used.meter, partial(_of_board, board, of_meter)
+                    name, name, "the settings of its meter", used.meter, partial(_of_board, board, hash_meter)
                 )
             key = name, "case", question(subject)
             if subject.is_python:
-                yield _SettingsPart(key, name, "its `vars`", used.case, partial(_of_board, board, of_variables))
+                yield _SettingsPart(key, name, "its `vars`", used.case, partial(_of_board, board, hash_variables))
             else:
                 case = partial(self._of_case, subject, board)
                 yield _SettingsPart(key, subject.suite, f"the settings of {subject.case}", used.case, case)
@@ -87,7 +87,7 @@ class CurrentSettings:
     def _of_case(self, subject: Subject, board: Callable[[], Board]) -> HashedSettings:
         if (target := self._checkout.target(subject)) is None:
             raise UsageError("the suite no longer asks for it")
-        return of_case(target, target.settings(board() if target.varies_with_board else None), subject.check)
+        return hash_case_settings(target, target.settings(board() if target.varies_with_board else None), subject.check)
 
 
 def _of_board(board: Callable[[], Board], hashed: Callable[[Board], HashedSettings]) -> HashedSettings:

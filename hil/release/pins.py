@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, Context
 from typing import Any
 
-from hil.checks.delegation import CPU_NODES_OF, Limits
+from hil.checks.delegation import CPU_NODES_OF, DelegateLimits
 from hil.checks.placement import cpu_delegates
 from hil.config.parser import has_a_variable
 from hil.errors import UsageError
@@ -122,7 +122,7 @@ def _placement_limits(entry: Entry, settings: Settings) -> dict[str, Any]:
     parts = [part for graph in (placement, *placement.subgraphs) for part in graph.delegates]
     delegation = {}
     for name, nodes in placement.nodes_taken().items():
-        old = settings.expect.delegation.get(name, Limits())
+        old = settings.expect.delegation.get(name, DelegateLimits())
         partitions = sum(part.partitions for part in parts if part.name == name)
         new = {"nodes": nodes} if old.nodes is None else {}
         if old.max_partitions is None or partitions < old.max_partitions:

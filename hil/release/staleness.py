@@ -14,7 +14,7 @@ from hil.release.changed_settings import CurrentSettings
 from hil.release.changes import Changes
 from hil.release.checkout import Checkout
 from hil.release.entry import Run
-from hil.runner.manifest import Manifest, code_of
+from hil.runner.manifest import Manifest, external_code_hash
 from hil.runner.result import Entry, Result
 from hil.runner.snapshots import setup
 
@@ -96,7 +96,7 @@ class Staleness:
             found.unverified["Python tests"] = _UNWATCHED
         if _is_of_another_version(run):
             found.unverified[f"run {run.header.id}"] = f"it was judged by another version of hil, {run.header.hil}"
-        if manifest.code and (code := code_of(subject.check)) != manifest.code:
+        if manifest.code and (code := external_code_hash(subject.check)) != manifest.code:
             if code:
                 found.changed[f"the check {subject.check}"] = "its code or version has changed"
             else:

@@ -29,16 +29,16 @@ def prepare(board: Board, **settings: Any) -> PreparedCase:
     return PreparedCase(Document(None, settings).validate(Settings), board)
 
 
-class LikeACase(NamedTuple):
+class CommandCase(NamedTuple):
     inventory: Inventory
     board: Board
     case: PreparedCase
     origin: str  # the case whose inputs it has, if any
 
 
-def prepare_like_a_case(
+def prepare_for_command(
     what: Path, boards: Path | None, board_name: str | None, given: dict[str, Any], failed_on: FailedOn
-) -> LikeACase:
+) -> CommandCase:
     """`what` names a case of the suites here, or a model, which is then fed and judged as a case that runs it is.
 
     `given` are keys of a case, which replace the case's own.
@@ -62,7 +62,7 @@ def prepare_like_a_case(
             taken["expect"] = settings.expect.model_copy(update={"parity": parity})
         settings = settings.model_copy(update=taken)
     origin = f"{target.case}-{target.name}" if target and "inputs" not in given else ""
-    return LikeACase(inventory, board, PreparedCase(settings, board), origin)
+    return CommandCase(inventory, board, PreparedCase(settings, board), origin)
 
 
 def other_signatures_note(case: PreparedCase) -> list[str]:

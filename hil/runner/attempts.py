@@ -17,31 +17,31 @@ MAX_FAULTS = 5
 
 
 @dataclass(frozen=True)
-class Attempts(Generic[T]):
+class RetryOutcome(Generic[T]):
     value: T | None  # None when no board answered
     board: BoardInfo | None
     faults: tuple[str, ...]
     took_down: BoardDown | None = None  # the second time that the work took a board down
 
-    def after(self, earlier: "Attempts[T]") -> "Attempts[T]":
+    def after(self, earlier: "RetryOutcome[T]") -> "RetryOutcome[T]":
         """The same, with the faults of the attempts that led to these."""
         return replace(self, board=self.board or earlier.board, faults=(*earlier.faults, *self.faults))
 
 
-class Attempt(Protocol):
-    def __call__(self, boards: Sequence[Board], purpose: str, work: Callable[[Session], T], /) -> Attempts[T]: ...
+class RunWithRetries(Protocol):
+    def __call__(self, boards: Sequence[Board], purpose: str, work: Callable[[Session], T], /) -> RetryOutcome[T]: ...
 
 
 def on_first_unless_lost(
-    attempt_on: Attempt, boards: Sequence[Board], purpose: str, work: Callable[[Session], T]
-) -> Attempts[T]:
+    attempt_on: RunWithRetries, boards: Sequence[Board], purpose: str, work: Callable[[Session], T]
+) -> RetryOutcome[T]:
     """For work that adds to one board's result. The other boards are asked only if the first gives no answer."""
     first = attempt_on(boards[:1], purpose, work)
     is_lost = not (first.value or first.took_down)
     return attempt_on(boards[1:], purpose, work).after(first) if is_lost and boards[1:] else first
 
 
-def attempt(lab: Lab, boards: Sequence[Board], purpose: str, work: Callable[[Session], T]) -> Attempts[T]:
+def attempt(lab: Lab, boards: Sequence[Board], purpose: str, work: Callable[[Session], T]) -> RetryOutcome[T]:
     """After a lab fault, try again: first on other boards, but only on those with the same BSP."""
     candidates = list(boards)
     faults: list[LabFault] = []
@@ -58,14 +58,14 @@ def attempt(lab: Lab, boards: Sequence[Board], purpose: str, work: Callable[[Ses
                     continue
                 with giving_way(session.letting_go):
                     value = work(session)
-                return Attempts(value, info, (*notes, *session.faults_met))
+                return RetryOutcome(value, info, (*notes, *session.faults_met))
         except LabFault as fault:
             faults.append(fault)
             notes += [*(session.faults_met if session else ()), str(fault)]
             if session is None:  # the lab has tried every candidate
                 break
             if isinstance(fault, BoardDown) and sum(isinstance(other, BoardDown) for other in faults) == 2:
-                return Attempts(None, info, tuple(notes), fault)
+                return RetryOutcome(None, info, tuple(notes), fault)
             candidates.remove(session.board)
             candidates.append(session.board)
-    return Attempts(None, first, tuple(notes))
+    return RetryOutcome(None, first, tuple(notes))

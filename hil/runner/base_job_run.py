@@ -9,7 +9,7 @@ from hil.checks.board_check import BaseJobCheck
 from hil.lab.inventory.board import Board
 from hil.lab.session import Session
 from hil.protocol.board import BoardInfo
-from hil.runner.attempts import Attempts, on_first_unless_lost
+from hil.runner.attempts import RetryOutcome, on_first_unless_lost
 from hil.runner.check_run import CheckRun, LeaseResult, TargetState
 from hil.runner.leased_for_check import JobFailed, LeasedForCheck
 from hil.runner.prepared import PreparedCase
@@ -37,7 +37,7 @@ class BaseJobRun(CheckRun):
         seen = replace(base.seen, prepared=self.prepared(base.case)).with_measured(None)
         return self._check.from_base_job(base.case.expectation_of(self._check), seen)
 
-    def _attempts(self, subject: Subject, boards: list[Board]) -> Attempts[LeaseResult]:
+    def _attempts(self, subject: Subject, boards: list[Board]) -> RetryOutcome[LeaseResult]:
         state = self._state
         if state.base_job is None:
             state.base_job = state.attempt(boards, subject.name, partial(_run_base_job, state))

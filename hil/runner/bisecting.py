@@ -5,7 +5,7 @@ from dataclasses import replace
 from hil.checks import Observation
 from hil.checks.parity import CHECK as PARITY
 from hil.checks.parity.heap import with_heap
-from hil.checks.parity.measurement import HostWork, Measurement
+from hil.checks.parity.measurement import HostWork, ParityMeasurement
 from hil.compiling import SourceView
 from hil.diagnosis.bisection import ChainTrial
 from hil.diagnosis.diagnose import diagnose
@@ -24,7 +24,7 @@ from hil.runtime.engines.wheel import needs_c_library
 from hil.runtime.errors import FenceError
 
 
-class Trials:
+class BisectionRunner:
     """`note` says what the outputs were compared with, when that is not the case's own reference."""
 
     def __init__(self, session: Session, case: PreparedCase, host_work: HostWork) -> None:
@@ -102,7 +102,7 @@ class Trials:
         if not self.compares:
             return works
         expectation = self._expectation if with_nodes else self._expectation.model_copy(update={"nodes": False})
-        measurement = Measurement(expectation, seen, self._on_board)
+        measurement = ParityMeasurement(expectation, seen, self._on_board)
         if with_nodes:
             measurement.follow_up(self._session.run)
         verdict = judge(PARITY, expectation, replace(seen, measured=measurement))

@@ -11,7 +11,7 @@ from hil.errors import LabFault, UsageError
 from hil.lab.inventory.board import Board
 from hil.protocol.board import BoardInfo
 from hil.protocol.job import Job
-from hil.runner.attempts import Attempt
+from hil.runner.attempts import RunWithRetries
 from hil.runner.base_job_run import BaseJobRun
 from hil.runner.check_run import CheckRun, TargetState
 from hil.runner.judge import bad_input, lab_fault, took_a_board_down
@@ -28,7 +28,7 @@ class CaseRun:
     def __init__(
         self,
         target: Target,
-        attempt: Attempt,
+        attempt: RunWithRetries,
         prepare: Callable[[Board], PreparedCase] | None = None,
         siblings: Siblings | None = None,
     ) -> None:
@@ -51,7 +51,7 @@ class CaseRun:
         except LabFault as fault:  # The host itself failed while it made the reference.
             result = Result(subject, lab_fault((str(fault),)))
         if result.board is None:
-            result = replace(result, meant_for=unreached(boards))
+            result = replace(result, meant_for=unreached_boards(boards))
         return replace(result, started=started, duration_s=time.monotonic() - clock)
 
     def retime(self, result: Result) -> Verdict | None:
@@ -88,5 +88,5 @@ class CaseRun:
         return [self._on_base_job[check] for check in wanted if check in self._on_base_job]
 
 
-def unreached(boards: Sequence[Board]) -> tuple[BoardInfo, ...]:
+def unreached_boards(boards: Sequence[Board]) -> tuple[BoardInfo, ...]:
     return tuple(BoardInfo(board.name, board.soc, board.simulated) for board in sorted(boards, key=lambda b: b.name))

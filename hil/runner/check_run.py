@@ -12,10 +12,10 @@ from hil.lab.session import Session
 from hil.protocol.board import BoardInfo
 from hil.protocol.energy import EnergyMeasurement
 from hil.protocol.job import Job
-from hil.runner.attempts import Attempt, Attempts
+from hil.runner.attempts import RetryOutcome, RunWithRetries
 from hil.runner.judge import judge, lab_fault, misplacement, took_a_board_down
 from hil.runner.leased_for_check import JobFailed, LeasedForCheck
-from hil.runner.manifest import Manifest, OnBoard, code_of, of_case, of_meter, of_software
+from hil.runner.manifest import BoardHashes, Manifest, external_code_hash, hash_case_settings, hash_meter, hash_software
 from hil.runner.prepared import PreparedCase
 from hil.runner.result import Result
 from hil.runner.siblings import Siblings
@@ -40,10 +40,10 @@ class TargetState:
     """What the checks of one target share."""
 
     target: Target
-    attempt: Attempt  # Finds a board among those that it is given, and does the work on it.
+    attempt: RunWithRetries  # Finds a board among those that it is given, and does the work on it.
     prepare: Callable[[Board], PreparedCase]
     siblings: Siblings | None
-    base_job: Attempts[LeaseResult] | None = None  # None until the base job has been tried.
+    base_job: RetryOutcome[LeaseResult] | None = None  # None until the base job has been tried.
     cases: dict[str, PreparedCase] = field(default_factory=dict)  # By the name of the board.
 
     def case_on(self, board: Board) -> PreparedCase:
@@ -63,7 +63,9 @@ class CheckRun:
 
     def job(self, case: PreparedCase) -> Job:
         with self._files_read.taking():
-            if code_of(self._check.name):  # hil cannot see what another package reads, so the check must say.
+            if external_code_hash(
+                self._check.name
+            ):  # hil cannot see what another package reads, so the check must say.
                 for path in self._check.files(case.expectation_of(self._check)):
                     note(path / "**" / "*" if path.is_dir() else path)
             return case.job(self._check.name)
@@ -118,7 +120,7 @@ class CheckRun:
                 self._host_work[key] = self._check.prepare(case.expectation_of(self._check), case)
         return self._host_work[key]
 
-    def _attempts(self, subject: Subject, boards: list[Board]) -> Attempts[LeaseResult]:
+    def _attempts(self, subject: Subject, boards: list[Board]) -> RetryOutcome[LeaseResult]:
         base = self._state.base_job
         # A model that did not run would only fail again, perhaps after another long wait.
         if base and (base.took_down or (base.value and base.value.failure)):
@@ -166,14 +168,14 @@ class CheckRun:
             joined(*(each.notes.files for each in cases), self._files_read.files),
             joined(self._files_read.labelled_set),
             case.model_file.sha256 if case.compiler else "",
-            code_of(self._check.name),
+            external_code_hash(self._check.name),
         )
 
-    def _on_board(self, case: PreparedCase, is_metered: bool) -> OnBoard:
-        settings = of_case(self._state.target, case.settings, self._check.name)
+    def _on_board(self, case: PreparedCase, is_metered: bool) -> BoardHashes:
+        settings = hash_case_settings(self._state.target, case.settings, self._check.name)
         delegates = tuple(sorted(self._delegates_used(case)))
-        meter = of_meter(case.board) if is_metered else None
-        return OnBoard(settings, of_software(case.board, delegates), delegates, meter)
+        meter = hash_meter(case.board) if is_metered else None
+        return BoardHashes(settings, hash_software(case.board, delegates), delegates, meter)
 
     def _siblings_of(self, case: PreparedCase) -> tuple[BoardInfo, ...]:
         """The other boards whose evidence went into the result."""

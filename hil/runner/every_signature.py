@@ -14,7 +14,7 @@ from hil.lab.inventory.android.refusals import job_refusal
 from hil.lab.inventory.board import Board
 from hil.protocol.job import Job
 from hil.protocol.placement import Placement
-from hil.runner.attempts import Attempt, on_first_unless_lost
+from hil.runner.attempts import RunWithRetries, on_first_unless_lost
 from hil.runner.case import CaseRun
 from hil.runner.judge import lab_fault
 from hil.runner.prepared import PreparedCase
@@ -28,13 +28,13 @@ _WORST_FIRST = ("fail", "lab-fault", "inconclusive", "pass")
 _NO_COMPARISON = ("reference-constant", "reference-failed", "bad-input")
 
 
-class EverySignature:
+class AllSignaturesRun:
     """A `CaseRun` for the main graph, and one for each other signature unless the case names one."""
 
     def __init__(
         self,
         target: Target,
-        attempt: Attempt,
+        attempt: RunWithRetries,
         prepare: Callable[[Board], PreparedCase] | None = None,
         siblings: Siblings | None = None,
     ) -> None:

@@ -10,7 +10,7 @@ from hil.errors import UsageError
 from hil.inputs.models import open_model
 from hil.lab.inventory.profiles import built_in
 from hil.model import Model
-from hil.runner.trial import Trial, picture_input, try_on_host
+from hil.runner.host_trial import HostTrial, picture_input, try_on_host
 from hil.suite.starter import NO_SOURCE, StarterCase, plain_name
 from hil.suite.starter_files import inputs_for, source_of
 from hil.suite.starter_targets import StarterTarget, compiled_target, is_for_an_npu, no_soc_for, soc_for
@@ -70,7 +70,7 @@ def _case(
     except UsageError as error:
         refusals.append(error)
         notes.append(f"{file} gets generated inputs: {error}")
-        inputs, trial = [], try_on_host(file, []) if inputs else Trial()
+        inputs, trial = [], try_on_host(file, []) if inputs else HostTrial()
     if trial.is_constant or trial.finds_nothing:
         saw = "gives the same answer to" if trial.is_constant else "finds nothing in"
         notes.append(f"{file} {saw} its inputs. Give its case `inputs` that show something.")

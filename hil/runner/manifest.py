@@ -32,7 +32,7 @@ class HashedSettings:
 
 
 @dataclass(frozen=True)
-class OnBoard:
+class BoardHashes:
     case: HashedSettings  # The case as it resolved for this board. For a Python test, the board's `vars`.
     software: HashedSettings  # What the inventory adds to the case.
     delegates: tuple[str, ...] = ()  # Those whose entries in the inventory `software` covers.
@@ -43,7 +43,7 @@ class OnBoard:
 class Manifest:
     """In a record, a name is relative to the project's root if it is under it."""
 
-    boards: Mapping[str, OnBoard] = field(default_factory=dict)  # Every board that took part.
+    boards: Mapping[str, BoardHashes] = field(default_factory=dict)  # Every board that took part.
     siblings: tuple[BoardInfo, ...] = ()  # What those other than the result's own board said of themselves.
     files: Files = field(default_factory=dict)
     labelled_set: Files = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Manifest:
     code: str = ""  # Of a check from another package.
 
 
-def of_case(target: Target, settings: Settings, check: str) -> HashedSettings:
+def hash_case_settings(target: Target, settings: Settings, check: str) -> HashedSettings:
     """Leaves out the other checks that a case asks for, so that an edit to one of those does not touch this one."""
     expect = {key: value for key, value in _given(settings.expect).items() if key not in ON_REQUEST}
     known = [failure for failure in target.known_failures if failure.check in (None, check)]
@@ -63,24 +63,24 @@ def of_case(target: Target, settings: Settings, check: str) -> HashedSettings:
     return HashedSettings(whole.sha256, {**whole.paths, **own.paths})
 
 
-def of_software(board: Board, delegates: Collection[str]) -> HashedSettings:
+def hash_software(board: Board, delegates: Collection[str]) -> HashedSettings:
     profile = board.profile
     entries = {name: profile.delegates.get(name) for name in delegates}
     software = {"library": profile.library, "litert": profile.litert, "env": profile.env, "delegates": entries}
     return _hashed({"board": {**software, "chain": profile.chain, "profiles": profile.lineage}})
 
 
-def of_variables(board: Board) -> HashedSettings:
+def hash_variables(board: Board) -> HashedSettings:
     """Stands for the settings of a Python test, which may read any of them."""
     return _hashed({"vars": board.vars})
 
 
-def of_meter(board: Board) -> HashedSettings:
+def hash_meter(board: Board) -> HashedSettings:
     return _hashed({"meter": board.config.meter})
 
 
 @cache
-def code_of(check: str) -> str:
+def external_code_hash(check: str) -> str:
     """The version and the sources of a check from another package. Empty for hil's own, and one not installed."""
     source = next((source for source in check_sources() if source.name == check), None)
     if source is None or source.dist is None:

@@ -242,7 +242,7 @@ class PreparedCase:
         chain = self.settings.delegates
         if chain is None:
             chain = tuple(DelegateUse(name=name) for name in board.chain_for(self.settings.engine))
-        if problem := self.settings.expect.stray_delegation([use.name for use in chain]):
+        if problem := self.settings.expect.unknown_delegate_problem([use.name for use in chain]):
             raise self._locate(["expect", "delegation"], problem)
         specs = tuple(self._delegate(board, index, use) for index, use in enumerate(chain))
         if self.settings.engine == "litert":

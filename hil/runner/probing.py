@@ -30,14 +30,14 @@ _FEW_SUSPECTS = 4  # Halving so few would save no job.
 
 
 @dataclass
-class Probed:
+class BatchOutcome:
     rows: list[ProbeRow] = field(default_factory=list)
     again: list[Sequence[OpProbe]] = field(default_factory=list)  # Each is a batch of its own.
     suspicion: str = ""  # How a batch of several crashed or went wrong, which some probe should now do alone.
     is_hung: bool = False
 
 
-def probe_batch(probes: Sequence[OpProbe], template: Job, compiler: Compiler | None, session: Session) -> Probed:
+def probe_batch(probes: Sequence[OpProbe], template: Job, compiler: Compiler | None, session: Session) -> BatchOutcome:
     """`template` gives the chain, the engine and the deadlines. Only a probe that ran alone is given a fault."""
     batch = ProbeBatch(probes)
     job = replace(template, model=batch.file, samples=(batch.sample,))
@@ -45,12 +45,14 @@ def probe_batch(probes: Sequence[OpProbe], template: Job, compiler: Compiler | N
     evidence = (through(compiler, run) if compiler else run)(replace(job, samples=(batch.first_sample, batch.sample)))
     evidence = replace(evidence, outputs=evidence.outputs[len(evidence.outputs) // 2 :])
     if _compiler_took_nothing(evidence):
-        return Probed(_refusals(batch, probes, {op.index for op in batch.model.operators()}, evidence, compiler))
+        return BatchOutcome(_refusals(batch, probes, {op.index for op in batch.model.operators()}, evidence, compiler))
     if problem := _problem(evidence):
         is_hung = evidence.status == "timeout"
         if len(probes) > 1:  # An error or a long wait may only mean that the batch is too large for the delegate.
-            return Probed([], list(halves(probes)), problem if evidence.status == "crashed" else "", is_hung)
-        return Probed([_row(batch, probes[0], _OF_STATUS.get(evidence.status, "failed"), problem)], is_hung=is_hung)
+            return BatchOutcome([], list(halves(probes)), problem if evidence.status == "crashed" else "", is_hung)
+        return BatchOutcome(
+            [_row(batch, probes[0], _OF_STATUS.get(evidence.status, "failed"), problem)], is_hung=is_hung
+        )
     assert evidence.placement, "only boards that report their placement are swept"
     left = {node.node for node in off_accelerator(job, evidence.placement, batch.model)} if job.delegates else set()
     refused = [probe for probe in probes if any(op.index in left for op in batch.nodes[probe])]
@@ -76,12 +78,12 @@ def _problem(evidence: Evidence) -> str | None:
     return next((cause.message for cause in fatal_warnings(evidence)), None)
 
 
-def _judged(batch: ProbeBatch, taken: Sequence[OpProbe], job: Job, evidence: Evidence) -> Probed:
+def _judged(batch: ProbeBatch, taken: Sequence[OpProbe], job: Job, evidence: Evidence) -> BatchOutcome:
     assert evidence.placement
     nodes = [op.index for probe in taken for op in batch.nodes[probe]]
     judge = BatchJudge(batch, job, evidence, partial(host_reference, keep=False))
     results = {each.node: each for each in judge.results(_precisions(batch, nodes, job, evidence.placement))}
-    found, suspects = Probed(), []
+    found, suspects = BatchOutcome(), []
     for probe in taken:
         own = [(op, results[op.index]) for op in batch.nodes[probe] if op.index in results]
         judged = [(op, result) for op, result in own if isinstance(result, NodeResult)]

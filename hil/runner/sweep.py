@@ -30,10 +30,10 @@ from hil.protocol.job import Job
 from hil.protocol.tasks import TapTask
 from hil.runner.attempts import attempt
 from hil.runner.prepared import PreparedCase
-from hil.runner.probing import Probed, probe_batch
+from hil.runner.probing import BatchOutcome, probe_batch
 from hil.runner.siblings import Siblings
 from hil.runner.snapshots import setup
-from hil.runner.sweep_queue import Queue
+from hil.runner.sweep_queue import BatchQueue
 from hil.suite.schema import Settings
 
 T = TypeVar("T")
@@ -94,23 +94,23 @@ class Sweep:
     def _sweep(self, probes: Sequence[OpProbe], session: Session) -> OpTable:
         heading = self._heading(session)
         store = self._store(heading)
-        work = Queue(probes, store)
+        work = BatchQueue(probes, store)
 
         def help_out(sibling: Session, must_leave: Callable[[], bool]) -> None:
             if replace(self._heading(sibling), board=heading.board) == heading:
                 with giving_way(sibling.letting_go):
-                    work.take_part(partial(self._probe, sibling), must_leave)
+                    work.run_batches(partial(self._probe, sibling), must_leave)
 
         with Siblings(self._inventory, _PURPOSE).helping(session, self._siblings(), help_out, work.has_batches):
             while not work.is_done:  # A sibling's batch may give rise to more, or come back unfinished.
-                work.take_part(partial(self._probe, session), lambda: False)
+                work.run_batches(partial(self._probe, session), lambda: False)
                 work.wait()
         rows = tuple(work.rows[probe.name] for probe in probes)
         table = replace(heading, probes=rows, only_together=work.only_together())
         store.finish(table)
         return table
 
-    def _probe(self, session: Session, probes: Sequence[OpProbe]) -> Probed:
+    def _probe(self, session: Session, probes: Sequence[OpProbe]) -> BatchOutcome:
         return probe_batch(probes, self._job, self._compiler, session)
 
     def _siblings(self) -> list[Board]:

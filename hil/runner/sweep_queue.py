@@ -11,14 +11,14 @@ from hil.ops.probe import OpProbe
 from hil.ops.store import TableStore
 from hil.ops.table import ProbeRow
 from hil.progress import Progress, say
-from hil.runner.probing import Probed
+from hil.runner.probing import BatchOutcome
 from hil.text import count
 
 _HOPELESS_OPS = 3  # When every probe of so many ops has failed, and none has run, no op is to blame.
 _LONGEST_HANGS_S = 3000  # That is enough to halve a batch down to one probe, at the default deadline.
 
 
-class Queue:
+class BatchQueue:
     """It starts from where an interrupted sweep stopped."""
 
     def __init__(self, probes: Sequence[OpProbe], store: TableStore) -> None:
@@ -46,13 +46,13 @@ class Queue:
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self.is_done)
 
-    def take_part(self, run: Callable[[Sequence[OpProbe]], Probed], must_leave: Callable[[], bool]) -> None:
+    def run_batches(self, run: Callable[[Sequence[OpProbe]], BatchOutcome], must_leave: Callable[[], bool]) -> None:
         while not must_leave():
             with self._changed:
                 if not self._waiting:
                     return
                 batch = self._waiting.popleft()
-            found = Probed(again=[batch])  # This stands if the board is lost.
+            found = BatchOutcome(again=[batch])  # This stands if the board is lost.
             began = time.monotonic()
             try:
                 found = run(batch)
@@ -77,7 +77,7 @@ class Queue:
         if self._hung_s > _LONGEST_HANGS_S and not has_worked:
             raise UsageError("every probe hangs, so the set-up is at fault. `hil doctor` checks the board.")
 
-    def _add(self, batch: Sequence[OpProbe], found: Probed) -> None:
+    def _add(self, batch: Sequence[OpProbe], found: BatchOutcome) -> None:
         with self._changed:
             self._suspicions += [(batch, found.suspicion)] if found.suspicion else []
             self._store.note(found.rows)

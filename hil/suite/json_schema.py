@@ -15,7 +15,7 @@ from hil.compiling.command import CompileCommand
 from hil.config.document import FORMAT_VERSION
 from hil.lab.inventory.schema import InventoryConfig
 from hil.lab.transports.ssh_config import SshConfig
-from hil.suite.schema import Expect, KnownFailures, Shared, Where
+from hil.suite.schema import BoardSelector, Expect, InheritableKeys, KnownFailures
 
 SUITE_SCHEMA = "suite.schema.json"
 EDITOR_LINE = f"# yaml-language-server: $schema={SUITE_SCHEMA}\n"
@@ -33,12 +33,14 @@ def schema_text(kind: Literal["suite", "inventory"]) -> str:
     if kind == "inventory":
         login = {"definitions": {"login": _either(_table(_keys(SshConfig)), _SCALAR)}}
         return json.dumps(_table(version | _keys(InventoryConfig)) | head | login) + "\n"
-    shared = {key: {"$ref": f"#/definitions/{key}"} for key in Shared.model_fields}
-    target = _either(_table(shared | _keys(Where)), _SWITCH)
+    shared = {key: {"$ref": f"#/definitions/{key}"} for key in InheritableKeys.model_fields}
+    target = _either(_table(shared | _keys(BoardSelector)), _SWITCH)
     case = _table(shared | _keys(KnownFailures) | {"targets": _named(target)})
     a_case = {"$ref": "#/definitions/case"}
     root = _table(version | {"defaults": a_case, "cases": _named(a_case)})
-    return json.dumps(root | head | {"required": ["cases"], "definitions": _keys(Shared) | {"case": case}}) + "\n"
+    return (
+        json.dumps(root | head | {"required": ["cases"], "definitions": _keys(InheritableKeys) | {"case": case}}) + "\n"
+    )
 
 
 def _either(*choices: _Schema) -> _Schema:

@@ -10,14 +10,14 @@ from hil.config import Document, read, soc_name
 from hil.config.document import Location
 from hil.config.fields import check_name
 from hil.suite.merging import switched_off
-from hil.suite.schema import Expect, KnownFailure, KnownFailures, Shared, Where
+from hil.suite.schema import BoardSelector, Expect, InheritableKeys, KnownFailure, KnownFailures
 from hil.suite.target import Layer, Subject, Target
 from hil.text import did_you_mean
 
 MAX_TARGETS = 50_000
 _FILE_KEYS = ("version", "defaults", "cases")
-_CASE_KEYS = (*Shared.model_fields, "targets", "known_failures")
-_TARGET_KEYS = (*Shared.model_fields, *Where.model_fields)
+_CASE_KEYS = (*InheritableKeys.model_fields, "targets", "known_failures")
+_TARGET_KEYS = (*InheritableKeys.model_fields, *BoardSelector.model_fields)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def load_suite(path: Path) -> Suite:
 def target_of_keys(subject: Subject, keys: dict[str, Any], source_keys: dict[str, Any]) -> Target:
     """A target that a Python test describes."""
     document = Document(None, keys)
-    layers = (Layer((), source_keys),), (_layer(document, (), keys, Shared.model_fields),)
+    layers = (Layer((), source_keys),), (_layer(document, (), keys, InheritableKeys.model_fields),)
     return Target(document, subject.case, subject.target, subject.soc, (), *layers)
 
 
@@ -93,12 +93,12 @@ def _target_layers(document: Document, layers: tuple[Layer, ...]) -> dict[str, t
     return targets
 
 
-def _where(document: Document, name: str, layers: tuple[Layer, ...]) -> Where:
+def _where(document: Document, name: str, layers: tuple[Layer, ...]) -> BoardSelector:
     given: dict[str, Any] = {"soc": name}
     for layer in layers:
-        if own := {key: layer.data[key] for key in Where.model_fields if layer.data.get(key) is not None}:
-            given = dict(document.validate(Where, given | own, layer.at))
-    return Where.model_construct(**given)
+        if own := {key: layer.data[key] for key in BoardSelector.model_fields if layer.data.get(key) is not None}:
+            given = dict(document.validate(BoardSelector, given | own, layer.at))
+    return BoardSelector.model_construct(**given)
 
 
 def _known_failures(document: Document, layer: Layer) -> Iterator[tuple[Location, KnownFailure]]:

@@ -14,7 +14,7 @@ from pydantic import (
 
 from hil.answers.decoder import DecoderName
 from hil.answers.kinds import TaskName
-from hil.checks.delegation import Keys as DelegationKeys
+from hil.checks.delegation import DelegationKeys
 from hil.checks.parity import ParityExpectation
 from hil.checks.registry import CHECKS, ON_REQUEST
 from hil.compiling.command import CompileCommand
@@ -56,7 +56,7 @@ class CustomOpUse(Strict):
         return self.library if isinstance(self.library, Push) else None
 
 
-class _Always(DelegationKeys):
+class _BaseJobExpect(DelegationKeys):
     """The keys under `expect` of the checks that run for every case."""
 
     ops_resolved: Strict | None = None
@@ -70,13 +70,13 @@ class _Always(DelegationKeys):
 
 
 if TYPE_CHECKING:
-    Expect = _Always
+    Expect = _BaseJobExpect
 else:
     _KEYS = {check: (CHECKS[check].expectation | None, None) for check in ON_REQUEST}
-    Expect = create_model("Expect", __base__=_Always, **_KEYS)
+    Expect = create_model("Expect", __base__=_BaseJobExpect, **_KEYS)
 
 
-class Shared(Strict):
+class InheritableKeys(Strict):
     """Keys that `defaults`, a case and a target may all give."""
 
     model: HostPath
@@ -97,7 +97,7 @@ class Shared(Strict):
     expect: Expect = Field(default_factory=Expect)
 
 
-class Settings(Shared):
+class Settings(InheritableKeys):
     """One case on one target, with everything inherited filled in. `model` is the file that runs."""
 
     source_model: HostPath | None = None
@@ -110,12 +110,12 @@ class Settings(Shared):
             raise problem_at("delegates", f"'{repeated[0]}' is in the chain twice. Keep one.")
         if self.engine == "litert" and self.custom_ops:
             raise problem_at("custom_ops", "the litert engine cannot load these, which are kernels for TFLite.")
-        if self.delegates is not None and (problem := self.expect.stray_delegation(names)):
+        if self.delegates is not None and (problem := self.expect.unknown_delegate_problem(names)):
             raise problem_at("expect", problem)
         return self
 
 
-class Where(Strict):
+class BoardSelector(Strict):
     """Which boards serve a target."""
 
     soc: Annotated[Name, AfterValidator(soc_name)]

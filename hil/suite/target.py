@@ -15,7 +15,7 @@ from hil.errors import UsageError
 from hil.lab.inventory.android.refusals import CANNOT, because
 from hil.lab.inventory.board import Board
 from hil.suite.merging import merge_expect, switched_off
-from hil.suite.schema import KnownFailure, Settings, Shared
+from hil.suite.schema import InheritableKeys, KnownFailure, Settings
 from hil.text import did_you_mean
 
 # A second pair of braces makes a placeholder plain text, and is dropped.
@@ -23,7 +23,7 @@ _PLACEHOLDER = r"\{(?:(?P<name>NAME)|(?P<literal>\{+(?:NAME)\}+))\}"
 _OWN_NAME, _BOARD_NAME = "case|target", r"board\.[\w-]+"
 _OF_THE_SUITE, _OF_THE_BOARD = (re.compile(_PLACEHOLDER.replace("NAME", name)) for name in (_OWN_NAME, _BOARD_NAME))
 _BOARD_PLACEHOLDER = "{board."
-_SHARED_KEYS = frozenset(Shared.model_fields)
+_SHARED_KEYS = frozenset(InheritableKeys.model_fields)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from hil.checks.parity import CHECK as PARITY
-from hil.checks.timed import Timed
+from hil.checks.timed import TimingConditions
 from hil.diagnosis import bisection
 from hil.diagnosis.exclusions import Chain, full_precision, with_cache_as_in
 from hil.errors import UsageError
@@ -12,7 +12,7 @@ from hil.model.ops import RANDOM_OPS
 from hil.nodes.values import are_alike
 from hil.protocol.job import DelegateSpec
 from hil.protocol.timing import LatencyMeasurement, LatencyTask
-from hil.runner.bisecting import Trials
+from hil.runner.bisecting import BisectionRunner
 from hil.runner.judge import job_failure
 from hil.runner.prepared import PreparedCase
 from hil.tune.candidates import TuningCandidate
@@ -26,9 +26,9 @@ _FEWEST_RUNS, _MOST_RUNS = 10, 100
 class TuningBench:
     """All candidates are held to one reference, which is the case's."""
 
-    def __init__(self, session: Session, case: PreparedCase, steadying: Timed) -> None:
+    def __init__(self, session: Session, case: PreparedCase, steadying: TimingConditions) -> None:
         self.case, self._session, self._steadying = case, session, steadying
-        self.parity = Trials(session, case, PARITY.prepare(case.settings.expect.parity, case))
+        self.parity = BisectionRunner(session, case, PARITY.prepare(case.settings.expect.parity, case))
         self.not_set: dict[str, None] = {}  # What the board could not do to steady itself.
         self._absent: set[str] = set()  # Delegates that could not be created, each with the options that it had.
 
@@ -126,7 +126,7 @@ def _identity(spec: DelegateSpec) -> str:
 class _CandidateRunner:
     """The trials of a bisection, for a chain and a number of threads that need not be the case's."""
 
-    parity: Trials
+    parity: BisectionRunner
     threads: int
     precise: Chain
 

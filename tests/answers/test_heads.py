@@ -8,9 +8,9 @@ import pytest
 from hil.answers import recognise
 from hil.answers.calibration import parse_calibration
 from hil.answers.clues import read_clues
-from hil.answers.layouts.request import Request
+from hil.answers.layouts.request import LayoutRequest
 from hil.answers.layouts.ssd import post_process
-from hil.answers.task import Wanted
+from hil.answers.task import DecodeOptions
 from hil.errors import UsageError
 from tests.answers.built import ANCHORS, HEIGHT, WIDTH, model, output
 
@@ -78,9 +78,9 @@ def test_listed_objects_are_calibrated_by_their_class():
         replace(each, role=role) for each, role in zip(clues.outputs, ("location", "category", "score"), strict=True)
     )
     declared = replace(clues.declared, calibrations={2: parse_calibration("1,0,0\n1.6,0,0", 0, 0.3)})
-    layout = post_process(Request(replace(clues, all_outputs=tuple(named), declared=declared), None, 0, None))
+    layout = post_process(LayoutRequest(replace(clues, all_outputs=tuple(named), declared=declared), None, 0, None))
     real = [np.ones((1, 4, 4)), np.array([[0, 1, 9, 1]]), np.array([[0.9, 0.1, 0.1, 0]])]
-    found = layout.decode(real, Wanted(0.25, 0.45, masks=False))
+    found = layout.decode(real, DecodeOptions(0.25, 0.45, masks=False))
     assert (found.classes.tolist(), found.scores.tolist()) == ([1, 0, 9], pytest.approx([0.8, 0.5, 0.3]))
 
 

@@ -28,7 +28,7 @@ from hil.release.folders import HEADER, RECORD_VERSION, next_run
 from hil.release.recorder import Recorder, close_record
 from hil.runner.case import CaseRun
 from hil.runner.finish import with_known_failures
-from hil.runner.manifest import Manifest, OnBoard, of_case, of_software, of_variables
+from hil.runner.manifest import BoardHashes, Manifest, hash_case_settings, hash_software, hash_variables
 from hil.runner.result import Entry, Result
 from hil.suite import Subject
 from tests.gate.model import BOARDS, FALSE_STARTS, PYTHON_TEST
@@ -58,7 +58,7 @@ def _result(target, subject, board, boards, outcome):
     if outcome == "lab-fault":
         return Result(subject, Verdict(outcome, "scripted"))
     if subject.is_python:
-        manifest = Manifest({board.name: OnBoard(of_variables(board), of_software(board, ()))})
+        manifest = Manifest({board.name: BoardHashes(hash_variables(board), hash_software(board, ()))})
     else:
         manifest = _read_as_a_check_would(target, subject.check, boards if subject.check == "accuracy" else [board])
     info = BoardInfo(board.name, "host", identified=True)
@@ -71,7 +71,9 @@ def _read_as_a_check_would(target, check, boards):
     with notes.taking():
         for board in boards:
             settings = target.settings(board)
-            on_boards[board.name] = OnBoard(of_case(target, settings, check), of_software(board, ["npu"]), ("npu",))
+            on_boards[board.name] = BoardHashes(
+                hash_case_settings(target, settings, check), hash_software(board, ["npu"]), ("npu",)
+            )
             board.library_for("tflite")
             board.delegate("npu")
         note(settings.model)

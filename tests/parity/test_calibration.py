@@ -10,7 +10,7 @@ from fixtures.standins import build
 from fixtures.tools import c_library
 from hil.checks import Observation
 from hil.checks.parity import CHECK, ParityExpectation
-from hil.checks.parity.measurement import Measurement
+from hil.checks.parity.measurement import ParityMeasurement
 from hil.lab.lab import host_session
 from hil.protocol.job import DelegateSpec
 from hil.runner.adhoc import prepare
@@ -50,7 +50,7 @@ def verdicts(path, seed, kinds, nodes=True):
         evidence = host_session().run(job)
         if kind not in FAULTS or (evidence.status == "ok" and evidence.outputs != tuple(work.reference)):
             seen = Observation(job, evidence, case.model, case.source, prepared=work)
-            measurement = Measurement(expectation, seen)
+            measurement = ParityMeasurement(expectation, seen)
             measurement.follow_up(host_session().run)
             found[kind] = CHECK.judge(expectation, replace(seen, measured=measurement))
     return found

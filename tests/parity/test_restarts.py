@@ -8,7 +8,7 @@ import pytest
 from fixtures.models import model_path
 from hil.checks import Observation
 from hil.checks.parity.heap import try_poisoned_heap, with_heap
-from hil.checks.parity.measurement import Measurement
+from hil.checks.parity.measurement import ParityMeasurement
 from hil.checks.registry import CHECKS
 from hil.protocol.tasks import TapTask
 from hil.runner.adhoc import choose_board, hold, prepare
@@ -53,7 +53,7 @@ def plain_run(bench, model="classifier_int8", delegates=("vx",), fault="", env=(
 def parity_of(bench, seen, change=lambda job: job):
     """The verdict, and the jobs that followed the plain run."""
     expectation, jobs = seen.prepared.case.settings.expect.parity, []
-    measurement = Measurement(expectation, seen)
+    measurement = ParityMeasurement(expectation, seen)
     measurement.follow_up(lambda job: jobs.append(job) or bench.run(change(job)))
     return judge(PARITY, expectation, replace(seen, measured=measurement)), jobs
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fixtures.models import model_path
 from hil.checks import Observation, delegation, ops_resolved
-from hil.checks.delegation import DelegationExpectation, Limits
+from hil.checks.delegation import DelegateLimits, DelegationExpectation
 from hil.model import Model
 from hil.protocol.evidence import DelegateOutcome, Evidence
 from hil.protocol.files import Blob
@@ -29,12 +29,12 @@ def codes(verdict):
 
 
 @pytest.mark.parametrize(
-    "expectation", [DelegationExpectation(), DelegationExpectation({"vx": Limits(max_partitions=1)})]
+    "expectation", [DelegationExpectation(), DelegationExpectation({"vx": DelegateLimits(max_partitions=1)})]
 )
 def test_the_first_delegate_must_take_a_node_unless_a_count_says_otherwise(expectation):
     seen = observed(vx=[], xnnpack=range(9))
     assert codes(delegation.CHECK.judge(expectation, seen)) == ["nothing-delegated"]
-    assert delegation.CHECK.judge(DelegationExpectation({"vx": Limits(nodes=0)}), seen).outcome == "pass"
+    assert delegation.CHECK.judge(DelegationExpectation({"vx": DelegateLimits(nodes=0)}), seen).outcome == "pass"
     assert delegation.CHECK.judge(expectation, observed(vx=range(9), xnnpack=[])).outcome == "pass"
 
 
@@ -42,10 +42,10 @@ def test_the_first_delegate_must_take_a_node_unless_a_count_says_otherwise(expec
 def test_each_limit_holds_exactly_at_its_value(nodes, limit, partitions, most):
     seen = observed(vx=sorted(nodes), partitions=partitions)
     for limits, holds in (
-        (Limits(nodes=limit), len(nodes) == limit),
-        (Limits(min_nodes=limit), len(nodes) >= limit),
-        (Limits(min_share=limit / 9), len(nodes) >= limit),
-        (Limits(max_partitions=most), partitions <= most),
+        (DelegateLimits(nodes=limit), len(nodes) == limit),
+        (DelegateLimits(min_nodes=limit), len(nodes) >= limit),
+        (DelegateLimits(min_share=limit / 9), len(nodes) >= limit),
+        (DelegateLimits(max_partitions=most), partitions <= most),
     ):
         assert (delegation.CHECK.judge(DelegationExpectation({"vx": limits}), seen).outcome == "pass") == holds
 
@@ -54,7 +54,7 @@ def test_a_compiled_models_share_is_of_its_sources_ops():
     whole = observed("classifier_neutron", "classifier_int8", neutron=[0], xnnpack=[1])
     assert delegation.CHECK.judge(DelegationExpectation(), whole).figures["share"] == pytest.approx(8 / 9)
     poor = observed("classifier_neutron_partial", "classifier_int8", neutron=[0])
-    verdict = delegation.CHECK.judge(DelegationExpectation({"neutron": Limits(min_share=0.8)}), poor)
+    verdict = delegation.CHECK.judge(DelegationExpectation({"neutron": DelegateLimits(min_share=0.8)}), poor)
     assert (codes(verdict), verdict.figures["share"]) == (["cpu-fallback"], pytest.approx(2 / 9))
 
 
@@ -77,7 +77,7 @@ def test_called_subgraphs_count():
 def test_an_undone_delegate_never_passes():
     seen = observed(vx=[], xnnpack=[])
     seen = replace(seen, evidence=replace(seen.evidence, delegates=(DelegateOutcome("vx", "undone"),)))
-    assert codes(delegation.CHECK.judge(DelegationExpectation({"vx": Limits(min_nodes=0)}), seen)) == [
+    assert codes(delegation.CHECK.judge(DelegationExpectation({"vx": DelegateLimits(min_nodes=0)}), seen)) == [
         "delegate-rollback"
     ]
 
@@ -100,5 +100,5 @@ def test_a_variant_with_fewer_ops_than_its_source_can_be_wholly_delegated():
 
 def test_a_low_share_of_a_compiled_model_without_its_source_asks_for_the_source():
     seen = observed("classifier_neutron", neutron=[0])
-    verdict = delegation.CHECK.judge(DelegationExpectation({"neutron": Limits(min_share=0.75)}), seen)
+    verdict = delegation.CHECK.judge(DelegationExpectation({"neutron": DelegateLimits(min_share=0.75)}), seen)
     assert "With no source model" in verdict.causes[0].remedy

@@ -8,7 +8,7 @@ from fixtures.models import model_path
 from hil.checks.registry import BASE_JOB_CHECKS
 from hil.lab.inventory import load_inventory
 from hil.lab.lab import Lab
-from hil.runner.attempts import Attempts, attempt
+from hil.runner.attempts import RetryOutcome, attempt
 from hil.runner.case import CaseRun
 from hil.suite.loader import load_suite
 from tests.diagnosis.models import changed
@@ -40,7 +40,7 @@ def run(project, tmp_path, monkeypatch):
         def on_a_board(offered, purpose, work):
             able = [board for board in offered if board.name != "a" or leases.count("a") < a_answers]
             if not able:
-                return Attempts(None, None, ("a is lost",))
+                return RetryOutcome(None, None, ("a is lost",))
             leases.append(able[0].name)
             return attempt(lab, able[:1], purpose, work)
 

@@ -40,7 +40,7 @@ def contended(together=(20, 20), overlap=1.0, waiting=0.0, rate_hz=None, **keys)
 
 def started(cold=(900, 1000, 5000), warm=(90, 100, 110), waiting=0.0, cache=None, kib=50_000, **keys):
     def starts(times):
-        return [startup._Start(Evidence(), StartupMeasurement(ms, waiting, kib, cache)) for ms in times]
+        return [startup._TimedStart(Evidence(), StartupMeasurement(ms, waiting, kib, cache)) for ms in times]
 
     seen = Observation(Job(NOTHING, ()), Evidence(), MODEL, MODEL, measured=(starts(cold), starts(warm)))
     return startup.CHECK.judge(startup.StartupExpectation(**keys), seen)

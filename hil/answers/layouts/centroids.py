@@ -7,11 +7,11 @@ from itertools import product
 import numpy as np
 
 from hil.answers.arithmetic import finite
-from hil.answers.clues import Clues, Output
+from hil.answers.clues import Clues, OutputClues
 from hil.answers.kinds import Objects
 from hil.answers.layouts.objects import MOST_CANDIDATES, MOST_OBJECTS, best_first
-from hil.answers.layouts.request import Request
-from hil.answers.task import Layout, Wanted
+from hil.answers.layouts.request import LayoutRequest
+from hil.answers.task import DecodeOptions, Layout
 from hil.inputs.arrays import Array
 
 _USUAL_STRIDES, _OTHER_STRIDES = (8, 16), (2, 4, 32)
@@ -22,7 +22,7 @@ _SURE = 0.5  # Cells that touch are one object from this score on.
 _Cell = tuple[int, int]
 
 
-def centroids(request: Request) -> Layout | None:
+def centroids(request: LayoutRequest) -> Layout | None:
     clues, is_named = request.clues, request.task == "detect"
     if request.box_format or clues.image is None or len(clues.all_outputs) != 1 or not clues.outputs:
         return None
@@ -34,7 +34,7 @@ def centroids(request: Request) -> Layout | None:
     if not (output.holds_probabilities and output.last_op != "LOGISTIC" if is_named else _is_evident(output, clues)):
         return None
 
-    def decode(real: Sequence[Array], wanted: Wanted) -> Objects:
+    def decode(real: Sequence[Array], wanted: DecodeOptions) -> Objects:
         return _objects(finite(real[output.position][0]), wanted.min_score)
 
     _, rows, columns, channels = output.shape
@@ -42,7 +42,7 @@ def centroids(request: Request) -> Layout | None:
     return Layout("detect", description, (output.position,), decode, channels, has_background=True)
 
 
-def _is_evident(output: Output, clues: Clues) -> bool:
+def _is_evident(output: OutputClues, clues: Clues) -> bool:
     """A segmenter enlarges its features again, or has the name or the many classes of one."""
     enlarges = any(name.startswith(("RESIZE_", "TRANSPOSE_CONV")) for name in clues.graph.op_names)
     is_segmenter = enlarges or output.is_named("seg", "mask") or output.shape[3] > _MOST_CHANNELS

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from hil.answers.arithmetic import class_ids
-from hil.answers.clues import Clues, Output
+from hil.answers.clues import Clues, OutputClues
 from hil.answers.kinds import ClassMap
-from hil.answers.layouts.request import Request
-from hil.answers.task import Layout, Wanted
+from hil.answers.layouts.request import LayoutRequest
+from hil.answers.task import DecodeOptions, Layout
 from hil.inputs.arrays import Array
 
 _USUAL_CLASS_COUNTS = (21, 150)  # Pascal VOC and ADE20K. Cityscapes has 19, but so have the heat maps of OpenPose.
@@ -17,7 +17,7 @@ _COARSEST_STRIDE = 16
 _LINEAR_OPS = ("CONV_2D", "TRANSPOSE_CONV", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "ADD")
 
 
-def class_map(request: Request) -> Layout | None:
+def class_map(request: LayoutRequest) -> Layout | None:
     clues, is_named = request.clues, request.task == "segment"
     if not is_named and len(clues.all_outputs) > 1:
         return None
@@ -31,7 +31,7 @@ def class_map(request: Request) -> Layout | None:
     return _ids(output, clues) if output.holds_ids else _foreground(output, clues)
 
 
-def _class_axes(output: Output, clues: Clues, is_named: bool) -> list[int | None]:
+def _class_axes(output: OutputClues, clues: Clues, is_named: bool) -> list[int | None]:
     """Which of `sizes` can be the classes, given that the others cover the picture. None stands for no such axis."""
     sizes = output.sizes
     planes: dict[int | None, tuple[int, ...]] = {}
@@ -48,7 +48,7 @@ def _covers(plane: tuple[int, ...], clues: Clues) -> bool:
     return image is not None and any(plane == tuple(math.ceil(side / each) for side in image[:2]) for each in strides)
 
 
-def _is_evident(output: Output, axis: int | None, request: Request) -> bool:
+def _is_evident(output: OutputClues, axis: int | None, request: LayoutRequest) -> bool:
     """Restored pictures, depth maps, heat maps and feature maps have such shapes too."""
     if output.is_named("depth", "disp", "heat", "flow"):
         return False
@@ -65,7 +65,7 @@ def _is_evident(output: Output, axis: int | None, request: Request) -> bool:
     return is_called_so or output.last_op == "SOFTMAX" or classes == request.label_count or is_usual or is_upsampled
 
 
-def _is_probability(output: Output, clues: Clues) -> bool:
+def _is_probability(output: OutputClues, clues: Clues) -> bool:
     op, _ = clues.graph.source(output.tensor.index)
     is_resized = op is not None and op.name.startswith("RESIZE_") and bool(op.inputs)
     return output.holds_probabilities or (
@@ -73,31 +73,31 @@ def _is_probability(output: Output, clues: Clues) -> bool:
     )
 
 
-def _scores(output: Output, axis: int) -> Layout:
-    def decode(real: Sequence[Array], _wanted: Wanted) -> ClassMap:
+def _scores(output: OutputClues, axis: int) -> Layout:
+    def decode(real: Sequence[Array], _wanted: DecodeOptions) -> ClassMap:
         return ClassMap(real[output.position].reshape(output.sizes).argmax(axis=axis))
 
     classes = output.sizes[axis]
     return Layout("segment", f"scores of {classes} classes for each pixel", (output.position,), decode, classes)
 
 
-def _ids(output: Output, clues: Clues) -> Layout:
+def _ids(output: OutputClues, clues: Clues) -> Layout:
     op, ids = clues.graph.source(output.tensor.index)
     classes = None
     if op and op.name == "ARG_MAX" and op.inputs:
         scores, pixels = (math.prod(clues.graph.tensors[each].shape) for each in (op.inputs[0], ids))
         classes = scores // pixels if scores > pixels > 1 else None
 
-    def decode(real: Sequence[Array], _wanted: Wanted) -> ClassMap:
+    def decode(real: Sequence[Array], _wanted: DecodeOptions) -> ClassMap:
         return ClassMap(class_ids(real[output.position].reshape(output.sizes), classes))
 
     return Layout("segment", "a class for each pixel", (output.position,), decode, classes)
 
 
-def _foreground(output: Output, clues: Clues) -> Layout:
+def _foreground(output: OutputClues, clues: Clues) -> Layout:
     threshold = 0.0 if output.last_op in _LINEAR_OPS and not _is_probability(output, clues) else 0.5
 
-    def decode(real: Sequence[Array], _wanted: Wanted) -> ClassMap:
+    def decode(real: Sequence[Array], _wanted: DecodeOptions) -> ClassMap:
         return ClassMap((real[output.position].reshape(output.sizes) > threshold).astype(np.int64))
 
     return Layout(

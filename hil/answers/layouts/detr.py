@@ -1,14 +1,14 @@
 """Ultralytics' RT-DETR, whose rows look like those of an end-to-end YOLO but begin with a centre and a size."""
 
 from hil.answers.declared import RT_DETR
-from hil.answers.layouts.request import Request
+from hil.answers.layouts.request import LayoutRequest
 from hil.answers.layouts.yolo_head import Columns, Head, Table
 from hil.answers.task import Layout
 
 _LISTED = 6  # The columns are a box, a score and a class.
 
 
-def rt_detr(request: Request) -> Layout | None:
+def rt_detr(request: LayoutRequest) -> Layout | None:
     clues = request.clues
     if clues.declared.head != RT_DETR or request.box_format or [len(each.shape) for each in clues.outputs] != [3]:
         return None

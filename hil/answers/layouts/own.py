@@ -11,8 +11,8 @@ from hil.answers.clues import Clues
 from hil.answers.decoder import Decoder
 from hil.answers.kinds import Answer, Classes, ClassMap, Embedding, Keypoints, Objects, TaskName
 from hil.answers.layouts.objects import MOST_CANDIDATES, MOST_OBJECTS, best_first, survivors
-from hil.answers.layouts.request import Request
-from hil.answers.task import Layout, Wanted
+from hil.answers.layouts.request import LayoutRequest
+from hil.answers.task import DecodeOptions, Layout
 from hil.errors import UsageError
 from hil.inputs.arrays import Array
 from hil.text import printable
@@ -21,7 +21,7 @@ _ALONE: dict[str, TaskName] = {"scores": "classify", "class_map": "segment", "ke
 _OF_OBJECTS = {"boxes", "scores", "classes", "masks", "keypoints", "suppress"}
 
 
-class _Returned:
+class _DecoderResult:
     """Raises UsageError for whatever is no answer."""
 
     def __init__(self, decoder: Decoder, value: object) -> None:
@@ -61,16 +61,16 @@ class _Returned:
         return finite(values)
 
 
-def own_layout(decoder: Decoder, request: Request) -> Layout:
+def own_layout(decoder: Decoder, request: LayoutRequest) -> Layout:
     clues = request.clues
     zeros = [np.zeros([max(size, 0) for size in each.shape], np.float32) for each in clues.all_outputs]
     with np.errstate(all="ignore"):
-        first = _Returned(decoder, decoder(zeros, " on outputs of zeros, which it gets first to show its task"))
-        class_count = _class_count(first, _answer(first, clues, Wanted(1, 1, masks=True)), request.label_count)
+        first = _DecoderResult(decoder, decoder(zeros, " on outputs of zeros, which it gets first to show its task"))
+        class_count = _class_count(first, _answer(first, clues, DecodeOptions(1, 1, masks=True)), request.label_count)
 
-    def decode(real: Sequence[Array], wanted: Wanted) -> Answer:
+    def decode(real: Sequence[Array], wanted: DecodeOptions) -> Answer:
         # These are copies, so the decoder may change them, and it need not cope with a faulty board's NaN.
-        returned = _Returned(decoder, decoder([finite(each) for each in real]))
+        returned = _DecoderResult(decoder, decoder([finite(each) for each in real]))
         if returned.keys != first.keys:
             raise returned.error(
                 f"the keys {sorted(returned.keys)}, but {sorted(first.keys)} for zeros. Always return the same ones."
@@ -85,7 +85,7 @@ def own_layout(decoder: Decoder, request: Request) -> Layout:
     return Layout(first.task, description, tuple(range(len(zeros))), decode, class_count)
 
 
-def _class_count(returned: _Returned, answer: Answer, label_count: int) -> int | None:
+def _class_count(returned: _DecoderResult, answer: Answer, label_count: int) -> int | None:
     if isinstance(answer, Classes):
         return len(answer.scores)
     if not isinstance(answer, Objects):
@@ -98,7 +98,7 @@ def _class_count(returned: _Returned, answer: Answer, label_count: int) -> int |
     return label_count if returned.task == "pose" else None
 
 
-def _answer(returned: _Returned, clues: Clues, wanted: Wanted) -> Answer:
+def _answer(returned: _DecoderResult, clues: Clues, wanted: DecodeOptions) -> Answer:
     if returned.is_objects:
         return _objects(returned, clues, wanted)
     if returned.task == "classify":
@@ -110,7 +110,7 @@ def _answer(returned: _Returned, clues: Clues, wanted: Wanted) -> Answer:
     return Embedding(returned.array("embedding", "features"))
 
 
-def _objects(returned: _Returned, clues: Clues, wanted: Wanted) -> Objects:
+def _objects(returned: _DecoderResult, clues: Clues, wanted: DecodeOptions) -> Objects:
     boxes = returned.array("boxes", "objects", 4)
     count, keys = len(boxes), returned.keys
     scores = returned.array("scores", count)

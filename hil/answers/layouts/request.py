@@ -7,7 +7,7 @@ from hil.answers.kinds import BoxFormat, TaskName
 
 
 @dataclass(frozen=True)
-class Request:
+class LayoutRequest:
     clues: Clues
     task: TaskName | None  # as the user or the metadata named it
     label_count: int

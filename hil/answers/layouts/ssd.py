@@ -11,8 +11,8 @@ from hil.answers.calibration import CALIBRATED
 from hil.answers.clues import Clues
 from hil.answers.kinds import Objects
 from hil.answers.layouts.objects import listed
-from hil.answers.layouts.request import Request
-from hil.answers.task import Layout, Wanted
+from hil.answers.layouts.request import LayoutRequest
+from hil.answers.task import DecodeOptions, Layout
 from hil.inputs.arrays import Array
 from hil.inputs.domains import POST_PROCESS
 from hil.model import Operator
@@ -21,7 +21,7 @@ _BOXES, _CLASSES, _SCORES, _COUNT = range(4)
 _METADATA_NAMES = {"location": _BOXES, "category": _CLASSES, "score": _SCORES, "number of detections": _COUNT}
 
 
-def post_process(request: Request) -> Layout | None:
+def post_process(request: LayoutRequest) -> Layout | None:
     if request.box_format not in (None, "ssd"):
         return None
     clues = request.clues
@@ -51,7 +51,7 @@ def _lists(clues: Clues, description: str, positions: dict[int, int], class_coun
     calibration = clues.declared.calibrations.get(positions[_SCORES])
     description += CALIBRATED if calibration else ""
 
-    def decode(real: Sequence[Array], wanted: Wanted) -> Objects:
+    def decode(real: Sequence[Array], wanted: DecodeOptions) -> Objects:
         boxes, classes, scores = (real[positions[port]].ravel() for port in (_BOXES, _CLASSES, _SCORES))
         places = min(boxes.size // 4, classes.size, scores.size)
         scores, classes = finite(scores[:places]), class_ids(classes[:places], class_count)

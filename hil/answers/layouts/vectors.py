@@ -7,10 +7,10 @@ import numpy as np
 
 from hil.answers.arithmetic import finite, sigmoid, softmax
 from hil.answers.calibration import CALIBRATED
-from hil.answers.clues import Clues, Output
+from hil.answers.clues import Clues, OutputClues
 from hil.answers.kinds import Classes, Embedding
-from hil.answers.layouts.request import Request
-from hil.answers.task import Layout, Wanted
+from hil.answers.layouts.request import LayoutRequest
+from hil.answers.task import DecodeOptions, Layout
 from hil.inputs.arrays import Array
 
 _IMAGENET_CLASSES = (1000, 1001)
@@ -19,7 +19,7 @@ _FEWEST_POOLED_FEATURES = 256
 _ROUNDING = 0.01
 
 
-def classifier(request: Request) -> Layout | None:
+def classifier(request: LayoutRequest) -> Layout | None:
     vectors = _vectors(request.clues)
     found = [each for each in vectors if _holds_classes(each, request)]
     if request.task == "classify":
@@ -32,7 +32,7 @@ def classifier(request: Request) -> Layout | None:
     if calibration and len(calibration.curves) not in (size, size + 1):  # The file may end with a line break.
         calibration = None
 
-    def decode(real: Sequence[Array], _wanted: Wanted) -> Classes:
+    def decode(real: Sequence[Array], _wanted: DecodeOptions) -> Classes:
         scores = finite(real[output.position].ravel())
         is_unbounded = scores.min() < -_ROUNDING or scores.max() > 1 + _ROUNDING
         if calibration:
@@ -46,7 +46,7 @@ def classifier(request: Request) -> Layout | None:
     return Layout("classify", description, (output.position,), decode, max(size, 2))
 
 
-def embedder(request: Request) -> Layout | None:
+def embedder(request: LayoutRequest) -> Layout | None:
     vectors = [each for each in _vectors(request.clues) if each.sizes]
     is_alone = len(request.clues.all_outputs) == 1
     found = [each for each in vectors if _holds_embedding(each, request.clues)]
@@ -61,11 +61,11 @@ def embedder(request: Request) -> Layout | None:
     return Layout("embed", description, (position,), lambda real, _: Embedding(finite(real[position].ravel())))
 
 
-def _vectors(clues: Clues) -> list[Output]:
+def _vectors(clues: Clues) -> list[OutputClues]:
     return [each for each in clues.outputs if len(each.sizes) <= 1 and not each.holds_ids]
 
 
-def _holds_classes(output: Output, request: Request) -> bool:
+def _holds_classes(output: OutputClues, request: LayoutRequest) -> bool:
     size, clues = math.prod(output.shape), request.clues
     if size > 1 and (output.last_op in ("SOFTMAX", "LOG_SOFTMAX") or size == request.label_count):
         return True
@@ -78,7 +78,7 @@ def _holds_classes(output: Output, request: Request) -> bool:
     return size > 1 and (is_imagenet or output.is_named("logit", "class", "probabilit"))
 
 
-def _holds_embedding(output: Output, clues: Clues) -> bool:
+def _holds_embedding(output: OutputClues, clues: Clues) -> bool:
     if output.last_op == "L2_NORMALIZATION" or output.is_named("embed", "feature"):
         return True
     op, _ = clues.graph.source(output.tensor.index)

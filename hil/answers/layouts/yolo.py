@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain
 
-from hil.answers.clues import Clues, Output
+from hil.answers.clues import Clues, OutputClues
 from hil.answers.declared import RT_DETR
-from hil.answers.layouts.request import Request
+from hil.answers.layouts.request import LayoutRequest
 from hil.answers.layouts.yolo_head import DISTANCE_BINS, Columns, Grid, Head, Prototypes, Table
 from hil.answers.task import Layout
 
@@ -27,14 +27,14 @@ class _Block:
     """Outputs that have the same columns: one for all anchors, or one for each scale."""
 
     columns: Columns
-    output: Output  # the first of them
+    output: OutputClues  # the first of them
 
     @property
     def width(self) -> int:
         return self.columns.width
 
 
-def yolo(request: Request) -> Layout | None:
+def yolo(request: LayoutRequest) -> Layout | None:
     if request.box_format == "ssd" or (request.clues.image is None and request.task is None):
         return None
     if request.clues.declared.head == RT_DETR and not request.box_format:
@@ -54,7 +54,7 @@ def _prototypes(clues: Clues) -> Prototypes | None:
     return Prototypes(tables[0], grid.rows, grid.columns) if len(tables) == 1 else None
 
 
-def _heads(request: Request, prototypes: Prototypes | None) -> Iterator[Head | None]:
+def _heads(request: LayoutRequest, prototypes: Prototypes | None) -> Iterator[Head | None]:
     clues = request.clues
     outputs = [each for each in clues.outputs if not prototypes or each.position != prototypes.table.position]
     for strides in _STRIDES if clues.image else ():
@@ -84,7 +84,7 @@ def _grid(clues: Clues, stride: int) -> Grid:
     return Grid(math.ceil(clues.image[0] / stride), math.ceil(clues.image[1] / stride), stride)
 
 
-def _on_grid(output: Output, grid: Grid, prefer_planar: bool = False) -> Table | None:
+def _on_grid(output: OutputClues, grid: Grid, prefer_planar: bool = False) -> Table | None:
     shape, plane = output.shape, (grid.rows, grid.columns)
     if len(shape) != 4 or plane not in (shape[1:3], shape[2:]):
         return None
@@ -92,7 +92,7 @@ def _on_grid(output: Output, grid: Grid, prefer_planar: bool = False) -> Table |
     return Table(output.position, shape[1] if is_planar else shape[3], is_planar)
 
 
-def _blocks(outputs: Sequence[Output], rows: int) -> list[_Block]:
+def _blocks(outputs: Sequence[OutputClues], rows: int) -> list[_Block]:
     """The outputs that have so many rows, along either axis."""
     return [
         _Block(Columns.whole(Table(each.position, math.prod(each.shape) // rows, each.sizes[0] != rows)), each)
@@ -101,7 +101,7 @@ def _blocks(outputs: Sequence[Output], rows: int) -> list[_Block]:
     ]
 
 
-def _blocks_by_scale(outputs: Sequence[Output], grids: Sequence[Grid]) -> list[_Block]:
+def _blocks_by_scale(outputs: Sequence[OutputClues], grids: Sequence[Grid]) -> list[_Block]:
     """Empty unless every scale has the same columns, and nothing else of that kind is left over."""
     # [1, 80, 80, 80] does not show its order, so all outputs are tried in one order and then in the other.
     for is_planar in (False, True):
@@ -128,7 +128,7 @@ def _blocks_by_scale(outputs: Sequence[Output], grids: Sequence[Grid]) -> list[_
 
 
 def _from_blocks(
-    request: Request, blocks: list[_Block], prototypes: Prototypes | None, grids: tuple[Grid, ...], where: str
+    request: LayoutRequest, blocks: list[_Block], prototypes: Prototypes | None, grids: tuple[Grid, ...], where: str
 ) -> Head | None:
     if request.box_format == "end2end" or not blocks:
         return None
@@ -163,7 +163,7 @@ def _from_blocks(
     )
 
 
-def _unfused_distances(request: Request, blocks: list[_Block]) -> list[_Block]:
+def _unfused_distances(request: LayoutRequest, blocks: list[_Block]) -> list[_Block]:
     """Each scale may hold its distances and its class logits in one tensor."""
     if any(block.width in (4, _DISTANCES) for block in blocks):
         return list(blocks)
@@ -199,13 +199,13 @@ def _take_class_ids(blocks: list[_Block]) -> _Block | None:
     return None
 
 
-def _keypoint_columns(request: Request) -> tuple[int, int]:
+def _keypoint_columns(request: LayoutRequest) -> tuple[int, int]:
     """How many columns keypoints would take, and how many values each has."""
     points, values = request.clues.declared.keypoint_shape or (_COCO_KEYPOINT_COLUMNS // 3, 3)
     return points * values, values
 
 
-def _fused(request: Request, block: _Block, prototypes: Prototypes | None, has_objectness: bool) -> Head | None:
+def _fused(request: LayoutRequest, block: _Block, prototypes: Prototypes | None, has_objectness: bool) -> Head | None:
     """The columns are a box, YOLOv5's objectness, the classes, and then mask coefficients or keypoints."""
     clues, columns = request.clues, block.columns
     if request.box_format == "end2end":
@@ -245,7 +245,7 @@ def _pieces_after_box(clues: Clues, block: _Block) -> list[tuple[int, str]]:
     return pieces[ends.index(4) + 1 :] if 4 in ends else []
 
 
-def _fused_keypoints(request: Request, block: _Block, pieces: list[tuple[int, str]]) -> tuple[int, int]:
+def _fused_keypoints(request: LayoutRequest, block: _Block, pieces: list[tuple[int, str]]) -> tuple[int, int]:
     width, values = _keypoint_columns(request)
     if request.clues.declared.keypoint_shape:
         return width, values
@@ -255,14 +255,14 @@ def _fused_keypoints(request: Request, block: _Block, pieces: list[tuple[int, st
     return (width if is_usual or request.task == "pose" else 0), values
 
 
-def _only_classes(request: Request, scores: int, pieces: list[tuple[int, str]], extra: int) -> bool:
+def _only_classes(request: LayoutRequest, scores: int, pieces: list[tuple[int, str]], extra: int) -> bool:
     """YOLOX and YOLOv6 put an objectness before the classes, and rotated boxes have an angle after them."""
     if pieces:
         return pieces[0][0] == scores and len(pieces) == 1 + bool(extra)
     return scores != (request.label_count or _COCO_CLASSES) + 1
 
 
-def _is_list(request: Request, rows: int) -> bool:
+def _is_list(request: LayoutRequest, rows: int) -> bool:
     clues = request.clues
     if request.box_format:
         return request.box_format == "end2end"
@@ -270,7 +270,7 @@ def _is_list(request: Request, rows: int) -> bool:
     return clues.declared.is_end_to_end or (rows <= _LONGEST_LIST and bool(is_evident))
 
 
-def _end_to_end(request: Request, blocks: list[_Block], prototypes: Prototypes | None) -> Head | None:
+def _end_to_end(request: LayoutRequest, blocks: list[_Block], prototypes: Prototypes | None) -> Head | None:
     """The columns are a box's corners, its score, its class, and then mask coefficients or keypoints."""
     if len(blocks) > 1:
         split = _from_blocks(replace(request, box_format=None), blocks, prototypes, (), "that lists its objects")

@@ -9,7 +9,7 @@ import numpy as np
 from hil.answers.arithmetic import as_fractions, class_ids, finite, sigmoid, softmax
 from hil.answers.kinds import Objects
 from hil.answers.layouts.objects import MOST_CANDIDATES, MOST_OBJECTS, best_first, instance_masks, survivors
-from hil.answers.task import Layout, Wanted
+from hil.answers.task import DecodeOptions, Layout
 from hil.inputs.arrays import Array
 
 DISTANCE_BINS = 16  # YOLOv8 gives each edge's distance from the anchor as a distribution over this many cells.
@@ -95,7 +95,7 @@ class Head:
             None if self.classes else self.scores.width,
         )
 
-    def decode(self, real: Sequence[Array], wanted: Wanted) -> Objects:
+    def decode(self, real: Sequence[Array], wanted: DecodeOptions) -> Objects:
         by_class = self.scores.read(real)
         best = by_class.max(axis=1).astype(np.float32)
         scores = finite(sigmoid(best) if self.has_logits else best)

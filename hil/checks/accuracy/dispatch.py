@@ -21,7 +21,7 @@ _THREADS = min(8, os.cpu_count() or 1)
 _LOADED_AHEAD = _THREADS + 2
 
 
-class Work(Protocol):
+class SampleProcessor(Protocol):
     size: int
 
     def load(self, number: int) -> tuple[list[StreamedInput], View]: ...
@@ -30,7 +30,7 @@ class Work(Protocol):
 
 
 @dataclass
-class Share:
+class BoardShare:
     """What one job did of the set."""
 
     board: str
@@ -41,10 +41,10 @@ class Share:
     ended: float = 0.0
 
 
-class Dispatch:
+class SampleDispatcher:
     """It outlives a lost board, whose unanswered samples go back into the queue."""
 
-    def __init__(self, work: Work, title: str) -> None:
+    def __init__(self, work: SampleProcessor, title: str) -> None:
         self._work, self._title = work, title
         self._marks: list[Mark | None] = [None] * work.size
         self._waiting = deque(range(work.size))
@@ -53,7 +53,7 @@ class Dispatch:
         self._changed = threading.Condition()
         self._error: BaseException | None = None
         self._progress: Progress | None = None
-        self.shares: list[Share] = []
+        self.shares: list[BoardShare] = []
 
     @property
     def marks(self) -> tuple[Mark, ...]:
@@ -77,9 +77,11 @@ class Dispatch:
         if self._error:
             raise self._error
 
-    def feed(self, board: str, accept: Callable[[Evidence], object], must_leave: Callable[[], bool] | None) -> "_Feed":
+    def feed(
+        self, board: str, accept: Callable[[Evidence], object], must_leave: Callable[[], bool] | None
+    ) -> "_JobFeed":
         """Without `must_leave`, the job stays to the very end, in case another board is lost."""
-        return _Feed(self, Share(board), accept, must_leave)
+        return _JobFeed(self, BoardShare(board), accept, must_leave)
 
     def abandon(self, error: BaseException) -> None:
         with self._changed:
@@ -127,11 +129,11 @@ class Dispatch:
             self.abandon(error)
 
 
-class _Feed:
+class _JobFeed:
     def __init__(
         self,
-        dispatch: Dispatch,
-        share: Share,
+        dispatch: SampleDispatcher,
+        share: BoardShare,
         accept: Callable[[Evidence], object],
         must_leave: Callable[[], bool] | None,
     ) -> None:

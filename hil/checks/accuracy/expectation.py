@@ -29,7 +29,7 @@ def _any_spelling(key: Any) -> Any:
     return key.lower().replace("top-", "top").replace("top_", "top") if isinstance(key, str) else key
 
 
-Limits = dict[Annotated[Metric, BeforeValidator(_any_spelling)], Annotated[float, AfterValidator(_fraction)]]
+ScoreLimits = dict[Annotated[Metric, BeforeValidator(_any_spelling)], Annotated[float, AfterValidator(_fraction)]]
 
 
 class AccuracyExpectation(Strict):
@@ -41,7 +41,7 @@ class AccuracyExpectation(Strict):
     seed: int = Field(default=0, ge=0)
     classes: tuple[str, ...] = ()
     class_offset: int = Field(default=0, ge=-1000, le=1000)
-    min: Limits = Field(default_factory=dict)
-    max_drop: Limits = Field(default_factory=dict)
+    min: ScoreLimits = Field(default_factory=dict)
+    max_drop: ScoreLimits = Field(default_factory=dict)
     reference: Literal["host", "host-xnnpack", "board-cpu"] | None = None  # by default the same as parity's
     reference_model: HostPath | None = None

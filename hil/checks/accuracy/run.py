@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from hil.cache import recall_value, remember_value
 from hil.checks import Case, HeldBoard, Observation
-from hil.checks.accuracy.dispatch import Dispatch, Share
+from hil.checks.accuracy.dispatch import BoardShare, SampleDispatcher
 from hil.checks.accuracy.evaluation import EvaluatedModel, Evaluation
 from hil.checks.accuracy.expectation import AccuracyExpectation
 from hil.checks.accuracy.marks import Mark
@@ -37,12 +37,12 @@ P = TypeVar("P")
 class Marked:
     evaluation: Evaluation
     board: tuple[Mark, ...]
-    shares: tuple[Share, ...]
+    shares: tuple[BoardShare, ...]
     reference: tuple[Mark, ...]  # empty without `max_drop`
     reference_name: str
     jobs: Mapping[str, tuple[Job, Evidence]]  # the latest of each board, by its name
     # These two do work on the host, so they are called only once the boards are free.
-    answered: Callable[[Share], Iterator[OutputSequence]]
+    answered: Callable[[BoardShare], Iterator[OutputSequence]]
     late_reference: Callable[[], tuple[Mark, ...]]  # for a set without `max_drop`; empty if the host cannot run it
 
 
@@ -64,7 +64,7 @@ class SetRun:
         _ = evaluation.digest  # It reads every file, which should not keep a board waiting.
         self._examinee = EvaluatedModel(evaluation, case.model)
         self._title = f"accuracy of {case.base_job.model.name} on {expectation.data.name}"
-        self._dispatch, self._model = Dispatch(self._examinee, self._title), case.base_job.model.sha256
+        self._dispatch, self._model = SampleDispatcher(self._examinee, self._title), case.base_job.model.sha256
         chosen = expectation.reference or case.expectation_of(PARITY).reference
         self._where = chosen if isinstance(chosen, str) else "host"  # Golden files hold no answers to this set.
         job, model = case.source_job, case.source
@@ -75,7 +75,7 @@ class SetRun:
         reference = EvaluatedModel(evaluation, model)
         sample = reference.sample(0)
         self._reference_job = replace(job, samples=(sample,), task=StreamTask.like(sample))
-        self._reference_dispatch = Dispatch(reference, f"reference on {expectation.data.name}")
+        self._reference_dispatch = SampleDispatcher(reference, f"reference on {expectation.data.name}")
         self._reference: tuple[Mark, ...] = ()
         self._jobs: dict[str, tuple[Job, Evidence]] = {}
         if evaluation.max_drop and self._where != "board-cpu":
@@ -85,7 +85,7 @@ class SetRun:
         if board.job.model.sha256 != self._model:
             # Each board may have a compiled file of its own, and one score must not mix two files.
             self._examinee, self._model = EvaluatedModel(self._evaluation, board.case.model), board.job.model.sha256
-            self._dispatch = Dispatch(self._examinee, self._title)
+            self._dispatch = SampleDispatcher(self._examinee, self._title)
         if self._evaluation.max_drop and not self._reference:
             self._reference = self._run_reference(board.session.run)
         with self._dispatch.running(), board.siblings(self._help, self._wants_help):
@@ -95,7 +95,7 @@ class SetRun:
         marked = Marked(self._evaluation, marks, shares, self._reference, self._reference_name, self._jobs, *on_host)
         return seen.with_measured(marked)
 
-    def _answered(self, case: Case, share: Share) -> Iterator[OutputSequence]:
+    def _answered(self, case: Case, share: BoardShare) -> Iterator[OutputSequence]:
         return (self._examinee.answered(case, stretch) for stretch in share.screen.stretches)
 
     def _late_reference(self, case: Case) -> tuple[Mark, ...]:

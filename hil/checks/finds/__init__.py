@@ -27,7 +27,7 @@ _MOST_SHOWN = 6
 
 
 @dataclass(frozen=True)
-class _Prepared:
+class _FindsHostWork:
     task: Task
     questions: list[ExpectedAnswer]
     on_host: Sequence[Outputs]  # empty when the model does not run here
@@ -35,7 +35,7 @@ class _Prepared:
 
 
 @dataclass(frozen=True)
-class _Failure:
+class _MissedSample:
     question: ExpectedAnswer
     misses: list[str]
     answer: Answer
@@ -45,7 +45,7 @@ class _Failure:
         return f"{self.question.name}: {'; '.join(self.misses)}"
 
 
-class Finds(BoardCheck[FindsExpectation, _Prepared, OutputSequence]):
+class Finds(BoardCheck[FindsExpectation, _FindsHostWork, OutputSequence]):
     name, expectation = "finds", FindsExpectation
     figures = dict.fromkeys(("samples", "as_expected"), Figure())
 
@@ -53,28 +53,28 @@ class Finds(BoardCheck[FindsExpectation, _Prepared, OutputSequence]):
         samples = tuple(question.sample for question in _questions(expectation, case, _task(case)))
         return replace(case.base_job, samples=adapt_samples(samples, case.source, case.model, case.settings.signature))
 
-    def prepare(self, expectation: FindsExpectation, case: Case) -> _Prepared:
+    def prepare(self, expectation: FindsExpectation, case: Case) -> _FindsHostWork:
         task = _task(case)
         questions = _questions(expectation, case, task)
         # The host's answers only say whether a failure is the board's.
         job = replace(case.source_job, samples=tuple(question.sample for question in questions))
         evidence = case.run_on_host(job)
         advice = better_range(job.samples, case.inputs, lambda other: case.run_on_host(replace(job, samples=other)))
-        return _Prepared(task, questions, evidence.outputs if evidence.status == "ok" else (), advice)
+        return _FindsHostWork(task, questions, evidence.outputs if evidence.status == "ok" else (), advice)
 
     def measure(
-        self, expectation: FindsExpectation, board: HeldBoard[_Prepared]
-    ) -> Observation[_Prepared, OutputSequence]:
+        self, expectation: FindsExpectation, board: HeldBoard[_FindsHostWork]
+    ) -> Observation[_FindsHostWork, OutputSequence]:
         seen, samples = board.run(board.job), [question.sample for question in board.prepared.questions]
         names = [question.name for question in board.prepared.questions]
         return seen.with_measured(OutputSequence(board.case, seen.evidence.outputs, samples, names))
 
-    def judge(self, expectation: FindsExpectation, seen: Observation[_Prepared, OutputSequence]) -> Verdict:
+    def judge(self, expectation: FindsExpectation, seen: Observation[_FindsHostWork, OutputSequence]) -> Verdict:
         """Spoilt outputs hold no object, and so would meet an expectation of none."""
         verdict, fault = self._by_the_answers(expectation, seen), seen.measured.fault()
         return failed_by(fault, verdict) if fault else verdict
 
-    def _by_the_answers(self, expectation: FindsExpectation, seen: Observation[_Prepared]) -> Verdict:
+    def _by_the_answers(self, expectation: FindsExpectation, seen: Observation[_FindsHostWork]) -> Verdict:
         prepared = seen.prepared
         task, questions = prepared.task, prepared.questions
 
@@ -87,7 +87,7 @@ class Finds(BoardCheck[FindsExpectation, _Prepared, OutputSequence]):
                 failed += 1
                 if failed <= _MOST_SHOWN:
                     host_answer = decode(prepared.on_host[number]) if prepared.on_host else None
-                    shown.append(_Failure(question, misses, answer, host_answer))
+                    shown.append(_MissedSample(question, misses, answer, host_answer))
         figures = {"samples": len(questions), "as_expected": len(questions) - failed}
         if not failed:
             return Verdict("pass", f"found what was expected in {count(len(questions), 'sample')}", figures=figures)
@@ -133,7 +133,7 @@ def _questions(expectation: FindsExpectation, case: Case, task: Task) -> list[Ex
     return questions
 
 
-def _evidence(failures: Sequence[_Failure], task: Task) -> Iterator[str]:
+def _evidence(failures: Sequence[_MissedSample], task: Task) -> Iterator[str]:
     for failure in failures:
         if len(failures) > 1:  # A single one is the summary.
             yield str(failure)
@@ -142,7 +142,7 @@ def _evidence(failures: Sequence[_Failure], task: Task) -> Iterator[str]:
             yield f"  on the host's CPU: {in_words(failure.host_answer, task)}"
 
 
-def _remedy(failures: Sequence[_Failure], task: Task) -> str:
+def _remedy(failures: Sequence[_MissedSample], task: Task) -> str:
     settings = "the expectation, `min_score`, `labels`, and `resize`, `mean` and `std` under `inputs`"
     if failures[0].host_answer is None:
         return f"The model does not run on the host, so the board may or may not be to blame. Check {settings}."
@@ -154,7 +154,7 @@ def _remedy(failures: Sequence[_Failure], task: Task) -> str:
     )
 
 
-def _drawn(failure: _Failure, task: Task) -> PhotoRow:
+def _drawn(failure: _MissedSample, task: Task) -> PhotoRow:
     image = input_picture(failure.question.sample[0])
     sides = {"Board": failure.answer, "Host's CPU": failure.host_answer}
     panels = [

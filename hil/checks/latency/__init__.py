@@ -14,10 +14,10 @@ from pydantic import Field
 
 from hil.checks import BoardCheck, Case, Change, Figure, Observation, Picture, Recorded, Snapshot
 from hil.checks.latency.change import described_change
-from hil.checks.limits import Limit, Positive
+from hil.checks.limits import LimitResult, Positive
 from hil.checks.placement import cpu_delegates
 from hil.checks.statistics import CROWDING, Interval, quantile, quantile_interval, series_interval, undisturbed
-from hil.checks.timed import Timed, board_state, measured, share
+from hil.checks.timed import TimingConditions, board_state, measurement_in, percent_if_collected
 from hil.checks.verdict import Figures, Verdict
 from hil.diagnosis.cause import Cause
 from hil.drawing import svg
@@ -37,7 +37,7 @@ _OTHER_FIGURES = """median_low_ms median_high_ms p2_ms p2_high_ms p10_ms p95_ms 
 _MOST_DOTS = 600
 
 
-class LatencyExpectation(Timed):
+class LatencyExpectation(TimingConditions):
     max_median_ms: Positive = None
     max_p95_ms: Positive = None
     max_p99_ms: Positive = None
@@ -62,7 +62,7 @@ class Latency(BoardCheck[LatencyExpectation]):
         return expectation.timed_job(replace(base, samples=base.samples[:1]), task)
 
     def judge(self, expectation: LatencyExpectation, seen: Observation) -> Verdict:
-        taken = measured(seen, LatencyMeasurement)
+        taken = measurement_in(seen, LatencyMeasurement)
         state = board_state(seen, taken.mixed_cores)
         if not taken.samples_ms or (expectation.min_speedup_over_cpu and not taken.cpu_samples_ms):
             return Verdict("inconclusive", "the timings were not collected", details=state)
@@ -74,7 +74,7 @@ class Latency(BoardCheck[LatencyExpectation]):
         details = (
             *(comparison.text for comparison in comparisons),
             f"start-up {taken.startup_ms:.1f} ms, first invoke {taken.first_invoke_ms:.1f} ms",
-            f"{count(len(taken.samples_ms), 'timing')}; waiting for a core: {share(taken.contention)}",
+            f"{count(len(taken.samples_ms), 'timing')}; waiting for a core: {percent_if_collected(taken.contention)}",
             *(() if taken.unshared_ms is None else (_shared_core(taken.unshared_ms),)),
             *state,
         )
@@ -139,7 +139,7 @@ def _figures(taken: LatencyMeasurement) -> dict[str, float]:
     return figures
 
 
-def _decide(comparisons: list[Limit], taken: LatencyMeasurement, figures: Figures, seen: Observation) -> Verdict:
+def _decide(comparisons: list[LimitResult], taken: LatencyMeasurement, figures: Figures, seen: Observation) -> Verdict:
     found = "median {median_ms:.4g} ms (95%: {median_low_ms:.4g} to {median_high_ms:.4g})".format_map(figures)
     if "p95_ms" in figures:
         found += ", p95 {p95_ms:.4g} ms, p99 {p99_ms:.4g} ms".format_map(figures)
@@ -155,11 +155,13 @@ def _decide(comparisons: list[Limit], taken: LatencyMeasurement, figures: Figure
         return Verdict("inconclusive", f"too noisy: {found}; a sibling thread shared the core throughout")
     middle = series_interval(_unshared(taken))
     if not comparisons and (middle.value > middle.low * _WIDEST or is_disturbed(taken.contention)):
-        return Verdict("inconclusive", f"too noisy: {found}; waiting for a core: {share(taken.contention)}")
+        return Verdict(
+            "inconclusive", f"too noisy: {found}; waiting for a core: {percent_if_collected(taken.contention)}"
+        )
     return Verdict("pass", found)
 
 
-def _compare(expectation: LatencyExpectation, taken: LatencyMeasurement) -> Iterator[Limit]:
+def _compare(expectation: LatencyExpectation, taken: LatencyMeasurement) -> Iterator[LimitResult]:
     if limit := expectation.max_median_ms:
         low = _on_its_own_core(taken, lambda timings: series_interval(timings).low)
         yield _at_most("median", replace(series_interval(taken.samples_ms), low=low), limit, taken.contention)
@@ -193,12 +195,12 @@ def _on_its_own_core(taken: LatencyMeasurement, statistic: Callable[[Sequence[fl
     return min(statistic(taken.samples_ms), statistic(_unshared(taken))) / (CROWDING if _always_shared(taken) else 1.0)
 
 
-def _at_most(what: str, time_ms: Interval, limit: float, contention: float | None) -> Limit:
+def _at_most(what: str, time_ms: Interval, limit: float, contention: float | None) -> LimitResult:
     text = f"{what} {time_ms.value:.4g} ms ({time_ms.low:.4g} to {time_ms.high:.4g}), limit {limit:g} ms"
-    return Limit(what, text, time_ms.high <= limit, undisturbed(time_ms.low, contention) > limit)
+    return LimitResult(what, text, time_ms.high <= limit, undisturbed(time_ms.low, contention) > limit)
 
 
-def _speedup(taken: LatencyMeasurement, limit: float) -> Limit:
+def _speedup(taken: LatencyMeasurement, limit: float) -> LimitResult:
     own, cpu = series_interval(taken.samples_ms), series_interval(taken.cpu_samples_ms)
     low = _ratio(undisturbed(cpu.low, taken.cpu_contention), own.high)
     high = _ratio(cpu.high, undisturbed(own.low, taken.contention))
@@ -206,14 +208,14 @@ def _speedup(taken: LatencyMeasurement, limit: float) -> Limit:
         f"{_SPEEDUP} {_ratio(cpu.value, own.value):.2f}x ({own.value:.4g} ms against {cpu.value:.4g} ms), "
         f"expected at least {limit:g}x"
     )
-    return Limit(_SPEEDUP, text, low >= limit, high < limit)
+    return LimitResult(_SPEEDUP, text, low >= limit, high < limit)
 
 
 def _ratio(over: float, under: float) -> float:
     return over / max(under, 1e-6)
 
 
-def _causes(missed: list[Limit], seen: Observation) -> tuple[Cause, ...]:
+def _causes(missed: list[LimitResult], seen: Observation) -> tuple[Cause, ...]:
     slow = Cause(
         "too-slow",
         f"The {' and the '.join(comparison.what for comparison in missed)} missed the limit by more than the noise.",

@@ -9,9 +9,9 @@ from typing import ClassVar
 from hil.checks import Case, Change, Figure, HeldBoard, NotCompared, Observation, Picture, Recorded, Snapshot
 from hil.checks.board_check import BaseJobCheck
 from hil.checks.parity.cached_start import CachedStart, with_cached_start
-from hil.checks.parity.expectation import Nodes, ParityExpectation
+from hil.checks.parity.expectation import NodeOptions, ParityExpectation
 from hil.checks.parity.follow_up import run_a_copy
-from hil.checks.parity.measurement import HostWork, Measurement, prepare
+from hil.checks.parity.measurement import HostWork, ParityMeasurement, prepare
 from hil.checks.parity.pictures import pictures
 from hil.checks.parity.verdict import judge
 from hil.checks.verdict import Figures, Verdict
@@ -27,10 +27,10 @@ _IS_WORSE: dict[str, Callable[[float, float], bool]] = {
 }
 # These limits hold for any output. The others name the main graph's outputs or depend on its task.
 _FOR_ANY_OUTPUT = ("skip", "max_steps", "max_abs", "max_rel", "min_cosine")
-_Measured = Observation[HostWork, Measurement]
+_Measured = Observation[HostWork, ParityMeasurement]
 
 
-class Parity(BaseJobCheck[ParityExpectation, HostWork, Measurement]):
+class Parity(BaseJobCheck[ParityExpectation, HostWork, ParityMeasurement]):
     name, expectation, compares_outputs = "parity", ParityExpectation, True
     figures: ClassVar[Mapping[str, Figure]] = {
         "max_steps": Figure("largest error in steps", better="lower"),
@@ -48,7 +48,7 @@ class Parity(BaseJobCheck[ParityExpectation, HostWork, Measurement]):
         # Golden files hold the main graph's outputs.
         reference = expectation.reference if isinstance(expectation.reference, str) else "host"
         limits = {key: getattr(expectation, key) for key in _FOR_ANY_OUTPUT}
-        return {self.name: ParityExpectation(reference=reference, nodes=expectation.nodes and Nodes(), **limits)}
+        return {self.name: ParityExpectation(reference=reference, nodes=expectation.nodes and NodeOptions(), **limits)}
 
     def prepare(self, expectation: ParityExpectation, case: Case) -> HostWork:
         return prepare(expectation, case)
@@ -56,7 +56,7 @@ class Parity(BaseJobCheck[ParityExpectation, HostWork, Measurement]):
     def from_base_job(self, expectation: ParityExpectation, seen: Observation[HostWork, None]) -> _Measured | None:
         if expectation.reference == "board-cpu":
             return None
-        measurement = Measurement(expectation, seen)
+        measurement = ParityMeasurement(expectation, seen)
         if not measurement.needs_board:
             return seen.with_measured(measurement)
         seen.prepared.waiting.append(measurement)
@@ -66,7 +66,7 @@ class Parity(BaseJobCheck[ParityExpectation, HostWork, Measurement]):
         seen = board.run(board.job)
         on_board = board.session.run(board.case.source_job) if expectation.reference == "board-cpu" else None
         waiting = (each for each in board.prepared.waiting if each.evidence is seen.evidence)
-        measurement = next(waiting, None) or Measurement(expectation, seen, on_board)
+        measurement = next(waiting, None) or ParityMeasurement(expectation, seen, on_board)
         measurement.follow_up(partial(run_a_copy, board.session))
         return seen.with_measured(measurement)
 

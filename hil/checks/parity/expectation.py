@@ -18,7 +18,7 @@ from hil.config import HostPath, Strict
 BoxFormat = Literal["ssd", "yolov5", "yolov8", "end2end"]
 
 
-class Detections(Strict):
+class DetectionLimits(Strict):
     short_form: ClassVar[str | None] = "format"
 
     format: BoxFormat | None = None
@@ -33,7 +33,7 @@ class Detections(Strict):
         return (self.min_iou, self.max_score_diff, self.min_matched) != (None, None, None)
 
 
-class Mask(Strict):
+class MaskLimits(Strict):
     short_form: ClassVar[str | None] = "min_iou"
 
     min_iou: float | None = Field(default=None, gt=0, le=1)
@@ -53,8 +53,8 @@ class OutputLimits(Strict):
     max_rel: float | None = Field(default=None, ge=0)
     min_cosine: float | None = Field(default=None, ge=-1, le=1)
     top_k: int | None = Field(default=None, ge=1, le=2**32)
-    detections: Detections | None = None
-    mask: Mask | None = None
+    detections: DetectionLimits | None = None
+    mask: MaskLimits | None = None
 
     @field_validator("detections", "mask", mode="before")
     @classmethod
@@ -70,7 +70,7 @@ class OutputLimits(Strict):
         return reason
 
 
-class Golden(Strict):
+class GoldenFiles(Strict):
     files: HostPath
     _as_written: str = ""
 
@@ -88,13 +88,13 @@ class Golden(Strict):
         return self._as_written
 
 
-class Nodes(Strict):
+class NodeOptions(Strict):
     ignore: tuple[NonNegativeInt, ...] = ()
 
 
 class ParityExpectation(OutputLimits):
-    nodes: Nodes | Literal[False] = Nodes()
-    reference: Literal["host", "host-xnnpack", "board-cpu"] | Golden = "host"
+    nodes: NodeOptions | Literal[False] = NodeOptions()
+    reference: Literal["host", "host-xnnpack", "board-cpu"] | GoldenFiles = "host"
     outputs: dict[str | int, OutputLimits] = Field(
         default_factory=dict
     )  # by name or position; replaces the limits above
@@ -106,4 +106,4 @@ class ParityExpectation(OutputLimits):
         switch = str(value).lower()
         if switch in ("false", "no", "off"):
             return False
-        return Nodes() if switch in ("true", "yes", "on") else Nodes.model_validate(value)
+        return NodeOptions() if switch in ("true", "yes", "on") else NodeOptions.model_validate(value)

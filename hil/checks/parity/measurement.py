@@ -42,10 +42,10 @@ class HostWork:
     failure: Evidence | None = None  # This is why it cannot.
     better_range: str = ""  # Advice for a model that hardly sees its pictures.
     # A run is compared before the board is taken again, so that the board does not wait while photos are decoded.
-    waiting: list["Measurement"] = field(default_factory=list)
+    waiting: list["ParityMeasurement"] = field(default_factory=list)
 
 
-class Measurement:
+class ParityMeasurement:
     """One plain run beside its reference. `on_board` is a reference that the board's own CPU gave."""
 
     def __init__(

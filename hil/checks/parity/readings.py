@@ -11,7 +11,7 @@ from hil.answers import Task
 from hil.answers.distance import overlaps
 from hil.answers.kinds import Objects
 from hil.checks.parity.distances import post_process_threshold
-from hil.checks.parity.expectation import Detections, Mask
+from hil.checks.parity.expectation import DetectionLimits, MaskLimits
 from hil.checks.parity.finding import ratio
 from hil.checks.parity.outputs import OutputPair
 from hil.checks.parity.wording import SHOWN_SCORE
@@ -101,7 +101,7 @@ def _rank(expected: Array, got: Array, tie: float) -> int:
     return int(np.maximum(on_board, in_reference).max()) + 1
 
 
-def read_mask(pair: OutputPair, limits: Mask) -> SampleReading:
+def read_mask(pair: OutputPair, limits: MaskLimits) -> SampleReading:
     threshold, min_iou = 0.5 if limits.threshold is None else limits.threshold, limits.min_iou or 0.8
     expected, got = (_labels(side, pair.output.exact, threshold) for side in (pair.expected, pair.got))
     overlap = _least_overlap(expected, got)
@@ -143,7 +143,7 @@ class _DetectedObjects(NamedTuple):
     candidates: Objects  # also fainter and suppressed boxes, since thresholds and suppression act on near ties
 
 
-def read_detections(pairs: Sequence[OutputPair], task: Task, limits: Detections) -> SampleReading:
+def read_detections(pairs: Sequence[OutputPair], task: Task, limits: DetectionLimits) -> SampleReading:
     rule = _MatchRule(
         _usual_min_score(pairs) if limits.min_score is None else limits.min_score,
         limits.min_iou or 0.5,

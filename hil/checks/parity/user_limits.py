@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from hil.checks.parity.distances import Measure
-from hil.checks.parity.expectation import Detections, OutputLimits, ParityExpectation
+from hil.checks.parity.expectation import DetectionLimits, OutputLimits, ParityExpectation
 from hil.checks.parity.finding import ParityFinding, worst
 from hil.checks.parity.noise import largest
 from hil.checks.parity.outputs import Incomparable, OutputInfo, OutputPair
@@ -67,7 +67,7 @@ class UserLimits:
 
     def box_by_box(self, position: int) -> ParityFinding:
         """For `detections` without numbers, where the boxes are too faint for the noise to set a limit."""
-        limits = self.limits[position].detections or Detections()
+        limits = self.limits[position].detections or DetectionLimits()
         readings = [read_detections(pairs, self._runs.metric.task, limits) for pairs in self._runs]
         return replace(self._finding(position, "detections", readings), fix={})
 

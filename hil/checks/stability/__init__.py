@@ -21,7 +21,7 @@ from hil.checks.stability.wear import (
     slowdown,
     slowdown_cause,
 )
-from hil.checks.timed import board_state, measured
+from hil.checks.timed import board_state, measurement_in
 from hil.checks.verdict import Verdict
 from hil.config import HostPath
 from hil.diagnosis.cause import Cause
@@ -80,7 +80,7 @@ class Stability(BoardCheck[StabilityExpectation, None, _OtherRuns]):
         return seen.with_measured(_OtherRuns(seen.measured, heap))
 
     def judge(self, expectation: StabilityExpectation, seen: Observation[None, _OtherRuns]) -> Verdict:
-        taken = measured(seen, StabilityMeasurement)
+        taken = measurement_in(seen, StabilityMeasurement)
         plain, heap = seen.measured or _OtherRuns()
         soak = [window.usage for window in taken.windows]
         slower = slowdown(taken.windows)

@@ -7,14 +7,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from hil.checks.timed import Timed
+from hil.checks.timed import TimingConditions
 from hil.diagnosis.cause import Cause
 from hil.protocol.stability import OutputDifference, StabilityMeasurement
 
 _TO_VENDOR = "Try the chain without the accelerator to confirm, then send the vendor a `hil bundle` of this case."
 
 
-class RepeatabilityLimits(Timed):
+class RepeatabilityLimits(TimingConditions):
     """Limits on how far an output may differ from the model's own first output for the same input."""
 
     max_steps: Annotated[int, Field(ge=0)] = 0

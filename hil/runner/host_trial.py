@@ -23,7 +23,7 @@ _MOST_SAMPLES = 8
 
 
 @dataclass(frozen=True)
-class Trial:
+class HostTrial:
     """All is false for a model that does not run here. Many samples would take long, so their answers are not tried."""
 
     is_constant: bool = False
@@ -39,7 +39,7 @@ def picture_input(model: Model, files: Sequence[Path]) -> int | None:
     return able[0] if are_pictures and len(able) == 1 < len(specs) else None
 
 
-def try_on_host(model: Path, files: Sequence[Path], fed_input: int | None = None) -> Trial:
+def try_on_host(model: Path, files: Sequence[Path], fed_input: int | None = None) -> HostTrial:
     """Raises UsageError when the model cannot take the files."""
     inputs = {"files": list(files) if fed_input is None else {fed_input: list(files)}} if files else {}
     try:
@@ -48,23 +48,23 @@ def try_on_host(model: Path, files: Sequence[Path], fed_input: int | None = None
     except UsageError:
         if files:
             raise
-        return Trial()
+        return HostTrial()
     if case.model.is_compiled:
-        return Trial()
+        return HostTrial()
     placement = case.run_on_host(replace(case.source_job, samples=samples[:1]), xnnpack=True).placement
     takes_nothing = placement is not None and not any(placement.nodes_taken().values())
     if len(samples) > _MOST_SAMPLES:
-        return Trial(xnnpack_takes_nothing=takes_nothing)
+        return HostTrial(xnnpack_takes_nothing=takes_nothing)
     evidence = case.run_on_host(case.source_job)
     if evidence.status != "ok":
-        return Trial()
+        return HostTrial()
     answers = (case.task.decode(real_outputs(outputs)) for outputs in evidence.outputs)
     finds_nothing = case.task.name != "tensor" and all(map(_is_empty, answers))
     # The search may yet find inputs that move the model. For a segmenter it is slow, and seldom does.
     if _is_constant(evidence) and not files and case.task.name != "segment":
         searched = _case(model, inputs, {})
         evidence = searched.run_on_host(searched.source_job)
-    return Trial(_is_constant(evidence), finds_nothing, takes_nothing)
+    return HostTrial(_is_constant(evidence), finds_nothing, takes_nothing)
 
 
 def _case(model: Path, inputs: dict[str, Any], parity: dict[str, str]) -> PreparedCase:
