@@ -14,15 +14,16 @@ from hil.model import Model, Tensor
 from hil.text import did_you_mean, printable
 
 T = TypeVar("T")
+_REAL_KINDS = "biuf"  # These are numpy's codes for bool, signed, unsigned and float.
 
 
 @dataclass(frozen=True)
 class TensorSpec:
     position: int
-    names: tuple[str, ...]  # the job's name for it first, then any other that the file gives it
+    names: tuple[str, ...]  # The name that a job uses comes first, then any other that the file gives it.
     tensor: Tensor
-    shape: tuple[int, ...]  # to use when nothing else settles the free dimensions
-    signature: tuple[int, ...]  # -1 marks a free dimension
+    shape: tuple[int, ...]  # Dynamic dimensions have the sizes to use unless the user's data gives others.
+    signature: tuple[int, ...]  # -1 marks a dynamic dimension.
 
     @property
     def name(self) -> str:
@@ -46,7 +47,7 @@ class TensorSpec:
 
 
 def quantisation(tensor: Tensor) -> tuple[float, int]:
-    """Scale and zero point. The scale is 0 unless one scale covers the whole of an integer tensor."""
+    """Return the scale and zero point. The scale is 0 unless one scale covers the whole of an integer tensor."""
     if "int" not in tensor.dtype or len(tensor.scales) != 1 or not 0 < tensor.scales[0] < math.inf:
         return 0.0, 0
     return tensor.scales[0], tensor.zero_points[0] if tensor.zero_points else 0
@@ -85,12 +86,13 @@ def _specs(
 
 
 def find_spec(key: str | int, specs: Sequence[TensorSpec]) -> TensorSpec | None:
-    """By name, or else by position."""
+    """Find the tensor that a user means by `key`, which is tried as a name and then as a position."""
     named = [spec for spec in specs if key == spec.name] or [spec for spec in specs if key in spec.names]
     return next(iter(named or [spec for spec in specs if str(key) == str(spec.position)]), None)
 
 
 def by_position(given: Mapping[Any, T], specs: Sequence[TensorSpec], where: str) -> dict[int, T]:
+    """Turn a user's mapping from tensor names into one from positions. `where` is its key, for error messages."""
     found: dict[int, T] = {}
     for key, value in given.items():
         if key == EVERY_INPUT:
@@ -129,25 +131,40 @@ def fit_shape(array: Array, spec: TensorSpec, where: str) -> Array:
 
 
 def fit_type(array: Array, spec: TensorSpec, where: str) -> Array:
-    """Floats are real values, so they are quantised for a quantised input. Integers are stored as they are."""
+    """Convert a user's array to the tensor's type.
+
+    Floats are real values, so they are quantised for a quantised input. Integers are stored as they are.
+    """
     held_as, kind = numpy_type(spec.dtype), array.dtype.kind
     if array.dtype == held_as and spec.dtype == held_as.name:
         return array
-    if spec.dtype == "string" and kind in "SUO" and all(isinstance(item, str | bytes) for item in array.flat):
+    if spec.dtype == "string" and _holds_text(array):
         return array
-    if spec.dtype == "string" or kind not in ("biufc" if held_as.kind == "c" else "biuf"):
+    convertible_kinds = _REAL_KINDS + "c" if held_as.kind == "c" else _REAL_KINDS
+    if spec.dtype == "string" or kind not in convertible_kinds:
         raise UsageError(f"{where}: {array.dtype} values do not fit {spec}. Convert them first.")
     if held_as.kind in "fc":
         return array.astype(held_as)
-    if kind == "f" and not np.isfinite(array).all():
-        raise UsageError(f"{where}: NaN and infinity do not fit {spec}. Replace them.")
-    if kind == "f" and spec.quantisation[0]:
-        return quantise(array.astype(np.float64), spec.dtype, *spec.quantisation)
+    return _as_integers(array, spec, where)
+
+
+def _holds_text(array: Array) -> bool:
+    return array.dtype.kind in "SUO" and all(isinstance(item, str | bytes) for item in array.flat)
+
+
+def _as_integers(array: Array, spec: TensorSpec, where: str) -> Array:
+    """Quantise floats if the tensor has a scale. Otherwise each value must be a whole number in the tensor's range."""
+    scale, zero_point = spec.quantisation
+    if array.dtype.kind == "f":
+        if not np.isfinite(array).all():
+            raise UsageError(f"{where}: NaN and infinity do not fit {spec}. Replace them.")
+        if scale:
+            return quantise(array.astype(np.float64), spec.dtype, scale, zero_point)
     low, high = (0, 1) if spec.dtype == "bool" else integer_range(spec.dtype)
     if array.size and not (low <= array.min().item() <= array.max().item() <= high and (array % 1 == 0).all()):
-        fix = "Give floats to have them quantised." if spec.quantisation[0] and kind != "f" else "Convert them first."
+        fix = "Give floats to have them quantised." if scale else "Convert them first."
         raise UsageError(
             f"{where}: values from {array.min()} to {array.max()} do not fit {spec}, "
             f"which holds whole numbers from {low} to {high}. {fix}"
         )
-    return array.astype(held_as)
+    return array.astype(numpy_type(spec.dtype))

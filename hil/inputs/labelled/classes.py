@@ -1,4 +1,4 @@
-"""Which of the model's classes each class of a set is."""
+"""Matches the classes of a labelled set to those of a model, by name or by number."""
 
 import re
 import unicodedata
@@ -26,7 +26,7 @@ class ModelClasses:
 
 @dataclass(frozen=True)
 class ClassMatch:
-    """Classes are scored under the model's indices."""
+    """Which of the model's class indices each class of the set is scored under."""
 
     index_of: Mapping[int, int]  # by the set's id, for each class that is scored
     names: Mapping[int, str]
@@ -38,40 +38,62 @@ class ClassMatch:
 
 def match_classes(found: LabelledSet, model: ModelClasses, only: Collection[str] = (), offset: int = 0) -> ClassMatch:
     """`only` names the classes to score. `offset` is added to the index that each would have had."""
-    used = found.first_uses()
-    if found.kind == "pixels" and not used:
-        used = dict.fromkeys(range(max(0, -offset), (model.count or len(model.labels) or 255) - offset), found.path)
-    unlabelled = frozenset(
-        class_id for class_id, name in found.names.items() if found.kind == "pixels" and _plain(name) in _NOT_A_CLASS
-    )
-    wanted = [class_id for class_id in sorted(used) if class_id not in unlabelled]
+    used, unlabelled = _ids_in_use(found, model, offset), _unlabelled_ids(found)
+    wanted = sorted(used - unlabelled)
     names = _names_to_match(found, wanted, model)
-    if by_name := bool(names and model.labels):
-        wanted = _chosen(found, {class_id: names[class_id] for class_id in wanted}, only)
-        choices = _by_name(found, {class_id: names[class_id] for class_id in wanted}, model.labels)
+    by_name = bool(names and model.labels)
+    if by_name:
+        wanted_names = {class_id: names[class_id] for class_id in wanted}
+        choices = _by_name(found, _chosen(found, wanted_names, only), model.labels)
     else:
         choices = {class_id: [index] for class_id, index in _by_number(found, wanted, model).items()}
     index_of = {class_id: indices[0] + offset for class_id, indices in choices.items()}
     _check_range(found, index_of, model, offset)
-    labels = dict(enumerate(model.labels))
-    shown = {
-        class_id: names.get(class_id) or labels.get(index) or str(class_id) for class_id, index in index_of.items()
-    }
-    index_of = {class_id: index_of[class_id] for class_id in _chosen(found, shown, only)}
-    if not index_of:
+    scored = _chosen(found, _display_names(index_of, names, model), only)
+    if not scored:
         raise UsageError(
             f"{found.path}: nothing in the set is labelled, so there is nothing to score. Check its labels."
         )
-    namesakes = {other + offset: indices[0] + offset for indices in choices.values() for other in indices[1:]}
-    scored = {index: shown[class_id] for class_id, index in index_of.items()}
-    left_out = frozenset(used.keys() - index_of.keys() - unlabelled)
-    return ClassMatch(index_of, scored, by_name, namesakes, unlabelled, left_out)
+    return ClassMatch(
+        index_of={class_id: index_of[class_id] for class_id in scored},
+        names={index_of[class_id]: name for class_id, name in scored.items()},
+        by_name=by_name,
+        namesakes=_namesakes(choices, offset),
+        unlabelled=unlabelled,
+        left_out=frozenset(used - scored.keys() - unlabelled),
+    )
 
 
 def indices_named(name: str, labels: Sequence[str]) -> list[int]:
     """The classes that go by this name, however it is spelt."""
-    exact = [index for index, label in enumerate(labels) if _plain(label) == _plain(name)]
-    return exact or [index for index, label in enumerate(labels) if _plain(name) in _aliases(label)]
+    exact = [index for index, label in enumerate(labels) if _normalised(label) == _normalised(name)]
+    return exact or [index for index, label in enumerate(labels) if _normalised(name) in _aliases(label)]
+
+
+def _ids_in_use(found: LabelledSet, model: ModelClasses, offset: int) -> set[int]:
+    """A set of masks may not list its classes. It is then taken to use every class of the model."""
+    used = set(found.first_uses())
+    if found.kind == "pixels" and not used:
+        number_of_classes = model.count or len(model.labels) or 255
+        return set(range(max(0, -offset), number_of_classes - offset))
+    return used
+
+
+def _unlabelled_ids(found: LabelledSet) -> frozenset[int]:
+    if found.kind != "pixels":
+        return frozenset()
+    return frozenset(class_id for class_id, name in found.names.items() if _normalised(name) in _NOT_A_CLASS)
+
+
+def _display_names(index_of: Mapping[int, int], names: Mapping[int, str], model: ModelClasses) -> dict[int, str]:
+    """Name each class as the set does, or else as the model does, or else by its id."""
+    labels = dict(enumerate(model.labels))
+    return {class_id: names.get(class_id) or labels.get(index) or str(class_id) for class_id, index in index_of.items()}
+
+
+def _namesakes(choices: Mapping[int, list[int]], offset: int) -> dict[int, int]:
+    """Where several of the model's classes have one name, map the others to the first, under which all are scored."""
+    return {other + offset: first + offset for first, *others in choices.values() for other in others}
 
 
 def _names_to_match(found: LabelledSet, used: Sequence[int], model: ModelClasses) -> Mapping[int, str]:
@@ -82,22 +104,23 @@ def _names_to_match(found: LabelledSet, used: Sequence[int], model: ModelClasses
     return numbers if set(numbers.values()) <= set(model.labels) else {}
 
 
-def _chosen(found: LabelledSet, names: Mapping[int, str], only: Collection[str]) -> list[int]:
+def _chosen(found: LabelledSet, names: Mapping[int, str], only: Collection[str]) -> dict[int, str]:
+    """Keep the classes that `only` names, or all of them if it is empty."""
     for name in only:
-        if _plain(name) not in map(_plain, [*names.values(), *found.names.values()]):
+        if _normalised(name) not in map(_normalised, [*names.values(), *found.names.values()]):
             raise UsageError(f"`classes` has '{name}', and {found.path} does not. {_hint(name, [*names.values()])}")
-    plain = set(map(_plain, only))
-    return [class_id for class_id, name in names.items() if not only or _plain(name) in plain]
+    wanted = set(map(_normalised, only))
+    return {class_id: name for class_id, name in names.items() if not only or _normalised(name) in wanted}
 
 
 def _by_name(found: LabelledSet, names: Mapping[int, str], labels: Sequence[str]) -> dict[int, list[int]]:
     exact, loose = defaultdict(list), defaultdict(list)
     for index, label in enumerate(labels):
-        exact[_plain(label)].append(index)
+        exact[_normalised(label)].append(index)
         for alias in _aliases(label):
             loose[alias].append(index)
     choices = {
-        class_id: exact.get(_plain(name)) or next(filter(None, map(loose.get, _aliases(name))), [])
+        class_id: exact.get(_normalised(name)) or next(filter(None, map(loose.get, _aliases(name))), [])
         for class_id, name in names.items()
     }
     if unknown := [class_id for class_id, indices in choices.items() if not indices]:
@@ -152,7 +175,7 @@ def _hint(name: str, known: Sequence[str]) -> str:
     return hint if len(hint) < _LONGEST_HINT else f"The names begin with {', '.join(known[:_NAMES_SHOWN])}."
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     plain = "".join(re.findall(r"[^\W_]|[+#]", unicodedata.normalize("NFKC", name).casefold())) or name.strip()
     return _SPELLINGS.get(plain, plain)
 
@@ -160,4 +183,4 @@ def _plain(name: str) -> str:
 def _aliases(name: str) -> list[str]:
     """`n01440764 tench, Tinca tinca` goes by its WordNet id and by either of its names."""
     bare = _NUMBER_IN_FRONT.sub("", name)
-    return list(dict.fromkeys(map(_plain, [bare, *re.findall(r"^n\d{8}", name), *bare.split(",")])))
+    return list(dict.fromkeys(map(_normalised, [bare, *re.findall(r"^n\d{8}", name), *bare.split(",")])))

@@ -24,7 +24,7 @@ from hil.inputs.labelled.sets import (
 from hil.text import count
 
 _LINE = "A line is `class x y width height`, or a class and a polygon's points, in fractions of the picture."
-_OVERHANG = 0.05
+_OVERHANG = 0.05  # A coordinate may lie this far outside the picture, as a fraction of its size.
 _MOST_STRAY = 0.1  # Published sets have a few label files whose pictures were withdrawn.
 
 
@@ -41,7 +41,10 @@ def read_yolo(
     labels: Path | None = None,
     keypoint_shape: tuple[int, int] | None = None,
 ) -> LabelledSet:
-    """`places` are folders of pictures, or lists of them. Without `labels`, a picture's path leads to its labels."""
+    """Read a set in YOLO's format. `places` are folders of pictures, or text files that list pictures.
+
+    `labels` is the folder of label files. Without it, each label file is found from the path of its picture.
+    """
     label_files = {
         picture: labels / f"{picture.stem}.txt" if labels else _label_file(picture)
         for place in places
@@ -59,13 +62,21 @@ def read_yolo(
         missing = label_files[unlabelled[0]]
         notes.append(f"{count(len(unlabelled), 'picture')} with no label file counted as empty: {missing} is missing.")
     if all(place.is_dir() for place in places):
-        present = {file for folder in {file.parent for file in label_files.values()} for file in folder.glob("*.txt")}
-        present = {file for file in present if not is_hidden(file.name)}
-        if stray := sorted(file for file in present - set(label_files.values()) if file.name != "classes.txt"):
-            notes.append(f"{count(len(stray), 'label file')} had no picture, such as {stray[0]}.")
-        if len(stray) > max(1, _MOST_STRAY * len(present)):
-            raise UsageError(f"{path}: {notes[-1]} Restore the pictures, or remove their label files.")
+        notes += _stray_label_notes(path, set(label_files.values()))
     return LabelledSet(path, "objects", examples, "outputs", names, tuple(notes))
+
+
+def _stray_label_notes(path: Path, expected: set[Path]) -> list[str]:
+    """Note the label files that have no picture. Raise UsageError if there are so many that pictures must be lost."""
+    folders = {file.parent for file in expected}
+    present = {file for folder in folders for file in folder.glob("*.txt") if not is_hidden(file.name)}
+    stray = sorted(file for file in present - expected if file.name != "classes.txt")
+    if not stray:
+        return []
+    note = f"{count(len(stray), 'label file')} had no picture, such as {stray[0]}."
+    if len(stray) > max(1, _MOST_STRAY * len(present)):
+        raise UsageError(f"{path}: {note} Restore the pictures, or remove their label files.")
+    return [note]
 
 
 def _keypoint_shape(description: DatasetYaml) -> tuple[int, int] | None:
@@ -119,7 +130,7 @@ def _objects(file: Path, names: dict[int, str], keypoint_shape: tuple[int, int] 
 
 
 def _keypoints(words: list[str], points: int, values: int) -> tuple[float, ...]:
-    """Those that do not fit `kpt_shape` are left out, since the box can still be scored."""
+    """Return no keypoints if their number does not fit `kpt_shape`, since the box can still be scored."""
     if len(words) != points * values:
         return ()
     numbers, found = [float(word) for word in words], []
