@@ -1,7 +1,7 @@
-"""Finds the nodes that a delegate cannot be trusted with.
+"""Finds the nodes that a delegate computes wrongly, or on which it fails, crashes or hangs.
 
-The node comparison names most of them at once. For a crash, or outputs that are wrong while every node is right, the
-delegate is fenced off from more or fewer nodes.
+Comparing each node with the host names most of them in one run. For a crash, or for outputs that are wrong while every
+node is right, a binary search uses `exclude_nodes` (the fence) to give the delegate more or fewer nodes.
 """
 
 from bisect import bisect_left
@@ -31,18 +31,20 @@ Kind = Literal[
     "delegate",  # the delegate goes wrong whatever it is given
     "model",  # the file cannot run here, whatever is delegated
 ]
-MOST_NODES = 8  # after so many, the rest are excluded without a search
-_MOST_EXAMINED = 4  # Each may cost a run, to see whether its readers have a part in the fault.
-_OF_THE_MODEL = ("bad-model", "flex-op", "op-version", "unresolved-custom-op", "wrong-target")
+MOST_NODES = 8  # After this many culprits of one delegate, its remaining nodes are excluded without a search.
+_MOST_EXAMINED = 4  # Examining a wrong node may cost a run, so only this many are examined at a time.
+_CODES_OF_MODEL_FAULTS = ("bad-model", "flex-op", "op-version", "unresolved-custom-op", "wrong-target")
 
 
 @dataclass(frozen=True)
 class ChainTrial:
+    """The result of one run of a chain of delegates."""
+
     evidence: Evidence
     problem: str | None  # None when the chain worked
     causes: tuple[Cause, ...] = ()
     wrong_nodes: tuple[NodeResult, ...] = ()
-    has_right_nodes: bool = False  # All were compared, and none is wrong.
+    has_right_nodes: bool = False  # Every node was compared, and none is wrong.
     wrong_inside: tuple[NodeResult, ...] = ()  # These are in a compiled graph, and numbered as in its source.
 
 
@@ -52,16 +54,16 @@ class ChainRunner(Protocol):
     def at_full_precision(self, chain: Chain) -> Chain: ...
 
     def look_inside(self, chain: Chain, failed: ChainTrial) -> tuple[int, ...]:
-        """The nodes of a compiled graph's source that fail in the same way. There are none without a compiler."""
+        """Return the nodes of a compiled graph's source that fail in the same way. This needs a compiler."""
 
 
 @dataclass(frozen=True)
 class Culprit:
     delegate: str
     kind: Kind
-    # One node. For `opaque` and `precision` it is all that it could be, and for `cache`, `delegate` and `model` none.
+    # This is usually one node. `opaque` and `precision` list every candidate; `cache`, `delegate` and `model` none.
     nodes: tuple[int, ...]
-    trial: ChainTrial  # the smallest that shows it
+    trial: ChainTrial  # The run with the fewest delegated nodes that shows the fault.
     excluded: tuple[int, ...] = ()
     error: str = ""  # how far the node's own output is off
     readers: tuple[int, ...] = ()  # It goes wrong only while the delegate also has these.
@@ -69,64 +71,87 @@ class Culprit:
 
 @dataclass(frozen=True)
 class Bisection:
-    first: ChainTrial  # of the chain as given
+    first: ChainTrial  # The run of the chain as the user gave it.
     culprits: tuple[Culprit, ...]
     working: Chain | None  # the chain with exclusions, which `last` has shown to work
     last: ChainTrial
     runs: int
 
 
-def bisect(chain: Chain, graph: Subgraph, trials: ChainRunner) -> Bisection:
-    search = _CulpritSearch(graph, trials)
+# The culprits of one failure, and the chain that avoids them. That is None if no chain can.
+_Blame = tuple[list[Culprit], Chain | None]
+
+
+def bisect(chain: Chain, graph: Subgraph, runner: ChainRunner) -> Bisection:
+    search = _CulpritSearch(graph, runner)
     first = search.trial(chain, with_nodes=True)
     if first.problem and _is_the_models_fault(first):
         return Bisection(first, (Culprit(chain[0].name, "model", (), first),), None, first, search.runs)
     is_miscomputed = first.problem and first.evidence.status == "ok" and not _is_the_caches_fault(first)
-    if is_miscomputed and (precise := trials.at_full_precision(chain)) != chain:
+    if is_miscomputed and (precise := runner.at_full_precision(chain)) != chain:
         last = search.trial(precise, with_nodes=True)
         if not last.problem:
             name = next(ours.name for ours, theirs in zip(chain, precise, strict=True) if ours != theirs)
             error = first.wrong_nodes[0].text if first.wrong_nodes else ""
             culprit = Culprit(name, "precision", tuple(each.node for each in first.wrong_nodes), first, error=error)
             return Bisection(first, (culprit,), precise, last, search.runs)
-    return _exclude_until_it_works(chain, graph, trials, search)
+    return _exclude_until_it_works(chain, search)
 
 
-def _exclude_until_it_works(chain: Chain, graph: Subgraph, trials: ChainRunner, search: "_CulpritSearch") -> Bisection:
-    first = search.trial(chain, with_nodes=True)
+def _exclude_until_it_works(chain: Chain, search: "_CulpritSearch") -> Bisection:
+    """Run the chain, find what is to blame and work around it, until the chain works or nothing more can be done."""
+    first = last = search.trial(chain, with_nodes=True)
     culprits: list[Culprit] = []
-    while (last := search.trial(chain, with_nodes=True)).problem:
-        if _is_the_caches_fault(last):
-            owner = next((ours for ours, plain in zip(chain, uncached(chain), strict=True) if ours != plain), None)
-            culprits.append(Culprit((owner or chain[0]).name, "cache", (), last))
-            if not owner:  # It is the driver's cache, which no line for the chain turns off.
-                return Bisection(first, tuple(culprits), None, last, search.runs)
-            chain = uncached(chain)
-            continue
-        if last.wrong_inside:
-            inside = (Culprit(one.delegate, "compiled", (one.node,), last, error=one.text) for one in last.wrong_inside)
-            return Bisection(first, (*culprits, *inside), None, last, search.runs)
-        if wrong := [each for each in last.wrong_nodes if each.delegate and not each.is_the_files_fault]:
-            if loop := next((each for each in wrong if graph.operators[each.node].calls), None):
-                culprit = Culprit(loop.delegate, "opaque", (loop.node,), last, error=loop.text)
-                return Bisection(first, (*culprits, culprit), None, last, search.runs)
-            culprits += [search.named(chain, each, last) for each in wrong[:_MOST_EXAMINED]]
-            culprits += [_by_itself(each, last) for each in wrong[_MOST_EXAMINED:]]
-            chain = without_nodes(chain, wrong)
-            continue
-        if _is_the_models_fault(last):
-            return Bisection(first, (*culprits, Culprit(chain[0].name, "model", (), last)), None, last, search.runs)
-        position, culprit = search.culprit(chain)
-        if culprit.kind == "opaque" and (nodes := trials.look_inside(chain, last)):
-            culprit = replace(culprit, kind="compiled", nodes=nodes)
-        culprits.append(culprit)
-        if culprit.kind in ("opaque", "compiled", "delegate"):
+    while last.problem:
+        found, next_chain = _blame(chain, last, search)
+        culprits += found
+        if next_chain is None:
             return Bisection(first, tuple(culprits), None, last, search.runs)
-        chain = excluding(chain, position, culprit.excluded)
+        chain = next_chain
+        last = search.trial(chain, with_nodes=True)
     return Bisection(first, tuple(culprits), chain, last, search.runs)
 
 
-def _by_itself(wrong: NodeResult, trial: ChainTrial) -> Culprit:
+def _blame(chain: Chain, failed: ChainTrial, search: "_CulpritSearch") -> _Blame:
+    if _is_the_caches_fault(failed):
+        return _blame_the_cache(chain, failed)
+    if inside := failed.wrong_inside:
+        return [Culprit(each.delegate, "compiled", (each.node,), failed, error=each.text) for each in inside], None
+    if wrong := [each for each in failed.wrong_nodes if each.delegate and not each.is_the_files_fault]:
+        return _blame_wrong_nodes(chain, wrong, failed, search)
+    if _is_the_models_fault(failed):
+        return [Culprit(chain[0].name, "model", (), failed)], None
+    return _blame_by_bisecting(chain, failed, search)
+
+
+def _blame_the_cache(chain: Chain, failed: ChainTrial) -> _Blame:
+    without_cache = uncached(chain)
+    for spec, plain in zip(chain, without_cache, strict=True):
+        if spec != plain:
+            return [Culprit(spec.name, "cache", (), failed)], without_cache
+    # No delegate has a cache option set, so the cache is the driver's own, and a suite cannot turn it off.
+    return [Culprit(chain[0].name, "cache", (), failed)], None
+
+
+def _blame_wrong_nodes(chain: Chain, wrong: list[NodeResult], failed: ChainTrial, search: "_CulpritSearch") -> _Blame:
+    for each in wrong:
+        if search.graph.operators[each.node].calls:  # The fence does not reach into the body of a WHILE or an IF.
+            return [Culprit(each.delegate, "opaque", (each.node,), failed, error=each.text)], None
+    culprits = [search.examine_wrong_node(chain, each, failed) for each in wrong[:_MOST_EXAMINED]]
+    culprits += [_node_culprit(each, failed) for each in wrong[_MOST_EXAMINED:]]
+    return culprits, without_nodes(chain, wrong)
+
+
+def _blame_by_bisecting(chain: Chain, failed: ChainTrial, search: "_CulpritSearch") -> _Blame:
+    position, culprit = search.culprit(chain)
+    if culprit.kind == "opaque" and (nodes := search.runner.look_inside(chain, failed)):
+        culprit = replace(culprit, kind="compiled", nodes=nodes)
+    if culprit.kind in ("opaque", "compiled", "delegate"):
+        return [culprit], None
+    return [culprit], excluding(chain, position, culprit.excluded)
+
+
+def _node_culprit(wrong: NodeResult, trial: ChainTrial) -> Culprit:
     return Culprit(wrong.delegate, "node", (wrong.node,), trial, (wrong.node,), wrong.text)
 
 
@@ -137,70 +162,75 @@ def _is_the_caches_fault(trial: ChainTrial) -> bool:
 def _is_the_models_fault(trial: ChainTrial) -> bool:
     if trial.wrong_nodes:
         return all(each.is_the_files_fault or not each.delegate for each in trial.wrong_nodes)
-    return bool(trial.causes) and trial.causes[0].code in _OF_THE_MODEL
+    return bool(trial.causes) and trial.causes[0].code in _CODES_OF_MODEL_FAULTS
 
 
 class _CulpritSearch:
-    def __init__(self, graph: Subgraph, trials: ChainRunner) -> None:
-        self._graph, self._run = graph, trials.run
+    def __init__(self, graph: Subgraph, runner: ChainRunner) -> None:
+        self.graph, self.runner = graph, runner
         self._found: Counter[str] = Counter()
         self.runs = 0
         self._trials: dict[tuple[str, bool], ChainTrial] = {}
-        self._pinned = {op.index for op in graph.operators if op.custom and op.name not in custom_ops.IN_TFLITE}
+        self._delegate_only = {op.index for op in graph.operators if op.custom and op.name not in custom_ops.IN_TFLITE}
         everything = range(len(graph.operators))
         # Nodes that unpack weights go wherever the node that needs them goes.
-        self._movable = sorted(set(everything) - self._pinned - graph.constant_producers(everything))
+        self._movable = sorted(set(everything) - self._delegate_only - graph.constant_producers(everything))
 
     def trial(self, chain: Chain, with_nodes: bool = False) -> ChainTrial:
+        """Run the chain, unless an earlier run gives the answer. `with_nodes` also compares each node."""
         known = self._trials.get((repr(chain), not with_nodes))
         if known and known.evidence.status != "ok":  # It gave no outputs, so it is the same either way.
             return known
         if known and not with_nodes and known.problem and not known.wrong_nodes:  # Its outputs alone failed it.
             return known
         if (key := (repr(chain), with_nodes)) not in self._trials:
-            self._trials[key] = self._run(chain, with_nodes)
+            self._trials[key] = self.runner.run(chain, with_nodes)
             self.runs += 1
         return self._trials[key]
 
-    def named(self, chain: Chain, wrong: NodeResult, trial: ChainTrial) -> Culprit:
-        """Some delegates spoil a tensor only when it leaves them and is also read by another of their nodes."""
+    def examine_wrong_node(self, chain: Chain, wrong: NodeResult, trial: ChainTrial) -> Culprit:
+        """Find out whether a node is wrong by itself, or only together with the nodes that read its output.
+
+        Some delegates corrupt a tensor only when it is an output of the model and another of their nodes reads it too.
+        """
         position = [spec.name for spec in chain].index(wrong.delegate)
-        leaving = set(self._graph.operators[wrong.node].outputs) & set(self._graph.outputs)
-        took = _nodes(trial, [chain[position]])
-        readers = tuple(op.index for op in self._graph.operators if op.index in took and leaving & set(op.inputs))
-        culprit = _by_itself(wrong, trial)
+        leaving = set(self.graph.operators[wrong.node].outputs) & set(self.graph.outputs)
+        took = _nodes_taken(trial, [chain[position]])
+        readers = tuple(op.index for op in self.graph.operators if op.index in took and leaving & set(op.inputs))
+        culprit = _node_culprit(wrong, trial)
         if readers and not self.trial(excluding(chain, position, readers), with_nodes=True).problem:
             return replace(culprit, kind="combination", readers=readers)
         return culprit
 
     def culprit(self, chain: Chain) -> tuple[int, Culprit]:
-        """In a chain that goes wrong: the place of the first delegate to do so, and what it goes wrong on."""
+        """Return the position of the first delegate in the chain that goes wrong, and what it goes wrong on."""
         taken: set[int] = set()
         for position in range(len(chain) - 1):
             context = chain[: position + 1]
             trial = self.trial(context)
             if not trial.problem:
-                taken = _nodes(trial, context)
+                taken = _nodes_taken(trial, context)
                 continue
             # A later delegate may be needed for a custom op; the fault can then be that delegate's too.
             needs_the_rest = bool(trial.evidence.unresolved_ops) and not _has_failed_delegate(trial)
-            found = self._within(chain if needs_the_rest else context, position, taken)
+            found = self._bisect_delegate(chain if needs_the_rest else context, position, taken)
             if not needs_the_rest or found.kind not in ("opaque", "delegate"):
                 return position, found
-        return len(chain) - 1, self._within(chain, len(chain) - 1, taken)
+        return len(chain) - 1, self._bisect_delegate(chain, len(chain) - 1, taken)
 
-    def _within(self, chain: Chain, position: int, taken: set[int]) -> Culprit:
+    def _bisect_delegate(self, chain: Chain, position: int, taken: set[int]) -> Culprit:
+        """Find the first node with which one delegate goes wrong. Earlier delegates have the nodes in `taken`."""
         spec, whole = chain[position], self.trial(chain)
         free = [node for node in self._movable if node not in taken and node not in spec.exclude_nodes]
-        took = _nodes(whole, [spec]) if whole.evidence.placement else None
+        took = _nodes_taken(whole, [spec]) if whole.evidence.placement else None
         suspects = [node for node in free if took is None or node in took]
-        if spec.kind in ("npu", "neutron") and self._pinned:
+        if spec.kind in ("npu", "neutron") and self._delegate_only:
             suspects = []  # it takes nothing but compiled graphs
         elif reason := why_no_fence(spec):
             raise UsageError(f"cannot bisect, since {reason}. As given: {whole.problem}")
 
         def given(allowed: Iterable[int]) -> Chain:
-            # Kept off its first choice, a delegate may take nodes that it had left alone, so those are fenced too.
+            # A delegate that is kept off some nodes may take others that it had left alone, so exclude those too.
             return excluding(chain, position, set(free if suspects else ()).difference(allowed))
 
         def is_bad(number: int) -> bool:
@@ -209,18 +239,18 @@ class _CulpritSearch:
         enough = bisect_left(range(len(suspects)), True, key=is_bad)
         if enough == 0:
             return self._unfenceable(
-                spec, self.trial(given([])), self._pinned - taken if took is None else self._pinned & took
+                spec, self.trial(given([])), self._delegate_only - taken if took is None else self._delegate_only & took
             )
         return self._classify(spec.name, suspects, enough, given)
 
     def _classify(
         self, name: str, suspects: list[int], enough: int, given: Callable[[Iterable[int]], Chain]
     ) -> Culprit:
-        """The first `enough` suspects go wrong together, and one fewer do not."""
+        """Decide the kind of fault, given that the first `enough` suspects fail together and one fewer do not."""
         node = suspects[enough - 1]
         smallest, alone = self.trial(given(suspects[:enough])), self.trial(given([node]), with_nodes=True)
         others_work = not self.trial(given(set(suspects) - {node}), with_nodes=True).problem
-        # Later layers can blow one step of rounding up, so a node that is right by itself is never to blame.
+        # Later layers can amplify one step of rounding, so a node that is right by itself is never to blame.
         is_to_blame = alone.problem and not (alone.has_right_nodes and not others_work)
         kind: Kind = "node" if is_to_blame else "drift" if smallest.evidence.status == "ok" else "combination"
         self._found[name] += 1
@@ -228,15 +258,16 @@ class _CulpritSearch:
         excluded = tuple(suspects[enough - 1 :]) if with_the_rest else (node,)
         return Culprit(name, kind, (node,), alone if alone.problem else smallest, excluded)
 
-    def _unfenceable(self, spec: DelegateSpec, trial: ChainTrial, pinned: set[int]) -> Culprit:
+    def _unfenceable(self, spec: DelegateSpec, trial: ChainTrial, delegate_only: set[int]) -> Culprit:
+        """Name the culprit when the delegate goes wrong even though it is kept off every node that the CPU can run."""
         evidence = trial.evidence
         never_started = evidence.phase == "load" or any(each.state == "not-created" for each in evidence.delegates)
-        if pinned and not never_started and not evidence.unresolved_ops:
-            return Culprit(spec.name, "opaque", tuple(sorted(pinned)), trial)
+        if delegate_only and not never_started and not evidence.unresolved_ops:
+            return Culprit(spec.name, "opaque", tuple(sorted(delegate_only)), trial)
         return Culprit(spec.name, "delegate", (), trial)
 
 
-def _nodes(trial: ChainTrial, specs: Sequence[DelegateSpec]) -> set[int]:
+def _nodes_taken(trial: ChainTrial, specs: Sequence[DelegateSpec]) -> set[int]:
     names = {spec.name for spec in specs}
     parts = trial.evidence.placement.delegates if trial.evidence.placement else ()
     return {node for part in parts if part.name in names for node in part.node_indices}

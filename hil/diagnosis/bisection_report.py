@@ -34,8 +34,8 @@ _FINDINGS = {
 
 
 class BisectedGraphs(NamedTuple):
-    run: Subgraph  # Of the file that ran.
-    source: Subgraph  # Of the file that `compile` was given; without it, the same.
+    run: Subgraph  # The graph of the file that ran.
+    source: Subgraph  # The graph of the file that `compile` was given. Without `compile`, it is the same graph.
 
     def of(self, culprit: Culprit) -> Subgraph:
         return self.source if culprit.kind == "compiled" else self.run
@@ -67,46 +67,62 @@ def bisection_json(found: Bisection, graphs: BisectedGraphs, line: str | None) -
 
 
 def bisection_lines(found: Bisection, graphs: BisectedGraphs, line: str | None) -> list[str]:
-    """`line` is the chain that works, as a suite would have it."""
+    """`line` is the chain that works, written as the `delegates` line of a suite."""
     if not found.culprits:
         if found.first.causes:
             return ["The chain runs, but there is nothing to bisect.", *cause_lines(found.first.causes)]
         return [f"The chain works ({_shares(found.first)}): there is no bad node to find."]
     lines = [f"As given: {found.first.problem}"]
-    # The node comparison may name hundreds. What ended the search is told all the same.
-    untold = [each for each in found.culprits[MOST_NODES:] if each.error]
-    for culprit in (each for each in found.culprits if each not in untold):
-        graph = graphs.of(culprit)
-        lines += ["", _finding(culprit, graph)]
-        if culprit.trial.problem != found.first.problem and not culprit.error:
-            lines.append(f"  Narrowed down: {culprit.trial.problem}")
-        if len(culprit.nodes) == 1:
-            lines += [f"  {line}" for line in _node_lines(graph, graph.operators[culprit.nodes[0]])]
-    if untold:
-        lines += ["", f"`--json` has the errors of {count(len(untold), 'more wrong node')}."]
-    if found.working and (placement := found.last.evidence.placement):
-        lines += ["", f"This was tried, and works ({_shares(found.last)}):"]
-        lines.append(f"  {line}")
-        if (engine := found.last.evidence.engine) and engine.kind != "litert":
-            lines.append("Once that is in your case, `hil export` writes it as code for your application.")
-        lines += [
-            f"That leaves {part.name} no node: suspect the delegate or its driver, and leave it out of the chain."
-            for part in placement.delegates
-            if not part.node_indices and any(each.delegate == part.name for each in found.culprits)
-        ]
-    elif inside := next((each for each in found.culprits if each.kind == "compiled"), None):
-        lines += ["", keep_off_the_npu(graphs.source, inside.nodes[-1], "the compiler")]
-    else:
-        # What is wrong has been said, and only the causes with another remedy than to bisect add to it.
-        causes = [each for each in found.last.causes if not each.code.startswith("output-") and each.remedy != BISECT]
-        lines += ["", *cause_lines(causes)] if causes else []
+    # The node comparison may name hundreds of nodes, so only the first are shown. Other culprits always are.
+    hidden = [each for each in found.culprits[MOST_NODES:] if each.error]
+    for culprit in found.culprits:
+        if culprit not in hidden:
+            lines += ["", *_culprit_lines(culprit, graphs.of(culprit), found.first.problem)]
+    if hidden:
+        lines += ["", f"`--json` has the errors of {count(len(hidden), 'more wrong node')}."]
+    if advice := _working_chain_lines(found, line) or _other_remedy_lines(found, graphs):
+        lines += ["", *advice]
     return [*lines, "", f"That took {count(found.runs, 'run')}."]
+
+
+def _culprit_lines(culprit: Culprit, graph: Subgraph, first_problem: str | None) -> list[str]:
+    lines = [_finding(culprit, graph)]
+    if culprit.trial.problem != first_problem and not culprit.error:
+        lines.append(f"  Narrowed down: {culprit.trial.problem}")
+    if len(culprit.nodes) == 1:
+        lines += [f"  {line}" for line in _node_lines(graph, graph.operators[culprit.nodes[0]])]
+    return lines
+
+
+def _working_chain_lines(found: Bisection, line: str | None) -> list[str]:
+    engine, placement = found.last.evidence.engine, found.last.evidence.placement
+    if not found.working or not placement:
+        return []
+    lines = [f"This was tried, and works ({_shares(found.last)}):", f"  {line}"]
+    if engine and engine.kind != "litert":
+        lines.append("Once that is in your case, `hil export` writes it as code for your application.")
+    blamed = {culprit.delegate for culprit in found.culprits}
+    for part in placement.delegates:
+        if part.name in blamed and not part.node_indices:
+            lines.append(
+                f"That leaves {part.name} no node: suspect the delegate or its driver, and leave it out of the chain."
+            )
+    return lines
+
+
+def _other_remedy_lines(found: Bisection, graphs: BisectedGraphs) -> list[str]:
+    """Say what to do when no exclusions make the chain work."""
+    if inside := next((each for each in found.culprits if each.kind == "compiled"), None):
+        return [keep_off_the_npu(graphs.source, inside.nodes[-1], "the compiler")]
+    # The findings above already describe wrong outputs, and the advice to bisect is of no use here.
+    causes = [each for each in found.last.causes if not each.code.startswith("output-") and each.remedy != BISECT]
+    return cause_lines(causes) if causes else []
 
 
 def compile_failure_report(
     failure: CompileFailed, graph: Subgraph, nodes: tuple[int, ...]
 ) -> tuple[dict[str, Any], list[str]]:
-    """As JSON data and as text. `nodes` are those that do not compile by themselves."""
+    """Describe a model that does not compile, as JSON data and as text. `nodes` fail to compile by themselves."""
     ops, causes = [graph.operators[node] for node in nodes], compile_causes(failure)
     message = "No node is to blame: a copy of the whole graph, without its signatures and metadata, compiles."
     if ops:

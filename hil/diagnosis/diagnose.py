@@ -1,4 +1,4 @@
-"""From the evidence of a job to its causes. What the interpreter reported outranks what was merely logged."""
+"""Finds the causes of a job's failure. What the interpreter reported counts for more than what was only logged."""
 
 import os
 import re
@@ -26,48 +26,68 @@ _LAST_LINES = 3
 
 
 def diagnose(job: Job, evidence: Evidence, model: Model, *, check_failed: bool = False) -> tuple[Cause, ...]:
-    """Root cause first. Empty for a healthy run, unless a check failed and the model's file may say why."""
+    """Return the causes of what went wrong in a job, with the root cause first.
+
+    A healthy run has none, unless `check_failed` is set and the model's file holds a likely reason.
+    """
     if other := _failed_companion(job, evidence):
-        return _of_companion(other, job, evidence)
-    soc, npu = (evidence.board.soc, evidence.board.npu) if evidence.board else ("", None)
-    certain = inspection.blockers(
-        model, inspection.InspectionTarget(soc, npu, job.delegates, tensorflow_version(evidence.engine))
-    )
-    if check_failed or evidence.status != "ok":
-        certain += stale_for(job, model)
+        return _companion_causes(other, job, evidence)
+    certain = _certain_from_the_file(job, evidence, model, check_failed)
     suspects = list(certain)
     if check_failed and job.delegates:
         suspects += inspection.why_not_taken(model, job.delegates[0])
     idle = chain.idle_accelerator(job, evidence)
-    troubled = any(outcome.state != "applied" for outcome in evidence.delegates)
-    if evidence.status == "ok" and not idle and not troubled:
+    are_all_applied = all(outcome.state == "applied" for outcome in evidence.delegates)
+    if evidence.status == "ok" and are_all_applied and not idle:
         in_the_file = (*suspects, *misread_scales(model), *degenerate_scales(model)) if check_failed else ()
         return fatal_warnings(evidence) + in_the_file
-    log = _log(evidence)
-    logged = [each for each in log_findings(log, LogPlacement(log).rollbacks) if each.role is not Role.NOTE]
-    told = [*suspects, *chain.causes(job, evidence)]
+    reported = [*suspects, *chain.causes(job, evidence)]
     if idle:
-        told += [*inspection.why_not_taken(model, idle), *inspection.unconverted(model, idle), chain.took_nothing(idle)]
-    if evidence.status != "ok":
-        told += [*_unresolved(evidence, told, logged), *_ending(job, evidence)]
-    causes = _merged(told, [each for each in logged if not _is_the_delegate_itself(each, job)])
-    causes = tuple(_with_the_fence(cause, job, model) for cause in _with_the_file(model, causes))
+        reported += inspection.why_not_taken(model, idle)
+        reported += [*inspection.unconverted(model, idle), chain.took_nothing(idle)]
+    causes = _with_the_log(reported, job, evidence, model)
     if evidence.status != "ok" and not causes:
         return (_unknown(evidence),)
-    # What the file makes certain lies behind whatever the driver then said.
+    return _root_cause_first(causes, certain, evidence)
+
+
+def _certain_from_the_file(job: Job, evidence: Evidence, model: Model, check_failed: bool) -> tuple[Cause, ...]:
+    """Return what must fail on this board, going by the model's file alone."""
+    soc, npu = (evidence.board.soc, evidence.board.npu) if evidence.board else ("", None)
+    target = inspection.InspectionTarget(soc, npu, job.delegates, tensorflow_version(evidence.engine))
+    certain = inspection.blockers(model, target)
+    if check_failed or evidence.status != "ok":
+        certain += stale_for(job, model)
+    return certain
+
+
+def _with_the_log(reported: list[Cause], job: Job, evidence: Evidence, model: Model) -> tuple[Cause, ...]:
+    """Merge the causes that the interpreter reported with those in the logs, and with how the job ended."""
+    log = _log(evidence)
+    logged = [each for each in log_findings(log, LogPlacement(log).rollbacks) if each.role is not Role.NOTE]
+    if evidence.status != "ok":
+        reported = [*reported, *_unresolved(evidence, reported, logged), *_ending(job, evidence)]
+    causes = _merged(reported, [each for each in logged if not _is_the_delegate_itself(each, job)])
+    return tuple(_with_fence_remedy(cause, job, model) for cause in _with_the_file(model, causes))
+
+
+def _root_cause_first(causes: tuple[Cause, ...], certain: tuple[Cause, ...], evidence: Evidence) -> tuple[Cause, ...]:
+    # A fault that is certain from the file explains whatever the driver logged afterwards.
     roots = {cause.code for cause in certain}
     causes = tuple(sorted(causes, key=lambda cause: cause.code not in roots))
-    # What stopped an optional delegate says nothing about why the others then failed.
-    return causes if any(each.state == "dropped" for each in evidence.delegates) else leading_to_the_board(causes)
+    # The reason why an optional delegate was dropped does not explain why the others then failed.
+    if any(outcome.state == "dropped" for outcome in evidence.delegates):
+        return causes
+    return leading_to_the_board(causes)
 
 
 def fatal_warnings(evidence: Evidence) -> tuple[Cause, ...]:
-    """What fails a run although it gave its outputs."""
+    """Return the causes in the log that fail a run even though it gave its outputs."""
     return in_order(signature_findings(_log(evidence), _FATAL))
 
 
 def _failed_companion(job: Job, evidence: Evidence) -> str | None:
-    """Which model of a stability job's `alongside` ended it, while still being run by itself."""
+    """If a stability job ended while one of its `alongside` models ran by itself, return that model's name."""
     task, taken = job.task, evidence.measurement
     if evidence.status == "ok" or not isinstance(task, StabilityTask) or not isinstance(taken, StabilityMeasurement):
         return None
@@ -78,7 +98,7 @@ def _failed_companion(job: Job, evidence: Evidence) -> str | None:
     return task.others[position].model.name if 0 <= position < len(task.others) else None
 
 
-def _of_companion(name: str, job: Job, evidence: Evidence) -> tuple[Cause, ...]:
+def _companion_causes(name: str, job: Job, evidence: Evidence) -> tuple[Cause, ...]:
     logged = [each for each in log_findings(_log(evidence), ()) if each.role is not Role.NOTE]
     causes = _merged(list(_ending(job, replace(evidence, measurement=None))), logged) or (_unknown(evidence),)
     return tuple(replace(each, message=f"In {name}, from `alongside`: {each.message}") for each in causes)
@@ -94,28 +114,28 @@ def _log(evidence: Evidence) -> SearchableLog:
 
 
 def _is_the_delegate_itself(found: RankedCause, job: Job) -> bool:
-    """A missing library is worth a cause of its own only when it is one that the delegate needs."""
+    """Whether the log's missing library is the delegate's own file, which the interpreter has reported already."""
     names = (os.path.basename(spec.library) for spec in job.delegates if isinstance(spec.library, str))
     return found.cause.code == "library-missing" and found.library in names
 
 
-def _merged(told: list[Cause], logged: list[RankedCause]) -> tuple[Cause, ...]:
-    """The interpreter says what failed, and the log why: so specific lines come first, and symptoms last."""
-    known = {cause.code for cause in told}
+def _merged(reported: list[Cause], logged: list[RankedCause]) -> tuple[Cause, ...]:
+    """Put the log's specific lines first and the interpreter's symptoms last, since the log says why a step failed."""
+    known = {cause.code for cause in reported}
     if "delegate-rollback" in known or "delegate-order" in known.union(each.cause.code for each in logged):
         logged = [each for each in logged if each.cause.code not in ("unresolved-custom-op", "flex-op")]
     if "delegate-missing" in known:
         logged = [each for each in logged if each.cause.code != "delegate-failed"]
-    # Where both name the same fault, it keeps the interpreter's words and place and gains the log's lines.
-    findings = [RankedCause(Role.SYMPTOM, place - len(told), cause) for place, cause in enumerate(told)]
+    # A fault that both name keeps the interpreter's message and position, and gets the log's lines as evidence.
+    findings = [RankedCause(Role.SYMPTOM, place - len(reported), cause) for place, cause in enumerate(reported)]
     shared = known & {"delegate-failed", "delegate-rollback", "unresolved-custom-op", "flex-op"}
     findings += [replace(each, role=Role.SYMPTOM) if each.cause.code in shared else each for each in logged]
     return in_order(findings)
 
 
-def _unresolved(evidence: Evidence, told: list[Cause], logged: list[RankedCause]) -> list[Cause]:
-    """An op that is unresolved only because its delegate failed is no cause of its own."""
-    codes = {cause.code for cause in told} | {each.cause.code for each in logged}
+def _unresolved(evidence: Evidence, reported: list[Cause], logged: list[RankedCause]) -> list[Cause]:
+    """Return the causes for unresolved ops, unless the delegate that should have taken them failed."""
+    codes = {cause.code for cause in reported} | {each.cause.code for each in logged}
     if codes & {"delegate-rollback", "delegate-order", "delegate-missing", "delegate-failed"}:
         return []
     return custom_ops.unresolved(evidence.unresolved_ops or ())
@@ -131,7 +151,7 @@ def _ending(job: Job, evidence: Evidence) -> Iterator[Cause]:
         where += f", on load {measured.loads} in one process; the first load worked"
     if evidence.status == "crashed":
         message = f"The process died{f' of {evidence.signal}' if evidence.signal else ''} {where}."
-        yield Cause("crash", message, remedies.CRASH, _last_words(evidence.log))
+        yield Cause("crash", message, remedies.CRASH, _crash_lines(evidence.log))
     elif evidence.status == "timeout":
         key = "first_invoke_timeout_s" if may_compile(evidence.phase) else "timeout_s"
         remedy = f"If it is only slow, raise `{key}` (now {getattr(job, key):g}). " + (
@@ -141,7 +161,7 @@ def _ending(job: Job, evidence: Evidence) -> Iterator[Cause]:
 
 
 def _with_the_file(model: Model, found: tuple[Cause, ...]) -> tuple[Cause, ...]:
-    """Adds what in the model lies behind the causes found so far."""
+    """Add the flaws of the model's file that explain the causes found so far."""
     codes = {cause.code for cause in found}
     more: list[Cause] = []
     if codes & {"delegate-failed", "delegate-rollback"}:
@@ -150,12 +170,12 @@ def _with_the_file(model: Model, found: tuple[Cause, ...]) -> tuple[Cause, ...]:
         more += inspection.computed_shapes(model)
     if "bad-model" in codes:
         more += invalid_axes(model)
-    # The file's lines join those of a cause that was found already.
+    # If a cause was found already, this adds the file's evidence to it instead of listing it twice.
     return in_order(RankedCause(Role.CAUSE, place, cause) for place, cause in enumerate((*found, *more)))
 
 
-def _with_the_fence(cause: Cause, job: Job, model: Model) -> Cause:
-    """A custom op is also unresolved when its own delegate is there and was kept off it."""
+def _with_fence_remedy(cause: Cause, job: Job, model: Model) -> Cause:
+    """Change the remedy of an unresolved custom op if `exclude_nodes` kept its own delegate off it."""
     if cause.code == "unresolved-custom-op":
         for op in model.graph(job.signature).operators:
             for spec in job.delegates:
@@ -171,8 +191,8 @@ def _unknown(evidence: Evidence) -> Cause:
     return Cause("unknown", message, "Read the error and the log; run it without delegates to narrow it down.", lines)
 
 
-def _last_words(text: str) -> tuple[str, ...]:
-    """A process says why it aborts, and then buries that under its stack trace."""
+def _crash_lines(text: str) -> tuple[str, ...]:
+    """Return the lines that say why a process aborted. Its stack trace follows them, so that is left out."""
     said = [line for each in signature_findings(SearchableLog(text), _CRASHES)[:1] for line in each.cause.evidence[-1:]]
     rest = "\n".join(line for line in text.splitlines() if not re.search(FRAME, line.lower()))
     return tuple(dict.fromkeys((*said, *(_last_lines(rest) or _last_lines(text)))))

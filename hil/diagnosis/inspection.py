@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from hil.diagnosis import custom_ops, op_versions, remedies, shapes
@@ -18,7 +18,7 @@ _NEED_FIXED_SHAPES = ("qnn", "hexagon", "gpu", "nnapi")
 _HEAVY_OPS = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL")
 _TFLITE_OF_CONVERTING_NEUTRON = (["2", "15"], ["2", "16"])
 _SHOWN = 6
-# By the name with which each of LiteRT's compiler plugins stamps a file.
+# The kind of NPU, by the maker's name that each of LiteRT's compiler plugins writes into a file.
 _NPU_OF_MAKER = {"qualcomm": "hexagon", "nxp": "neutron", "mediatek": "apu", "google": "tpu", "intelopenvino": "intel"}
 
 
@@ -34,38 +34,56 @@ class InspectionTarget:
 
 @dataclass(frozen=True)
 class Inspection:
-    problems: tuple[Cause, ...]  # what will not work, or not on the accelerator
-    doubts: tuple[Cause, ...]  # what only a run can settle
+    problems: tuple[Cause, ...] = ()  # These will not work, or not on the accelerator.
+    doubts: tuple[Cause, ...] = ()  # Only a run can settle these.
+
+    def __add__(self, other: "Inspection") -> "Inspection":
+        return Inspection(self.problems + other.problems, self.doubts + other.doubts)
 
 
 def blockers(model: Model, target: InspectionTarget) -> tuple[Cause, ...]:
-    """Only what is certain to fail, and so not worth a board's time."""
+    """Return only the faults that are certain, for which the model need not be run on a board at all."""
     return (*compiled_for_another_npu(model, target), *too_new(model, target.runtime_version))
 
 
 def inspect(model: Model, target: InspectionTarget | None = None) -> Inspection:
-    problems = [*invalid_axes(model), *misread_scales(model), *degenerate_scales(model), *coarse_scores(model)]
+    flaws = (*invalid_axes(model), *misread_scales(model), *degenerate_scales(model), *coarse_scores(model))
     custom = [name for name in custom_op_names(model) if name not in custom_ops.IN_TFLITE]
     if target is None:
-        return Inspection((*problems, *stale_signatures(model)), (*_open_ops(custom), *computed_shapes(model)))
+        return Inspection((*flaws, *stale_signatures(model)), (*_ops_without_a_kernel(custom), *computed_shapes(model)))
     certain = blockers(model, target)
     kinds = {spec.kind for spec in target.delegates}
     if any(cause.code == "wrong-target" for cause in certain):
-        kinds |= {"neutron", "npu"}  # its ops have been accounted for
-    custom = [name for name in custom if custom_ops.OWNERS.get(name) not in kinds]
-    foreign = [name for name in custom if name in custom_ops.FOREIGN or name in custom_ops.OWNERS]
-    flex = [name for name in custom if name.startswith("Flex")]
-    problems = [*certain, *(_foreign(name, target) for name in foreign), *custom_ops.unresolved(flex), *problems]
-    doubts = list(_open_ops([name for name in custom if name not in foreign + flex]))
-    (problems if target.engine == "litert" else doubts).extend(stale_signatures(model))
+        kinds |= {"neutron", "npu"}  # That cause already covers the custom ops of these delegates.
+    found = Inspection(problems=certain)
+    found += _inspect_custom_ops([name for name in custom if custom_ops.OWNERS.get(name) not in kinds], target)
+    found += Inspection(problems=flaws)
+    found += _graded(stale_signatures(model), is_certain=target.engine == "litert")
     for spec in target.delegates:
-        (problems if _is_integer_only(spec) else doubts).extend(why_not_taken(model, spec))
-        converts = (target.runtime_version or "").split(".")[:2] in _TFLITE_OF_CONVERTING_NEUTRON
-        (doubts if converts else problems).extend(() if target.compiles else unconverted(model, spec))
-    (problems if kinds.intersection(_NEED_FIXED_SHAPES) and shapes.runtime_shapes(model) else doubts).extend(
-        computed_shapes(model)
-    )
-    return Inspection(tuple(problems), tuple(doubts))
+        found += _inspect_delegate(model, spec, target)
+    is_refused = bool(kinds.intersection(_NEED_FIXED_SHAPES) and shapes.runtime_shapes(model))
+    return found + _graded(computed_shapes(model), is_certain=is_refused)
+
+
+def _graded(causes: Iterable[Cause], *, is_certain: bool) -> Inspection:
+    return Inspection(problems=tuple(causes)) if is_certain else Inspection(doubts=tuple(causes))
+
+
+def _inspect_custom_ops(names: Sequence[str], target: InspectionTarget) -> Inspection:
+    """`names` are the custom ops that neither TFLite nor a delegate of the target is known to run."""
+    foreign = [name for name in names if name in custom_ops.FOREIGN or name in custom_ops.OWNERS]
+    flex = [name for name in names if name.startswith("Flex")]
+    others = [name for name in names if name not in foreign + flex]
+    problems = [_foreign_op_cause(name, target) for name in foreign] + custom_ops.unresolved(flex)
+    return Inspection(tuple(problems), tuple(_ops_without_a_kernel(others)))
+
+
+def _inspect_delegate(model: Model, spec: DelegateSpec, target: InspectionTarget) -> Inspection:
+    found = _graded(why_not_taken(model, spec), is_certain=_is_integer_only(spec))
+    if target.compiles:
+        return found
+    converts_on_the_board = (target.runtime_version or "").split(".")[:2] in _TFLITE_OF_CONVERTING_NEUTRON
+    return found + _graded(unconverted(model, spec), is_certain=not converts_on_the_board)
 
 
 def custom_op_names(model: Model) -> list[str]:
@@ -87,7 +105,10 @@ def why_not_taken(model: Model, spec: DelegateSpec) -> Iterator[Cause]:
 
 
 def unconverted(model: Model, spec: DelegateSpec) -> Iterator[Cause]:
-    """No fault in itself: it explains a Neutron delegate that has taken nothing, or is known to be a current one."""
+    """Yield a cause if Neutron is given a model that was not converted for it.
+
+    Older BSPs convert on the board, so use this only if the delegate took nothing or is known to be newer.
+    """
     if spec.kind == "neutron" and not set(custom_op_names(model)).intersection(custom_ops.NEUTRON_OPS):
         message = (
             "The model has no NeutronGraph, so Neutron takes nothing and all runs on the CPU. "
@@ -128,22 +149,28 @@ def compiled_for_another_npu(model: Model, target: InspectionTarget) -> Iterator
     if target.npu.kind != "neutron" and not may_run_it:
         message = f"The model was compiled for a Neutron NPU ({made_for or 'of some kind'}), and {target.soc} has none."
         yield Cause("wrong-target", message, "Use the model that it was compiled from.")
-    elif target.npu.kind == "neutron" and made_for and _folded(made_for) != _folded(target.npu.target or made_for):
+    elif (
+        target.npu.kind == "neutron"
+        and made_for
+        and _normalised(made_for) != _normalised(target.npu.target or made_for)
+    ):
         message = f"The model was compiled for {made_for}, not for {target.npu.target}."
         remedy = f"{remedies.CONVERT_FOR_BOARD} If the profile is wrong about the SoC, set its `npu: {{target: ...}}`."
         yield Cause("wrong-target", message, remedy)
 
 
 def _is_for_another(stamp: LiteRtStamp, npu: Npu) -> bool:
-    """A maker that is not listed, and an NPU that is known only by its kind, get the benefit of the doubt."""
-    kind = _NPU_OF_MAKER.get(_folded(stamp.maker))
+    """Whether the file was compiled for another NPU. If the maker or the NPU's target is unknown, assume not."""
+    kind = _NPU_OF_MAKER.get(_normalised(stamp.maker))
     if kind and kind != npu.kind and npu.kind in ("vx", *_NPU_OF_MAKER.values()):
         return True
     # A stamp may say more than the target's name, but imx952 is not imx95.
-    return bool(stamp.soc and npu.target) and not re.search(rf"{_folded(npu.target or '')}(?!\d)", _folded(stamp.soc))
+    return bool(stamp.soc and npu.target) and not re.search(
+        rf"{_normalised(npu.target or '')}(?!\d)", _normalised(stamp.soc)
+    )
 
 
-def _folded(soc: str) -> str:
+def _normalised(soc: str) -> str:
     return "".join(filter(str.isalnum, soc)).lower()
 
 
@@ -164,12 +191,12 @@ def too_new(model: Model, runtime_version: str | None) -> Iterator[Cause]:
         yield Cause("op-version", message, remedies.OP_VERSION)
 
 
-def _foreign(op: str, target: InspectionTarget) -> Cause:
+def _foreign_op_cause(op: str, target: InspectionTarget) -> Cause:
     message = f"{op} is a graph compiled for an accelerator that no delegate of {target.soc} drives."
     return Cause("wrong-target", message, custom_ops.remedy_for(op))
 
 
-def _open_ops(names: Sequence[str]) -> Iterator[Cause]:
+def _ops_without_a_kernel(names: Sequence[str]) -> Iterator[Cause]:
     for cause in custom_ops.unresolved(names):
         listed = ", ".join(name for name in names if name.startswith("Flex") == (cause.code == "flex-op"))
         yield Cause(
