@@ -1,4 +1,4 @@
-"""What the project's checkout asks for, read again so that the gate misses a file that no job collected."""
+"""Lists the checks that the project's files ask for, so that the gate notices a file that no run collected."""
 
 import ast
 import glob
@@ -18,36 +18,58 @@ _PYTESTS_OWN_MARKS = {"parametrize", "skip", "skipif", "xfail", "usefixtures", "
 
 
 @dataclass
-class Required:
+class RequiredChecks:
     subjects: list[Subject] = field(default_factory=list)
-    waived: list[tuple[Subject, str]] = field(default_factory=list)  # checks that a suite skips, and why
-    unknown: dict[str, str] = field(default_factory=dict)  # files of which nobody can say what they ask, and why
+    waived: list[tuple[Subject, str]] = field(default_factory=list)  # Each check that a suite skips, with the reason.
+    unknown: dict[str, str] = field(default_factory=dict)  # Each file whose checks cannot be listed, with the reason.
 
 
-def required_by_checkout(release: Release, given: Sequence[Path]) -> Required:
+def required_by_checkout(release: Release, given: Sequence[Path]) -> RequiredChecks:
+    """`given` are the paths of --suites. Without any, the test paths that the runs recorded are used."""
     root, newest = release.root, release.runs[-1].header
     for path in given:
         if not find_suites([path]) and not any(_board_test_files(path, newest)):
             raise UsageError(f"--suites: there is no suite in {path}. Name a test_*.yaml file or a folder of them.")
-    # pytest's `testpaths` may be globs.
-    patterns = {pattern for run in release.runs for pattern in run.header.suite_paths}
-    usual = [root / found for pattern in patterns for found in glob.glob(pattern, root_dir=root, recursive=True)]
-    paths = [path.absolute() for path in given] or usual
-    asked = Required()
-    for suite in sorted({file for path in paths for file in find_suites([path]) if _is_reached(file, path, newest)}):
+    paths = [path.absolute() for path in given] or _test_paths(release)
+    asked = RequiredChecks()
+    for suite in _suite_files(paths, newest):
         _read_suite(suite, release, asked)
-    collected = {pair for run in release.runs for pair in run.header.collected.items()}
-    for file in sorted({file for path in paths for file in _board_test_files(path, newest)}):
-        name = Path(os.path.relpath(file, root)).as_posix()
-        if (name, release.checkout.hash_of(name)) not in collected:
-            asked.unknown[name] = "it has board tests, and no run collected all of it as it is now"
-    if patterns and release.plan and not given and not any((root / s.suite).is_file() for s in release.plan):
+    for name in _uncollected_test_files(paths, release):
+        asked.unknown[name] = "it has board tests, and no run collected all of it as it is now"
+    if not given and _is_outside_the_checkout(release):
         remedy = "Run this in the project's checkout, or give --suites"
         asked.unknown["the suites"] = f"none is in {root} to hold the runs to. {remedy}"
     return asked
 
 
-def _read_suite(path: Path, release: Release, asked: Required) -> None:
+def _test_paths(release: Release) -> list[Path]:
+    root = release.root
+    patterns = {pattern for run in release.runs for pattern in run.header.suite_paths}  # `testpaths` may be globs.
+    return [root / found for pattern in patterns for found in glob.glob(pattern, root_dir=root, recursive=True)]
+
+
+def _suite_files(paths: Sequence[Path], header: Header) -> list[Path]:
+    return sorted({file for path in paths for file in find_suites([path]) if _is_reached(file, path, header)})
+
+
+def _uncollected_test_files(paths: Sequence[Path], release: Release) -> Iterator[str]:
+    """Yield each Python file with board tests that no run collected in its present form."""
+    collected = {pair for run in release.runs for pair in run.header.collected.items()}
+    files = {file for path in paths for file in _board_test_files(path, release.runs[-1].header)}
+    for file in sorted(files):
+        name = Path(os.path.relpath(file, release.root)).as_posix()
+        if (name, release.checkout.hash_of(name)) not in collected:
+            yield name
+
+
+def _is_outside_the_checkout(release: Release) -> bool:
+    """Whether the runs came from suites, of which none is here."""
+    if not release.plan or not any(run.header.suite_paths for run in release.runs):
+        return False
+    return not any((release.root / subject.suite).is_file() for subject in release.plan)
+
+
+def _read_suite(path: Path, release: Release, asked: RequiredChecks) -> None:
     root, checkout = release.root, release.checkout
     try:
         suite = checkout.suite(path)
@@ -65,25 +87,30 @@ def _read_suite(path: Path, release: Release, asked: Required) -> None:
 
 
 def _board_test_files(path: Path, header: Header) -> Iterator[Path]:
-    """Those that pytest would look at, by the settings that it ran with."""
+    """Yield the Python files with board tests that pytest would collect, with the settings that it ran with."""
     files = [path] if path.is_file() else []
     for folder, subfolders, names in os.walk(path):
         skipped = ("*",) if "pyvenv.cfg" in names else header.norecursedirs
-        subfolders[:] = [name for name in subfolders if not _fits(Path(folder, name), skipped)]
+        subfolders[:] = [name for name in subfolders if not _matches_any(Path(folder, name), skipped)]
         files += [Path(folder, name) for name in names]
-    return (file for file in files if file.suffix == ".py" and _fits(file, header.python_files) and _uses_boards(file))
+    return (
+        file
+        for file in files
+        if file.suffix == ".py" and _matches_any(file, header.python_files) and _uses_boards(file)
+    )
 
 
 def _is_reached(file: Path, start: Path, header: Header) -> bool:
-    return not any(_fits(folder, header.norecursedirs) for folder in file.parents if start in folder.parents)
+    """Whether pytest gets from `start` to the file without entering one of its `norecursedirs`."""
+    return not any(_matches_any(folder, header.norecursedirs) for folder in file.parents if start in folder.parents)
 
 
-def _fits(path: Path, patterns: Sequence[str]) -> bool:
+def _matches_any(path: Path, patterns: Sequence[str]) -> bool:
     return any(fnmatch(str(path), f"*/{p}") if "/" in p else fnmatch(path.name, p) for p in patterns)
 
 
 def _uses_boards(file: Path) -> bool:
-    """Read and never imported: the machine that runs the gate may lack what the tests need."""
+    """Parse the file instead of importing it, since the machine that runs the gate may lack what its tests import."""
     try:
         text = file.read_bytes()
         nodes = list(ast.walk(ast.parse(text))) if b"mark" in text else []
