@@ -53,7 +53,7 @@ def command(
         found = bisect(case.delegates, graphs.run, trials)
         ran_on = session.info
     status = Exit.GOOD if trials.compares else Exit.INCONCLUSIVE
-    note = trials.note if found.last.evidence.status == "ok" else ""  # It is about outputs.
+    note = trials.note if found.last.evidence.status == "ok" else ""  # The note is about outputs, so it needs some.
     line = found.working and trials.line_for(found.working)
     data = bisection_json(found, graphs, line or None) | {
         "note": note or None,
@@ -70,7 +70,7 @@ def command(
 
 
 def _bisect_the_compiler(failure: CompileFailed, as_json: bool) -> NoReturn:
-    """That takes no board."""
+    """Find the nodes that do not compile. This runs only the compiler, so it needs no board."""
     if not (failure.compiler and failure.model):
         raise failure
     model = model_of(failure.model)

@@ -1,28 +1,17 @@
-"""`hil boards`"""
+"""`hil boards`: lists the lab's boards, and holds, trusts, quarantines or releases one."""
 
-import os
-import signal
-import subprocess
-import time
-from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from hil.cli.common import BoardName, Exit, Json, finish, warn
-from hil.errors import LabFault, UsageError
-from hil.lab.faults import BoardBusy, NoAccess
 from hil.lab.health import quarantine
 from hil.lab.inventory import project_inventory
-from hil.lab.inventory.board import Board
-from hil.lab.lab import QUEUE_TIMEOUT_S, Lab
-from hil.lab.leasing import holds, leases, queue
-from hil.lab.session import named
-from hil.lab.station import Station
-from hil.lab.transports.ssh_config import SshConfig
-from hil.text import printable, table
+from hil.lab.lab import QUEUE_TIMEOUT_S
+from hil.lab.maintenance import hold_for_command, trust_host_key
+from hil.lab.status import statuses_of
+from hil.report.boards_text import status_json, status_lines
 
 command = typer.Typer(help="Show who holds each board and how it is; hold, quarantine or release one.")
 
@@ -42,10 +31,9 @@ def default(context: typer.Context, boards: Boards = None, board: BoardName = No
 @command.command("list")
 def show(boards: Boards = None, board: BoardName = None, as_json: Json = False) -> None:
     """Show each board's state, holder and health, without touching it. This is the default."""
-    inventory, wanted = project_inventory(boards), queue.wanted()
-    states = [_state(one, wanted) for one in ([inventory.board(board)] if board else inventory.boards.values())]
-    rows = [("BOARD", "SOC", "VIA", "TAGS", "STATE", "DETAIL"), *map(_row, states)]
-    finish(Exit.GOOD, as_json=as_json, data={"boards": states}, lines=table(rows))
+    inventory = project_inventory(boards)
+    statuses = statuses_of([inventory.board(board)] if board else inventory.boards.values())
+    finish(Exit.GOOD, as_json=as_json, data={"boards": list(map(status_json, statuses))}, lines=status_lines(statuses))
 
 
 @command.command()
@@ -58,16 +46,7 @@ def hold(
 ) -> None:
     """Keep a board to yourself while a command, such as a reflash, runs here. Then trust its new host key."""
     inventory = project_inventory(boards)
-    board, purpose = inventory.board(name), f"hil boards hold: {os.path.basename(argv[0])}"
-    with (
-        closing(Lab(inventory, wait)) as lab,
-        lab.reserve([board], purpose),
-        lab.open_station(board, purpose) as station,
-    ):
-        station.free_console()
-        _lock_if_it_answers(station)
-        returncode = _run(argv, {**holds.variables(board), **station.variables}, quiet=as_json)
-        key = _trust(board, station.ssh, board.config.timeouts.boot_s) if station.ssh and returncode == 0 else None
+    returncode, key = hold_for_command(inventory, inventory.board(name), argv, wait_s=wait, quiet=as_json, warn=warn)
     lines = [f"{argv[0]} exited with status {returncode}"] if returncode else []
     lines += [f"{name} is released" + (f"; its host key is {key}" if key else "")]
     data = {"board": name, "returncode": returncode, "host_key": key}
@@ -78,14 +57,7 @@ def hold(
 def trust(name: Name, boards: Boards = None, as_json: Json = False) -> None:
     """Accept the host key that a board has now."""
     inventory = project_inventory(boards)
-    board = inventory.board(name)
-    if board.config.labgrid:
-        with closing(Lab(inventory)) as lab, lab.reserve([board], "trust"), lab.open_station(board, "trust") as station:
-            key = station.ssh and _trust(board, station.ssh, 0)
-    elif board.config.ssh:
-        key = _trust(board, board.config.ssh, 0)
-    else:
-        raise UsageError(f"board '{name}' is not reached over SSH, so it has no host key.")
+    key = trust_host_key(inventory, inventory.board(name))
     line = f"{name}: trusting {key}" if key else f"{name}: its host key is not checked"
     finish(Exit.GOOD, as_json=as_json, data={"board": name, "host_key": key}, lines=[line])
 
@@ -100,7 +72,8 @@ def take_out_of_service(
     """Keep a board out of use until it is released."""
     board = project_inventory(boards).board(name)
     quarantine.impose(board, reason, by_hand=True)
-    finish(Exit.GOOD, as_json=as_json, data=_state(board, queue.wanted()), lines=[f"{name} is quarantined: {reason}"])
+    (status,) = statuses_of([board])
+    finish(Exit.GOOD, as_json=as_json, data=status_json(status), lines=[f"{name} is quarantined: {reason}"])
 
 
 @command.command()
@@ -109,74 +82,5 @@ def release(name: Name, boards: Boards = None, as_json: Json = False) -> None:
     board = project_inventory(boards).board(name)
     line = f"{name} is back in use" if quarantine.of(board) else f"{name} was not quarantined"
     quarantine.lift(board, by_hand=True)
-    finish(Exit.GOOD, as_json=as_json, data=_state(board, queue.wanted()), lines=[line])
-
-
-def _state(board: Board, wanted: list[str]) -> dict[str, Any]:
-    holder, quarantined = leases.holder_of(board.identity), quarantine.of(board)
-    return {
-        "name": board.name,
-        "soc": board.soc,
-        "simulated": board.simulated,
-        "route": board.config.route_name,
-        "tags": list(board.tags),
-        "state": "quarantined" if quarantined else "leased" if holder else "free",
-        "holder": holder and asdict(holder),
-        "waiting": wanted.count(board.identity),
-        "quarantine": quarantined and asdict(quarantined),
-    }
-
-
-def _row(state: dict[str, Any]) -> tuple[str, ...]:
-    details = []
-    if holder := state["holder"]:
-        details.append(f"held by {leases.Holder(**holder)} since {_clock(holder['since'])}")
-    if state["waiting"]:
-        details.append(f"{state['waiting']} waiting")
-    if quarantined := state["quarantine"]:
-        details.append(f"since {_clock(quarantined['since'])} ({quarantined['who']}): {quarantined['reason']}")
-    soc = f"{state['soc']} (simulated)" if state["simulated"] else state["soc"]
-    return state["name"], soc, state["route"], ",".join(state["tags"]), state["state"], "; ".join(details)
-
-
-def _clock(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
-
-
-def _lock_if_it_answers(station: Station) -> None:
-    """A job from another host must end first. But a board that is to be reflashed may well be dead."""
-    try:
-        if station.driver.shell("true", station.board.config.timeouts.link_s).status is None:
-            raise LabFault("its shell does not answer")
-    except BoardBusy as fault:
-        raise BoardBusy(named(station.board, fault)) from None
-    except LabFault as fault:
-        warn(named(station.board, f"held on this host only, without the board's own lock: {fault}"))
-
-
-def _run(argv: list[str], variables: dict[str, str], quiet: bool) -> int:
-    """The lease must outlast the command, so a signal is left to the command, and waited out."""
-    try:
-        process = subprocess.Popen(argv, env={**os.environ, **variables}, stdout=2 if quiet else None)
-    except OSError as error:
-        raise UsageError(f"cannot run '{printable(argv[0])}' ({error.strerror}). Check the command.") from None
-    interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the command too
-    terminate = signal.signal(signal.SIGTERM, lambda *_: process.terminate())
-    try:
-        return process.wait()
-    finally:
-        signal.signal(signal.SIGINT, interrupt)
-        signal.signal(signal.SIGTERM, terminate)
-
-
-def _trust(board: Board, ssh: SshConfig, patience_s: float) -> str | None:
-    from hil.lab.transports.ssh import SshTransport  # fabric takes a while to import
-
-    deadline = time.monotonic() + patience_s
-    while True:
-        try:
-            return SshTransport(ssh, board.config.timeouts, board.name).trust()
-        except LabFault as fault:
-            if isinstance(fault, NoAccess) or time.monotonic() >= deadline:
-                raise LabFault(named(board, f"{fault} Then run `hil boards trust {board.name}`.")) from None
-        time.sleep(1)
+    (status,) = statuses_of([board])
+    finish(Exit.GOOD, as_json=as_json, data=status_json(status), lines=[line])

@@ -13,8 +13,8 @@ from hil.config.secrets import redact
 from hil.protocol.job import EngineName
 from hil.text import printable
 
-# Programs compare these, and a password such as "fail" must not change them.
-_OWN_WORDS = ("status", "result", "code", "engine", "see")
+# These JSON keys hold hil's own words, which programs compare. A password such as "fail" must not turn them into ***.
+_KEYS_NEVER_MASKED = ("status", "result", "code", "engine", "see")
 
 
 class Exit(IntEnum):
@@ -48,7 +48,7 @@ def warn(message: str) -> None:
 
 def _redacted(data: Any) -> Any:
     if isinstance(data, dict):
-        return {key: value if key in _OWN_WORDS else _redacted(value) for key, value in data.items()}
+        return {key: value if key in _KEYS_NEVER_MASKED else _redacted(value) for key, value in data.items()}
     if isinstance(data, list | tuple):
         return [_redacted(value) for value in data]
     return redact(data) if isinstance(data, str) else data

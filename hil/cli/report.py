@@ -7,7 +7,7 @@ import typer
 
 from hil.atomic import write_atomically
 from hil.cli.common import Exit, Json, finish
-from hil.cli.record_options import REPORTS, Label, Reports, Runs, Suites, release_named
+from hil.cli.record_options import REPORTS, Label, Reports, Runs, Suites
 from hil.release import compare
 from hil.release.folders import make_ignored
 from hil.release.gate import judge
@@ -15,6 +15,7 @@ from hil.release.history import earlier_releases
 from hil.release.merge import merge
 from hil.release.redaction import redacted_gate
 from hil.release.runs import load_runs
+from hil.release.selection import release_named
 from hil.report.dashboard import NoAllure, find_allure, render_dashboard
 from hil.report.markdown import render_markdown
 from hil.report.page import write_page

@@ -1,4 +1,4 @@
-"""Writes pins into the suites that they belong to."""
+"""Writes the limits of `hil pin` into the users' suite files."""
 
 import os
 import shutil
@@ -14,12 +14,13 @@ from hil.atomic import replacing
 from hil.config.editing import NotEditable, with_values
 from hil.encoding import decode_verbatim
 from hil.errors import UsageError, file_errors
-from hil.release.pins import Pin
+from hil.release.merge import Release
+from hil.release.pins import TargetPin, pins_of
 from hil.text import yaml_flow
 
 
 @dataclass(frozen=True)
-class Edit:
+class SuiteEdit:
     file: Path
     encoding: str
     before: str
@@ -30,8 +31,35 @@ class Edit:
         return list(unified_diff(self.before.splitlines(), self.after.splitlines(), name, name, lineterm=""))
 
 
-def edits_for(pins: Sequence[Pin], root: Path) -> list[Edit]:
-    """A pin that has no safe place in its suite gets a refusal, with the keys to add by hand."""
+@dataclass(frozen=True)
+class PinOutcome:
+    pins: list[TargetPin]
+    edits: list[SuiteEdit]
+    is_dry_run: bool
+
+    @property
+    def pinned(self) -> list[TargetPin]:
+        return [pin for pin in self.pins if pin.expect and not pin.refusal]
+
+    @property
+    def left_out(self) -> list[TargetPin]:
+        return [pin for pin in self.pins if pin.refusal]
+
+    @property
+    def written(self) -> list[Path]:
+        return [] if self.is_dry_run else [edit.file for edit in self.edits]
+
+
+def pin_suites(release: Release, headroom_percent: float, *, dry_run: bool) -> PinOutcome:
+    pins = list(pins_of(release, headroom_percent))
+    edits = _edits_for(pins, release.root)
+    if not dry_run:
+        write(edits)
+    return PinOutcome(pins, edits, dry_run)
+
+
+def _edits_for(pins: Sequence[TargetPin], root: Path) -> list[SuiteEdit]:
+    """Return each suite's new text. A pin that cannot be inserted safely gets a refusal with the keys to add."""
     edits = []
     for suite in dict.fromkeys(pin.subject.suite for pin in pins if pin.expect):
         before, encoding = _read(root / suite)
@@ -45,11 +73,11 @@ def edits_for(pins: Sequence[Pin], root: Path) -> list[Edit]:
             except NotEditable as error:
                 pin.refusal = f"{error}. Add this to its `expect` by hand: {yaml_flow(pin.expect)}"
         if text != before:
-            edits.append(Edit(root / suite, encoding, before, text))
+            edits.append(SuiteEdit(root / suite, encoding, before, text))
     return edits
 
 
-def write(edits: Sequence[Edit]) -> None:
+def write(edits: Sequence[SuiteEdit]) -> None:
     """No suite is replaced until all are written in full."""
     with ExitStack() as stack:
         for edit in edits:

@@ -80,6 +80,14 @@ def forecast_lines(forecast: Forecast) -> list[str]:
     return lines
 
 
+def forecast_report(found: Forecast | str) -> tuple[dict[str, Any], list[str]]:
+    """Give a forecast as JSON data and as text. A string is the reason why there is none."""
+    if isinstance(found, str):
+        line = f"hil does not know whether the accelerator takes these ops and computes them rightly, since {found}"
+        return {"known": False, "reason": found}, [line]
+    return forecast_json(found), forecast_lines(found)
+
+
 def forecast_json(forecast: Forecast) -> dict[str, Any]:
     return {
         "known": True,

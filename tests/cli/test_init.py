@@ -12,6 +12,7 @@ from hil.cli import init
 from hil.lab.identify import DetectedBoard
 from hil.lab.inventory import load_inventory
 from hil.protocol.board import Fingerprint
+from hil.runner import starter_project
 from hil.suite import load_suite
 from hil.surgery.graph import DraftGraph, options, serialize
 from tests.support.sshd import Sshd
@@ -113,7 +114,7 @@ def test_a_model_that_only_xnnpack_resolves_needs_no_setting(project, public_mod
 
 def test_a_detected_soc_gets_its_board_and_chain(project, monkeypatch):
     monkeypatch.chdir(project.folder)
-    monkeypatch.setattr(init, "detect", lambda *_: DetectedBoard("imx95", Fingerprint()))
+    monkeypatch.setattr(starter_project, "detect", lambda *_: DetectedBoard("imx95", Fingerprint()))
     for ssh in (None, "root@evk.example"):
         with pytest.raises(init.typer.Exit):
             init.command(model_path("classifier_int8"), ssh, ssh and model_path("classifier_neutron"))

@@ -14,7 +14,7 @@ from hil.cli import init, pin, schema
 from hil.errors import UsageError
 from hil.model import Model
 from hil.release.merge import merge
-from hil.release.pinning import Edit, write
+from hil.release.pinning import SuiteEdit, write
 from hil.release.pins import pins_of
 from hil.release.runs import load_runs
 from hil.suite import load_suite
@@ -146,7 +146,9 @@ def test_a_failed_write_changes_no_suite(tmp_path):
     first = tmp_path / "test_a.yaml"
     first.write_text("old")
     with pytest.raises(UsageError, match="nothing was pinned"):
-        write([Edit(first, "utf-8", "old", "new"), Edit(tmp_path / "gone/test_b.yaml", "utf-8", "old", "new")])
+        write(
+            [SuiteEdit(first, "utf-8", "old", "new"), SuiteEdit(tmp_path / "gone/test_b.yaml", "utf-8", "old", "new")]
+        )
     assert (first.read_text(), list(tmp_path.iterdir())) == ("old", [first])
 
 
