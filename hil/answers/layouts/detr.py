@@ -2,7 +2,7 @@
 
 from hil.answers.declared import RT_DETR
 from hil.answers.layouts.request import LayoutRequest
-from hil.answers.layouts.yolo_head import Columns, Head, Table
+from hil.answers.layouts.yolo_head import AnchorTable, Columns, YoloHead
 from hil.answers.task import Layout
 
 _LISTED = 6  # The columns are a box, a score and a class.
@@ -18,8 +18,8 @@ def rt_detr(request: LayoutRequest) -> Layout | None:
     is_listed = width == _LISTED and clues.graph.columns(output.tensor.index, width)[-1] != (2, "LOGISTIC")
     if not is_listed and width != 4 + max(len(clues.declared.labels), 1):
         return None
-    columns = Columns.whole(Table(output.position, width, is_planar=False))
-    return Head(
+    columns = Columns.whole(AnchorTable(output.position, width, is_planar=False))
+    return YoloHead(
         "an RT-DETR head",
         clues.image,
         columns.part(0, 4),

@@ -17,7 +17,7 @@ _NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True)
-class Table:
+class AnchorTable:
     """An output read as one row for each anchor or pixel."""
 
     position: int
@@ -33,12 +33,12 @@ class Table:
 class Columns:
     """Some columns of one table, or the same ones of a table for each scale."""
 
-    tables: tuple[Table, ...]
+    tables: tuple[AnchorTable, ...]
     start: int
     width: int
 
     @classmethod
-    def whole(cls, *tables: Table) -> "Columns":
+    def whole(cls, *tables: AnchorTable) -> "Columns":
         return cls(tables, 0, tables[0].width)
 
     def part(self, start: int, width: int) -> "Columns":
@@ -51,13 +51,13 @@ class Columns:
 
 @dataclass(frozen=True)
 class Prototypes:
-    table: Table
+    table: AnchorTable
     height: int
     width: int
 
 
 @dataclass(frozen=True)
-class Grid:
+class AnchorGrid:
     """The anchors of one scale."""
 
     rows: int
@@ -66,7 +66,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Head:
+class YoloHead:
     description: str
     image: tuple[int, int, int] | None
     boxes: Columns
@@ -77,7 +77,7 @@ class Head:
     objectness: Columns | None = None
     has_logits: bool = False
     is_suppressed: bool = False  # An end-to-end head lists each object once.
-    grids: tuple[Grid, ...] = ()  # for distances
+    grids: tuple[AnchorGrid, ...] = ()  # for distances
     coefficients: Columns | None = None
     prototypes: Prototypes | None = None
     keypoints: Columns | None = None
