@@ -19,6 +19,13 @@ class NotHere(UsageError):
 class LabFault(HilError):
     """A board could not give evidence. The model is not to blame, and another board may do."""
 
+    def __init__(self, problem: str, board: str = "") -> None:
+        super().__init__(problem)
+        self.problem, self.board = problem, board  # The code that finds a problem often does not know the board's name.
+
+    def __str__(self) -> str:
+        return f"board '{self.board}': {self.problem}" if self.board else self.problem
+
 
 @contextmanager
 def file_errors(path: object, action: str = "read", remedy: str = "Check the path.") -> Iterator[None]:

@@ -25,6 +25,7 @@ from hil.protocol.placement import CpuNode, DelegatedNodes, Placement
 from hil.protocol.startup import StartupTask
 from hil.protocol.stream import Streamed
 from hil.protocol.wire import BinaryParts, Message, MessageReader, WireError, pack, pack_values
+from hil.runtime.errors import TfLiteError
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Telling the host of each phase would slow a quick job down. It matters only if the board dies before the result.
@@ -111,16 +112,17 @@ def resume(descriptor: int) -> None:
 
 
 def _run(job: Job, progress: ChildProgress) -> None:
-    message, kind, number = "", "", None
+    message, kind, number, reason = "", "", None, None
     try:
         os.environ.update(job.env)
         execute(job, progress)
     except BaseException as error:
         kind = type(error).__name__
         message, number = str(error) or kind, getattr(error, "errno", None)
+        reason = error.reason if isinstance(error, TfLiteError) else None
         if not isinstance(error, (HilError, RuntimeError, OSError, ValueError)):  # a bug, not a finding
             sys.__excepthook__(type(error), error, error.__traceback__)
-    progress.write(pack("end", at=time.monotonic(), error=message, error_type=kind, errno=number))
+    progress.write(pack("end", at=time.monotonic(), error=message, error_type=kind, errno=number, error_reason=reason))
 
 
 class JobRun:
@@ -160,7 +162,7 @@ class JobRun:
             return {"status": "crashed", "error": f"the job wrote over its own report in the phase '{self._phase}'"}
         if self._end is None:
             return {"status": "crashed", "error": f"exited with status {returncode} in the phase '{self._phase}'"}
-        failure = {"status": "failed", "error": self._end["error"], "error_type": self._end["error_type"]}
+        failure = {"status": "failed", **{key: self._end[key] for key in ("error", "error_type", "error_reason")}}
         return failure if self._end["error"] else {}
 
     def _hear(self, data: bytes) -> None:

@@ -1,7 +1,5 @@
 """What the outcome of each delegate says, whatever was or was not logged."""
 
-import re
-
 from hil.diagnosis import custom_ops, remedies
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.log import SearchableLog
@@ -11,10 +9,6 @@ from hil.protocol.evidence import DelegateOutcome, Evidence
 from hil.protocol.job import DelegateSpec, Job
 
 _OK, _DYNAMIC_TENSORS, _UNRESOLVED_OPS = 0, 3, 7  # TfLiteStatus
-_NOT_LOADED = re.compile(
-    "Cannot load|does not export|needs the path|exists only on|without a path|accelerator did not load"
-)
-_NO_DISPATCH_OP = re.compile("has no DISPATCH_OP|plugin compiled nothing")
 
 
 def causes(job: Job, evidence: Evidence) -> list[Cause]:
@@ -46,18 +40,18 @@ def _why(outcome: DelegateOutcome, job: Job, evidence: Evidence) -> list[Cause]:
     rolled_back = any(each.state == "undone" for each in evidence.delegates) or SearchableLog(outcome.error).has(
         FAILED_PREPARE
     )
-    if (outcome.status == _UNRESOLVED_OPS and not rolled_back) or "needs static shapes" in outcome.error:
+    if (outcome.status == _UNRESOLVED_OPS and not rolled_back) or outcome.reason == "delegate-too-early":
         return _too_early(outcome, job, evidence)
     if outcome.status == _DYNAMIC_TENSORS or "only supports static-sized" in outcome.error:
         message = f"{name} needs fixed shapes, and the model computes some while it runs.{dropped}"
         return [Cause("dynamic-shapes", message, remedies.DYNAMIC_SHAPES, said)]
-    if _NO_DISPATCH_OP.search(outcome.error):
+    if outcome.reason in ("no-dispatch-op", "nothing-compiled"):
         remedy = "Name the file compiled for this SoC as the target's `model`, or give npu a working `plugin_dir`."
         return [Cause("nothing-delegated", f"Nothing of the model is compiled for {name}.{dropped}", remedy)]
     if outcome.status is not None or outcome.state == "failed":
         step = "accepted nodes, and then failed on them" if outcome.status == _OK else "failed while it was applied"
         return [Cause("delegate-failed", f"{name} {step}.{dropped}", remedies.BISECT, said)]
-    if _NOT_LOADED.search(outcome.error):
+    if outcome.reason == "no-delegate":
         remedy = "Install it on the board, or give its `path` in the inventory. `hil doctor` checks the board."
         return [Cause("delegate-missing", f"The board has no usable {name} delegate.{dropped}", remedy, said)]
     remedy = "Check its options, and run `hil doctor` to check its device and libraries."

@@ -2,16 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from hil.diagnosis import chain, custom_ops, inspection, remedies
 from hil.diagnosis.cause import Cause
 from hil.diagnosis.log import SearchableLog
 from hil.diagnosis.log_causes import RankedCause, in_order, leading_to_the_board, log_findings, signature_findings
-from hil.diagnosis.log_placement import LogPlacement
+from hil.diagnosis.log_placement import LogPlacement, Rollback
 from hil.diagnosis.op_versions import tensorflow_version
 from hil.diagnosis.quantisation import degenerate_scales, invalid_axes, misread_scales
+from hil.diagnosis.runtime_errors import runtime_findings
 from hil.diagnosis.signature_defs import stale_for
 from hil.diagnosis.signatures import SIGNATURES, Role
 from hil.diagnosis.signatures.system import FRAME
@@ -64,7 +65,7 @@ def _certain_from_the_file(job: Job, evidence: Evidence, model: Model, check_fai
 def _with_the_log(reported: list[Cause], job: Job, evidence: Evidence, model: Model) -> tuple[Cause, ...]:
     """Merge the causes that the interpreter reported with those in the logs, and with how the job ended."""
     log = _log(evidence)
-    logged = [each for each in log_findings(log, LogPlacement(log).rollbacks) if each.role is not Role.NOTE]
+    logged = _faults_in(log, evidence, LogPlacement(log).rollbacks)
     if evidence.status != "ok":
         reported = [*reported, *_unresolved(evidence, reported, logged), *_ending(job, evidence)]
     causes = _merged(reported, [each for each in logged if not _is_the_delegate_itself(each, job)])
@@ -99,9 +100,14 @@ def _failed_companion(job: Job, evidence: Evidence) -> str | None:
 
 
 def _companion_causes(name: str, job: Job, evidence: Evidence) -> tuple[Cause, ...]:
-    logged = [each for each in log_findings(_log(evidence), ()) if each.role is not Role.NOTE]
+    logged = _faults_in(_log(evidence), evidence, ())
     causes = _merged(list(_ending(job, replace(evidence, measurement=None))), logged) or (_unknown(evidence),)
     return tuple(replace(each, message=f"In {name}, from `alongside`: {each.message}") for each in causes)
+
+
+def _faults_in(log: SearchableLog, evidence: Evidence, rollbacks: Sequence[Rollback]) -> list[RankedCause]:
+    found = [*runtime_findings(evidence), *log_findings(log, rollbacks)]
+    return [each for each in found if each.role is not Role.NOTE]
 
 
 def _log(evidence: Evidence) -> SearchableLog:

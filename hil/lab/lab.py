@@ -43,7 +43,7 @@ class Lab:
         return quarantined is None or quarantined.is_due_a_check
 
     def why_quarantined(self, board: Board) -> str | None:
-        return self._why_not(board) if quarantine.of(board) else None
+        return named(board, self._why_not(board)) if quarantine.of(board) else None
 
     @contextmanager
     def lease(self, candidates: Sequence[Board], purpose: str) -> Iterator[Session]:
@@ -60,12 +60,12 @@ class Lab:
                     station = held.enter_context(self.open_station(board, purpose, queued_at))
                     session = stack.enter_context(self._session(station, [*faults.values()]))
                 except LabFault as fault:
-                    faults[board] = named(board, fault)
+                    faults[board] = named(board, fault.problem)
                     continue
                 session.letting_go = partial(self._letting_go, session, held, purpose)
                 yield session
                 return
-        reasons = [faults.get(board) or self._why_not(board) for board in candidates]
+        reasons = [faults.get(board) or named(board, self._why_not(board)) for board in candidates]
         raise LabFault("\n".join(reasons) or f"there is no board for {purpose}")
 
     @contextmanager
@@ -115,8 +115,8 @@ class Lab:
 
     @contextmanager
     def _letting_go(self, session: Session, held: ExitStack, purpose: str) -> Iterator[None]:
-        if fault := self._recover_or_exclude(session):
-            raise BoardBusy(fault)
+        if problem := self._recover_or_exclude(session):
+            raise BoardBusy(problem, session.board.name)
         held.close()
         try:
             yield
@@ -128,7 +128,7 @@ class Lab:
     def _take_back(self, board: Board, held: ExitStack, purpose: str) -> None:
         held.enter_context(self.reserve([board], purpose))
         if quarantine.of(board):
-            raise BoardBusy(self._why_not(board))
+            raise BoardBusy(self._why_not(board), board.name)
         held.enter_context(self.open_station(board, purpose))
 
     def _admit(self, session: Session) -> None:
@@ -143,7 +143,7 @@ class Lab:
             session.note(fault)
             if remaining := self._exclude(board, fault) if quarantined else self._recover_or_exclude(session):
                 raise LabFault(remaining) from None
-            session.faults_met.append(named(board, f"recovered from: {_unnamed(board, fault)}"))
+            session.faults_met.append(named(board, f"recovered from: {fault.problem}"))
             session.identify()
 
     def _recover_or_exclude(self, session: Session) -> str | None:
@@ -157,10 +157,10 @@ class Lab:
 
     def _exclude(self, board: Board, fault: LabFault, account: str = "") -> str:
         if isinstance(fault, NoAccess):
-            self._no_access[board] = (time.monotonic() + _NO_ACCESS_S, named(board, fault))
+            self._no_access[board] = (time.monotonic() + _NO_ACCESS_S, fault.problem)
         if isinstance(fault, NoAccess | BoardBusy):
-            return str(fault)
-        reason = _unnamed(board, fault).rstrip(".") + "."
+            return fault.problem
+        reason = fault.problem.rstrip(".") + "."
         quarantine.impose(board, f"{reason} {account}".rstrip())
         return self._why_not(board)
 
@@ -175,9 +175,9 @@ class Lab:
     def _why_not(self, board: Board) -> str:
         quarantined = quarantine.of(board)
         if quarantined is None:
-            return self._no_access.get(board, (0, named(board, "not usable")))[1]
+            return self._no_access.get(board, (0, "not usable"))[1]
         remedy = f"hil boards release {board.name}" if quarantined.by_hand else f"hil doctor --board {board.name}"
-        return named(board, f"{quarantined.reason.rstrip('.')}. It is quarantined; once it is mended, run `{remedy}`.")
+        return f"{quarantined.reason.rstrip('.')}. It is quarantined; once it is mended, run `{remedy}`."
 
 
 def host_session() -> Session:
@@ -191,10 +191,6 @@ def _host_session(folder: Path, _pid: int) -> Session:
     station = Station(board, AgentDriver(board, LocalTransport(), preload_wheel=True))
     atexit.register(station.close)
     return Session(station, [])
-
-
-def _unnamed(board: Board, fault: LabFault) -> str:
-    return named(board, fault).removeprefix(named(board, ""))
 
 
 def _occupation(key: str) -> str:

@@ -61,7 +61,7 @@ def _lock_if_it_answers(station: Station, warn: Callable[[str], None]) -> None:
         if station.driver.shell("true", station.board.config.timeouts.link_s).status is None:
             raise LabFault("its shell does not answer")
     except BoardBusy as fault:
-        raise BoardBusy(named(station.board, fault)) from None
+        raise BoardBusy(fault.problem, station.board.name) from None
     except LabFault as fault:
         warn(named(station.board, f"held on this host only, without the board's own lock: {fault}"))
 
@@ -91,5 +91,5 @@ def _trust(board: Board, ssh: SshConfig, patience_s: float) -> str | None:
             return SshTransport(ssh, board.config.timeouts, board.name).trust()
         except LabFault as fault:
             if isinstance(fault, NoAccess) or time.monotonic() >= deadline:
-                raise LabFault(named(board, f"{fault} Then run `hil boards trust {board.name}`.")) from None
+                raise LabFault(f"{fault.problem} Then run `hil boards trust {board.name}`.", board.name) from None
         time.sleep(1)

@@ -27,9 +27,8 @@ _CONSOLE_LAG_S = 0.2  # a UART is slower than the network
 _NEEDS_A_REBOOT = ("oops", "lockup", "npu-hang")
 
 
-def named(board: Board, problem: object) -> str:
-    prefix = f"board '{board.name}': "
-    return prefix + str(problem).removeprefix(prefix)
+def named(board: Board, problem: str) -> str:
+    return str(LabFault(problem, board.name))
 
 
 class ShellResult(NamedTuple):
@@ -145,7 +144,7 @@ class Session:
             try:
                 yield
             except LabFault as fault:
-                fault.args = (named(self.board, self._panic_on_console(fault) or fault),)
+                fault.problem, fault.board = self._panic_on_console(fault) or fault.problem, self.board.name
                 self.note(fault)
                 raise
 

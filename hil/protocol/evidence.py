@@ -10,6 +10,24 @@ from hil.protocol.placement import Placement
 from hil.protocol.tasks import Measurement
 
 Status = Literal["ok", "failed", "crashed", "timeout"]
+# Why `hil.runtime` refused to go on. An error that TFLite or a delegate reported has no reason.
+ErrorReason = Literal[
+    "blockwise-weights",
+    "cache-folder",
+    "cannot-fence",
+    "custom-op-kernel",
+    "delegate-too-early",
+    "missing-function",
+    "model-not-for-litert",
+    "needs-c-library",
+    "no-delegate",
+    "no-dispatch-op",
+    "no-litert",
+    "no-signature-runner",
+    "no-tflite",
+    "nothing-compiled",
+    "prepares-original-graph",
+]
 
 
 @dataclass(frozen=True)
@@ -27,6 +45,7 @@ class DelegateOutcome:
     state: Literal["applied", "not-created", "failed", "dropped", "undone"]
     status: Optional[int] = None  # TfLiteStatus of ModifyGraphWithDelegate
     error: str = ""
+    reason: Optional[ErrorReason] = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +69,7 @@ class Evidence:
     phase_ms: Mapping[str, float] = field(default_factory=dict)
     error: str = ""  # TFLite's own message where it gave one
     error_type: str = ""  # the class of the exception, when the job ended in one
+    error_reason: Optional[ErrorReason] = None
     signal: Optional[str] = None
     engine: Optional[EngineInfo] = None
     delegates: tuple[DelegateOutcome, ...] = ()

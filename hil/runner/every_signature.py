@@ -152,7 +152,7 @@ def _excuse(result: Result, main: PreparedCase) -> str | None:
     compares_outputs = BASE_JOB_CHECKS[result.subject.check].compares_outputs
     if compares_outputs and verdict.causes and verdict.causes[0].code in _NO_COMPARISON:
         return verdict.summary
-    if "does not export TfLiteInterpreterGetSignatureRunner" in evidence.error:
+    if evidence.error_reason == "no-signature-runner":
         return "the board's TFLite library has no signature runner"
     # A delegate is applied to all graphs at once, and that went well in the main graph's job, which had the fence.
     fenced = {spec.name for spec in main.delegates if spec.exclude_nodes}

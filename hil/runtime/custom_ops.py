@@ -10,16 +10,20 @@ from hil.runtime.native import PathLike, bind, open_library
 
 def load_kernel(name: str, library: PathLike, symbol: str) -> abi.TfLiteRegistration:
     """`symbol` is a function without arguments that returns the op's TfLiteRegistration."""
-    opened = open_library(library, f"the library of the custom op {name},")
+    opened = open_library(library, f"the library of the custom op {name},", "custom-op-kernel")
     exported = next((each for each in _spellings(symbol) if hasattr(opened, each)), None)
     if exported is None:
         raise LibraryError(
             f"{library} does not export {symbol}, which should register the custom op {name}. "
-            "`nm -DC` lists what it exports; give a C++ function with its namespaces."
+            "`nm -DC` lists what it exports; give a C++ function with its namespaces.",
+            reason="custom-op-kernel",
         )
     address = bind(opened, exported, c_void_p)()
     if not address or not abi.TfLiteRegistration.from_address(address).invoke:
-        raise LibraryError(f"{symbol} in {library} did not return a TfLiteRegistration with an invoke function.")
+        raise LibraryError(
+            f"{symbol} in {library} did not return a TfLiteRegistration with an invoke function.",
+            reason="custom-op-kernel",
+        )
     return abi.TfLiteRegistration.from_address(address)
 
 

@@ -2,15 +2,19 @@
 
 from typing import Optional
 
+from hil.protocol.evidence import ErrorReason
+
 _DELEGATE_STATUSES = (2, 4, 5, 6)
 
 
 class TfLiteError(RuntimeError):
-    """`status` is the TfLiteStatus, where TFLite returned one."""
+    """`status` is the TfLiteStatus, where TFLite returned one. `reason` marks the errors that hil words itself."""
 
-    def __init__(self, message: str = "", status: Optional[int] = None) -> None:
+    def __init__(
+        self, message: str = "", status: Optional[int] = None, *, reason: Optional[ErrorReason] = None
+    ) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.reason = status, reason
 
 
 class LibraryError(TfLiteError):
@@ -23,6 +27,9 @@ class DelegateError(TfLiteError):
 
 class FenceError(DelegateError):
     """The delegate cannot be kept from the nodes of `exclude_nodes`."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, reason="cannot-fence")
 
 
 class InvalidArgumentError(TfLiteError):

@@ -90,7 +90,9 @@ class Executor:
         """Before any delegate. Cases may share a list of ops, so the model need not have this one."""
         names = {op.name for op in self.model.operators() if op.custom}
         if name not in names and (meant := [each for each in names if each.lower() == name.lower()]):
-            raise InvalidArgumentError(f"The custom op {name} is spelt {meant[0]} in the model. Use that name.")
+            raise InvalidArgumentError(
+                f"The custom op {name} is spelt {meant[0]} in the model. Use that name.", reason="custom-op-kernel"
+            )
         for index, graph in self.graphs.items():
             for operator in self.model.subgraphs[index].operators:
                 if operator.custom and operator.name == name:
@@ -191,7 +193,8 @@ def _refuse_lost_scales(model: Model, graphs: dict[int, LiveGraph]) -> None:
                 if weights.block_size and not graph.tensor(weights.index).struct.quantization.type:
                     raise TfLiteError(
                         f"This TFLite cannot read the block-wise quantisation of tensor {weights.index} "
-                        f"({weights.name}). Use a newer one, or quantise the weights per channel."
+                        f"({weights.name}). Use a newer one, or quantise the weights per channel.",
+                        reason="blockwise-weights",
                     )
 
 

@@ -58,9 +58,11 @@ class Library:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.cdll = open_library(path, "the TFLite library")
+        self.cdll = open_library(path, "the TFLite library", "no-tflite")
         if missing := [name for name in _REQUIRED if not self.has(name)]:
-            raise LibraryError(f"{path} is not a usable TFLite C library: it does not export TfLite{missing[0]}.")
+            raise LibraryError(
+                f"{path} is not a usable TFLite C library: it does not export TfLite{missing[0]}.", reason="no-tflite"
+            )
         self.version = text(self.Version())
 
     def has(self, name: str) -> bool:
@@ -94,7 +96,7 @@ def find_library(named: Optional[PathLike] = None) -> Optional[Library]:
         try:
             return _named(from_environment)
         except LibraryError as error:
-            raise LibraryError(f"{error} (named by TFLITE_LIBRARY_PATH)") from None
+            raise LibraryError(f"{error} (named by TFLITE_LIBRARY_PATH)", reason=error.reason) from None
     return _search(os.environ.get("LD_LIBRARY_PATH", ""))[0]
 
 

@@ -33,6 +33,7 @@ def explaining_refusal(name: str, delegate: int, ledger: DelegateLedger, entry: 
                 f"{message}\n{name} needs static shapes, so TFLite prepares every op before applying it, and nothing "
                 f"has supplied {', '.join(unresolved)} by then. If another delegate does, put that one before {name}.",
             )
+            error.reason = "delegate-too-early"
         elif static and _is_silent_refusal(error) and ledger.is_dynamic():
             error.args = (f"{name} only supports static-sized tensors, and this graph has dynamic-sized tensors.",)
         raise
@@ -49,6 +50,7 @@ def explaining_allocation(ledger: DelegateLedger, entry: int) -> Iterator[None]:
                 f"{error}\n{names[0]} has TFLite prepare the original graph too, so it cannot be in a chain in which "
                 "only a delegate supplies this op. Leave it out, or register the op under custom_ops.",
             )
+            error.reason = "prepares-original-graph"
         raise
 
 

@@ -99,7 +99,6 @@ FAULTS = {
         "Error 0xffffffff: apps_dev_init failed for domain 3",
     ],
     "op-version": [
-        "This TFLite cannot read the block-wise quantisation of tensor 1.",
         "ERROR: Didn't find op for builtin opcode 'FULLY_CONNECTED' version '12'",
         "Didn\u2019t find op for builtin opcode \u2018PAD\u2019 version \u20185\u2019",
         "ERROR: Op builtin_code out of range: 206. Are you using old TFLite binary with newer model?",
@@ -116,8 +115,6 @@ FAULTS = {
         "Some ops in the model are custom ops, See instructions",
         "Didn't find custom op for name 'Foo' with version 1",
         "ERROR: Encountered an unresolved custom op. Did you miss a custom op or delegate?",
-        "The custom op SoftSign is spelt Softsign in the model. Use that name.",
-        "libops.so does not export Register_X, which should register the custom op X.",
     ],
     "dynamic-shapes": [
         "a delegate that only supports static-sized tensors with a graph that has dynamic-sized tensors.",
@@ -125,12 +122,10 @@ FAULTS = {
     ],
     "delegate-order": [
         "ERROR: ModifyGraphWithDelegate is disallowed when graph is immutable.",
-        "vx has TFLite prepare the original graph too.",
     ],
     "bad-input": [
         "ERROR: Unknown command line flag 'soc'",
         "ERROR: Output buffer too small: allocated 4, required 40",
-        "VX's graph cache cannot be kept in /usr. Choose another cache_file_path.",
         "ValueError: Cannot set tensor: Got value of type FLOAT32 but expected type INT8 for input 0, name: image",
         "ERROR: Custom allocation is too small for tensor idx: 3",
         "WARN: Unconsumed cmdline flags: --num_thread=4",
@@ -170,16 +165,8 @@ FAULTS = {
         'avc: denied { read } for name="adsprpc-smd" dev="tmpfs" tclass=chr_file permissive=0',
         "fastrpc_apps_user.c:3100: apps_dev_init failed for domain 3, errno Permission denied",
     ],
-    "unsupported": [
-        "The litert engine cannot run this model: LiteRT refuses variable tensors.",
-        "The wheel engine cannot profile. Get a C library.",
-        "libx.so (TFLite 2.9.0) does not export TfLiteSignatureRunnerInvoke, which is needed for signatures.",
-        "exclude_nodes cannot work on npu: it ignores the fence, and took nodes [2].",
-    ],
     "library-missing": [
         "(3:0) : error : Cannot find the header file cl_viv_vx_ext.h.",
-        "No LiteRT was found: no libLiteRt.so in the system's folders or in the wheel ai-edge-litert.",
-        "Cannot load the TFLite library /usr/lib/libtensorflow-lite.so: no such file",
         "OSError: libtim-vx.so: cannot open shared object file: No such file or directory",
         'dlopen failed: library "libcdsprpc.so" not found',
         "libvx_delegate.so: wrong ELF class: ELFCLASS32",

@@ -31,6 +31,7 @@ def child(job, recorder, log):
         execute(job, recorder)
     except Exception as error:
         recorder.report(status="failed", error=str(error) if isinstance(error, RuntimeError) else repr(error))
+        recorder.report(error_reason=getattr(error, "reason", None))
     ctypes.CDLL(None).fflush(None)
     sys.stderr.flush()
     os._exit(0)

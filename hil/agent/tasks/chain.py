@@ -14,7 +14,7 @@ from hil.protocol.job import DelegateSpec, Job
 from hil.runtime import abi
 from hil.runtime.delegates import NativeDelegate, create_delegate, xnnpack
 from hil.runtime.engines.wheel import needs_c_library
-from hil.runtime.errors import FenceError, InvalidArgumentError, TfLiteError
+from hil.runtime.errors import FenceError, InvalidArgumentError, LibraryError, TfLiteError
 from hil.runtime.executor import Executor
 from hil.runtime.library import Library
 from hil.runtime.litert.abi import HARDWARE
@@ -69,7 +69,9 @@ class Chain:
             path = None if spec.library is None else local_path(spec.library)
             delegate = create_delegate(spec.kind, path, self._options(spec), self._library, self._job.threads)
         except TfLiteError as error:
-            self._fail(spec, DelegateOutcome(spec.name, "not-created", error=str(error)))
+            # A library that lacks the delegate's functions is as good as absent.
+            reason = "no-delegate" if isinstance(error, LibraryError) else error.reason
+            self._fail(spec, DelegateOutcome(spec.name, "not-created", error=str(error), reason=reason))
             raise
         if isinstance(delegate, NativeDelegate):
             self.delegates[spec.name] = delegate
@@ -81,7 +83,7 @@ class Chain:
             lost = [name for name in had_nodes if not ledger.partitions_of(name)]
             for name in ledger.applied if lost or mentions_rollback(str(error)) else ():
                 self._outcomes[name] = replace(self._outcomes[name], state="undone")
-            self._fail(spec, DelegateOutcome(spec.name, "failed", error.status, str(error)))
+            self._fail(spec, DelegateOutcome(spec.name, "failed", error.status, str(error), error.reason))
             raise
         self._outcomes[spec.name] = DelegateOutcome(spec.name, "applied", abi.OK)
         if spec.name in self._caches and len(ledger.partitions_of(spec.name)) > 1:
@@ -157,7 +159,8 @@ class AcceleratorChain(Chain):
         except AcceleratorError as error:
             announce(error.name)
             spec = next(each for each in self.specs if each.name == error.name)
-            self._fail(spec, DelegateOutcome(spec.name, "failed" if error.loaded else "not-created", error=str(error)))
+            outcome = DelegateOutcome(spec.name, "failed" if error.loaded else "not-created", reason=error.reason)
+            self._fail(spec, replace(outcome, error=str(error)))
             raise
         self._outcomes.update({spec.name: DelegateOutcome(spec.name, "applied", abi.OK) for spec in self.specs})
 

@@ -59,7 +59,9 @@ class VxCache:
         with suppress(OSError):
             os.makedirs(folder, exist_ok=True)
         if not (os.path.isdir(folder) and os.access(folder, os.R_OK | os.W_OK)):
-            raise InvalidArgumentError(f"VX's graph cache cannot be kept in {folder}. Choose another cache_file_path.")
+            raise InvalidArgumentError(
+                f"VX's graph cache cannot be kept in {folder}. Choose another cache_file_path.", reason="cache-folder"
+            )
         _remove_abandoned(folder)
         with suppress(FileNotFoundError):
             os.replace(self._lasting, self.path)

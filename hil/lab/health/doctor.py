@@ -15,7 +15,6 @@ from hil.lab.inventory.board import Board
 from hil.lab.inventory.profiles import built_in, soc_of
 from hil.lab.station import Station
 from hil.protocol.job import EngineName
-from hil.runtime.litert.executor import NOTHING_TO_DISPATCH
 
 Status = Literal["ok", "warning", "problem"]
 _HEAPS = "/dev/dma_heap/*"
@@ -179,7 +178,7 @@ def _delegate(station: Station, name: str, bad: Status, engine: EngineName) -> F
     except HilError as error:
         return Finding(f"delegate:{name}", bad, str(error), remedy)
     evidence = station.driver.run(job)
-    if evidence.error.startswith(NOTHING_TO_DISPATCH):
+    if evidence.error_reason == "no-dispatch-op":
         return Finding(f"delegate:{name}", "ok", "has a dispatch library; only a model compiled for the NPU can try it")
     if problem := problem_with(job, evidence):
         return Finding(f"delegate:{name}", bad, problem, remedy)

@@ -34,7 +34,7 @@ def create_delegate(
     if kind == "qnn":
         show_skels(options)
         options = logging_errors(options)
-    library = open_library(path, "the delegate")
+    library = open_library(path, "the delegate", "no-delegate")
     expected = _INTERFACES.get(kind, _INTERFACES["external"])
     offered = (interface for interface in (expected, *_INTERFACES.values()) if hasattr(library, interface[0]))
     return next(offered, expected)[1](library, options)
@@ -46,9 +46,11 @@ def _built_in(kind: str, options: Options, tflite: Optional[Library], threads: O
     if kind == "xnnpack":
         return WheelXnnpack(thread_count(options, threads))
     if kind == "nnapi":
-        raise InvalidArgumentError("NNAPI exists only on Android boards.")
+        raise InvalidArgumentError("NNAPI exists only on Android boards.", reason="no-delegate")
     if kind not in ("gpu", "hexagon"):
-        raise InvalidArgumentError(f"A delegate of the kind {kind} needs the path of its library.")
+        raise InvalidArgumentError(
+            f"A delegate of the kind {kind} needs the path of its library.", reason="no-delegate"
+        )
     if tflite is None:
-        raise needs_c_library(f"create the {kind} delegate without a path")
+        raise needs_c_library(f"create the {kind} delegate without a path", "no-delegate")
     return _INTERFACES[kind][1](tflite.cdll, options)

@@ -52,7 +52,9 @@ def is_newer_than_its_version(library: CDLL, release: tuple[int, ...]) -> bool:
 def create_xnnpack(library: CDLL, release: tuple[int, ...], threads: int, options: Options) -> NativeDelegate:
     """`release` is TFLite's major and minor version. The thread pool is sized here, once and for all."""
     if not hasattr(library, "TfLiteXNNPackDelegateCreate"):
-        raise InvalidArgumentError(f"{library._name} was built without XNNPACK, or does not export it.")
+        raise InvalidArgumentError(
+            f"{library._name} was built without XNNPACK, or does not export it.", reason="no-delegate"
+        )
     struct = _defaults(library, release)
     struct.words[0] = threads
     if switches := switches_in(options):

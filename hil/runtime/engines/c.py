@@ -9,6 +9,7 @@ from typing import Any, Optional
 
 from hil.model import Model, SignatureDef
 from hil.model.inline import inline_offset_buffers
+from hil.protocol.evidence import ErrorReason
 from hil.runtime import abi
 from hil.runtime.errors import InvalidArgumentError, TfLiteError, from_status
 from hil.runtime.graph import LiveTensor
@@ -116,18 +117,23 @@ class CEngine:
     def _runner(self, subgraph: int) -> int:
         if subgraph not in self._runners:
             key = self._signature(subgraph).key
-            self._require("InterpreterGetSignatureRunner", f"the signature {key!r}, which is not the main graph")
+            self._require(
+                "InterpreterGetSignatureRunner",
+                f"the signature {key!r}, which is not the main graph",
+                "no-signature-runner",
+            )
             runner = self._library.InterpreterGetSignatureRunner(self._handle, key.encode())
             if not runner:
                 raise TfLiteError(self._take_messages() or f"TFLite has no runner for the signature {key!r}.")
             self._runners[subgraph] = runner
         return self._runners[subgraph]
 
-    def _require(self, function: str, purpose: str) -> None:
+    def _require(self, function: str, purpose: str, reason: ErrorReason = "missing-function") -> None:
         if not self._library.has(function):
             raise InvalidArgumentError(
                 f"{self._library.path} (TFLite {self._library.version}) does not export TfLite{function}, "
-                f"which is needed for {purpose}. Use a newer library."
+                f"which is needed for {purpose}. Use a newer library.",
+                reason=reason,
             )
 
     def _call(self, function: Callable[..., int], *arguments: object) -> None:

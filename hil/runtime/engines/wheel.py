@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any, Optional
 
 from hil.model import Model
+from hil.protocol.evidence import ErrorReason
 from hil.runtime.errors import DelegateError, InvalidArgumentError, LibraryError, TfLiteError
 from hil.runtime.graph import LiveTensor
 from hil.runtime.library import HOW_TO_GET_ONE, rejected_libraries
@@ -34,11 +35,11 @@ def find_wheel() -> ModuleType:
             if error.name != package:
                 problems.append(f"{package} does not import: {error}")
     summary = f"No TFLite was found: no C library, ai-edge-litert or tflite-runtime. {HOW_TO_GET_ONE}"
-    raise LibraryError("\n".join([summary, *problems]))
+    raise LibraryError("\n".join([summary, *problems]), reason="no-tflite")
 
 
-def needs_c_library(request: str) -> InvalidArgumentError:
-    return InvalidArgumentError(f"The wheel engine cannot {request}. {HOW_TO_GET_ONE}")
+def needs_c_library(request: str, reason: ErrorReason = "needs-c-library") -> InvalidArgumentError:
+    return InvalidArgumentError(f"The wheel engine cannot {request}. {HOW_TO_GET_ONE}", reason=reason)
 
 
 class WheelEngine:

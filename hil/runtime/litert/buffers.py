@@ -16,7 +16,8 @@ class BufferedTensor:
         if tensor.dtype not in dtypes.BITS:
             raise InvalidArgumentError(
                 f"The litert engine cannot run this model: its tensor {tensor.name!r} is of the type {tensor.dtype}, "
-                "and LiteRT's tensor buffers hold only numbers."
+                "and LiteRT's tensor buffers hold only numbers.",
+                reason="model-not-for-litert",
             )
         self._environment, self._library = environment, environment.library
         self.index, self.name, self.dtype, self.shape = tensor.index, tensor.name, tensor.dtype, tuple(tensor.shape)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Optional
 
 from hil.model import Model
+from hil.protocol.evidence import ErrorReason
 from hil.runtime import abi
 from hil.runtime.errors import DelegateError, FenceError
 from hil.runtime.hooks import PlanFilter, hidden_nodes
@@ -22,8 +23,8 @@ class Accelerator:
 
 
 class AcceleratorError(DelegateError):
-    def __init__(self, message: str, name: str, *, loaded: bool) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, name: str, *, loaded: bool, reason: Optional[ErrorReason] = None) -> None:
+        super().__init__(message, reason=reason)
         self.name, self.loaded = name, loaded
 
 

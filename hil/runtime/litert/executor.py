@@ -19,8 +19,6 @@ from hil.runtime.litert.options import Values, add_options, cpu_values, gpu_valu
 from hil.runtime.litert.profiling import profile_run
 from hil.runtime.profiler import Profiler
 
-NOTHING_TO_DISPATCH = "LiteRT's NPU accelerator has nothing to run, since the model has no DISPATCH_OP."
-
 
 class CompiledExecutor:
     """It runs one entry of the model, so the `subgraph` that its methods take is always that entry's."""
@@ -48,11 +46,16 @@ class CompiledExecutor:
     ) -> None:
         """`chain` goes by hardware. An accelerator that does not load, or fails, raises AcceleratorError."""
         if any(tensor.is_variable for graph in self.model.subgraphs for tensor in graph.tensors):
-            raise InvalidArgumentError("The litert engine cannot run this model: LiteRT refuses variable tensors.")
+            raise InvalidArgumentError(
+                "The litert engine cannot run this model: LiteRT refuses variable tensors.",
+                reason="model-not-for-litert",
+            )
         self._environment = environment_for(self.library, folders_of(self.library, chain, cache_dir))
         for hardware, accelerator in chain.items():
             if not self._environment.hardware & hardware:
-                raise AcceleratorError(_not_loaded(self.library, hardware), accelerator.name, loaded=False)
+                raise AcceleratorError(
+                    _not_loaded(self.library, hardware), accelerator.name, loaded=False, reason="no-delegate"
+                )
         graph = self.model.subgraphs[self._subgraph]
         self._inputs = [BufferedTensor(self._environment, each) for each in graph.tensors_at(graph.inputs)]
         self._outputs = [BufferedTensor(self._environment, each) for each in graph.tensors_at(graph.outputs)]
@@ -68,7 +71,7 @@ class CompiledExecutor:
         if self.graphs[self._subgraph].threads != cpu["num_threads"]:
             raise LibraryError(f"LiteRT {self.library.version} ignores the CPU's options as hil gives them.")
         if npu and not any(each.has_dispatch_op for each in self.graphs.values()):
-            raise AcceleratorError(_nothing_compiled(npu), npu.name, loaded=True)
+            raise _nothing_compiled(npu)
         if npu and self.library.release < (2, 1, 2):
             ops = (graph.operators[node] for node in self.ledger.nodes_of(npu.name, self._subgraph))
             dispatched = {index for op in ops for index in (*op.inputs, *op.outputs)}
@@ -206,7 +209,12 @@ def _not_loaded(library: LiteRt, hardware: int) -> str:
     return f"LiteRT's {name} accelerator did not load, and an application would go on without it.{fix}"
 
 
-def _nothing_compiled(npu: Accelerator) -> str:
+def _nothing_compiled(npu: Accelerator) -> AcceleratorError:
     if "plugin_dir" in npu.options:
-        return "LiteRT's compiler plugin compiled nothing for the NPU, and an application would go on without it."
-    return f"{NOTHING_TO_DISPATCH} Compile it ahead of time, or name a compiler plugin's folder with plugin_dir."
+        message = "LiteRT's compiler plugin compiled nothing for the NPU, and an application would go on without it."
+        return AcceleratorError(message, npu.name, loaded=True, reason="nothing-compiled")
+    message = (
+        "LiteRT's NPU accelerator has nothing to run, since the model has no DISPATCH_OP. "
+        "Compile it ahead of time, or name a compiler plugin's folder with plugin_dir."
+    )
+    return AcceleratorError(message, npu.name, loaded=True, reason="no-dispatch-op")

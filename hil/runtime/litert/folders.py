@@ -27,7 +27,9 @@ def folders_of(library: LiteRt, chain: Mapping[int, Accelerator], cache_dir: Cal
             if libraries := in_folder(f"{prefix}.*", folder):
                 return _searchable(folder, libraries, cache_dir)
             message = f"LiteRT's NPU accelerator did not load: there is no {prefix}*.so in {folder}."
-            raise AcceleratorError(f"{message} Name its folder with the option {option}.", npu.name, loaded=False)
+            raise AcceleratorError(
+                f"{message} Name its folder with the option {option}.", npu.name, loaded=False, reason="no-delegate"
+            )
 
         folders = folders._replace(
             dispatch=required("libLiteRtDispatch", "dispatch_dir"),

@@ -39,17 +39,22 @@ class LiteRt:
     def __init__(self, path: str) -> None:
         self.path = path
         self.folder = os.path.dirname(path)
-        self.cdll = open_library(path, "the LiteRT library")
+        self.cdll = open_library(path, "the LiteRT library", "no-litert")
         if not self.has("CreateCompiledModel"):
-            raise LibraryError(f"{path} is not LiteRT's {_NAME}: it does not export LiteRtCreateCompiledModel.")
+            raise LibraryError(
+                f"{path} is not LiteRT's {_NAME}: it does not export LiteRtCreateCompiledModel.", reason="no-litert"
+            )
         # The release whose interface it has.
         self.release: tuple[int, ...] = max((each for each, name in _ADDED_IN.items() if self.has(name)), default=())
         if not self.release:
-            raise LibraryError(f"{path} is a LiteRT from before 2.1.0, whose functions differ. {_SUPPORTED}")
+            raise LibraryError(
+                f"{path} is a LiteRT from before 2.1.0, whose functions differ. {_SUPPORTED}", reason="no-litert"
+            )
         abi = self._abi_version()
         if abi and not abi.startswith("1."):
             raise LibraryError(
-                f"{path} is a LiteRT with version {abi} of the ABI, whose functions differ. {_SUPPORTED}"
+                f"{path} is a LiteRT with version {abi} of the ABI, whose functions differ. {_SUPPORTED}",
+                reason="no-litert",
             )
         self.version = _wheel_version(self.folder) or (f"ABI {abi}" if abi else ".".join(map(str, self.release)))
 
@@ -96,7 +101,8 @@ def find_litert(named: Optional[str] = None) -> LiteRt:
             return LiteRt(path)
     raise LibraryError(
         f"No LiteRT was found: no {_NAME} in the system's folders or in the wheel ai-edge-litert. Install either, "
-        f"or name the library with the board's `litert:`. {_SUPPORTED}"
+        f"or name the library with the board's `litert:`. {_SUPPORTED}",
+        reason="no-litert",
     )
 
 
