@@ -12,6 +12,7 @@ from hil.inputs.arrays import Array
 Colour = tuple[int, int, int]
 
 _SHORTEST_SIDE = 320  # Smaller pictures are enlarged, so that the names can be read.
+_LEAST_TEXT_HEIGHT = 16  # in pixels; a printout shrinks a row of three photos to 60%
 _MOST_OBJECTS = 50
 _MOST_NAMES = 5
 _LONGEST_NAME = 40
@@ -72,7 +73,7 @@ class _Canvas:
         self.image = image.convert("RGB").resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
         self._pen = ImageDraw.Draw(self.image)
         self._line = max(2, max(self.image.size) // 300)
-        self._text_height = max(12, max(self.image.size) // 40)
+        self._text_height = max(_LEAST_TEXT_HEIGHT, max(self.image.size) // 40)
         self._font = ImageFont.load_default(self._text_height)
 
     def mask(self, mask: Array, colour: Colour) -> None:

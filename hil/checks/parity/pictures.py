@@ -45,9 +45,11 @@ class ParityPictures:
     def for_the_record(self, passed: bool = False) -> dict[str, Any]:
         runs = self.compared.runs
         title = "detections" if runs.metric.task.name in ("detect", "instances") else "answers"
-        # Equal classes or masks on a generated pattern show nothing, and take as long to draw as a warm case to run.
-        is_dull = passed and not runs.real_inputs and title != "detections"
-        rows = [] if is_dull else [row for sample in self.samples if (row := self._row(sample))]
+        samples = self.samples
+        if not runs.real_inputs and title != "detections":
+            # Classes or masks on a generated pattern show little, and take as long to draw as a warm case to run.
+            samples = [] if passed else samples[:1]
+        rows = [row for sample in samples if (row := self._row(sample))]
         return {"sample": self.samples[0], "output": self.output, "rows": rows, "title": title}
 
     def _row(self, sample: int) -> photos.PhotoRow | None:
@@ -106,7 +108,9 @@ def _node_plot(stamp: str, nodes: list[list[Any]]) -> str:
         chart.dots(((node, 0) for node, error in nodes if error is None), svg.FAINT),
     ]
     legend = [(f"{len(errors) - len(wrong)} right", svg.BLUE)]
-    legend += [(f"wrong: {some([str(node) for node, _ in wrong], 6)}", svg.RED)] if wrong else []
+    legend += (
+        [(f"wrong: node{'s' * (len(wrong) > 1)} {some([str(node) for node, _ in wrong], 6)}", svg.RED)] if wrong else []
+    )
     legend += [(f"{len(nodes) - len(errors)} not compared", svg.FAINT)] if len(errors) < len(nodes) else []
     return chart.document("Each node against the plain kernel, from the same inputs", stamp, legend, parts)
 
