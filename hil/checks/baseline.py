@@ -8,6 +8,7 @@ from hil.checks.placement import Node
 from hil.checks.verdict import Figure, Figures
 
 Trend = Literal["regressed", "inconclusive", "improved", "same"]
+ScoresByClass = Mapping[str, Mapping[str, float]]  # by the name of the figure, and then of the class
 UNIT_OF = "unit of "  # in a basis, before the name of a figure that a Python test holds to its baseline
 
 
@@ -28,6 +29,7 @@ class Snapshot:
     declared: Mapping[str, Figure] = field(default_factory=dict)  # only of the later result
     runtime: tuple[str, str] | None = None  # the kind of engine, and its version
     invoke_ms: float | None = None  # the median of the job's own invokes, taken in passing with no warm-up
+    by_class: ScoresByClass = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Change:
     text: str = ""
     since: str = ""  # the baseline's label, which the runner fills in
     broke: bool = False  # the worst kind of regression: the model no longer runs, or no longer on the accelerator
+    retimed: bool = False  # a time taken in passing looked far slower, and this is what a proper timing found
 
 
 def compare_figures(declared: Mapping[str, Figure], before: Figures, after: Figures) -> Change:

@@ -8,6 +8,7 @@ from typing_extensions import TypeVar
 
 from hil.checks.case import Case, HeldBoard
 from hil.checks.check import Check, Observation
+from hil.checks.verdict import Figures
 from hil.lab.inventory.board import Board
 from hil.protocol.job import Job
 
@@ -50,6 +51,10 @@ class BoardCheck(Check[E, Observation[P, M]], Generic[E, P, M]):
     def measure(self, expectation: E, board: HeldBoard[P]) -> Observation[P, M]:
         """Uses the board. After a lab fault it is called again, with another board and the same `prepared`."""
         return cast(Observation[P, M], board.run(board.job))
+
+    def earlier_cell(self, figures: Figures, earlier: Figures) -> str:
+        """Gives what follows "was" after the cell of `figures`. It is in that cell's unit, or else empty."""
+        return self.cell(earlier)
 
 
 class BaseJobCheck(BoardCheck[E, P, M]):

@@ -28,6 +28,14 @@ class Figure:
 
 
 @dataclass(frozen=True)
+class ClassScore:
+    name: str  # no other class of the set has it
+    examples: int
+    reference: float | None
+    score: float
+
+
+@dataclass(frozen=True)
 class Verdict:
     outcome: Outcome
     summary: str  # one line
@@ -36,6 +44,7 @@ class Verdict:
     figures: Figures = field(default_factory=dict)  # finite, and each declared by the check or in `declared`
     declared: Mapping[str, Figure] = field(default_factory=dict)  # figures whose names only the run knows
     basis: Mapping[str, str] = field(default_factory=dict)  # what a baseline must share, such as {"inputs": HASH}
+    by_class: Mapping[str, tuple[ClassScore, ...]] = field(default_factory=dict)  # by the name of the figure
     kept: Any = None  # JSON values that the check's pictures need from the record
     live: Any = field(default=None, repr=False, compare=False, metadata=LOCAL)  # what they need only during the run
     # The outputs that the board's were held to. Those of a failure are kept for its pictures and its bundle.

@@ -1,5 +1,6 @@
 """`hil report`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -50,7 +51,8 @@ def command(
         out = latest if len(release.runs) == 1 or not runs else latest.parent / "merged"
         make_ignored(out)
     written = {"page": out / "release.html", "summary": out / "summary.md"}
-    write_page(written["page"], release, gate, earlier_releases(release, reports), after_the_fact=against is not None)
+    page = partial(write_page, written["page"], release, gate, after_the_fact=against is not None)
+    page(earlier_releases(release, reports))
     write_atomically(written["summary"], render_markdown(release, gate).encode())
     note = None
     (out / "allure.html").unlink(missing_ok=True)  # or an earlier release's would pass for this one's
@@ -59,6 +61,8 @@ def command(
         try:
             render_dashboard(release, gate, find_allure(allure), history, out / "allure.html")
             written["allure"] = out / "allure.html"
+            # The page was written first in case Allure fails. Only now can it link to the dashboard.
+            page(earlier_releases(release, reports), dashboard="allure.html")
         except NoAllure as error:
             if allure:
                 raise

@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from hil.checks import NotCompared, Snapshot
+from hil.checks.baseline import ScoresByClass
 from hil.checks.placement import Node
 from hil.checks.registry import check_named
 from hil.protocol.codec import decode
@@ -36,6 +37,7 @@ class ApprovedSnapshot:
     setup: Mapping[str, str] = field(default_factory=dict)
     basis: Mapping[str, str] = field(default_factory=dict)
     invoke_ms: float | None = None  # a rough time from the shared job, so only a gross change counts
+    by_class: ScoresByClass = field(default_factory=dict)  # only shown beside later scores
 
     def __post_init__(self) -> None:
         self.snapshot()  # parse now, so that a bad hand edit is reported with the file's name
@@ -47,7 +49,11 @@ class ApprovedSnapshot:
         figures = {name: float(f"{value:.8g}") for name, value in sorted(seen.figures.items())}
         # The checks that share a job have the same time, so only the check that stores the placement stores it.
         invoke_ms = float(f"{seen.invoke_ms:.3g}") if seen.invoke_ms and nodes is not None else None
-        return cls(figures, seen.model, seen.machine, lines, seen.setup, seen.basis, invoke_ms)
+        by_class = {
+            figure: {name: round(score, 4) for name, score in sorted(scores.items())}
+            for figure, scores in seen.by_class.items()
+        }
+        return cls(figures, seen.model, seen.machine, lines, seen.setup, seen.basis, invoke_ms, by_class)
 
     def replacing(self, old: "ApprovedSnapshot | None") -> "ApprovedSnapshot":
         """Return `old` if only the rough time differs, and not grossly, so that noise does not rewrite the file."""
@@ -60,7 +66,16 @@ class ApprovedSnapshot:
         written = re.fullmatch(r"(.*) \((\w+)\)", self.setup.get("TFLite", ""))  # stored as "2.17.1 (c)"
         runtime = (written[2], written[1]) if written else None
         return Snapshot(
-            self.figures, self.model, self.machine, nodes, self.setup, self.basis, {}, runtime, self.invoke_ms
+            self.figures,
+            self.model,
+            self.machine,
+            nodes,
+            self.setup,
+            self.basis,
+            {},
+            runtime,
+            self.invoke_ms,
+            self.by_class,
         )
 
 

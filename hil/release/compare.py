@@ -48,7 +48,7 @@ class Comparison:
 
 
 def compare(before: Release, after: Release) -> Comparison:
-    pairs = [(old, _held_to(old, new, before.label)) for old, new in _pairs(before, after)]
+    pairs = [(old, _held_to(old, new, before.label, with_summary=True)) for old, new in _pairs(before, after)]
     older = {id(new): old for old, new in pairs}
     differences = [found for old, new in pairs if (found := _difference(old, new))]
     unjudged = [
@@ -104,7 +104,8 @@ def compare_boards(before: Release, after: Release) -> Comparison:
 def against(before: Release, after: Release) -> Release:
     """`after` with each change measured from `before` instead of from its baseline. No verdict changes."""
     label = before.label if before.label != after.label else before.runs[-1].header.id
-    held = {id(new): _held_to(old, new, label) for old, new in _pairs(before, after)}
+    # The page shows each verdict's summary and figures by themselves.
+    held = {id(new): _held_to(old, new, label, with_summary=False) for old, new in _pairs(before, after)}
 
     def alone(entry: Entry) -> Entry:
         why = f"'{label}' has no answer to it" if _answered(entry) else "it gave no answer"
@@ -135,7 +136,7 @@ def _answered(entry: Entry) -> bool:
     return entry.state != "lab-fault"
 
 
-def _held_to(old: Entry, new: Entry, label: str) -> Entry:
+def _held_to(old: Entry, new: Entry, label: str, with_summary: bool) -> Entry:
     before, verdict, why_not = snapshot(old), new.result.verdict, ""
     try:
         found = compared(check_named(new.result.subject.check), before, snapshot(new))
@@ -143,19 +144,19 @@ def _held_to(old: Entry, new: Entry, label: str) -> Entry:
         found, why_not = None, str(reason)
     was, now = _own_state(old), _own_state(new)
     if was != now or now == "inconclusive":
-        trend = _trend(was, now)
+        trend, text = _trend(was, now), f"{WORDS[was]} -> {WORDS[now]}"
         if found and found.trend == trend:
-            why = found.text
-        else:
-            why = verdict.summary + (f" ({both})" if (both := _both(old, new)) else "")
+            text += f": {found.text}"
+        elif with_summary:
+            text += f": {verdict.summary}" + (f" ({both})" if (both := _both(old, new)) else "")
         job_failed = bool(new.result.evidence and new.result.evidence.status != "ok")
         lost_figures = has_baseline(old.result) and not verdict.figures
         broke = trend == "regressed" and (job_failed or lost_figures or bool(found and found.broke))
-        found = Change(trend, f"{WORDS[was]} -> {WORDS[now]}: {why}", broke=broke)
+        found = Change(trend, text, broke=broke)
     return replace(
         new,
         change=found and replace(found, since=label),
-        earlier=Earlier(label, before.figures, before.invoke_ms),
+        earlier=Earlier.of(label, before, passed=was == "pass"),
         not_compared=why_not if found is None and has_baseline(new.result) else "",
     )
 

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable
 
+from hil.checks.accuracy.class_table import ClassTable, class_table
 from hil.checks.registry import check_named
 from hil.checks.verdict import Figures
 from hil.diagnosis.cause import cause_lines
 from hil.protocol.placement import Placement
 from hil.release.entry import board_title
-from hil.runner.result import Entry, Result
+from hil.runner.result import Earlier, Entry, Result
 from hil.text import count
 
 ROUGH_TIME = "latency"  # what reports call a time that was taken in passing, with no warm-up
-_MOST_IN_A_CELL = 3
+MOST_IN_A_CELL = 3  # of the figures that a Python test measured
 
 
 def figure_cell(result: Result, figures: Figures) -> str:
@@ -22,7 +23,15 @@ def figure_cell(result: Result, figures: Figures) -> str:
         return cell
     declared = result.verdict.declared.items()
     texts = [f"{name} {figure.text(figures[name])}" for name, figure in declared if name in figures]
-    return ", ".join(texts[:_MOST_IN_A_CELL]) + ", ..." * (len(texts) > _MOST_IN_A_CELL)
+    return ", ".join(texts[:MOST_IN_A_CELL]) + ", ..." * (len(texts) > MOST_IN_A_CELL)
+
+
+def class_tables(entry: Entry) -> list[ClassTable]:
+    figures, earlier = check_named(entry.result.subject.check).figures, entry.earlier or Earlier("", {})
+    return [
+        class_table(figures[name].title if name in figures else name, scores, earlier.label, earlier.by_class.get(name))
+        for name, scores in entry.result.verdict.by_class.items()
+    ]
 
 
 def boards_of(result: Result) -> dict[str, str]:

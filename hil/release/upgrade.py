@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from hil.checks.accuracy.expectation import TITLES
 from hil.config.reading import NOTHING, joined
 from hil.release.entry import UNNAMED
 from hil.release.file_names import files_of_test
@@ -40,6 +41,8 @@ def upgraded_entry(entry: Json, header: Json) -> Json:
     files = manifest.get("files", {"content": entry.get("models", {})})
     manifest["files"] = joined(files, _files_of_suite(suite, header))
     upgraded = {**entry, "result": {**result, "manifest": manifest}}
+    if result["subject"]["check"] == "accuracy" and result["verdict"].get("kept"):
+        upgraded["result"]["verdict"] = _with_scores_by_class(result["verdict"])
     if tensors := entry.get("tensors"):
         upgraded["tensors"] = dict(zip(("outputs", "reference"), tensors, strict=True))
     if header.get("each_board") and "pinned_to" not in entry:
@@ -47,6 +50,14 @@ def upgraded_entry(entry: Json, header: Json) -> Json:
         asked = _PINNED.search(entry["item"])
         upgraded["pinned_to"] = board or (asked[1] if asked else "")
     return upgraded
+
+
+def _with_scores_by_class(verdict: Json) -> Json:
+    """They were kept only to be drawn, under the title of their figure."""
+    figure = next(name for name, title in TITLES.items() if title == verdict["kept"]["metric"])
+    keys = ("name", "examples", "reference", "score")
+    scores = [dict(zip(keys, row, strict=True)) for row in verdict["kept"]["classes"]]
+    return {**verdict, "by_class": {figure: scores}}
 
 
 def _manifest(used: Json, board: str) -> dict[str, Any]:

@@ -13,12 +13,12 @@ from allure_commons.model2 import Attachment, Label, Parameter, StatusDetails, T
 
 from hil.checks import Picture
 from hil.protocol.evidence import Evidence
-from hil.release.describe import boards_of, explanation, logs, placement_lines
+from hil.release.describe import boards_of, class_tables, explanation, logs, placement_lines
 from hil.release.entry import WORST_FIRST, board_title, hardware
 from hil.runner.result import Entry
 from hil.runner.snapshots import setup
 from hil.suite import Subject
-from hil.text import printable
+from hil.text import printable, table
 
 FOLDER = "allure-results"
 ENVIRONMENT = "environment.properties"
@@ -104,6 +104,8 @@ class AllureDescriber:
         for picture in self._pictures(entry):
             parent.attachments.append(self._attachment(picture.title, picture.svg, "image/svg+xml", "svg"))
         texts = {"placement": "\n".join(placement_lines(evidence.placement))} if evidence and evidence.placement else {}
+        for shown in class_tables(entry):
+            texts["by class"] = "\n".join([shown.title, *table([shown.headings, *shown.rows])])
         for title, text in (texts | logs(entry)).items():
             parent.attachments.append(self._attachment(title, printable(text), "text/plain", "txt"))
 
@@ -172,8 +174,10 @@ def _escaped(text: str, special: str) -> str:
 def _details(entry: Entry) -> StatusDetails:
     verdict = entry.result.verdict
     prefix = _PREFIX.get(entry.state, "")
-    if entry.state == "fail" and entry.change and entry.change.trend == "regressed":
-        prefix = "Broke: " if entry.change.broke else "Regression: "
+    if entry.state == "fail" and entry.worked_before:
+        prefix = "Broke: "
+    elif entry.state == "fail" and entry.change and entry.change.trend == "regressed":
+        prefix = "Regression: "
     message = prefix + verdict.summary
     if entry.state == "known-failure":
         message += f" ({entry.result.known_failure})"

@@ -7,10 +7,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from hil.checks import Change
+from hil.checks.placement import by_op
+from hil.checks.registry import check_named
 from hil.diagnosis.cause import Cause
 from hil.release.describe import logs
 from hil.release.kept_files import pictures_of
 from hil.report.overview import Problem
+from hil.runner.result import Entry
 from hil.text import printable
 
 FOLDER = "release-files"
@@ -18,7 +22,6 @@ FILE_NAME = re.compile(r"[0-9a-f]{16}\.(txt|svg)")
 _PICTURE_BYTES = 8_000_000  # in the page itself
 _LOG_LINES = 25
 _LONGEST_LINE = 400
-_SHORTEST_REPEAT = 12  # a shorter line may be part of another by chance
 
 
 class LogExcerpt(NamedTuple):
@@ -30,8 +33,9 @@ class LogExcerpt(NamedTuple):
 
 @dataclass
 class Card:
-    problem: Problem
     causes: list[Cause]  # each without what the card has already said
+    change: Change | None  # unless the verdict tells of it
+    on_cpu: str
     details: list[str]
     logs: list[LogExcerpt]
     pictures: list[tuple[str, str]] = field(default_factory=list)  # title and data
@@ -41,13 +45,14 @@ class Card:
 class Cards:
     """Ask for the worst problems first: their pictures get the room in the page."""
 
-    def __init__(self) -> None:
+    def __init__(self, after_the_fact: bool) -> None:
+        self._after_the_fact = after_the_fact
         self.files: dict[str, bytes] = {}  # by their path from the page
         self._room = _PICTURE_BYTES
 
     def card(self, problem: Problem) -> Card:
         result = problem.entry.result
-        said = _SeenText(result.verdict.summary)
+        said = _SaidLines(result.verdict.summary)
         causes = [
             replace(
                 cause,
@@ -57,17 +62,21 @@ class Cards:
             )
             for cause in result.verdict.causes
         ]
-        change = problem.entry.change
-        moved = [change.text.replace(f": {result.verdict.summary}", "")] if change and change.trend != "same" else []
         # The checks that one board's fault stopped may each have heard of it in other words.
         others = dict.fromkeys(entry.result.verdict.summary for entry in problem.entries)
         faults = [f"Lab fault on the way: {fault}" for fault in said.new(dict.fromkeys(result.lab_faults))]
-        details = [*said.new([*moved, *others, *result.verdict.details]), *faults]
-        card = Card(problem, causes, details, [self._log(*pair) for pair in logs(problem.entry).items()])
+        details = [*said.new([*others, *result.verdict.details]), *faults]
+        excerpts = [self._log(*pair) for pair in logs(problem.entry).items()]
+        card = Card(causes, self._change(problem.entry), _on_cpu(problem.entry), details, excerpts)
         for entry in problem.entries if problem.entry.state != "lab-fault" else ():
             for title, svg in pictures_of(problem.run, entry):
                 self._add_picture(card, title, svg.encode())
         return card
+
+    def _change(self, entry: Entry) -> Change | None:
+        """A verdict tells of a change for the worse from its baseline, but not of one that was worked out later."""
+        unsaid = ("regressed", "inconclusive", "improved") if self._after_the_fact else ("improved",)
+        return entry.change if entry.change and entry.change.trend in unsaid else None
 
     def _add_picture(self, card: Card, title: str, svg: bytes) -> None:
         """It is embedded as an image, in which a browser runs no script."""
@@ -93,23 +102,23 @@ class Cards:
         return path
 
 
-class _SeenText:
-    """A verdict often has one sentence as its summary, as its cause and among its details."""
+def _on_cpu(entry: Entry) -> str:
+    """Empty if that is not known, or if the check has judged the placement and so lists these ops itself."""
+    is_listed = check_named(entry.result.subject.check).keeps_placement and entry.result.verdict.figures
+    return "" if is_listed or entry.off_accelerator is None else by_op(entry.off_accelerator) or "nothing"
 
-    def __init__(self, first: str) -> None:
-        self._text = first.casefold()
+
+class _SaidLines:
+    """A verdict often has one sentence as its summary, as its cause and among its details. A card has it once."""
+
+    def __init__(self, summary: str) -> None:
+        self._said = {summary}
 
     def once(self, line: str) -> str:
         return "".join(self.new([line]))
 
     def new(self, lines: Iterable[str]) -> tuple[str, ...]:
-        """A traceback's lines are all kept, or it would have holes."""
-        kept = tuple(line for line in lines if line.startswith(("E ", ">", " ")) or not self._has(line))
-        self._text += "\n".join(("", *kept)).casefold()
+        """Repeats within `lines` are kept, or a traceback would have holes."""
+        kept = tuple(line for line in lines if line not in self._said)
+        self._said.update(filter(None, kept))
         return kept
-
-    def _has(self, line: str) -> bool:
-        words = line.strip(" .").casefold()
-        return (
-            words in self._text if len(words) >= _SHORTEST_REPEAT else bool(words) and words in self._text.split("\n")
-        )

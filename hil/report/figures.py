@@ -7,10 +7,11 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from hil.checks import Figure
+from hil.checks.baseline import UNIT_OF
 from hil.checks.registry import BASE_JOB_CHECKS, check_named
 from hil.release.entry import hardware
 from hil.release.merge import Release
-from hil.runner.result import Entry
+from hil.runner.result import Earlier, Entry
 from hil.runner.snapshots import snapshot, unlike
 
 _WIDTH, _HEIGHT, _MARGIN = 96, 24, 4
@@ -35,7 +36,8 @@ class FigureTrend:
 
     @property
     def difference(self) -> str:
-        return f"{self.value / self.earlier - 1:+.1%}" if self.earlier and self.earlier > 0 else ""
+        change = round(self.value / self.earlier - 1, 3) if self.earlier and self.earlier > 0 else 0
+        return f"{change:+.1%}" if change else ""
 
     @property
     def corners(self) -> list[tuple[float, float]]:
@@ -83,13 +85,15 @@ def _titled(entry: Entry) -> dict[str, Figure]:
 
 
 def _measured(entry: Entry, earlier: dict[str, list[TrendPoint]], label: str) -> ResultFigures:
-    verdict, before = entry.result.verdict, entry.earlier.figures if entry.earlier else {}
+    verdict, before = entry.result.verdict, entry.earlier or Earlier("", {})
     users_own = not check_named(entry.result.subject.check).figures
     series, others = [], []
     for name, figure in _titled(entry).items():
         if figure.better or users_own:
             points = (*earlier[name], TrendPoint(label, verdict.figures[name]))
-            series.append(FigureTrend(figure.title or name, figure, before.get(name), points))
+            same_unit = before.basis.get(UNIT_OF + name, figure.unit) == figure.unit
+            was = before.figures.get(name) if same_unit else None
+            series.append(FigureTrend(figure.title or name, figure, was, points))
         else:
             others.append(f"{figure.title} {figure.text(verdict.figures[name])}")
     return ResultFigures(entry, tuple(series), tuple(others))

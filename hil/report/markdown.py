@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from hil.release.entry import WORDS
 from hil.release.gate import Gate
 from hil.release.merge import Release
-from hil.report.overview import Problem, changed_quietly, groups, never_ran, release_rows
+from hil.report.overview import Problem, about_simulation, changed_quietly, groups, never_ran, release_rows
 from hil.report.rows import CaseRow, headings, tally
 from hil.runner.result import State
 from hil.text import printable
@@ -27,6 +27,7 @@ def render_markdown(release: Release, gate: Gate) -> str:
         lines += ["> **Simulated.** Results from boards marked simulated say nothing about real hardware.", ""]
     lines += [
         f"Gate: {gate.summary}. Checks: {tally(check.state for row in rows for check in row.checks) or 'none'}.",
+        *filter(None, [about_simulation(release, gate)]),
         "",
     ]
     wrong = [f"- **{b.reason}** {plain(b.name)}: {prose(b.message)}" for b in gate.remarks if b.reason != "missing"]
@@ -74,7 +75,7 @@ def _problem(problem: Problem) -> str:
     cause = f"`{result.verdict.causes[0].code}` " if result.verdict.causes else ""
     known = f" (known: {plain(result.known_failure)})" if result.known_failure else ""
     where = plain(", ".join([problem.title, *problem.boards.values()]))
-    state = WORDS[problem.entry.state] + ", worked before" * problem.broke
+    state = WORDS[problem.entry.state] + ", worked before" * problem.entry.worked_before
     return f"- **{state}** {where}: {cause}{prose(result.verdict.summary)}{known}"
 
 

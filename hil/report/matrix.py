@@ -20,6 +20,10 @@ class BoardTotals:
     answered: bool = False
     facts: dict[str, None] = field(default_factory=dict)  # every value seen, since it may have been reflashed
 
+    @property
+    def is_offline(self) -> bool:
+        return bool(self.title and self.states["lab-fault"] and not self.answered)
+
 
 @dataclass(frozen=True)
 class MatrixColumn:
@@ -52,22 +56,23 @@ def board_totals(release: Release, rows: Sequence[CaseRow]) -> list[BoardTotals]
     return sorted(boards.values(), key=lambda totals: (totals.soc, not totals.title, totals.name))
 
 
+def _columns(rows: Sequence[CaseRow], boards: Sequence[BoardTotals], each_board: bool) -> list[MatrixColumn]:
+    """Sibling boards that shared the cases share a column, or most of the matrix would be empty."""
+    names_by_soc: dict[str, set[str]] = defaultdict(set)
+    for row in rows:
+        names_by_soc[row.checks[0].subject.soc].update(row.board_names)
+    named, columns = {board.name: board for board in boards}, []
+    for soc, names in sorted(names_by_soc.items()):
+        siblings = tuple(named[name] for name in sorted(names))
+        shares = [(board,) for board in siblings] if each_board and siblings else [siblings]
+        columns += [MatrixColumn(soc, share) for share in shares]
+    return columns
+
+
 def matrix(
     rows: Sequence[CaseRow], boards: Sequence[BoardTotals], each_board: bool
 ) -> tuple[list[MatrixColumn], list[ModelLine]]:
-    """Sibling boards that shared the cases share a column, or most of the matrix would be empty."""
-    by_soc = {row.checks[0].subject.soc: dict[str, BoardTotals]() for row in rows}
-    named = {board.name: board for board in boards}
-    for row in rows:
-        by_soc[row.checks[0].subject.soc].update({name: named[name] for name in row.board_names})
-    columns = []
-    for soc in sorted(by_soc):
-        siblings = tuple(by_soc[soc][name] for name in sorted(by_soc[soc]))
-        columns += (
-            [MatrixColumn(soc, (board,)) for board in siblings]
-            if each_board and siblings
-            else [MatrixColumn(soc, siblings)]
-        )
+    columns = _columns(rows, boards, each_board)
     cells: dict[tuple[str, str], tuple[list[CaseRow], ...]] = defaultdict(lambda: tuple([] for _ in columns))
     for row in rows:
         for column, cell in zip(columns, cells[row.suite, row.case], strict=True):

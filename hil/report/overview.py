@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from hil.release.describe import boards_of
-from hil.release.entry import WORST_FIRST, Run
+from hil.release.compare import timed_in_passing
+from hil.release.describe import ROUGH_TIME, boards_of
+from hil.release.entry import WORST_FIRST, Run, hardware
 from hil.release.gate import Gate
 from hil.release.merge import Release
 from hil.report.rows import CaseRow, CheckDigest, digest, rows
 from hil.runner.result import Entry, State
+from hil.suite import Subject
 from hil.text import count
 
 
@@ -22,7 +25,8 @@ class Problem:
 
     @property
     def entry(self) -> Entry:
-        return next((entry for entry in self.entries if entry.change and entry.change.broke), self.entries[0])
+        """The one that speaks for all."""
+        return max(self.entries, key=lambda entry: (bool(entry.change and entry.change.broke), entry.worked_before))
 
     @property
     def cases(self) -> list[str]:
@@ -58,7 +62,7 @@ class CauseGroup:
     """The problems that have one cause."""
 
     state: State
-    broke: bool
+    worked_before: bool
     cause: str
     problems: tuple[Problem, ...]
 
@@ -75,13 +79,14 @@ class CauseGroup:
 def groups(release: Release, states: Iterable[State]) -> list[CauseGroup]:
     by_cause = defaultdict(list)
     for problem in _problems(release, set(states)):
-        by_cause[problem.entry.state, problem.broke, problem.cause].append(problem)
+        by_cause[problem.entry.state, problem.entry.worked_before, problem.cause].append(problem)
     return sorted((CauseGroup(*key, tuple(found)) for key, found in by_cause.items()), key=_severity)
 
 
 def _severity(group: CauseGroup) -> tuple[int, ...]:
-    """A result that is only worse than its baseline still meets the case's own limits."""
-    return WORST_FIRST.index(group.state), not group.broke, group.cause == "regression", -len(group.problems)
+    broke = any(problem.broke for problem in group.problems)
+    only_worse = group.cause == "regression"  # It still meets the case's own limits.
+    return WORST_FIRST.index(group.state), not broke, not group.worked_before, only_worse, -len(group.problems)
 
 
 def _problems(release: Release, states: set[State]) -> list[Problem]:
@@ -118,7 +123,8 @@ def never_ran(found: Sequence[CaseRow]) -> list[tuple[CaseRow, list[str]]]:
 
 
 def changed_quietly(found: Sequence[CaseRow]) -> list[tuple[CaseRow, str, str]]:
-    """The changes that no failure shows, each with its trend. Those for the worse come first."""
+    """The changes of the cases that did not fail, each with its trend. Those for the worse come first."""
+    found = [row for row in found if row.state != "fail"]
     changes = [(row, "inconclusive", row.slowdown) for row in found if row.slowdown]
     changes += [
         (row, check.change.trend, f"{check.subject.check}: {check.change.text}")
@@ -127,3 +133,50 @@ def changed_quietly(found: Sequence[CaseRow]) -> list[tuple[CaseRow, str, str]]:
         if check.state == "pass" and check.change and check.change.trend != "same"
     ]
     return sorted(changes, key=lambda change: ("regressed", "inconclusive", "improved").index(change[1]))
+
+
+class UncomparedCases(NamedTuple):
+    checks: tuple[str, ...]
+    targets: list[str]
+    cases: tuple[str, ...]
+
+
+def not_compared(release: Release, gate: Gate) -> dict[str, list[Subject]]:
+    """By the reason."""
+    subjects = {entry.result.subject.name: entry.result.subject for entry in release.entries}
+    found = defaultdict(list)
+    for note in gate.not_compared:
+        found[note.message].append(subjects[note.name])
+    for time, entry in timed_in_passing(release.entries):
+        found[time.why].append(replace(entry.result.subject, check=ROUGH_TIME))
+    return found
+
+
+def by_case(subjects: Iterable[Subject]) -> list[UncomparedCases]:
+    """Names a case once for all its checks and targets where it can, since a list of tests would fill pages."""
+    checks: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for subject in subjects:
+        checks[subject.target, subject.case].add(subject.check)
+    cases = defaultdict(list)
+    for (target, case), names in sorted(checks.items()):
+        cases[tuple(sorted(names)), target].append(case)
+    targets = defaultdict(list)
+    for (its_checks, target), its_cases in cases.items():
+        targets[its_checks, tuple(its_cases)].append(target)
+    return [UncomparedCases(key[0], found, key[1]) for key, found in targets.items()]
+
+
+def about_simulation(release: Release, gate: Gate) -> str:
+    """Explains the gate's count of simulated results, which leaves out those that it counts for another reason."""
+    total = sum(hardware(entry.result.board) == "simulated" for entry in release.entries)
+    counted = sum(blocker.reason == "simulated" for blocker in gate.blockers)
+    if not total:
+        return ""
+    text = (
+        f"{total} of {count(len(release.entries), 'result')} came from simulated boards, and only real hardware counts."
+    )
+    if counted in (0, total):
+        return text
+    return (
+        f'{text} The gate counts {total - counted} of them by what went wrong, and the other {counted} as "simulated".'
+    )

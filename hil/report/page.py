@@ -15,24 +15,37 @@ from markupsafe import Markup, escape
 
 from hil.atomic import write_atomically
 from hil.diagnosis.cause import explanation_of
-from hil.release.compare import timed_in_passing
-from hil.release.describe import boards_of
+from hil.release.describe import boards_of, class_tables
 from hil.release.entry import WORDS, WORST_FIRST
 from hil.release.gate import Blocker, Gate, Note
 from hil.release.merge import Release
 from hil.report.cards import FILE_NAME, FOLDER, Cards
 from hil.report.figures import measured
 from hil.report.matrix import board_totals, matrix
-from hil.report.overview import CauseGroup, changed_quietly, groups, never_ran, release_rows
+from hil.report.overview import (
+    CauseGroup,
+    Problem,
+    about_simulation,
+    by_case,
+    changed_quietly,
+    groups,
+    never_ran,
+    not_compared,
+    release_rows,
+)
 from hil.report.rows import CaseRow, tally
+from hil.runner.result import Entry
 from hil.text import count, printable
 
 _MOST_UNFOLDED = 20  # of the lines in one section; with more, it starts as headings with counts
 
 
-def write_page(path: Path, release: Release, gate: Gate, history: Iterable[Release], after_the_fact: bool) -> None:
-    cards = Cards()
-    write_atomically(path, _render(release, gate, history, after_the_fact, cards).encode())
+def write_page(
+    path: Path, release: Release, gate: Gate, history: Iterable[Release], after_the_fact: bool, dashboard: str = ""
+) -> None:
+    """`dashboard` is the name of Allure's file beside the page, if there is one."""
+    cards = Cards(after_the_fact)
+    write_atomically(path, _render(release, gate, history, after_the_fact, cards, dashboard).encode())
     for name, content in cards.files.items():
         write_atomically(path.parent / name, content)
     for file in (path.parent / FOLDER).glob("*"):
@@ -40,13 +53,14 @@ def write_page(path: Path, release: Release, gate: Gate, history: Iterable[Relea
             file.unlink()
 
 
-def _render(release: Release, gate: Gate, history: Iterable[Release], after_the_fact: bool, cards: Cards) -> str:
+def _render(
+    release: Release, gate: Gate, history: Iterable[Release], after_the_fact: bool, cards: Cards, dashboard: str
+) -> str:
     rows = release_rows(release, gate)
     wrong, known = groups(release, ("fail", "lab-fault", "inconclusive")), groups(release, ("known-failure",))
     boards = board_totals(release, rows)
     columns, lines = matrix(rows, boards, each_board=any(run.header.each_board for run in release.runs))
     checks = list(dict.fromkeys(check.subject.check for row in rows for check in row.checks))
-    rough = (Note(time.name, time.board, time.why) for time, _ in timed_in_passing(release.entries))
     script = files("hil.report").joinpath("templates/release.js").read_text("utf-8")
     earlier_labels = (entry.earlier.label for entry in release.entries if entry.earlier)
     return (
@@ -61,13 +75,17 @@ def _render(release: Release, gate: Gate, history: Iterable[Release], after_the_
             wrong=wrong,
             known=known,
             card_of=cards.card,
-            links=_Links([*wrong, *known], rows),
+            links=_Links([*wrong, *known], rows, release.entries),
             never_ran=never_ran(rows),
             changed=changed_quietly(rows),
             skipped=[Note(subject.name, "", reason) for subject, reason in gate.waived],
-            not_compared=[*gate.not_compared, *rough],
+            not_compared=not_compared(release, gate),
+            simulation=about_simulation(release, gate),
+            dashboard=dashboard,
+            by_class=[(entry, table) for entry in _worst_first(release) for table in class_tables(entry)],
             retried=_retried(release),
             boards=boards,
+            offline={board.name for board in boards if board.is_offline},
             states=[state for state in WORST_FIRST if any(board.states[state] for board in boards)],
             columns=columns,
             lines=lines,
@@ -82,22 +100,23 @@ def _render(release: Release, gate: Gate, history: Iterable[Release], after_the_
 
 
 class _Links:
-    """The ids that lead from a row of the matrix to its worst problem, and back."""
+    """The ids that lead from a row of the matrix to its worst problem and back, and to a table by class."""
 
-    def __init__(self, found: Sequence[CauseGroup], rows: Sequence[CaseRow]) -> None:
+    def __init__(self, found: Sequence[CauseGroup], rows: Sequence[CaseRow], entries: Sequence[Entry]) -> None:
         problems = [problem for group in found for problem in group.problems]
         self._cards = {id(problem): f"problem-{number}" for number, problem in enumerate(problems)}
         self._rows = {(row.suite, row.case, row.target, row.board): f"row-{number}" for number, row in enumerate(rows)}
         self._card_by_row: dict[str, str] = {}
-        self._row_by_card: dict[str, str] = {}
+        self._rows_by_card: dict[str, dict[str, None]] = defaultdict(dict)
+        self._classes = {id(entry): f"classes-{number}" for number, entry in enumerate(entries)}
         for problem in problems:
             for result in (entry.result for entry in problem.entries):
                 subject, card = result.subject, self.card(problem)
                 row = self._rows[subject.suite, subject.case, subject.target, ", ".join(boards_of(result).values())]
                 self._card_by_row.setdefault(row, card)
-                self._row_by_card.setdefault(card, row)
+                self._rows_by_card[card][row] = None
 
-    def card(self, problem: object) -> str:
+    def card(self, problem: Problem) -> str:
         return self._cards[id(problem)]
 
     def row(self, row: CaseRow) -> str:
@@ -106,8 +125,11 @@ class _Links:
     def card_of(self, row: CaseRow) -> str | None:
         return self._card_by_row.get(self.row(row))
 
-    def row_of(self, problem: object) -> str:
-        return self._row_by_card[self.card(problem)]
+    def rows_of(self, problem: Problem) -> list[str]:
+        return list(self._rows_by_card[self.card(problem)])
+
+    def classes(self, entry: Entry) -> str:
+        return self._classes[id(entry)]
 
 
 class _Tags:
@@ -128,6 +150,10 @@ class _Tags:
         return " ".join(dict.fromkeys(words))
 
 
+def _worst_first(release: Release) -> list[Entry]:
+    return sorted(release.entries, key=lambda entry: (WORST_FIRST.index(entry.state), entry.result.subject.name))
+
+
 def _retried(release: Release) -> list[Note]:
     answered = (entry.result for entry in release.entries if entry.state != "lab-fault")
     return [Note(result.subject.name, "", fault) for result in answered for fault in dict.fromkeys(result.lab_faults)]
@@ -142,7 +168,7 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.filters.update(when=_when, code=_code, prose=_prose, css=_css, by_message=_by_message)
+    made.filters.update(when=_when, code=_code, prose=_prose, css=_css, by_message=_by_message, by_case=by_case)
     made.globals.update(words=WORDS, count=count, explanation_of=explanation_of, boards_of=boards_of)
     return made
 

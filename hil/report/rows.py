@@ -1,20 +1,28 @@
 """One row for each case and board: what the terminal, the release page and the Markdown summary all show."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from hil.checks import Change
+from hil.checks import Change, Verdict
+from hil.checks.baseline import UNIT_OF
 from hil.checks.registry import BASE_JOB_CHECKS, check_named
-from hil.release.describe import ROUGH_TIME, boards_of, figure_cell
+from hil.release.describe import MOST_IN_A_CELL, ROUGH_TIME, boards_of, figure_cell
 from hil.release.entry import WORDS, WORST_FIRST, Hardware, hardware
-from hil.runner.result import Entry, State
-from hil.runner.snapshots import FAR_SLOWER, gross_slowdown, has_baseline, invoke_ms
+from hil.runner.result import Earlier, Entry, State
+from hil.runner.snapshots import gross_slowdown, has_baseline, invoke_ms
 from hil.suite import Subject
 from hil.text import milliseconds
 
-_USUAL_HEADINGS = ("share", ROUGH_TIME, "parity")
+
+@dataclass(frozen=True)
+class CellLine:
+    """One figure in a cell of the matrix, beside the earlier one."""
+
+    heading: str
+    value: str
+    earlier: str = ""
+    trend: str = ""  # a Trend, "not compared", or empty for a check that baselines do not hold
 
 
 @dataclass(frozen=True)
@@ -28,11 +36,11 @@ class CheckDigest:
     hardware: Hardware | None = None
     cause: str = ""
     cell: str = ""
-    earlier_cell: str = ""
+    lines: tuple[CellLine, ...] = ()
     invoke_ms: float | None = None
     earlier_invoke_ms: float | None = None
     change: Change | None = None
-    has_baseline: bool = False  # its check is one that baselines hold
+    worked_before: bool = False
     slowdown: str = ""  # a gross one, which no check judged
     not_compared: str = ""  # why its baseline could not be used; empty if it has none
     untested: str = ""  # the signatures that its pass does not cover
@@ -40,7 +48,7 @@ class CheckDigest:
 
     @property
     def heading(self) -> str:
-        return check_named(self.subject.check).heading or self.subject.check
+        return _heading(self.subject)
 
 
 def digest(entry: Entry) -> CheckDigest:
@@ -54,11 +62,11 @@ def digest(entry: Entry) -> CheckDigest:
         hardware(result.board),
         result.verdict.causes[0].code if result.verdict.causes else "",
         figure_cell(result, result.verdict.figures),
-        figure_cell(result, earlier.figures) if earlier else "",
+        tuple(_cell_lines(entry)),
         invoke_ms(result),
         earlier.invoke_ms if earlier else None,
         entry.change,
-        has_baseline(result),
+        entry.worked_before,
         gross_slowdown(entry),
         entry.not_compared if earlier else "",
         ", ".join(f"'{key}'" for key in result.untested_signatures) if entry.state == "pass" else "",
@@ -66,13 +74,32 @@ def digest(entry: Entry) -> CheckDigest:
     )
 
 
-class CellLine(NamedTuple):
-    """One check of a row: its figure, and how that stands to the earlier one."""
+def _heading(subject: Subject) -> str:
+    return check_named(subject.check).heading or subject.check
 
-    heading: str
-    value: str
-    earlier: str
-    trend: str  # a Trend, "not compared", or empty for a check that baselines do not hold
+
+def _cell_lines(entry: Entry) -> Iterator[CellLine]:
+    result, earlier = entry.result, entry.earlier or Earlier("", {})
+    check, heading, figures = check_named(result.subject.check), _heading(result.subject), result.verdict.figures
+    trend = entry.change.trend if entry.change else "not compared" if has_baseline(result) else ""
+    if cell := check.cell(figures):
+        yield CellLine(heading, cell, check.earlier_cell(figures, earlier.figures) if earlier.figures else "", trend)
+    elif own := [name for name in result.verdict.declared if name in figures]:
+        yield from (_own_figure(result.verdict, name, earlier, trend) for name in own[:MOST_IN_A_CELL])
+        if len(own) > MOST_IN_A_CELL:
+            yield CellLine(heading, f"and {len(own) - MOST_IN_A_CELL} more")
+    elif earlier.figures and (was := check.cell(earlier.figures)):
+        yield CellLine(heading, "none", was, trend)
+    elif entry.state == "pass" and result.subject.check not in BASE_JOB_CHECKS:
+        yield CellLine(heading, "pass", "", trend)
+
+
+def _own_figure(verdict: Verdict, name: str, earlier: Earlier, trend: str) -> CellLine:
+    """A Python test names its own figures, and may have changed a unit since the baseline."""
+    figure = verdict.declared[name]
+    then = replace(figure, unit=earlier.basis.get(UNIT_OF + name, figure.unit))
+    was = then.text(earlier.figures[name]) if name in earlier.figures else ""
+    return CellLine(name, figure.text(verdict.figures[name]), was, trend)
 
 
 @dataclass(frozen=True)
@@ -94,20 +121,15 @@ class CaseRow:
     @property
     def cells(self) -> dict[str, str]:
         """By heading. A `~` marks a time taken in passing, with no warm-up, for want of a latency check."""
-        cells = dict.fromkeys(_USUAL_HEADINGS, "")
+        cells = {ROUGH_TIME: ""}
         for check in self.checks:
             if check.cell:
                 cells[check.heading] = cells.get(check.heading) or check.cell
         return cells | {ROUGH_TIME: cells[ROUGH_TIME] or _rough(check.invoke_ms for check in self.checks)}
 
     @property
-    def readings(self) -> Iterator[CellLine]:
-        for check in self.checks:
-            trend = check.change.trend if check.change else "not compared" if check.has_baseline else ""
-            if check.cell or check.earlier_cell:
-                yield CellLine(check.heading, check.cell or "none", check.earlier_cell, trend)
-            elif check.state == "pass" and check.subject.check not in BASE_JOB_CHECKS:
-                yield CellLine(check.heading, "pass", "", trend)
+    def lines(self) -> Iterator[CellLine]:
+        yield from (line for check in self.checks for line in check.lines)
         if self._timed_in_passing:
             now = _rough(check.invoke_ms for check in self.checks)
             trend = self._timed_slowdown.trend if self._timed_slowdown else "not compared"
@@ -137,10 +159,10 @@ class CaseRow:
     def comparison(self) -> str:
         """What changed, what was compared and is the same, and what was not compared."""
         same = [check.subject.check for check in self.checks if check.change and check.change.trend == "same"]
-        why = {check.heading: f" because {check.not_compared}" for check in self.checks if check.not_compared}
+        why = {line.heading: f" because {c.not_compared}" for c in self.checks if c.not_compared for line in c.lines}
         left = [
-            each.heading + (f" ({each.earlier} -> {each.value})" if each.earlier else "") + why.get(each.heading, "")
-            for each in self.readings
+            each.heading + (f" ({each.value}, was {each.earlier})" if each.earlier else "") + why.get(each.heading, "")
+            for each in self.lines
             if each.trend == "not compared"
         ]
         parts = [*(change.text for change in self.changes), self.slowdown]
@@ -148,16 +170,20 @@ class CaseRow:
         return "; ".join(filter(None, parts))
 
     @property
+    def got_worse(self) -> bool:
+        return bool(self.slowdown) or any(change.trend != "improved" for change in self.changes)
+
+    @property
     def severity(self) -> tuple[int, ...]:
         """A key that sorts the worst row first."""
         broke = any(change.broke for change in self.changes)
-        worse = bool(self.slowdown) or any(change.trend != "improved" for change in self.changes)
-        return WORST_FIRST.index(self.state), not broke, not worse
+        worked_before = any(check.worked_before for check in self.checks)
+        return WORST_FIRST.index(self.state), not broke, not worked_before, not self.got_worse
 
     @property
     def _timed_slowdown(self) -> Change | None:
         """What a proper timing made of a time taken in passing. It is among the changes, and is said only there."""
-        return next((change for change in self.changes if change.text.startswith(FAR_SLOWER)), None)
+        return next((change for change in self.changes if change.retimed), None)
 
     @property
     def _timed_in_passing(self) -> bool:
@@ -169,8 +195,14 @@ def _rough(times_ms: Iterable[float | None]) -> str:
     return next((f"~{milliseconds(time_ms)}" for time_ms in times_ms if time_ms is not None), "")
 
 
-def headings(rows: Iterable[CaseRow]) -> list[str]:
-    return list(dict.fromkeys([*_USUAL_HEADINGS, *(heading for row in rows for heading in row.cells)]))
+def headings(rows: Sequence[CaseRow]) -> list[str]:
+    """Those that have a figure. Where the model ran comes first, then how fast it was, and then how right."""
+    places = {ROUGH_TIME: 1}
+    for check in (check for row in rows for check in row.checks):
+        kind = check_named(check.subject.check)
+        places.setdefault(check.heading, 0 if kind.keeps_placement else 2 if kind.compares_outputs else 3)
+    filled = dict.fromkeys(heading for row in rows for heading, cell in row.cells.items() if cell)
+    return sorted(filled, key=places.__getitem__)
 
 
 def rows(digests: Iterable[CheckDigest]) -> list[CaseRow]:

@@ -68,7 +68,7 @@ def _held_to_its_time(entry: Entry, before: Snapshot, label: str, retime: Retime
         entry = replace(entry, result=replace(result, evidence=evidence))
     if (found := slowdown(before.invoke_ms, timing)) is None:
         return entry
-    found = replace(found, since=label)
+    found = replace(found, since=label, retimed=True)
     verdict = replace(result.verdict, details=(*result.verdict.details, timing.summary, *timing.details))
     return _with_verdict(replace(entry, change=found), _amended(verdict, found, tuple(setup_changes(before, after))))
 
@@ -92,9 +92,7 @@ def _against(baseline: Baseline, item: str, result: Result) -> Entry:
     try:
         before, after = baseline.approved(held_as), snapshot(entry)
         if not shares_baseline:
-            entry = replace(
-                entry, earlier=Earlier(baseline.label, before.figures, before.invoke_ms, before.off_accelerator)
-            )
+            entry = replace(entry, earlier=Earlier.of(baseline.label, before))
         if verdict.outcome not in ("pass", "fail"):
             raise NotCompared("it gave no answer")
         found = _BROKE if no_result else compared(check_named(result.subject.check), before, after)

@@ -1,9 +1,11 @@
 """One check's verdict with everything that led to it: what reports are made from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from hil.checks import Change
+from hil.checks import Change, Snapshot
+from hil.checks.baseline import ScoresByClass
 from hil.checks.placement import Node
 from hil.checks.verdict import Figures, Verdict
 from hil.protocol.board import BoardInfo
@@ -47,6 +49,13 @@ class Earlier:
     figures: Figures
     invoke_ms: float | None = None
     off_accelerator: tuple[Node, ...] | None = None
+    by_class: ScoresByClass = field(default_factory=dict)
+    basis: Mapping[str, str] = field(default_factory=dict)
+    passed: bool = True  # Only a pass is approved, but an earlier run may have failed.
+
+    @classmethod
+    def of(cls, label: str, seen: Snapshot, passed: bool = True) -> "Earlier":
+        return cls(label, seen.figures, seen.invoke_ms, seen.off_accelerator, seen.by_class, seen.basis, passed)
 
 
 @dataclass(frozen=True)
@@ -72,6 +81,14 @@ class Entry:
     @property
     def good(self) -> bool:
         return self.state in ("pass", "known-failure")
+
+    @property
+    def worked_before(self) -> bool:
+        """It passed in the baseline or the earlier run, and now fails by the case's own limits."""
+        if self.change and (self.change.broke or self.change.trend in ("same", "improved")):
+            return self.change.broke  # With figures that are no worse, it is the limits that have changed.
+        fails_by_itself = self.result.verdict.outcome == "fail" and not self.met_expectation
+        return fails_by_itself and bool(self.earlier and self.earlier.passed)
 
     @property
     def board(self) -> str:

@@ -13,7 +13,7 @@ from hil.runner.judge import judge
 from hil.runner.leased_for_check import JobFailed, LeasedForCheck
 from hil.runner.prepared import PreparedCase
 from hil.runner.result import Result
-from hil.runner.snapshots import FAR_SLOWER, invoke_ms, is_gross
+from hil.runner.snapshots import invoke_ms, is_gross
 from hil.text import milliseconds
 
 # Times a result's job on the board that gave it. None for a case whose own check does that.
@@ -44,7 +44,7 @@ def slowdown(approved_ms: float, timing: Verdict) -> Change | None:
     if "median_ms" not in timing.figures:
         return Change("inconclusive", f"it looks far slower than ~{milliseconds(approved_ms)}, but {timing.summary}")
     median_ms, low_ms = timing.figures["median_ms"], timing.figures["median_low_ms"]
-    text = f"{FAR_SLOWER}: latency ~{milliseconds(approved_ms)} -> {milliseconds(median_ms)}"
+    text = f"far slower: latency ~{milliseconds(approved_ms)} -> {milliseconds(median_ms)}"
     if is_gross(approved_ms, undisturbed(low_ms, timing.figures.get("contention"))):
         return Change("regressed", text)
     return Change("inconclusive", f"{text}, too noisy to call") if is_gross(approved_ms, median_ms) else None

@@ -12,7 +12,6 @@ from hil.protocol.evidence import Evidence
 from hil.runner.result import Entry, Result
 from hil.text import milliseconds
 
-FAR_SLOWER = "far slower"
 _GROSS_FACTOR = 3.0  # a busy machine alone can double a time
 _GROSS_LEAST_MS = 1.0
 _RUNTIMES = {"c": "the C library", "wheel": "the Python wheel", "litert": "LiteRT"}
@@ -30,6 +29,7 @@ def snapshot(entry: Entry) -> Snapshot:
         result.verdict.declared,
         (engine.kind, engine.version) if result.evidence and (engine := result.evidence.engine) else None,
         invoke_ms(result),
+        {figure: {each.name: each.score for each in scores} for figure, scores in result.verdict.by_class.items()},
     )
 
 
@@ -51,13 +51,13 @@ def gross_slowdown(entry: Entry) -> str:
     if not check.timed:
         old, new = earlier.invoke_ms, invoke_ms(entry.result)
         if old and new and is_gross(old, new):
-            return f"{FAR_SLOWER}: an invoke took ~{milliseconds(old)} and now takes ~{milliseconds(new)}"
+            return f"far slower: an invoke took ~{milliseconds(old)} and now takes ~{milliseconds(new)}"
     elif entry.change is None:
         for name, figure in check.figures.items():
             old, new = earlier.figures.get(name), figures.get(name)
             if (figure.unit, figure.better) == ("ms", "lower") and old and new and is_gross(old, new):
                 moved = f"{figure.title or name} {milliseconds(old)} -> {milliseconds(new)}"
-                return f"{FAR_SLOWER}: {moved}, but {entry.not_compared}"
+                return f"far slower: {moved}, but {entry.not_compared}"
     return ""
 
 

@@ -214,7 +214,7 @@ def test_figures_and_pictures_reach_junit_and_allure(ran):
     )
     drawn = {each["name"]: (project.folder / "allure" / each["source"]).read_text() for each in attached}
     assert drawn["samples that got worse"].count("<image") == 12
-    assert drawn["by class"].index(">green<") < drawn["by class"].index(">red<")
+    assert drawn["by class"].index("\ngreen ") < drawn["by class"].index("\nred ")
 
 
 @pytest.mark.slow

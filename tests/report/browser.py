@@ -49,14 +49,21 @@ class Browser:
         with self._process, suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
 
-    def open(self, page, width=1280, height=900, scripts=True):
+    def open(self, page, width=1280, height=900, scripts=True, fragment=""):
+        self._call("Page.navigate", url="about:blank")  # or a change of the fragment alone would load nothing
+        self.wait_for("location.href == 'about:blank'")
         self._call("Emulation.setScriptExecutionDisabled", value=not scripts)
         self.requests = []
         self._call(
             "Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=width < 600
         )
-        self._call("Page.navigate", url=page.as_uri())
+        self._call("Page.navigate", url=page.as_uri() + fragment)
         self.wait_for(f"location.href.startsWith({json.dumps(page.as_uri())}) && document.readyState == 'complete'")
+
+    def load(self, script):
+        """Runs a script that leaves this document, and waits for the next."""
+        self.evaluate(f"window.isOld = true; addEventListener('pagehide', () => window.isOld = false); {script}")
+        self.wait_for("!window.isOld && document.readyState == 'complete'")
 
     @property
     def fetched(self):
@@ -101,6 +108,8 @@ class Browser:
             elif message.get("method") == "Audits.issueAdded":
                 refused = message["params"]["issue"]["details"].get("contentSecurityPolicyIssueDetails", {})
                 self.requests += [refused["blockedURL"][:200]] if "blockedURL" in refused else []
+        if method == "Runtime.evaluate" and "navigated" in message.get("error", {}).get("message", ""):
+            return {"result": {}}  # The document went away under the script, so `wait_for` asks the next one.
         assert "result" in message, message
         return message["result"]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fixtures.models import model_path
 from hil.checks import Change
 from hil.checks.placement import off_accelerator
-from hil.checks.verdict import Verdict
+from hil.checks.verdict import ClassScore, Verdict
 from hil.diagnosis.cause import Cause
 from hil.inputs.models import model_of
 from hil.protocol.board import BoardInfo, Fingerprint
@@ -62,6 +62,13 @@ def entry(check="parity", outcome="pass", *, case="net", soc="imx95", board=REAL
     result = replace(Result(subject(check, case, soc), verdict, 1.7e9, 1.0, board, model, job, evidence), **more)
     item = f"{SUITE}::{result.subject.name}"
     return Entry(item, result, off_accelerator(job, placed, model_of(model)), met_expectation=outcome == "pass")
+
+
+def scored(outcome="pass", reference=None, **scores):
+    """A result of `accuracy`, with ten examples of each class."""
+    made = entry("accuracy", outcome, figures={"top1": sum(scores.values()) / len(scores), "samples": 10 * len(scores)})
+    by_class = tuple(ClassScore(name, 10, reference and reference[name], score) for name, score in scores.items())
+    return replace(made, result=replace(made.result, verdict=replace(made.result.verdict, by_class={"top1": by_class})))
 
 
 def judged(baselines, *entries):

@@ -54,18 +54,19 @@ def test_a_model_that_got_far_slower_without_a_latency_check_fails(bad):
     assert re.search(r"steady-imx8mp-latency .* ms -> ~[\d.]+ ms +no latency check", compared)
 
 
-def test_an_approved_model_that_crashes_or_lost_its_npu_comes_first(bad):
+def test_an_approved_model_that_crashes_lost_its_npu_or_is_wrong_comes_first(bad):
     headings = [heading.removeprefix("fail ") for heading in bad.page.texts("details.group > summary")]
-    assert [heading.split()[:3] for heading in headings[:2]] == [
+    assert [heading.split()[:3] for heading in headings[:3]] == [
         ["Worked", "before:", "crash"],
         ["Worked", "before:", "nothing-delegated"],
+        ["Worked", "before:", "output-mismatch"],
     ]
     assert "it passed before, and now gives no result" in bad.page.cell("crashes", "imx8mp")
     assert "not compared" not in bad.page.cell("crashes", "imx8mp")
     broken = [f"crashes-imx8mp-{check}" for check in ("ops_resolved", "delegation", "parity", "latency")]
-    for name in (*broken, "undelegated-imx8mp-delegation"):
+    for name in (*broken, "undelegated-imx8mp-delegation", "inexact-imx8mp-parity"):
         assert category(bad.allure[f"{name} (simulated)"]) == "Regressions: approved models that broke"
-    assert category(bad.allure["inexact-imx8mp-parity (simulated)"]) == "Regressions"
+    assert category(bad.allure["slower-imx8mp-delegation (simulated)"]) == "Regressions"
 
 
 def test_a_python_test_shows_its_message_line_traceback_and_output(bad):

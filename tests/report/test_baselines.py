@@ -64,7 +64,7 @@ def test_a_board_that_lost_cores_is_still_held_to_its_latency(approved):
 def test_a_row_says_what_was_not_compared(approved):
     other = replace(REAL, fingerprint=replace(FINGERPRINT, machine="another"))
     (row,) = rows(digest(judged(approved, one)) for one in (entry(board=other), timed(20, board=other)))
-    assert row.comparison.startswith("same: parity; not compared: latency (10 ms -> 20 ms) because it was timed on ")
+    assert row.comparison.startswith("same: parity; not compared: latency (20 ms, was 10 ms) because it was timed on ")
 
 
 @pytest.mark.slow

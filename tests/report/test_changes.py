@@ -114,7 +114,7 @@ def test_against_compares_any_two_runs_and_leaves_the_verdicts(tmp_path):
         assert "latency 10 ms → 20 ms (+100%)" in shown.section("changed")
         assert "1 node left the accelerator" in shown.section("changed")
         assert "Worked before: output-mismatch" in shown.text
-        assert "'a' has no answer to it (2) new-imx95-delegation" in shown.section("not-compared")
+        assert "'a' has no answer to it (2) delegation, parity on imx95: new" in shown.section("not-compared")
     assert "20 ms was 19.9 ms, same" in page(tmp_path, "--against", "b").cell("net", "imx95")
     refused = hil(tmp_path, "report", "--no-allure", "--against", "z")
     assert (refused.status, "no run has the label 'z'" in refused.err) == (2, True)

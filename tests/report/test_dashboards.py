@@ -46,6 +46,7 @@ def test_three_regressions_show_on_both_dashboards(tmp_path, allure, browser):
         assert text.index(regression.replace("->", "→")) < text.rindex("Models by board")
     assert browser.evaluate("document.querySelectorAll('.matrix .regressed').length") == 3
     assert browser.evaluate(DRAWN) == 4
+    assert dashboard.as_uri() in browser.evaluate("[...document.links].map(link => link.href)")
     assert set(browser.evaluate("[...document.images].map(image => image.alt)")) == {*PICTURES.values(), "node errors"}
     assert browser.fetched == []
 

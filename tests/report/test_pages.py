@@ -12,6 +12,7 @@ from hil.checks import Change
 from hil.report.markdown import plain
 from hil.text import percent
 from tests.report.project import hil
+from tests.report.reading import Page
 from tests.report.records import CHECKS, SIBLING, entry, hostile_run, passing, subject, write_run, write_suite
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -56,8 +57,9 @@ def test_the_matrix_has_each_figure_and_what_never_ran(tmp_path):
 
 @pytest.mark.parametrize(("each_board", "columns"), [(False, 1), (True, 2)])
 def test_siblings_get_a_column_each_only_when_each_ran_every_case(tmp_path, each_board, columns):
-    page, _ = report(tmp_path, write_run(tmp_path, passing() + passing("b", board=SIBLING), each_board=each_board))
-    assert page.count("<th data-boards") == columns
+    run = write_run(tmp_path, passing() + passing("b", board=SIBLING), each_board=each_board)
+    report(tmp_path, run)
+    assert len(Page(run / "release.html").select(".matrix thead th")) == 1 + columns
 
 
 def test_hostile_text_stays_text(tmp_path):
@@ -95,7 +97,7 @@ def test_without_allure_the_page_is_written_and_the_way_to_get_it_told(tmp_path,
     done = hil(tmp_path, "report")
     assert done.status == 0
     assert "npm install --global allure@3." in done.out
-    assert (run / "release.html").exists()
+    assert "allure.html" not in (run / "release.html").read_text()
     assert hil(tmp_path, "report", "--allure", "nowhere/allure").status == 2
 
 

@@ -97,6 +97,7 @@ def test_the_later_record_passes_as_it_did(tmp_path):
     assert (stored["status"], now["unverified"].pop(0)["name"]) == ("passed", "the data of net-host-accuracy")
     assert_kept(stored, now)
     assert hil(tmp_path, "report", "--no-allure").status == 0
+    assert "top-1 by class" in next(tmp_path.glob("reports/*/release.html")).read_text()
     assert hil(tmp_path, "approve", "--json").json["approved"] == 6
 
 

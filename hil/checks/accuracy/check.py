@@ -92,7 +92,11 @@ class Accuracy(BoardCheck[AccuracyExpectation, "SetRun", "Marked"]):
             (f"{self.figures[name].title} {score:.3f}" for name, score in figures.items() if name in TITLES), ""
         )
 
+    def earlier_cell(self, figures: Mapping[str, float], earlier: Mapping[str, float]) -> str:
+        shown = next((name for name in figures if name in TITLES), "")
+        return f"{earlier[shown]:.3f}" if shown in earlier else ""
+
     def pictures(self, result: Recorded) -> Iterable[Picture]:
         from hil.checks.accuracy.pictures import pictures
 
-        return pictures(result.verdict.kept, result.stamp) if result.verdict.kept else ()
+        return pictures(result.verdict.kept["samples"], result.stamp) if result.verdict.kept else ()

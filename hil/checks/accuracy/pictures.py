@@ -1,8 +1,7 @@
-"""The table by class, and the samples that got worse. The record keeps what they are drawn from."""
+"""The samples that got worse. The record keeps what they are drawn from."""
 
 import heapq
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
 
 from PIL import Image
 
@@ -11,30 +10,10 @@ from hil.answers.kinds import Answer, Classes
 from hil.checks import Picture
 from hil.checks.accuracy.run import Marked
 from hil.checks.accuracy.sketch import sketched
-from hil.drawing import photos, svg
+from hil.drawing import photos
 from hil.inputs.images import input_picture
 
 _SAMPLES_DRAWN = 4
-_LINE = 18
-_COLUMNS = (0, 300, 380, 460, 540)  # The right edge of each but the first.
-_BAR = 200
-
-
-class ClassRow(NamedTuple):
-    name: str
-    examples: int
-    reference: float | None
-    score: float
-
-    @staticmethod
-    def headings(metric: str, like: "ClassRow") -> list[str]:
-        return ["class", "examples", *([metric] if like.reference is None else ["reference", metric, "change"])]
-
-    def cells(self) -> list[str]:
-        scores = [f"{self.score:.3f}"]
-        if self.reference is not None:
-            scores = [f"{self.reference:.3f}", *scores, f"{self.score - self.reference:+.3f}"]
-        return [svg.shortened(self.name, 36), str(self.examples), *scores]
 
 
 def worst_samples(marked: Marked) -> list[photos.PhotoRow]:
@@ -67,28 +46,8 @@ def _panel(title: str, answer: Answer, image: Image.Image | None, marked: Marked
     return photos.panel(title, image)
 
 
-def pictures(kept: Mapping[str, Any], stamp: str) -> Iterator[Picture]:
-    rows = [ClassRow(*row) for row in kept["classes"]]
-    if kept["samples"]:
-        title = "the worst samples" if rows[0].reference is None else "samples that got worse"
-        yield Picture(title, photos.gallery(title.capitalize(), stamp, kept["samples"]))
-    yield Picture("by class", _table(kept["metric"], rows, stamp))
-
-
-def _table(metric: str, rows: list[ClassRow], stamp: str) -> str:
-    parts, bars = _line(svg.HEADER + _LINE, ClassRow.headings(metric, rows[0]), 'font-weight="600"'), _COLUMNS[-1] + 40
-    for number, row in enumerate(rows, 2):
-        y = svg.HEADER + _LINE * number
-        parts += _line(y, row.cells(), "")
-        parts += [svg.rect(bars, y - 10, _BAR, 11, f'fill="{svg.GRID}"')]
-        parts += [svg.rect(bars, y - 10, _BAR * (row.reference or 0), 11, f'fill="{svg.RED}"')]
-        parts += [svg.rect(bars, y - 10, _BAR * row.score, 11, f'fill="{svg.BLUE}"')]
-    height = svg.HEADER + _LINE * (len(rows) + 1) + svg.MARGIN
-    return svg.document(f"{metric} by class, worst first", stamp, bars + _BAR + svg.MARGIN, height, parts)
-
-
-def _line(y: float, cells: list[str], style: str) -> list[str]:
-    return [
-        svg.text(svg.MARGIN + x, y, cell, style + (' text-anchor="end"' if x else ""))
-        for x, cell in zip(_COLUMNS, cells, strict=False)
-    ]
+def pictures(samples: Sequence[photos.PhotoRow], stamp: str) -> Iterator[Picture]:
+    if samples:
+        has_reference = len(samples[0][1]) == 3  # Its panel lies between the labels' and the board's.
+        title = "samples that got worse" if has_reference else "the worst samples"
+        yield Picture(title, photos.gallery(title.capitalize(), stamp, samples))

@@ -1,18 +1,22 @@
 """From the marks of a set to its verdict."""
 
+import heapq
 import warnings
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from hil.checks import Verdict
 from hil.checks.accuracy.by_board import failing_boards, output_faults, samples_by_board
+from hil.checks.accuracy.class_table import class_table
 from hil.checks.accuracy.drop import drops, lost_classes
 from hil.checks.accuracy.expectation import TITLES, AccuracyExpectation, Metric
 from hil.checks.accuracy.marks import Scores, add_up, likely_offset, mean_of_classes
-from hil.checks.accuracy.pictures import ClassRow, worst_samples
+from hil.checks.accuracy.pictures import worst_samples
 from hil.checks.accuracy.run import Marked
 from hil.checks.accuracy.top_k import PLACES
 from hil.checks.statistics import Interval
+from hil.checks.verdict import ClassScore
 from hil.diagnosis.cause import Cause
 from hil.text import count, table
 
@@ -44,10 +48,10 @@ def judge(expectation: AccuracyExpectation, marked: Marked) -> Verdict:
     doubts = list(result.doubts())
     for note in marked.evaluation.set.notes:  # pytest shows a verdict's details only when it fails.
         warnings.warn(note, stacklevel=1)
-    rows, summary = result.class_rows(), result.summary()
+    scores, summary = result.class_scores(), result.summary()
     problems = [cause.message for cause in causes] or doubts
     details = [summary, *doubts[0 if causes else 1 :]] if problems else []
-    details += [*marked.evaluation.set.notes, *result.context(), *(_as_text(rows, result.metric) if problems else ())]
+    details += [*marked.evaluation.set.notes, *result.context(), *(_as_text(scores, result.metric) if problems else ())]
     return Verdict(
         "fail" if causes else "inconclusive" if doubts else "pass",
         problems[0] if problems else summary,
@@ -55,7 +59,8 @@ def judge(expectation: AccuracyExpectation, marked: Marked) -> Verdict:
         tuple(details),
         result.figures(),
         basis={"labelled set": marked.evaluation.digest},
-        kept={"metric": TITLES[result.metric], "classes": rows, "samples": worst_samples(marked)},
+        by_class={result.metric: scores},
+        kept={"samples": worst_samples(marked)},
         at_fault=marked.jobs[of_boards[0][0]] if of_boards else None,
     )
 
@@ -192,15 +197,15 @@ class _Result:
         speed = {"samples_per_s": samples / seconds, "invoke_share": busy}
         return figures | {"samples": samples, "boards": len(samples_by_board(self._marked))} | speed
 
-    def class_rows(self) -> list[ClassRow]:
-        """Those that lost the most examples' worth come first. Without a reference, those that miss the most do."""
+    def class_scores(self) -> tuple[ClassScore, ...]:
         before = self._reference.by_class[self.metric] if self._reference else {}
-        rows = [
-            ClassRow(self._names[index], self._board.examples[index], before.get(index), float(score))
-            for index, score in self._board.by_class[self.metric].items()
-        ]
-        return sorted(
-            rows, key=lambda row: (row.score - (1 if row.reference is None else row.reference)) * row.examples
+        scores = self._board.by_class[self.metric]
+        # A baseline knows a class by its name, and a set may use one twice, as ImageNet does with "crane".
+        uses = Counter(self._names[index] for index in scores)
+        names = {index: self._names[index] + f" ({index})" * (uses[self._names[index]] > 1) for index in scores}
+        return tuple(
+            ClassScore(names[index], self._board.examples[index], before.get(index), float(score))
+            for index, score in scores.items()
         )
 
     def _fall(self, metric: Metric) -> str:
@@ -211,6 +216,13 @@ class _Result:
         )
 
 
-def _as_text(rows: list[ClassRow], metric: Metric) -> list[str]:
-    lines = table([ClassRow.headings(TITLES[metric], rows[0]), *(row.cells() for row in rows[:_ROWS_IN_TEXT])])
-    return lines + ([f"The report's table has all {len(rows)} classes."] if len(rows) > _ROWS_IN_TEXT else [])
+def _as_text(scores: Sequence[ClassScore], metric: Metric) -> list[str]:
+    """The classes that cost the most examples, so that a rare class with one miss does not crowd them out."""
+    costliest = heapq.nlargest(
+        _ROWS_IN_TEXT,
+        scores,
+        key=lambda each: ((1 if each.reference is None else each.reference) - each.score) * each.examples,
+    )
+    shown = class_table(TITLES[metric], costliest)
+    more = [f"The release page has all {len(scores)} classes."] if len(scores) > _ROWS_IN_TEXT else []
+    return [*table([shown.headings, *shown.rows]), *more]

@@ -105,26 +105,42 @@ class Parity(BaseJobCheck[ParityExpectation, HostWork, ParityMeasurement]):
         return Change("same")
 
     def cell(self, figures: Figures) -> str:
-        if wrong := figures.get("wrong_nodes"):
-            return f"node {figures['first_wrong_node']:g}" + f" and {wrong - 1:g} more" * (wrong > 1)
-        if figures.get("answer_distance", 0) >= 0.0005:
-            return f"{figures['answer_distance']:.1%} apart"
-        steps, largest, over = (figures.get(name) for name in ("max_steps", "max_abs", "error_over_limit"))
-        if "wrong_nodes" in figures and not (over and over > 1):  # The outputs' steps are then only rounding.
-            return f"{count(int(figures['nodes_compared']), 'node')} right"
-        # Each figure covers only some of the outputs, so a zero must not stand for the others.
-        if steps:
-            return f"{steps:g} step{'' if steps == 1 else 's'}"
-        if largest:
-            return f"{largest:.2g} abs"
-        if over and over > 1:
-            return "over limit"
-        if steps == 0 or largest == 0:
-            return "0 steps" if steps == 0 else "0 abs"
-        return "" if over is None else "within limit"
+        return _in_words(_leading_figure(figures), figures)
+
+    def earlier_cell(self, figures: Figures, earlier: Figures) -> str:
+        return _in_words(_leading_figure(figures), earlier)
 
     def pictures(self, result: Recorded) -> Iterator[Picture]:
         return pictures(result)
+
+
+def _leading_figure(figures: Figures) -> str:
+    """The name of the figure that says most about this result."""
+    is_over_limit = figures.get("error_over_limit", 0) > 1
+    if figures.get("wrong_nodes"):
+        return "wrong_nodes"
+    if figures.get("answer_distance", 0) >= 0.0005:
+        return "answer_distance"
+    if "wrong_nodes" in figures and not is_over_limit:  # The outputs' steps are then only rounding.
+        return "wrong_nodes"
+    # Each figure covers only some of the outputs, so a zero must not stand for the others.
+    errors = [name for name in ("max_steps", "max_abs") if name in figures]
+    telling = [name for name in errors if figures[name] or not is_over_limit]
+    return max(telling, key=lambda name: figures[name] > 0, default="error_over_limit")
+
+
+def _in_words(name: str, figures: Figures) -> str:
+    if (value := figures.get(name)) is None:
+        return ""
+    if name == "wrong_nodes" and value:
+        return f"node {figures['first_wrong_node']:g}" + f" and {value - 1:g} more" * (value > 1)
+    return {
+        "wrong_nodes": f"{count(int(figures.get('nodes_compared', 0)), 'node')} right",
+        "answer_distance": f"{value:.1%} apart",
+        "max_steps": f"{value:g} step{'' if value == 1 else 's'}",
+        "max_abs": f"{value:.2g} abs",
+        "error_over_limit": "over limit" if value > 1 else "within limit",
+    }[name]
 
 
 def _exceeds_noise(figures: Figures) -> bool:
