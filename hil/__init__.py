@@ -1,6 +1,6 @@
 """A pytest hardware-in-the-loop harness for TensorFlow Lite.
 
-Public: `hil.runtime`, `hil.runtime.compat`, the pytest plugin and the `hil` command. Every other module is private.
+docs/api.md lists the public names. Everything else is private.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
