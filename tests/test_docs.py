@@ -19,7 +19,7 @@ from hil.suite import load_suite
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("fixtures/README.md")]
-PAGES += ROOT.glob("examples/*/README.md")
+PAGES += [*ROOT.glob("examples/*/README.md"), ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 
 

@@ -54,14 +54,6 @@ class RunResult:
     _case: PreparedCase = field(repr=False, compare=False)
     _last: Sequence[OutputTensor] = field(repr=False, compare=False)
 
-    @classmethod
-    def of(cls, evidence: Evidence, case: PreparedCase) -> "RunResult":
-        specs = output_specs(case.model, case.settings.signature)
-        outputs = [NamedOutputs(map(to_array, sample), specs) for sample in evidence.outputs]
-        engine, unresolved = evidence.engine.kind if evidence.engine else None, evidence.unresolved_ops or ()
-        last = evidence.outputs[-1] if evidence.outputs else ()
-        return cls(evidence.status, engine, evidence.placement, unresolved, outputs, evidence.log, case, last)
-
     @property
     def outputs(self) -> NamedOutputs:
         """The outputs as the model stores them, not dequantised."""
@@ -87,6 +79,14 @@ class RunResult:
         if not task.fits(real := real_outputs(task.arranged(self._last))):
             raise UsageError("the outputs do not have the shapes that the model states. Run one picture at a time.")
         return task.decode(real)
+
+
+def run_result(evidence: Evidence, case: PreparedCase) -> RunResult:
+    specs = output_specs(case.model, case.settings.signature)
+    outputs = [NamedOutputs(map(to_array, sample), specs) for sample in evidence.outputs]
+    engine, unresolved = evidence.engine.kind if evidence.engine else None, evidence.unresolved_ops or ()
+    last = evidence.outputs[-1] if evidence.outputs else ()
+    return RunResult(evidence.status, engine, evidence.placement, unresolved, outputs, evidence.log, case, last)
 
 
 class CommandResult(ShellResult):

@@ -22,7 +22,7 @@ from hil.inputs import InputsConfig, samples_from_arrays
 from hil.inputs.given_pictures import as_image, is_picture
 from hil.lab.inventory.board import Board
 from hil.lab.session import Session
-from hil.plugin.board_run import CommandResult, RunResult
+from hil.plugin.board_run import CommandResult, RunResult, run_result
 from hil.plugin.outcomes import CheckFailed, raise_unless_passed
 from hil.plugin.python_results import ModelRun, PythonTestResults
 from hil.protocol.evidence import Evidence
@@ -91,7 +91,7 @@ class LeasedBoard:
         if failure and check:
             self._results.causes = failure.causes
             raise CheckFailed(explain_result(self._results.result_of(self._subject, failure, job, evidence)))
-        return RunResult.of(evidence, prepared)
+        return run_result(evidence, prepared)
 
     def check(
         self,

@@ -94,7 +94,8 @@ def test_no_stored_key_is_renamed_or_lost(frozen):
 
 def test_the_later_record_passes_as_it_did(tmp_path):
     stored, now = json.loads((LATER / "gate.json").read_text()), hil(unpacked(LATER, tmp_path), "gate", "--json").json
-    assert (stored["status"], now["unverified"].pop(0)["name"]) == ("passed", "the data of net-host-accuracy")
+    added = [now["unverified"].pop(0)["name"] for _ in range(2)]  # The run was judged by an older hil.
+    assert (stored["status"], added) == ("passed", ["run 20261231-224605-d84ec4", "the data of net-host-accuracy"])
     assert_kept(stored, now)
     assert hil(tmp_path, "report", "--no-allure").status == 0
     assert "top-1 by class" in next(tmp_path.glob("reports/*/release.html")).read_text()
