@@ -1,1 +1,1 @@
-"""Private: one case from start to end: lease, reference, run, retry, judge."""
+"""Runs a case from start to end: leases a board, makes the reference, retries and judges. This package is private."""

@@ -17,12 +17,15 @@ from hil.suite import Subject
 
 
 class BaseJobRun(CheckRun):
-    """The first of these checks runs the base job. A check leases a board again only if it needs more from it."""
+    """Runs a `BaseJobCheck`.
+
+    The target's first such check runs the base job. A check leases a board again only if it needs more from it.
+    """
 
     _check: BaseJobCheck[Any, Any, Any]
 
     def needs_a_board(self) -> bool:
-        """Once the base job has run, asking this also does the check's slow work on the host."""
+        """Tell whether the check needs a lease. Once the base job has run, this does its slow work on the host."""
         base = self._state.base_job
         return base is None or bool(base.value and not base.value.failure and not self._from_base_job)
 
@@ -32,6 +35,7 @@ class BaseJobRun(CheckRun):
 
     @cached_property
     def _from_base_job(self) -> Observation | None:
+        """What the check makes of the base job's evidence, or None if it needs the board again."""
         base = self._state.base_job and self._state.base_job.value
         assert base
         seen = replace(base.seen, prepared=self.prepared(base.case)).with_measured(None)
@@ -56,7 +60,7 @@ class BaseJobRun(CheckRun):
         return ()
 
     def _delegates_used(self, case: PreparedCase) -> set[str]:
-        """The delegates of other checks' companion models do not count."""
+        """Leave out the delegates of other checks' companion models, which the base job does not load."""
         return {spec.name for spec in case.delegates}
 
 

@@ -1,4 +1,4 @@
-"""The checks of one target, from its settings to their results."""
+"""Runs the checks of one target, and turns each into a Result."""
 
 import time
 from collections.abc import Callable, Collection, Sequence
@@ -23,7 +23,10 @@ from hil.suite import Subject, Target
 
 
 class CaseRun:
-    """`prepare` resolves the case for a board. By default, it uses the target's own settings."""
+    """Runs one target's checks on one graph of its model.
+
+    `prepare` resolves the case for a board. By default, it uses the target's own settings.
+    """
 
     def __init__(
         self,
@@ -42,7 +45,7 @@ class CaseRun:
         return self._state.case_on(board)
 
     def result(self, subject: Subject, boards: Sequence[Board]) -> Result:
-        """The check's own result, before any baseline or known failure is applied."""
+        """Run a check on one of the boards. The baseline and known failures are not applied yet."""
         started, clock = time.time(), time.monotonic()
         try:
             result = self._runs[subject.check].result(subject, boards)
@@ -55,7 +58,10 @@ class CaseRun:
         return replace(result, started=started, duration_s=time.monotonic() - clock)
 
     def retime(self, result: Result) -> Verdict | None:
-        """Times the model properly on the board that gave the result. None if one of the case's checks does that."""
+        """Measure the model's latency on the board that gave the result.
+
+        Return None if no board answered, or if one of the case's checks already measures latency.
+        """
         if result.board is None or any(CHECKS[check].times_invokes for check in self.target.checks):
             return None
         case, purpose = self._state.cases[result.board.name], f"timing {result.subject.name}"
@@ -66,18 +72,22 @@ class CaseRun:
         return attempts.value or lab_fault(attempts.faults)
 
     def ready_to_judge(self, checks: Collection[str]) -> bool:
-        """Whether these checks need no board any more. If so, their slow work on the host is done now."""
+        """Tell whether these checks can be judged without a board. Finding out does their slow work on the host."""
         if self._state.base_job is None or not self._on_base_job.keys() >= set(checks):
             return False
         return not any(run.needs_a_board() for run in self._base_job_runs(checks))
 
     def prepare(self, checks: Collection[str], board: Board) -> None:
-        """Does the host's work for those of the checks that judge the base job."""
+        """Do the work on the host for those of the checks that judge the base job."""
         for run in self._base_job_runs(checks):
             run.prepared(self.case_on(board))
 
     def untimed_job(self, check: str, boards: Sequence[Board]) -> Job | None:
-        """The job that `result` would send to the first board, if it may run while the host is busy."""
+        """Return the job that `result` would send to the first board, so that it can be sent ahead.
+
+        Return None unless the check judges the base job. Any other job might be timed, and a busy host could disturb
+        it.
+        """
         run = self._on_base_job.get(check)
         if run is None or any(self.case_on(board).blockers for board in run.boards_in_order(boards)):
             return None
@@ -89,4 +99,5 @@ class CaseRun:
 
 
 def unreached_boards(boards: Sequence[Board]) -> tuple[BoardInfo, ...]:
+    """Describe the boards from the inventory alone, for a result that none of them answered."""
     return tuple(BoardInfo(board.name, board.soc, board.simulated) for board in sorted(boards, key=lambda b: b.name))

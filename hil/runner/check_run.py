@@ -1,4 +1,4 @@
-"""One check of one target: its work on the host, its lease of a board, and its result."""
+"""Runs one check of one target: does its work on the host, leases a board, and builds its Result."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,7 +24,7 @@ from hil.suite import Subject, Target
 
 @dataclass
 class LeaseResult:
-    """What one lease of a board gave."""
+    """What a check observed during one lease of a board."""
 
     case: PreparedCase
     seen: Observation
@@ -32,19 +32,20 @@ class LeaseResult:
 
     @cached_property
     def misplaced(self) -> Verdict | None:
+        """The failed verdict, if the job ran but missed the limits of the case's `delegation`."""
         return None if self.failure else misplacement(self.case, self.seen)
 
 
 @dataclass
 class TargetState:
-    """What the checks of one target share."""
+    """The state that all the checks of one target share."""
 
     target: Target
-    attempt: RunWithRetries  # Finds a board among those that it is given, and does the work on it.
+    attempt: RunWithRetries
     prepare: Callable[[Board], PreparedCase]
     siblings: Siblings | None
     base_job: RetryOutcome[LeaseResult] | None = None  # None until the base job has been tried.
-    cases: dict[str, PreparedCase] = field(default_factory=dict)  # By the name of the board.
+    cases: dict[str, PreparedCase] = field(default_factory=dict)  # The keys are the boards' names.
 
     def case_on(self, board: Board) -> PreparedCase:
         if board.name not in self.cases:
@@ -53,15 +54,17 @@ class TargetState:
 
 
 class CheckRun:
-    """A check that leases a board for itself."""
+    """Runs a check that leases a board for itself."""
 
     def __init__(self, check: AnyCheck, state: TargetState) -> None:
         self._check, self._state = check, state
         self._files_read = Notes()  # The files that this check reads beyond those of the case.
         self._boards_answered: dict[str, BoardInfo] = {}
+        # What the check's `prepare` returned. The key is None if one value serves every board.
         self._host_work: dict[PreparedCase | None, object] = {}
 
     def job(self, case: PreparedCase) -> Job:
+        """Return the check's job, and note the files that were read to make it."""
         with self._files_read.taking():
             if external_code_hash(
                 self._check.name
@@ -71,7 +74,7 @@ class CheckRun:
             return case.job(self._check.name)
 
     def boards_in_order(self, boards: Sequence[Board]) -> list[Board]:
-        """Puts the board that ran the base job first. Raises UsageError for bad settings, before any lease."""
+        """Put the board that ran the base job first. Bad settings raise UsageError here, before any lease."""
         # The case must suit every board that might get the job, or the verdict would depend on which one is free.
         cases = [self._state.case_on(board) for board in boards]
         self.job(cases[0])
@@ -111,7 +114,7 @@ class CheckRun:
         )
 
     def prepared(self, case: PreparedCase) -> object:
-        """The check's work on the host. It is done once, so that a retry on another board can continue it."""
+        """Do the check's work on the host, only once, so that a retry on another board can continue from it."""
         return self._prepared_once(None, case)
 
     def _prepared_once(self, key: PreparedCase | None, case: PreparedCase) -> object:
@@ -178,7 +181,7 @@ class CheckRun:
         return BoardHashes(settings, hash_software(case.board, delegates), delegates, meter)
 
     def _siblings_of(self, case: PreparedCase) -> tuple[BoardInfo, ...]:
-        """The other boards whose evidence went into the result."""
+        """Return the other boards whose evidence went into the result."""
         return tuple(info for name, info in self._boards_answered.items() if name != case.board.name)
 
     def _delegates_used(self, case: PreparedCase) -> set[str]:

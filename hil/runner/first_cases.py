@@ -1,4 +1,4 @@
-"""The cases of a first suite for several models, each of which is tried on this machine."""
+"""Makes the cases that `hil init` writes for several models, after trying each model on this machine."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,21 +18,28 @@ from hil.suite.starter_targets import StarterTarget, compiled_target, is_for_an_
 
 @dataclass
 class FirstCases:
+    """The cases and their recognised tasks, both by the case's name, with notes for the user."""
+
     cases: dict[str, StarterCase] = field(default_factory=dict)
     tasks: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
-def first_cases(files: Sequence[Path], globs: Sequence[Path], plain: Mapping[str, StarterTarget]) -> FirstCases:
-    """`plain` has a target for each SoC of the inventory."""
+def first_cases(files: Sequence[Path], globs: Sequence[Path], plain_targets: Mapping[str, StarterTarget]) -> FirstCases:
+    """Make a case for each source model, and attach each compiled model to the case of its source.
+
+    `plain_targets` holds the target that an uncompiled model gets, for each SoC of the inventory.
+    """
     found = FirstCases()
     models = {file: open_model(file)[1] for file in files}
     sources = {file: model for file, model in models.items() if not is_for_an_npu(model)}
     refusals: list[UsageError] = []
-    cases = {file: _case(file, model, globs, plain, found.notes, refusals) for file, model in sources.items()}
+    cases = {
+        file: _starter_case(file, model, globs, plain_targets, found.notes, refusals) for file, model in sources.items()
+    }
     paired: set[tuple[Path, str]] = set()
     for file, model in ((file, model) for file, model in models.items() if file not in sources):
-        if not (targets := _compiled_targets(file, model, plain)):
+        if not (targets := _compiled_targets(file, model, plain_targets)):
             found.notes.append(f"Left out: {no_soc_for(file, model)}")
             continue
         source = source_of(file, model, sources)
@@ -41,7 +48,7 @@ def first_cases(files: Sequence[Path], globs: Sequence[Path], plain: Mapping[str
             cases[source] = replace(cases[source], targets={**cases[source].targets, **targets})
             found.notes.append(f"{file} is taken to be {source}, compiled for {', '.join(targets)}.")
         else:
-            cases[file] = replace(_case(file, model, globs, targets, found.notes, refusals), parity=NO_SOURCE)
+            cases[file] = replace(_starter_case(file, model, globs, targets, found.notes, refusals), parity=NO_SOURCE)
             found.notes.append(f"{file} is compiled, and init cannot tell from which model, so parity is skipped.")
     if not cases:
         raise UsageError("\n".join(["none of these models can run on a known SoC.", *found.notes]))
@@ -53,7 +60,7 @@ def first_cases(files: Sequence[Path], globs: Sequence[Path], plain: Mapping[str
     return found
 
 
-def _case(
+def _starter_case(
     file: Path,
     model: Model,
     globs: Sequence[Path],
@@ -61,6 +68,7 @@ def _case(
     notes: list[str],
     refusals: list[UsageError],
 ) -> StarterCase:
+    """Try the model on the host and make its case. This appends to `notes` and to `refusals`."""
     inputs: list[Path] = []
     fed_input = None
     try:
@@ -82,10 +90,10 @@ def _case(
     return StarterCase(file, targets, inputs, fed_input=fed_input)
 
 
-def _compiled_targets(file: Path, model: Model, plain: Mapping[str, StarterTarget]) -> dict[str, StarterTarget]:
-    """For each SoC of the inventory that can run the file, or else for the one that it was made for."""
+def _compiled_targets(file: Path, model: Model, plain_targets: Mapping[str, StarterTarget]) -> dict[str, StarterTarget]:
+    """Make a target for each SoC of the inventory that can run the file, or else for the SoC it was compiled for."""
     targets = {}
-    for soc, target in plain.items():
+    for soc, target in plain_targets.items():
         if (base := target.built_on or soc) in built_in():
             try:
                 targets[soc] = compiled_target(base, file, model)

@@ -1,4 +1,4 @@
-"""A first run of a model on this machine, which shows what its case will need."""
+"""Tries a model on this machine, so that `hil init` knows what its case will need."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,11 @@ _MOST_SAMPLES = 8
 
 @dataclass(frozen=True)
 class HostTrial:
-    """All is false for a model that does not run here. Many samples would take long, so their answers are not tried."""
+    """The problems that the trial found.
+
+    Every field is false for a model that does not run here. The answers are not examined if there are many samples,
+    since that would take long.
+    """
 
     is_constant: bool = False
     finds_nothing: bool = False
@@ -32,15 +36,15 @@ class HostTrial:
 
 
 def picture_input(model: Model, files: Sequence[Path]) -> int | None:
-    """The position of the only one of several inputs that can hold these files, if they are pictures."""
+    """Choose the input for picture files, if the model has several inputs and only one of them fits a picture."""
     specs = input_specs(model, None)
     able = [spec.position for spec in specs if len(spec.shape) > 2 and geometry(spec.shape)]
     are_pictures = all(file.suffix.lower() in PICTURE_SUFFIXES for file in files)
-    return able[0] if are_pictures and len(able) == 1 < len(specs) else None
+    return able[0] if are_pictures and len(able) == 1 and len(specs) > 1 else None
 
 
 def try_on_host(model: Path, files: Sequence[Path], fed_input: int | None = None) -> HostTrial:
-    """Raises UsageError when the model cannot take the files."""
+    """Run the model on the files, or on generated inputs. Raise UsageError if it cannot take the files."""
     inputs = {"files": list(files) if fed_input is None else {fed_input: list(files)}} if files else {}
     try:
         case = _case(model, inputs, {"skip": "This spares the search for inputs."})
@@ -60,7 +64,7 @@ def try_on_host(model: Path, files: Sequence[Path], fed_input: int | None = None
         return HostTrial()
     answers = (case.task.decode(real_outputs(outputs)) for outputs in evidence.outputs)
     finds_nothing = case.task.name != "tensor" and all(map(_is_empty, answers))
-    # The search may yet find inputs that move the model. For a segmenter it is slow, and seldom does.
+    # A search may still find inputs that the model responds to. For a segmenter it is slow and seldom succeeds.
     if _is_constant(evidence) and not files and case.task.name != "segment":
         searched = _case(model, inputs, {})
         evidence = searched.run_on_host(searched.source_job)

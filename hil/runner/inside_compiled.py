@@ -31,7 +31,7 @@ def nodes_that_do_not_compile(model: Model, subgraph: int, compiler: Compiler) -
 def nodes_that_do_not_run(
     model: Model, compiler: Compiler, job: Job, failed: Evidence, run: Callable[[Job], Evidence]
 ) -> tuple[int, ...]:
-    """`job` is the one that failed. A part counts only if it ends in the same way."""
+    """Find the fewest nodes that, once compiled, fail on the board with the same status as `job` did."""
     chain = tuple(replace(spec, exclude_nodes=()) for spec in job.delegates)
 
     def fails(part: Blob) -> bool:

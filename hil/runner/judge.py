@@ -1,4 +1,4 @@
-"""Makes verdicts: a check's own with the causes that diagnosis adds, and those for a job that did not run."""
+"""Makes verdicts: adds the diagnosed causes to a check's own verdict, and fails a job that did not run."""
 
 import json
 import math
@@ -21,7 +21,7 @@ from hil.protocol.job import Job
 
 
 def job_failure(job: Job, evidence: Evidence, model: Model) -> Verdict | None:
-    """No check passes on a job that failed, or that ran with a warning which voids its results."""
+    """Return a failed verdict if the job failed, or logged a warning that makes its results invalid."""
     if evidence.status != "ok":
         return Verdict("fail", describe_failure(evidence), diagnose(job, evidence, model))
     fatal = fatal_warnings(evidence)
@@ -29,7 +29,7 @@ def job_failure(job: Job, evidence: Evidence, model: Model) -> Verdict | None:
 
 
 def misplacement(case: Case, seen: Observation) -> Verdict | None:
-    """Fails if any load of the case's model and delegates misses the limits of the case's `delegation`."""
+    """Return a failed verdict if any load of the case's model and delegates misses the limits of `delegation`."""
     job, evidence, base = seen.job, seen.evidence, case.base_job
     if job.model != base.model or [one.name for one in job.delegates] != [one.name for one in base.delegates]:
         return None
@@ -44,6 +44,7 @@ def misplacement(case: Case, seen: Observation) -> Verdict | None:
 
 
 def judge(check: AnyCheck, expectation: object, seen: Observation) -> Verdict:
+    """Call the check's `judge`, and add the causes that diagnosis finds to a failure."""
     verdict = _recordable(check, check.judge(expectation, seen))
     if verdict.outcome != "fail":
         # Which cores a job ran on has no bearing on where its nodes were placed.
@@ -52,12 +53,12 @@ def judge(check: AnyCheck, expectation: object, seen: Observation) -> Verdict:
     # A wrong node count is explained by whatever kept the delegate from its nodes, so that cause comes first.
     # For the other checks, their own finding comes first.
     first, rest = (found, verdict.causes) if check.keeps_placement else (verdict.causes, found)
-    said = {cause.code for cause in first}
-    return replace(verdict, causes=(*first, *(cause for cause in rest if cause.code not in said)))
+    known_codes = {cause.code for cause in first}
+    return replace(verdict, causes=(*first, *(cause for cause in rest if cause.code not in known_codes)))
 
 
 def _unless_unpinned(verdict: Verdict, seen: Observation) -> Verdict:
-    """A limit that was met on other cores, perhaps faster ones, says nothing of those that the case names."""
+    """Make a pass inconclusive if the job did not run on the requested cores, since others may be faster."""
     wanted, state = seen.job.tuning.cores, seen.evidence.state
     if verdict.outcome != "pass" or not wanted or state is None or set(state.cores) == set(wanted):
         return verdict
@@ -66,7 +67,7 @@ def _unless_unpinned(verdict: Verdict, seen: Observation) -> Verdict:
 
 
 def _recordable(check: AnyCheck, verdict: Verdict) -> Verdict:
-    """Rejects a malformed Verdict here, where only its own test fails, before it reaches the run's record."""
+    """Reject a malformed Verdict before it reaches the record, so that only its own test fails."""
     if not isinstance(verdict, Verdict) or verdict.outcome not in get_args(Outcome):
         raise TypeError(f"the check {check.name} must give a Verdict whose outcome is one of {get_args(Outcome)}.")
     for name, value in verdict.figures.items():
@@ -79,6 +80,7 @@ def _recordable(check: AnyCheck, verdict: Verdict) -> Verdict:
         )
     figures = {name: value if isinstance(value, int) else float(value) for name, value in verdict.figures.items()}
     verdict = replace(verdict, figures=figures)  # JSON cannot hold numpy's numbers.
+    # This raises an error if any other field cannot be stored.
     json.dumps(encode(verdict))
     return verdict
 

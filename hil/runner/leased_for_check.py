@@ -1,4 +1,4 @@
-"""The board that a check's `measure` is given. It holds every job to what all checks demand."""
+"""Wraps a leased board for a check's `measure`, and stops the check as soon as one of its jobs goes wrong."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -20,22 +20,24 @@ P = TypeVar("P")
 
 @dataclass
 class JobFailed(Exception):
+    """Ends a check's `measure` with a verdict, because a job failed or was not delegated as the case expects."""
+
     verdict: Verdict
     seen: Observation
 
 
 @dataclass
 class LeasedForCheck(Generic[P]):
-    """Implements `HeldBoard`."""
+    """The runner's implementation of `HeldBoard`, which documents the methods."""
 
     session: Session
     case: Case
     job: Job
     prepared: P
-    base_seen: Observation | None = None  # The base job on this board, once any check has run it.
+    base_seen: Observation | None = None  # The base job's run on this board, which `run` then reuses.
     other_boards: Mapping[Board, Case] = field(default_factory=dict)  # The boards that may help, each with its case.
     helpers: Siblings | None = None
-    answered: dict[str, BoardInfo] = field(default_factory=dict)  # Each board that gives evidence is added to it.
+    answered: dict[str, BoardInfo] = field(default_factory=dict)  # `accept` adds each board that gives evidence.
 
     def run(self, job: Job) -> Observation[P, None]:
         if job is not self.case.base_job:
@@ -47,7 +49,7 @@ class LeasedForCheck(Generic[P]):
         self.answered[self.session.board.name] = evidence.board or self.session.info
         seen = self._observed(job, evidence)
         failure = job_failure(job, evidence, seen.model)
-        # Only the delegation check fails for the base job's placement, so that the others still judge that job.
+        # A misplaced base job fails only the delegation check, so that the other checks can still judge it.
         if not failure and job is not self.case.base_job:
             failure = misplacement(self.case, seen)
         if failure:

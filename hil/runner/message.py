@@ -1,4 +1,4 @@
-"""A failed result in words: root cause, evidence and remedy first, and the raw log after."""
+"""Writes the message for a failed result: root cause, evidence and remedy first, and then the raw log."""
 
 from hil.config.secrets import redact
 from hil.diagnosis.cause import cause_lines
@@ -19,14 +19,14 @@ def board_label(board: BoardInfo) -> str:
 
 
 def explain_result(result: Result) -> str:
-    """It is masked here, since it is handed to the user's test and is cut short for the record."""
+    """Write the message with its secrets already masked, since user tests receive it and the record truncates it."""
     verdict, evidence = result.verdict, result.evidence
     where = f" on {board_label(result.board)}" if result.board else ""
     lines = [f"{result.subject.check}{where}: {verdict.summary}"]
     causes = cause_lines(verdict.causes)
     if verdict.causes and verdict.causes[0].message == verdict.summary:
         lines = [f"{result.subject.check}{where}: {causes.pop(0)}"]
-        # What is wrong with a suite or a file is said whole in that line.
+        # That line fully describes a mistake in a suite or a file, so the generic remedy is left out.
         causes = [] if verdict.causes[0].code in ("bad-input", "bad-model") and not evidence else causes
     lines += causes
     if details := [line for line in verdict.details if line != verdict.summary]:
@@ -40,7 +40,7 @@ def explain_result(result: Result) -> str:
 
 def log_lines(title: str, log: str | None) -> list[str]:
     written = [line for line in (log or "").splitlines() if line.strip()]
-    # Of a line that repeats, as at each reload of a delegate, keep the last.
+    # Keep only the last copy of a line that repeats, as it does at each reload of a delegate.
     lines = list(dict.fromkeys(reversed(written)))[::-1] if len(written) > _LOG_LINES else written
     if not lines:
         return []

@@ -1,4 +1,4 @@
-"""A target's settings turned into jobs for one board. Nothing here touches the board."""
+"""Turns a target's settings into jobs for one board, without contacting the board."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -40,25 +40,33 @@ from hil.runner.reference import host_reference, reference_key, stream_on_host
 from hil.suite.schema import Settings
 
 E = TypeVar("E")
+# Makes an error that points to the place in the suite where a setting was written.
 Locate = Callable[[Location, str], UsageError]
 
 
-def _nowhere(_at: Location, message: str) -> UsageError:
+def _without_location(_at: Location, message: str) -> UsageError:
     return UsageError(message)
 
 
 class PreparedCase:
-    """Raises UsageError for what is wrong with the settings; `locate` adds the place in the suite."""
+    """The runner's implementation of `Case`, which documents most members.
+
+    Bad settings raise a UsageError, to which `locate` adds the place in the suite. `samples` replace the case's inputs.
+    """
 
     def __init__(
-        self, settings: Settings, board: Board, locate: Locate = _nowhere, samples: tuple[Sample, ...] | None = None
+        self,
+        settings: Settings,
+        board: Board,
+        locate: Locate = _without_location,
+        samples: tuple[Sample, ...] | None = None,
     ) -> None:
         self.settings = settings
         self.board = board
         self._locate = locate
         self.given_samples = samples
         self._jobs: dict[str, Job] = {}
-        self.notes = Notes()  # Of the files that all the case's checks depend on.
+        self.notes = Notes()  # Collects the files that all the case's checks depend on.
         with self.notes.taking():
             self._load(settings, board)
 
@@ -80,7 +88,8 @@ class PreparedCase:
         with self.errors_at("engine"):
             self._library = board.library_for(settings.engine)
         self.delegates = self._delegates(board)
-        self.delegate_names = {spec.name for spec in self.delegates}  # With those of the models that run beside it.
+        # `chain_for` adds the delegates of companion models.
+        self.delegate_names = {spec.name for spec in self.delegates}
         with self.errors_at("custom_ops"):
             self._custom_ops = tuple(CustomOp(op.name, board.file(op.library), op.symbol) for op in settings.custom_ops)
 
@@ -89,14 +98,14 @@ class PreparedCase:
 
     def job(self, check: str) -> Job:
         if check not in self._jobs:
-            _ = self.base_job  # whose errors name their own place
+            _ = self.base_job  # Build this outside the block below, so that its errors keep their own location.
             with self.errors_at("expect", check):
                 self._jobs[check] = CHECKS[check].job(self.settings.expect.of(check), self)
         return self._jobs[check]
 
     @cached_property
     def task(self) -> Task:
-        """It is recognised from the source model, since compiling hides ops and may drop metadata."""
+        """Recognise the task from the source model, since compiling hides ops and may drop metadata."""
         settings = self.settings
         with self.errors_at("labels"), self.notes.taking():
             labels = read_labels(settings.labels) if settings.labels else None
@@ -112,7 +121,10 @@ class PreparedCase:
 
     @cached_property
     def blockers(self) -> tuple[Cause, ...]:
-        """Microcode for another NPU can wedge this one. Whatever else the file shows, the run shows too."""
+        """The reasons not to send the model to the board at all.
+
+        Microcode for another NPU can hang this one. Any other fault in the file is safe to find by running it.
+        """
         target = InspectionTarget(self.board.soc, self.board.profile.npu, self.delegates)
         return tuple(compiled_for_another_npu(self.model, target))
 
@@ -175,7 +187,7 @@ class PreparedCase:
         return chain
 
     def run(self, session: Session, job: Job) -> Evidence:
-        """Runs a job outside any check, unless the model is blocked. The diagnosis then names the blocker."""
+        """Run a job outside any check. A model with blockers is not sent, and gets failed evidence that says why."""
         if self.blockers:
             return Evidence("failed", error=f"not sent to the board: {self.blockers[0].message}", board=session.info)
         return session.run(job)
@@ -191,7 +203,7 @@ class PreparedCase:
         return reference_key(self.for_host(job), xnnpack or self.needs_xnnpack)
 
     def for_host(self, job: Job) -> Job:
-        """The job with the host's builds of the case's custom ops."""
+        """Return the job with the host's builds of the case's custom ops."""
         libraries = ((op, op.on_host()) for op in self.settings.custom_ops)
         with self.errors_at("custom_ops"):
             ops = tuple(CustomOp(op.name, board_file(library), op.symbol) for op, library in libraries if library)
@@ -214,7 +226,7 @@ class PreparedCase:
 
     @property
     def _compile_timeout_s(self) -> float:
-        """A case that shortens its deadlines means this one too, unless it says otherwise."""
+        """The deadline for compiling and for the first invoke. It defaults to `timeout_s` if the case sets that."""
         settings = self.settings
         usual = settings.timeout_s if "timeout_s" in settings.model_fields_set else Job.first_invoke_timeout_s
         return settings.first_invoke_timeout_s or usual
@@ -261,6 +273,7 @@ class PreparedCase:
 
     @contextmanager
     def errors_at(self, *at: str | int) -> Iterator[None]:
+        """Add the location of the setting `at` to any UsageError that the block raises."""
         try:
             yield
         except UsageError as error:
@@ -269,12 +282,13 @@ class PreparedCase:
 
 
 def _refusal_if_misread(job: Job) -> Evidence | None:
-    """Outputs that come from stray memory must not become a reference."""
+    """Refuse a model for which TFLite's kernels read out of bounds, since its outputs are no valid reference."""
     cause = next(misread_scales(model_of(job.model)), None)
     return Evidence("failed", phase="load", error=f"{cause.message} {cause.remedy}") if cause else None
 
 
 def _for_any_model(spec: DelegateSpec) -> DelegateSpec:
+    """Remove the options that are specific to the case's own model."""
     options = {key: value for key, value in spec.options.items() if key != "model_token"}
     return replace(spec, options=options, exclude_nodes=())
 
@@ -285,5 +299,5 @@ def _bytes_in(samples: tuple[Sample, ...]) -> int:
 
 @cached(LRUCache(32 << 20, _bytes_in), key=lambda recipe, _make: recipe)
 def _generated(_recipe: Hashable, make: Callable[[], tuple[Sample, ...]]) -> tuple[Sample, ...]:
-    """Every target of a case, and every board of a target, wants the same inputs."""
+    """Cache generated inputs by their recipe, since every target and board of a case needs the same ones."""
     return make()

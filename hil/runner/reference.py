@@ -1,4 +1,4 @@
-"""The right answers: a job on this machine's own CPU, in a child under deadlines, cached by content."""
+"""Makes reference outputs on this machine's CPU. Each job runs in a child process, and is cached by content."""
 
 import hashlib
 import json
@@ -19,14 +19,14 @@ from hil.runtime.library import WHEEL
 
 
 def on_the_cpu(job: Job, xnnpack: bool = False) -> Job:
-    """The same model and inputs, without the board's delegates, library and environment."""
+    """Return a job with the same model and inputs, but without the board's delegates, library and environment."""
     delegates = (DelegateSpec("xnnpack", "xnnpack"),) if xnnpack else ()
     bare = Job(job.model, job.samples, delegates, signature=job.signature, custom_ops=job.custom_ops)
     return replace(bare, timeout_s=job.timeout_s, first_invoke_timeout_s=job.first_invoke_timeout_s)
 
 
 def host_reference(job: Job, xnnpack: bool = False, keep: bool = True) -> Evidence:
-    """A caller that caches what it makes of the outputs has no need to `keep` them."""
+    """Run the job on the host, or recall its evidence. Pass `keep=False` to bypass the cache."""
     key = reference_key(job, xnnpack)
     if keep and (stored := recall_value("references", key, Evidence)):
         return stored
@@ -42,14 +42,14 @@ def stream_on_host(job: Job, feed: SampleFeed, xnnpack: bool = False) -> Evidenc
 
 
 def reference_key(job: Job, xnnpack: bool = False) -> str:
-    """Stands for all that the outputs of `host_reference` depend on."""
+    """Hash everything that the outputs of `host_reference` depend on."""
     inputs = [[(tensor.dtype, tensor.shape, tensor.data.sha256) for tensor in sample] for sample in job.samples]
-    content = [_interpreter(), job.model.sha256, job.signature, codec.encode(job.custom_ops), xnnpack, inputs]
+    content = [_host_versions(), job.model.sha256, job.signature, codec.encode(job.custom_ops), xnnpack, inputs]
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
 @cache
-def _interpreter() -> list[str]:
+def _host_versions() -> list[str]:
     versions = [__version__, platform.machine()]
     for name in ("ai-edge-litert", "tflite-runtime"):
         with suppress(metadata.PackageNotFoundError):

@@ -1,4 +1,4 @@
-"""A case, which was written for the main graph, as it applies to another signature of its model."""
+"""Adapts a case that was written for the main graph to another signature of its model."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,7 +15,7 @@ from hil.suite.schema import Expect, Settings
 
 
 def other_signatures(main: PreparedCase) -> list[str]:
-    """One name for each graph but the main one. A compiler may have dropped some that the source model has."""
+    """Name one signature for each graph but the main one, including any that a compiler dropped from the source."""
     if main.settings.signature is not None:
         return []
     by_graph = {each.subgraph: each.key for each in main.model.signatures if each.subgraph}
@@ -27,9 +27,9 @@ def other_signatures(main: PreparedCase) -> list[str]:
 
 
 def case_for(main: PreparedCase, signature: str) -> PreparedCase:
-    """It has the case's own inputs if they fit, and otherwise generated ones."""
+    """Make the case for a signature. It reuses the main case's inputs if they fit, and generates others if not."""
     settings = _settings(main, signature)
-    if own := _own_inputs(main, signature):
+    if own := _reused_inputs(main, signature):
         inputs, samples = own
         case = PreparedCase(settings.model_copy(update={"inputs": inputs}), main.board, samples=samples)
         with suppress(UsageError):
@@ -39,6 +39,7 @@ def case_for(main: PreparedCase, signature: str) -> PreparedCase:
 
 
 def _settings(main: PreparedCase, signature: str) -> Settings:
+    """Drop the settings that describe only the main graph: its task, labels, inputs, node numbers and counts."""
     own = main.settings
     chain = own.delegates and tuple(use.model_copy(update={"exclude_nodes": ()}) for use in own.delegates)
     generated = InputsConfig(random=own.inputs.random, seed=own.inputs.seed)
@@ -60,34 +61,40 @@ def _expect(main: PreparedCase) -> Expect:
     return Expect().model_copy(update=keys)
 
 
-def _own_inputs(main: PreparedCase, signature: str) -> tuple[InputsConfig, tuple[Sample, ...] | None] | None:
-    """The case's inputs in the signature's order. There are none unless both graphs take the same kind."""
-    ours, theirs = input_specs(main.source, None), input_specs(main.source, signature)
-    order = [_partner(spec, ours) for spec in theirs]
-    if len(theirs) != len(ours) or set(order) != set(range(len(ours))):
+def _reused_inputs(main: PreparedCase, signature: str) -> tuple[InputsConfig, tuple[Sample, ...] | None] | None:
+    """Reorder the case's inputs for the signature. Return None unless both graphs take matching inputs."""
+    main_specs, signature_specs = input_specs(main.source, None), input_specs(main.source, signature)
+    order = [_matching_position(spec, main_specs) for spec in signature_specs]
+    if len(signature_specs) != len(main_specs) or set(order) != set(range(len(main_specs))):
         return None
     own = main.settings.inputs
     if main.given_samples is None:
         keys = (key for key in ("range", "shapes", "files") if getattr(own, key))
-        return own.model_copy(update={key: _reordered(getattr(own, key), ours, order) for key in keys}), None
+        return own.model_copy(update={key: _reordered(getattr(own, key), main_specs, order) for key in keys}), None
     samples = tuple(tuple(sample[position] for position in order) for sample in main.given_samples)
     same_scales = all(
-        spec.quantisation == ours[position].quantisation for spec, position in zip(theirs, order, strict=True)
+        spec.quantisation == main_specs[position].quantisation
+        for spec, position in zip(signature_specs, order, strict=True)
     )
-    fit = all(spec.allows(sample[spec.position].shape) for sample in samples for spec in theirs)
+    fit = all(spec.allows(sample[spec.position].shape) for sample in samples for spec in signature_specs)
     return (own, samples) if same_scales and fit else None
 
 
-def _partner(spec: TensorSpec, ours: Sequence[TensorSpec]) -> int:
-    """The position of the main graph's input that is the same thing, or -1. Among several, only a name tells."""
-    named = (each for each in ours if len(ours) == 1 or set(each.names) & set(spec.names) - {""})
+def _matching_position(spec: TensorSpec, main_specs: Sequence[TensorSpec]) -> int:
+    """Find the main graph's input with the same type and rank, or return -1.
+
+    If the main graph has several inputs, the name must match too.
+    """
+    named = (each for each in main_specs if len(main_specs) == 1 or set(each.names) & set(spec.names) - {""})
     alike = (each for each in named if (each.dtype, len(each.shape)) == (spec.dtype, len(spec.shape)))
     return next((each.position for each in alike), -1)
 
 
-def _reordered(given: Mapping[Any, Any], ours: Sequence[TensorSpec], order: list[int]) -> dict[Any, Any]:
+def _reordered(given: Mapping[Any, Any], main_specs: Sequence[TensorSpec], order: list[int]) -> dict[Any, Any]:
+    """Re-key a setting that is given for each input by the inputs' positions in the signature."""
+
     def place(key: str | int) -> str | int:
-        spec = None if key == EVERY_INPUT else find_spec(key, ours)
+        spec = None if key == EVERY_INPUT else find_spec(key, main_specs)
         return order.index(spec.position) if spec else key
 
     return {place(key): value for key, value in given.items()}

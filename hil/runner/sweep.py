@@ -1,4 +1,4 @@
-"""Takes a catalogue of probes through a board, and through those of its siblings that are idle."""
+"""Runs a catalogue of op probes on a board, with the help of idle boards of the same kind."""
 
 import hashlib
 import json
@@ -41,7 +41,7 @@ _PURPOSE = "hil ops"
 
 
 class Sweep:
-    """`keys` are those of a case that say how it runs: its delegates, engine, threads, deadline and compiler."""
+    """One run of `hil ops`. `keys` are a case's keys for the delegates, engine, threads, deadline and compiler."""
 
     def __init__(self, inventory: Inventory, board: Board, keys: Mapping[str, Any]) -> None:
         if not board.has_agent:
@@ -59,8 +59,9 @@ class Sweep:
         return replace(table, probes=keep_faulty(table.probes, probes, out))
 
     def remembered(self) -> OpTable | None:
-        """What earlier sweeps found with the software that the board has now."""
-        return self._on_the_board(lambda session: [self._store(self._heading(session)).load()])[0]
+        """Return the table that earlier sweeps made with the software that the board has now."""
+        # The list keeps a missing table apart from the None that means that no board answered.
+        return self._on_the_board(lambda session: [self._store(self._table_heading(session)).load()])[0]
 
     def _on_the_board(self, work: Callable[[Session], T]) -> T:
         with closing(Lab(self._inventory)) as lab:
@@ -72,8 +73,8 @@ class Sweep:
     def _job_for(self, board: Board) -> Job:
         return replace(without_cache(PreparedCase(self._settings, board).base_job), task=TapTask())
 
-    def _heading(self, session: Session) -> OpTable:
-        """A small model shows which libraries the chain loads."""
+    def _table_heading(self, session: Session) -> OpTable:
+        """Make a table with no rows that describes the board's software. A small model is run to identify it."""
         evidence, job = run_a_copy(session, self._job), self._job
         if evidence.engine is None or any(each.state == "not-created" for each in evidence.delegates):
             raise UsageError(f"nothing can be probed on {session.board.name}: a job {describe_failure(evidence)}")
@@ -86,23 +87,23 @@ class Sweep:
         )
 
     def _store(self, heading: OpTable) -> TableStore:
-        """Siblings with the same software share one."""
+        """Return the store for this software and job. Boards with the same software share a store."""
         job = encode(replace(self._job, timeout_s=0, first_invoke_timeout_s=0, threads=1))
         facts = [encode(replace(heading, board="")), job, self._compiler and self._compiler.identity]
         return TableStore(hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24])
 
     def _sweep(self, probes: Sequence[OpProbe], session: Session) -> OpTable:
-        heading = self._heading(session)
+        heading = self._table_heading(session)
         store = self._store(heading)
         work = BatchQueue(probes, store)
 
         def help_out(sibling: Session, must_leave: Callable[[], bool]) -> None:
-            if replace(self._heading(sibling), board=heading.board) == heading:
+            if replace(self._table_heading(sibling), board=heading.board) == heading:
                 with giving_way(sibling.letting_go):
                     work.run_batches(partial(self._probe, sibling), must_leave)
 
         with Siblings(self._inventory, _PURPOSE).helping(session, self._siblings(), help_out, work.has_batches):
-            while not work.is_done:  # A sibling's batch may give rise to more, or come back unfinished.
+            while not work.is_done:  # A sibling may add batches, or hand back one that it did not finish.
                 work.run_batches(partial(self._probe, session), lambda: False)
                 work.wait()
         rows = tuple(work.rows[probe.name] for probe in probes)
@@ -114,10 +115,10 @@ class Sweep:
         return probe_batch(probes, self._job, self._compiler, session)
 
     def _siblings(self) -> list[Board]:
-        """Those that would be sent the very same job."""
+        """Return the other boards of this SoC that would be sent exactly the same job."""
         alike = []
         for board in self._inventory.boards.values():
-            with suppress(UsageError):  # It lacks a delegate of the chain.
+            with suppress(UsageError):  # The board lacks a delegate of the chain.
                 if board is not self._board and board.soc == self._board.soc and board.has_agent:
                     alike += [board] if self._job_for(board) == self._job else []
         return alike

@@ -1,4 +1,4 @@
-"""The batches of probes that wait, which several boards take from."""
+"""Queues batches of op probes for the boards that share a sweep."""
 
 import threading
 import time
@@ -14,20 +14,20 @@ from hil.progress import Progress, say
 from hil.runner.probing import BatchOutcome
 from hil.text import count
 
-_HOPELESS_OPS = 3  # When every probe of so many ops has failed, and none has run, no op is to blame.
-_LONGEST_HANGS_S = 3000  # That is enough to halve a batch down to one probe, at the default deadline.
+_HOPELESS_OPS = 3  # If every probe so far has failed, across more ops than this, the set-up is at fault.
+_LONGEST_HANGS_S = 3000  # This is long enough to halve a hanging batch down to one probe, at the default deadline.
 
 
 class BatchQueue:
-    """It starts from where an interrupted sweep stopped."""
+    """A thread-safe queue of batches that collects their rows. It resumes where an interrupted sweep stopped."""
 
     def __init__(self, probes: Sequence[OpProbe], store: TableStore) -> None:
         wanted = {probe.name: probe for probe in probes}
-        # The deadline may have been raised since, so a hang is tried again.
+        # A probe that timed out is tried again, since the deadline may have been raised.
         self.rows = {row.name: row for row in store.unfinished() if row.name in wanted and row.result != "timeout"}
         if self.rows:
             say(f"resuming an interrupted sweep, which had finished {len(self.rows)} of these {len(wanted)} probes")
-        self._suspicions: list[tuple[Sequence[OpProbe], str]] = []
+        self._batch_faults: list[tuple[Sequence[OpProbe], str]] = []
         self._hung_s = 0.0
         to_do = [probe for name, probe in wanted.items() if name not in self.rows]
         self._waiting: deque[Sequence[OpProbe]] = deque(in_batches(to_do))
@@ -47,26 +47,27 @@ class BatchQueue:
             self._changed.wait_for(lambda: self._waiting or self.is_done)
 
     def run_batches(self, run: Callable[[Sequence[OpProbe]], BatchOutcome], must_leave: Callable[[], bool]) -> None:
+        """Run batches until the queue is empty or the board must be given back."""
         while not must_leave():
             with self._changed:
                 if not self._waiting:
                     return
                 batch = self._waiting.popleft()
-            found = BatchOutcome(again=[batch])  # This stands if the board is lost.
+            outcome = BatchOutcome(to_rerun=[batch])  # If `run` raises an error, this puts the batch back in the queue.
             began = time.monotonic()
             try:
-                found = run(batch)
+                outcome = run(batch)
             finally:
-                self._add(batch, found)
-            if found.is_hung:
+                self._add(batch, outcome)
+            if outcome.is_hung:
                 self._note_hang(batch, time.monotonic() - began)
             self._stop_if_hopeless()
 
     def only_together(self) -> tuple[str, ...]:
-        """The smallest batches that went wrong although none of their probes does."""
+        """Describe the smallest batches that went wrong although each of their probes works alone."""
         faulty = {row.name for row in self.rows.values() if row.result not in ("right", "refused")}
-        names = [({probe.name for probe in batch}, problem) for batch, problem in self._suspicions]
-        smallest = (pair for pair in names if not any(other < pair[0] for other, _ in names))
+        names = [({probe.name for probe in batch}, problem) for batch, problem in self._batch_faults]
+        smallest = ((batch, problem) for batch, problem in names if not any(other < batch for other, _ in names))
         return tuple(f"among {len(batch)} probes, {problem}" for batch, problem in smallest if not batch & faulty)
 
     def _note_hang(self, batch: Sequence[OpProbe], seconds: float) -> None:
@@ -77,13 +78,13 @@ class BatchQueue:
         if self._hung_s > _LONGEST_HANGS_S and not has_worked:
             raise UsageError("every probe hangs, so the set-up is at fault. `hil doctor` checks the board.")
 
-    def _add(self, batch: Sequence[OpProbe], found: BatchOutcome) -> None:
+    def _add(self, batch: Sequence[OpProbe], outcome: BatchOutcome) -> None:
         with self._changed:
-            self._suspicions += [(batch, found.suspicion)] if found.suspicion else []
-            self._store.note(found.rows)
-            self.rows |= {row.name: row for row in found.rows}
-            self._waiting.extendleft(reversed(found.again))
-            self._progress.advance(len(found.rows))
+            self._batch_faults += [(batch, outcome.batch_fault)] if outcome.batch_fault else []
+            self._store.note(outcome.rows)
+            self.rows |= {row.name: row for row in outcome.rows}
+            self._waiting.extendleft(reversed(outcome.to_rerun))
+            self._progress.advance(len(outcome.rows))
             self._changed.notify_all()
 
     def _stop_if_hopeless(self) -> None:

@@ -1,4 +1,4 @@
-"""Private: suite files to cases, targets and expectations."""
+"""Reads suite files into cases, targets and expectations. This package is private."""
 
 from hil.suite.loader import Suite, load_suite
 from hil.suite.target import Subject, Target

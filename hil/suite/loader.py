@@ -1,4 +1,4 @@
-"""A suite file to its targets. Everything that the file alone can settle is checked here."""
+"""Loads a suite file into its targets, and reports every mistake that can be found without a board."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping
@@ -29,7 +29,7 @@ class Suite:
         return Path(os.path.relpath(self.path, root)).as_posix()
 
     def subjects(self, root: Path) -> list[Subject]:
-        """What the suite asks for, which leaves out a check that it skips."""
+        """List the checks that the suite asks for on each target, except those that it skips."""
         name = self.name(root)
         wanted = ((target, check) for target in self.targets for check in target.checks)
         return [target.subject(name, check) for target, check in wanted if not target.skip_reason(check)]
@@ -37,14 +37,14 @@ class Suite:
 
 def load_suite(path: Path) -> Suite:
     document = read(path)
-    _table(document, (), document.data, _FILE_KEYS)
+    _checked_mapping(document, (), document.data, _FILE_KEYS)
     defaults = _layer(document, ("defaults",), document.data.get("defaults"), _CASE_KEYS)
-    cases = _table(document, ("cases",), document.data.get("cases"))
+    cases = _checked_mapping(document, ("cases",), document.data.get("cases"))
     if not cases:
         raise document.error(["cases"], "the suite has no case. Add one under 'cases'.")
     targets: dict[str, Target] = {}
     for name, data in cases.items():
-        for target in _case(document, name, (defaults, _layer(document, ("cases", name), data, _CASE_KEYS))):
+        for target in _targets_of_case(document, name, (defaults, _layer(document, ("cases", name), data, _CASE_KEYS))):
             item = f"{name}-{target.name}"
             if targets.setdefault(item, target) is not target:
                 raise document.error(["cases", name], f"another case's tests are named {item} too. Rename one.")
@@ -54,13 +54,13 @@ def load_suite(path: Path) -> Suite:
 
 
 def target_of_keys(subject: Subject, keys: dict[str, Any], source_keys: dict[str, Any]) -> Target:
-    """A target that a Python test describes."""
+    """Make a target from the keys that a Python test gives. `source_keys` describe the source model."""
     document = Document(None, keys)
     layers = (Layer((), source_keys),), (_layer(document, (), keys, InheritableKeys.model_fields),)
     return Target(document, subject.case, subject.target, subject.soc, (), *layers)
 
 
-def _case(document: Document, case: str, layers: tuple[Layer, ...]) -> Iterator[Target]:
+def _targets_of_case(document: Document, case: str, layers: tuple[Layer, ...]) -> Iterator[Target]:
     _check_name(document, layers[-1].at)
     targets = _target_layers(document, layers)
     if not targets:
@@ -68,9 +68,9 @@ def _case(document: Document, case: str, layers: tuple[Layer, ...]) -> Iterator[
     known = [pair for layer in layers for pair in _known_failures(document, layer)]
     built = {}
     for name, own in targets.items():
-        where = _where(document, name, own)
+        selector = _board_selector(document, name, own)
         mine = tuple(failure for _, failure in known if soc_name(failure.target or name) == name)
-        built[name] = Target(document, case, name, where.soc, where.tags, layers, own, mine)
+        built[name] = Target(document, case, name, selector.soc, selector.tags, layers, own, mine)
         built[name].validate()
     for at, failure in known:
         _check_known_failure(document, at, failure, built)
@@ -78,9 +78,10 @@ def _case(document: Document, case: str, layers: tuple[Layer, ...]) -> Iterator[
 
 
 def _target_layers(document: Document, layers: tuple[Layer, ...]) -> dict[str, tuple[Layer, ...]]:
+    """Collect each target's layers from `defaults` and the case, and drop the targets that the case switches off."""
     targets: dict[str, tuple[Layer, ...]] = {}
     for layer in layers:
-        given = _table(document, (*layer.at, "targets"), layer.data.get("targets"))
+        given = _checked_mapping(document, (*layer.at, "targets"), layer.data.get("targets"))
         for written, data in given.items():
             at, name = (*layer.at, "targets", written), soc_name(written)
             _check_name(document, at)
@@ -93,7 +94,7 @@ def _target_layers(document: Document, layers: tuple[Layer, ...]) -> dict[str, t
     return targets
 
 
-def _where(document: Document, name: str, layers: tuple[Layer, ...]) -> BoardSelector:
+def _board_selector(document: Document, name: str, layers: tuple[Layer, ...]) -> BoardSelector:
     given: dict[str, Any] = {"soc": name}
     for layer in layers:
         if own := {key: layer.data[key] for key in BoardSelector.model_fields if layer.data.get(key) is not None}:
@@ -127,13 +128,14 @@ def _every_target_name(document: Document) -> Iterator[str]:
 
 
 def _layer(document: Document, at: Location, data: Any, keys: Collection[str]) -> Layer:
-    table = _table(document, at, data, keys)
+    table = _checked_mapping(document, at, data, keys)
     for key in ("expect", "env"):
-        _table(document, (*at, key), table.get(key))
+        _checked_mapping(document, (*at, key), table.get(key))
     return Layer(at, table)
 
 
-def _table(document: Document, at: Location, data: Any, keys: Collection[str] = ()) -> Mapping[str, Any]:
+def _checked_mapping(document: Document, at: Location, data: Any, keys: Collection[str] = ()) -> Mapping[str, Any]:
+    """Require `data` to be a mapping or empty. If `keys` are given, it may have no others."""
     if data is None:
         return {}
     if not isinstance(data, Mapping):

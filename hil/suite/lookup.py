@@ -13,7 +13,7 @@ from hil.text import did_you_mean
 
 
 def targets_named(name: str, folder: Path) -> list[Target]:
-    """`name` is that of a case, of a case and its target, or of one of their tests, as pytest prints it."""
+    """Find the targets for the name of a case, of a case and its target, or of a test as pytest prints it."""
     suite, _, name = name.rpartition("::")
     targets = [target for path in find_suites([folder / suite]) for target in load_suite(path).targets]
     if found := [target for target in targets if name.partition("@")[0] in _names(target)]:
@@ -23,7 +23,7 @@ def targets_named(name: str, folder: Path) -> list[Target]:
 
 
 def targets_running(model: Path, board: Board, folder: Path) -> Iterator[Target]:
-    """Those that run this file, or one compiled from it. A suite that cannot be read has none."""
+    """Find the targets that run this file, or a file compiled from it. Suites with mistakes are skipped."""
     for path in find_suites([folder]):
         with suppress(UsageError):
             for target in load_suite(path).targets:

@@ -1,4 +1,4 @@
-"""Adds up the `expect` of several layers, key by key, so that no limit is lost by writing another."""
+"""Merges the `expect` of several layers key by key, so that writing one limit does not drop an inherited one."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, get_args, get_origin
@@ -19,32 +19,33 @@ def _switched_on(value: object) -> bool:
 
 
 def merge_expect(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """The weakest layer comes first."""
+    """Merge the layers. A later layer overrides an earlier one."""
     merged: dict[str, Any] = {}
     for layer in layers:
         for check, value in layer.items():
             given = {} if check in CHECKS and _switched_on(value) else value
-            merged[check] = _over(merged.get(check), given, _type_of(Expect, check))
+            merged[check] = _merge_value(merged.get(check), given, _type_of(Expect, check))
     return {check: value for check, value in merged.items() if not (check in _OPTIONAL_KEYS and switched_off(value))}
 
 
-def _over(inherited: Any, given: Any, annotation: Any) -> Any:
+def _merge_value(inherited: Any, given: Any, annotation: Any) -> Any:
+    """Merge a value into the inherited one if both are mappings. Otherwise the given value replaces it."""
     schema = _schema_in(annotation)
     old, new = _as_keys(inherited, schema), _as_keys(given, schema)
     if old is None or new is None:
         return given
-    # Whoever writes limits for something that was skipped means it to be checked.
+    # An inherited `skip` is dropped, since a layer that gives limits means them to be checked.
     can_skip = "skip" in getattr(schema, "model_fields", ())
     merged = {key: value for key, value in old.items() if not (can_skip and key == "skip")}
     for key, value in new.items():
-        merged.pop(key, None)  # Of two spellings of one key, the last counts.
+        merged.pop(key, None)  # Move the key to the end, since the last of two spellings of a key wins.
         if value is not None or key not in old:
-            merged[key] = _over(old.get(key), value, _type_of(schema, key))
+            merged[key] = _merge_value(old.get(key), value, _type_of(schema, key))
     return merged
 
 
 def _as_keys(value: Any, schema: Any) -> Mapping[str, Any] | None:
-    """Spells out a short form, such as `accuracy: FOLDER`. None for a value that has no keys."""
+    """Expand a short form, such as `accuracy: FOLDER`, into a mapping. Return None for a value that has no keys."""
     if isinstance(value, Mapping):
         return value
     if schema is None or value is None or switched_off(value):
@@ -56,7 +57,7 @@ def _as_keys(value: Any, schema: Any) -> Mapping[str, Any] | None:
 
 
 def _schema_in(annotation: Any) -> Any:
-    """The `Strict` class or the type of dictionary that an annotation allows, if any."""
+    """Return the `Strict` class or the dictionary type that an annotation allows, if any."""
     origin = get_origin(annotation)
     if origin is dict or (origin is None and isinstance(annotation, type) and issubclass(annotation, Strict)):
         return annotation

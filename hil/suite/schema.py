@@ -1,4 +1,4 @@
-"""The keys of a suite file."""
+"""Declares the keys of a suite file."""
 
 import re
 from datetime import date
@@ -29,7 +29,7 @@ CheckName: Any = Literal[tuple(CHECKS)]
 
 
 def _iso_date(value: Any) -> Any:
-    """Pydantic alone would read 20270301 as seconds since 1970."""
+    """Require YYYY-MM-DD, since pydantic would read 20270301 as seconds since 1970."""
     if isinstance(value, str) and not re.match(r"\d{4}-\d\d-\d\d", value):
         raise ValueError(f"write the date as YYYY-MM-DD, not '{value:.40}'.")
     return value
@@ -51,6 +51,7 @@ class CustomOpUse(Strict):
     host_library: HostPath | None = None
 
     def on_host(self) -> Push | None:
+        """Return the library for the host's reference: `host_library`, or else the one that is pushed to the board."""
         if self.host_library:
             return Push(push=self.host_library)
         return self.library if isinstance(self.library, Push) else None
@@ -63,12 +64,15 @@ class _BaseJobExpect(DelegationKeys):
     parity: ParityExpectation = Field(default_factory=ParityExpectation)
 
     def of(self, check: str) -> Any:
+        """Return the check's expectation. It is None for an optional check that the case does not ask for."""
         return CHECKS[check].expectation_in(self)
 
     def asked(self) -> list[str]:
+        """Name the checks that have an expectation and are not skipped."""
         return [check for check in CHECKS if self.of(check) is not None and not getattr(self.of(check), "skip", None)]
 
 
+# `Expect` adds a key for each optional check. It is built at run time, since other packages may add checks.
 if TYPE_CHECKING:
     Expect = _BaseJobExpect
 else:
@@ -83,12 +87,12 @@ class InheritableKeys(Strict):
     sha256: Sha256 | None = None
     compile: CompileCommand | None = None
     signature: str | None = None
-    task: Annotated[TaskName, AnyCase] | None = None  # None: recognised from the model
+    task: Annotated[TaskName, AnyCase] | None = None  # By default, it is recognised from the model.
     labels: HostPath | None = None
     decoder: DecoderName | None = None
     inputs: InputsConfig = Field(default_factory=InputsConfig)
     engine: Annotated[EngineName, AnyCase] = "tflite"
-    delegates: tuple[DelegateUse, ...] | None = None  # None: the chain that the board's profile suggests
+    delegates: tuple[DelegateUse, ...] | None = None  # By default, the board's profile suggests them.
     threads: Annotated[int, Field(ge=1, le=256)] = 1
     custom_ops: tuple[CustomOpUse, ...] = ()
     env: Environment = Field(default_factory=dict)
@@ -116,7 +120,7 @@ class Settings(InheritableKeys):
 
 
 class BoardSelector(Strict):
-    """Which boards serve a target."""
+    """The keys of a target that choose its boards."""
 
     soc: Annotated[Name, AfterValidator(soc_name)]
     tags: tuple[Name, ...] = ()

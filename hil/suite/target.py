@@ -1,4 +1,4 @@
-"""One case on one target: the layers of the file that describe it, and the settings that they add up to."""
+"""Merges the layers of a suite file into the settings of one case on one target."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -18,19 +18,21 @@ from hil.suite.merging import merge_expect, switched_off
 from hil.suite.schema import InheritableKeys, KnownFailure, Settings
 from hil.text import did_you_mean
 
-# A second pair of braces makes a placeholder plain text, and is dropped.
+# `{case}` is a placeholder. Doubled braces escape it, so that `{{case}}` gives the text `{case}`.
 _PLACEHOLDER = r"\{(?:(?P<name>NAME)|(?P<literal>\{+(?:NAME)\}+))\}"
 _OWN_NAME, _BOARD_NAME = "case|target", r"board\.[\w-]+"
-_OF_THE_SUITE, _OF_THE_BOARD = (re.compile(_PLACEHOLDER.replace("NAME", name)) for name in (_OWN_NAME, _BOARD_NAME))
-_BOARD_PLACEHOLDER = "{board."
+_SUITE_PLACEHOLDERS, _BOARD_PLACEHOLDERS = (
+    re.compile(_PLACEHOLDER.replace("NAME", name)) for name in (_OWN_NAME, _BOARD_NAME)
+)
+_BOARD_PREFIX = "{board."
 _SHARED_KEYS = frozenset(InheritableKeys.model_fields)
 
 
 @dataclass(frozen=True)
 class Subject:
-    """What a suite asks for. It stays the same whichever board answers."""
+    """Identifies one check of one target, whichever board runs it."""
 
-    suite: str  # the file, relative to pytest's root directory
+    suite: str  # The suite's file, relative to pytest's root directory.
     case: str
     target: str
     soc: str
@@ -47,19 +49,21 @@ class Subject:
 
 @dataclass(frozen=True)
 class Layer:
-    """`defaults`, a case or a target, and where it is in the file."""
+    """The keys of `defaults`, of a case or of a target, with their location in the file."""
 
     at: Location
     data: Mapping[str, Any]
 
 
 def literal(text: str) -> str:
-    """How a suite spells a text, so that nothing in it is taken for a variable or a placeholder."""
+    """Escape text for a suite, so that nothing in it is read as a variable or a placeholder."""
     return re.sub(rf"\{{+(?:{_OWN_NAME}|{_BOARD_NAME})\}}+", r"{\g<0>}", text).replace("${", "$${")
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
+    """One case on one target."""
+
     document: Document
     case: str
     name: str
@@ -68,6 +72,7 @@ class Target:
     case_layers: tuple[Layer, ...]
     target_layers: tuple[Layer, ...] = ()
     known_failures: tuple[KnownFailure, ...] = ()
+    # Caches the settings by the board's name, or under "" if they are the same for every board.
     _by_board: dict[str, Settings] = field(default_factory=dict)
 
     @property
@@ -83,7 +88,7 @@ class Target:
         return reason and str(reason)
 
     def android_refusal(self, check: str) -> str | None:
-        """Why benchmark_model, which runs the jobs of a board without the agent, cannot serve the check."""
+        """Say why Android's benchmark_model cannot run the check. Return None if it can."""
         expectation = self._merged["expect"].get(check)
         keys = ["*", *(expectation if isinstance(expectation, Mapping) else ())]
         chain = self._merged.get("delegates")
@@ -100,14 +105,14 @@ class Target:
         return Subject(suite, self.case, self.name, self.soc, check)
 
     def model_size(self) -> int:
-        """In bytes; 0 when the file is missing or depends on the board."""
+        """Return the model's size in bytes, or 0 if the file is missing or the settings depend on the board."""
         try:
             return self._by_board[""].model.stat().st_size
         except (KeyError, OSError):
             return 0
 
     def validate(self) -> None:
-        """Check all that can be checked without knowing the board."""
+        """Check everything that can be checked without knowing the board."""
         for check in BASE_JOB_CHECKS:
             if switched_off(self._merged["expect"].get(check)):
                 can_skip = "skip" in getattr(CHECKS[check].expectation, "model_fields", ())
@@ -123,10 +128,12 @@ class Target:
                 self._by_board[""] = settings
 
     def settings(self, board: Board | None) -> Settings:
-        """Without a board, only for a target that names none of a board's variables."""
+        """Return the validated settings. `board` may be None only if the target uses no variable of a board."""
         key = board.name if board and self.varies_with_board else ""
         if key not in self._by_board:
-            data = _substitute(self._merged, (), _OF_THE_BOARD, lambda name, at: self._board_value(board, name, at))
+            data = _substitute(
+                self._merged, (), _BOARD_PLACEHOLDERS, lambda name, at: self._board_value(board, name, at)
+            )
             try:
                 self._by_board[key] = Settings.model_validate(data, context=self.document.context)
             except ValidationError as error:
@@ -134,7 +141,7 @@ class Target:
         return self._by_board[key]
 
     def error(self, at: Location, message: str) -> UsageError:
-        """`at` is a place in the settings; the error names the layer that put it there."""
+        """Make an error for the setting `at`, which points to the layer that gave that setting."""
         layers = (*self.case_layers, *self.target_layers)
         if at and str(at[0]).startswith("source_"):
             layers, at = self.case_layers, (str(at[0]).removeprefix("source_"), *at[1:])
@@ -158,31 +165,31 @@ class Target:
 
     @cached_property
     def varies_with_board(self) -> bool:
-        return _BOARD_PLACEHOLDER in repr(self._merged)
+        return _BOARD_PREFIX in repr(self._merged)
 
     @cached_property
     def _merged(self) -> dict[str, Any]:
-        case = _merge(self.case_layers)
+        """The raw settings of all the layers. Only the placeholders for a board's variables are left to fill in."""
+        of_case, of_target = _merge(self.case_layers), _merge(self.target_layers)
         merged = _merge((*self.case_layers, *self.target_layers))
-        own = _merge(self.target_layers)
-        last = next(
-            (layer.data for layer in reversed(self.target_layers) if {"model", "compile"} & layer.data.keys()), {}
-        )
-        if last.get("compile") and not last.get(
-            "model"
-        ):  # Each stands in the place of the other, if that is inherited.
-            own.pop("model", None)
-            merged |= {key: case.get(key) for key in ("model", "sha256")}
+        # A target gives either a compiled `model` or a `compile` command. The last layer that gives one of them
+        # cancels an inherited value of the other.
+        choosing = [layer.data for layer in self.target_layers if "model" in layer.data or "compile" in layer.data]
+        last = choosing[-1] if choosing else {}
+        if last.get("compile") and not last.get("model"):
+            of_target.pop("model", None)
+            merged |= {key: of_case.get(key) for key in ("model", "sha256")}
         if switched_off(merged.get("compile")) or (last.get("model") and not last.get("compile")):
             merged.pop("compile", None)
-        if "model" in own and "model" in case:
-            merged |= {"source_model": case["model"], "source_sha256": case.get("sha256"), "sha256": own.get("sha256")}
+        if "model" in of_target and "model" in of_case:  # The target's model was compiled from the case's.
+            merged["source_model"], merged["source_sha256"] = of_case["model"], of_case.get("sha256")
+            merged["sha256"] = of_target.get("sha256")
         names = {"case": self.case, "target": self.name}
-        return dict(_substitute(merged, (), _OF_THE_SUITE, lambda name, _at: names[name]))
+        return dict(_substitute(merged, (), _SUITE_PLACEHOLDERS, lambda name, _at: names[name]))
 
 
 def _merge(layers: tuple[Layer, ...]) -> dict[str, Any]:
-    """A later layer replaces a key, but adds to `env` and to `expect`."""
+    """Merge the layers. A later layer replaces a key, except that it adds to `env` and to `expect`."""
     merged: dict[str, Any] = {"env": {}}
     for layer in layers:
         for key, value in layer.data.items():
@@ -192,12 +199,15 @@ def _merge(layers: tuple[Layer, ...]) -> dict[str, Any]:
 
 
 def _defaults_first(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
-    """What a case expects of itself counts for more than what a target of `defaults` expects of every case."""
+    """Order the layers for `expect`, where a case's own limits override those of a target under `defaults`."""
     return tuple(sorted(layers, key=lambda layer: layer.at[:1] != ("defaults",)))
 
 
 def _depth_given(layer: Layer, at: Location) -> int:
-    """How many steps of `at` the layer spells out. Only `expect` and `env` are made of several layers."""
+    """Count the leading steps of `at` that the layer contains.
+
+    Only `expect` and `env` are followed below the top level, since any other key comes whole from one layer.
+    """
     if not at or layer.data.get(str(at[0])) is None:
         return 0
     value, depth = layer.data[str(at[0])], 1
@@ -209,7 +219,7 @@ def _depth_given(layer: Layer, at: Location) -> int:
 
 
 def _depends_on_board(value: object) -> bool:
-    return isinstance(value, str) and _BOARD_PLACEHOLDER in value
+    return isinstance(value, str) and _BOARD_PREFIX in value
 
 
 def _substitute(data: Any, at: Location, pattern: re.Pattern[str], value_of: Callable[[str, Location], str]) -> Any:
