@@ -1,4 +1,4 @@
-"""What a check is written with: see docs/api.md. The modules in this package are private."""
+"""The public names with which a check is written: see docs/api.md. The modules in this package are private."""
 
 from hil.checks.baseline import Change, NotCompared, Snapshot
 from hil.checks.board_check import BoardCheck

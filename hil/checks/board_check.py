@@ -1,4 +1,4 @@
-"""What hil's own checks need beyond `Check`: jobs of their own, work on the host, and hints for the runner."""
+"""Extends `Check` with what hil's own checks need: jobs of their own, work on the host, and hints for the runner."""
 
 from collections.abc import Mapping
 from typing import ClassVar, Generic, cast
@@ -18,22 +18,26 @@ M = TypeVar("M", default=None)  # What `measure` finds besides the evidence of i
 
 
 class BoardCheck(Check[E, Observation[P, M]], Generic[E, P, M]):
-    """The runner calls `job`, `prepare`, `measure` and `judge`, in that order. Each may raise UsageError."""
+    """A check that may run jobs of its own on a board.
 
-    # Its figures are times, so a baseline must come from the same kind of machine, and a regression is measured twice.
+    The runner calls `job`, `prepare`, `measure` and `judge`, in that order. Each may raise UsageError.
+    """
+
+    # Set if the figures are times. A baseline must then come from the same kind of machine, and a regression is
+    # confirmed by a second run.
     timed: ClassVar[bool] = False
-    # It compares outputs, so the runner searches for generated inputs that the model responds to.
+    # Set if the check compares outputs. The runner then searches for generated inputs that the model responds to.
     compares_outputs: ClassVar[bool] = False
-    # It judges where nodes ran, so its baseline lists the nodes that are off the accelerator.
+    # Set if the check judges where nodes ran. Its baseline then lists the nodes that are off the accelerator.
     keeps_placement: ClassVar[bool] = False
-    # It times invokes properly, so reports leave out the rough time that the base job gives.
+    # Set if the check measures latency. Reports then leave out the rough time that the base job gives.
     times_invokes: ClassVar[bool] = False
     # Why Android's benchmark_model cannot serve a key of the expectation, or under "*" the whole check.
     # Each reason completes the sentence "Android boards use benchmark_model, which ...".
     android_cannot: ClassVar[Mapping[str, str]] = {}
 
     def expectation_in(self, expect: BaseModel) -> E:
-        """Picks the check's part out of a case's `expect`."""
+        """Pick the check's part out of a case's `expect`."""
         return cast(E, getattr(expect, self.name))
 
     def prefers(self, board: Board) -> bool:
@@ -41,15 +45,15 @@ class BoardCheck(Check[E, Observation[P, M]], Generic[E, P, M]):
         return True
 
     def job(self, expectation: E, case: Case) -> Job:
-        """It is called before a board is leased. The base job runs only once, however many checks ask for it."""
+        """Build the job, before a board is leased. The base job runs only once, however many checks ask for it."""
         return case.base_job
 
     def prepare(self, expectation: E, case: Case) -> P:
-        """Does slow work on the host, once and while no board is leased."""
+        """Do slow work on the host. This is called once, while no board is leased."""
         return cast(P, None)
 
     def measure(self, expectation: E, board: HeldBoard[P]) -> Observation[P, M]:
-        """Uses the board. After a lab fault it is called again, with another board and the same `prepared`."""
+        """Run jobs on the board. After a lab fault this is called again, with the same `prepared`."""
         return cast(Observation[P, M], board.run(board.job))
 
     def earlier_cell(self, figures: Figures, earlier: Figures) -> str:
@@ -61,9 +65,9 @@ class BaseJobCheck(BoardCheck[E, P, M]):
     """A check that every case runs. All such checks judge one run of the base job, and so share one lease."""
 
     def from_base_job(self, expectation: E, seen: Observation[P, None]) -> Observation[P, M] | None:
-        """Return None to lease the same board again and have `measure` called."""
+        """Make the observation from the base job alone, or return None to have `measure` called on the same board."""
         return cast(Observation[P, M], seen)
 
     def keys_for_another_signature(self, expectation: E, delegates: list[str]) -> Mapping[str, object]:
-        """The keys under `expect` that still apply when a case for the main graph runs another signature."""
+        """Return the keys under `expect` that still apply when a case for the main graph runs another signature."""
         return {}

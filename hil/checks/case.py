@@ -55,30 +55,30 @@ class Case(Protocol):
 
     @property
     def base_job(self) -> Job:
-        """The model with the case's inputs and delegates."""
+        """The plain inference that every case runs: the model with the case's inputs and delegates."""
 
     @property
     def source_job(self) -> Job:
-        """The source model on plain kernels."""
+        """The same inference with the source model and no delegates."""
 
     @property
     def needs_xnnpack(self) -> bool:
         """Whether the source model has ops that only XNNPACK runs. The host then uses it without being asked."""
 
     def expectation_of(self, check: Check[E, Any]) -> E:
-        """What the case expects of a check that it runs."""
+        """Return what the case expects of one of its checks."""
 
     def chain_for(self, model: Model, uses: Sequence[DelegateUse] | None) -> tuple[DelegateSpec, ...]:
-        """The delegates for another model on this board: those in `uses`, or else the case's own."""
+        """Resolve the delegates for another model on this board: those in `uses`, or else the case's own."""
 
     def run_on_host(self, job: Job, xnnpack: bool = False, keep: bool = True) -> Evidence:
-        """Runs the job's model and inputs on this machine's CPU. With `keep`, the evidence is cached by content."""
+        """Run the job's model and inputs on this machine's CPU. With `keep`, the evidence is cached by content."""
 
     def stream_on_host(self, job: Job, feed: SampleFeed, xnnpack: bool = False) -> Evidence:
-        """Runs a job with a `StreamTask` on this machine's CPU. Nothing is cached."""
+        """Run a job with a `StreamTask` on this machine's CPU. Nothing is cached."""
 
     def host_key(self, job: Job, xnnpack: bool = False) -> str:
-        """A key for `hil.cache` that covers everything on which the host's outputs for the job depend."""
+        """Make a key for `hil.cache` from everything that the host's outputs for the job depend on."""
 
 
 class HeldBoard(Protocol[P_co]):
@@ -93,13 +93,13 @@ class HeldBoard(Protocol[P_co]):
         """What the check's `prepare` returned."""
 
     def run(self, job: Job) -> Observation[P_co, None]:
-        """Runs a job. The check fails at once unless it ran, logged no fault and was delegated as the case expects."""
+        """Run a job. The check fails at once if the job fails, logs a fault or is not delegated as expected."""
 
     def accept(self, job: Job, evidence: Evidence) -> Observation[P_co, None]:
-        """Makes the same demands as `run` on evidence that the check got from the session by itself."""
+        """Test evidence in the same way as `run`, for a job that the check ran on the session by itself."""
 
     def siblings(self, work: "SiblingWork", is_wanted: Callable[[], bool]) -> AbstractContextManager[None]:
-        """Under xdist, idle boards of the same kind do `work` on threads of their own while the block lasts."""
+        """While the block lasts, have idle boards of the same kind do `work` on threads. This needs xdist."""
 
 
 # Its arguments are the idle board, and a function that returns true once that board must be given back.

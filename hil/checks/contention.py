@@ -1,4 +1,4 @@
-"""How much do models slow each other down when they run at the same time, and do their answers stay right?"""
+"""Checks how much models slow each other down when they run together, and that their answers stay right."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -47,9 +47,9 @@ from hil.protocol.timing import MIN_VALUES, is_disturbed
 from hil.text import milliseconds
 
 _Rate = Annotated[float, Field(ge=0.1, le=10_000)] | None
-_RUN_TO_RUN = 0.15
-_AVERAGE = "kind of average"  # in a basis; results that lack it hold medians
-_SLOWDOWN = Figure("slowdown", "x", "lower", _RUN_TO_RUN)
+_TOLERANCE = 0.15
+_AVERAGE = "kind of average"  # A key of a verdict's basis. A stored result without it holds medians, not means.
+_SLOWDOWN = Figure("slowdown", "x", "lower", _TOLERANCE)
 _REMEDY = (
     "The models wait for the same accelerator, cores or memory. Lower a `rate_hz`, give one of them other "
     "`delegates` or fewer `threads`, or budget for the time together."
@@ -57,10 +57,12 @@ _REMEDY = (
 
 
 class CompanionModel(Strict):
+    """A model under `with`, which runs at the same time as the case's own."""
+
     short_form = "model"
 
     model: HostPath
-    delegates: tuple[DelegateUse, ...] | None = None  # None: those of the case
+    delegates: tuple[DelegateUse, ...] | None = None  # By default, those of the case.
     threads: Annotated[int, Field(ge=1, le=256)] | None = None
     rate_hz: _Rate = None
 
@@ -79,9 +81,10 @@ class _ModelTimings(NamedTuple):
     slowdown: Interval
 
 
-def _declared(prefix: str = "", whose: str = "") -> dict[str, Figure]:
+def _model_figures(prefix: str = "", whose: str = "") -> dict[str, Figure]:
+    """Declare the figures of one model. `prefix` starts their names, and `whose` goes into their titles."""
     figures = {
-        "together_ms": Figure(f"mean latency{whose} together", "ms", "lower", _RUN_TO_RUN),
+        "together_ms": Figure(f"mean latency{whose} together", "ms", "lower", _TOLERANCE),
         "together_p99_ms": Figure(f"p99{whose} together", "ms"),
         "alone_ms": Figure(f"mean latency{whose} alone", "ms"),
         "alone_p99_ms": Figure(f"p99{whose} alone", "ms"),
@@ -93,7 +96,7 @@ def _declared(prefix: str = "", whose: str = "") -> dict[str, Figure]:
 class Contention(BoardCheck[ContentionExpectation, None, OutputSequence]):
     name, expectation, timed, compares_outputs = "contention", ContentionExpectation, True, True
     android_cannot = {"*": "cannot be told when to run. Run contention on a Linux board"}
-    figures = with_interval_ends({"slowdown": _SLOWDOWN}) | _declared()
+    figures = with_interval_ends({"slowdown": _SLOWDOWN}) | _model_figures()
 
     def job(self, expectation: ContentionExpectation, case: Case) -> Job:
         companions, paces = [], [_pace(expectation.rate_hz, case.model)]
@@ -111,15 +114,15 @@ class Contention(BoardCheck[ContentionExpectation, None, OutputSequence]):
 
     def judge(self, expectation: ContentionExpectation, seen: Observation[None, OutputSequence]) -> Verdict:
         models, paces = measurement_in(seen, ContentionMeasurement).models, cast(ContentionTask, seen.job.task).paces
-        # Together they wait for each other, so only the turns alone can show that something else was running.
+        # Running together, the models wait for each other. So only their runs alone can reveal unrelated load.
         waiting = max((runs.waiting or 0.0 for runs in models), default=0.0)
-        timings = [_timed(runs, waiting) for runs in models]
+        timings = [_model_timings(runs, waiting) for runs in models]
         worst = max(timings, key=lambda each: each.slowdown.value)
         figures = interval_figures("slowdown", worst.slowdown) | _figures(timings[0])
         declared: dict[str, Figure] = {}
         for number, each in enumerate(timings[1:], 1):
             figures |= {f"with{number}_{name}": value for name, value in _figures(each).items()}
-            declared |= _declared(f"with{number}_", f" of {each.runs.name}")
+            declared |= _model_figures(f"with{number}_", f" of {each.runs.name}")
         if causes := (*_not_delegated(seen.job, models), *_wrong_answers(expectation, models)):
             verdict = Verdict("fail", causes[0].message, causes)
         elif apart := [runs.name for runs in models if not runs.overlap]:
@@ -129,16 +132,16 @@ class Contention(BoardCheck[ContentionExpectation, None, OutputSequence]):
             limits = list(_limits(expectation, timings, paces))
             verdict = judge_limits(summary, limits, is_disturbed(waiting), "too-slow", _REMEDY)
         verdict = fail_on_output_fault(verdict, seen.measured)
-        company = [(each.model.sha256[:16], [spec.name for spec in each.delegates]) for each in seen.job.companions]
+        companions = [(each.model.sha256[:16], [spec.name for spec in each.delegates]) for each in seen.job.companions]
         rates = [pace.rate_hz for pace in paces]
-        basis = {"other models or their rates": repr((company, rates)), _AVERAGE: "mean"}
+        basis = {"other models or their rates": repr((companions, rates)), _AVERAGE: "mean"}
         details = (*map(_describe, timings, paces), *board_state(seen))
         return replace(verdict, details=details, figures=figures, declared=declared, basis=basis)
 
     def compare(self, before: Snapshot, after: Snapshot) -> Change:
         found = compare_intervals({**self.figures, **after.declared}, before.figures, after.figures)
         if found.trend == "regressed" and _AVERAGE in after.basis and _AVERAGE not in before.basis:
-            # Stalls put a mean above the median, so only a mean that is no higher settles the matter.
+            # Stalls put a mean above the median, so a higher mean does not prove a regression.
             return Change("inconclusive", f"{found.text}, but the baseline holds medians, and these are means")
         return found
 
@@ -158,8 +161,8 @@ def _pace(rate_hz: float | None, model: Model) -> Pace:
     return Pace(rate_hz, not (model.is_stateful or is_random(model)))
 
 
-def _timed(runs: ModelRuns, waiting: float) -> _ModelTimings:
-    """Models that share a core run most invokes at full speed and stall in a few, which a median does not show."""
+def _model_timings(runs: ModelRuns, waiting: float) -> _ModelTimings:
+    """Use means, since models that share a core stall in only a few invokes, which a median would hide."""
     alone, together = (mean_interval(series) for series in (runs.alone_ms, runs.together_ms))
     alone, together = (replace(each, low=undisturbed(each.low, waiting)) for each in (alone, together))
     pairs = ((together.low, alone.high), (together.value, alone.value), (together.high, alone.low))
@@ -187,7 +190,7 @@ def _limits(
 
 
 def _not_delegated(job: Job, models: Sequence[ModelRuns]) -> Iterator[Cause]:
-    """A companion that quietly ran on the CPU did not compete for the accelerator at all."""
+    """Report each companion that fell back to the CPU, since it then did not compete for the accelerator."""
     for companion, runs in zip(job.companions, models[1:], strict=True):
         taken = runs.placement.nodes_taken()
         if companion.delegates and not (first := companion.delegates[0]).optional and not taken.get(first.name):
@@ -201,7 +204,7 @@ def _not_delegated(job: Job, models: Sequence[ModelRuns]) -> Iterator[Cause]:
 def _wrong_answers(expectation: ContentionExpectation, models: Sequence[ModelRuns]) -> Iterator[Cause]:
     wrong = [one for runs in models for one in runs.differences if expectation.forbids(one)]
     evidence = tuple(map(describe, wrong))
-    # A model that strays when it is alone, and before any round together, is not the victim of another.
+    # If the answers already differed before the models ran together, the other models are not the cause.
     if wrong and wrong[0].stage == "together":
         remedy = "The driver does not keep processes apart. Run the models in turn, and send the vendor a `hil bundle`."
         yield Cause("models-interfere", f"While the models ran together, {evidence[0]}.", remedy, evidence)
@@ -243,6 +246,6 @@ def _timeline(models: Sequence[ModelRuns], stamp: str) -> str:
         BarRow(Path(runs.name).stem, [(*span, svg.ORANGE) for span in runs.spans_ms], f"{runs.overlap:.0%} overlap")
         for runs in models
     ]
-    # Three invokes of the slowest, and no further than the spans of the fastest were kept.
+    # Show the first few invokes of the slowest model, but stop where the recorded spans of any model end.
     end = min(max(runs.spans_ms[:4][-1][1] for runs in models), min(runs.spans_ms[-1][1] for runs in models))
     return bars("The start of a round together", stamp, [("an invoke", svg.ORANGE)], rows, "ms", end)

@@ -1,4 +1,4 @@
-"""Each delegate took the nodes that it should, and only allowed ops stayed on the CPU."""
+"""Checks that each delegate took the nodes that it should, and that only allowed ops stayed on the CPU."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,11 +18,13 @@ from hil.diagnosis.cause import Cause
 from hil.protocol.placement import Placement
 from hil.text import count, did_you_mean, percent
 
-CPU_NODES_OF = "cpu_nodes_of_"  # starts the name of a figure, which ends in that of another signature
+CPU_NODES_OF = "cpu_nodes_of_"  # A figure named with this prefix and a signature counts that signature's CPU nodes.
 _MOST_NAMED = 12
 
 
 class DelegateLimits(Strict):
+    """What one delegate must take of the model."""
+
     nodes: NonNegativeInt | None = None
     min_nodes: NonNegativeInt | None = None
     min_share: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -36,6 +38,7 @@ class DelegateLimits(Strict):
 
 
 def _by_delegate(value: Any) -> Any:
+    """Explain two common mistakes under `delegation`, and read a delegate with no value as one with no limits."""
     if not isinstance(value, Mapping):
         return value
     for key in value:
@@ -47,7 +50,7 @@ def _by_delegate(value: Any) -> Any:
 
 
 class DelegationKeys(Strict):
-    """What this check reads of a case's `expect`."""
+    """The keys that this check reads from a case's `expect`."""
 
     delegation: Annotated[dict[str, DelegateLimits], BeforeValidator(_by_delegate)] = Field(default_factory=dict)
     cpu_ops: tuple[Text, ...] | None = None
@@ -55,7 +58,7 @@ class DelegationKeys(Strict):
     @model_validator(mode="before")
     @classmethod
     def _no_empty_cpu_ops(cls, data: Any) -> Any:
-        """Taken for its default, it would allow every op, when the writer may well mean none."""
+        """Reject `cpu_ops:` with no value. The default allows every op, whereas the writer may mean none."""
         if isinstance(data, Mapping) and data.get("cpu_ops", ()) is None:
             raise problem_at("cpu_ops", "list the ops. Write [] to allow none, or false to allow any.")
         return data
@@ -75,7 +78,7 @@ class DelegationExpectation:
 
 @dataclass(frozen=True)
 class _DelegatedPart:
-    """One delegate's part of every subgraph that can run."""
+    """What one delegate took, summed over every subgraph that can run."""
 
     nodes: int
     partitions: int
@@ -98,7 +101,7 @@ class Delegation(BaseJobCheck[DelegationExpectation]):
     def keys_for_another_signature(
         self, expectation: DelegationExpectation, delegates: list[str]
     ) -> Mapping[str, object]:
-        """Node counts are those of the main graph, so only shares and `cpu_ops` carry over."""
+        """Carry over only the shares and `cpu_ops`, since node counts describe the main graph."""
         shares = {name: limits.min_share for name, limits in expectation.delegates.items()}
         limits = {name: DelegateLimits(min_nodes=0, min_share=shares.get(name)) for name in delegates}
         return {"delegation": limits, "cpu_ops": expectation.cpu_ops}
@@ -107,14 +110,18 @@ class Delegation(BaseJobCheck[DelegationExpectation]):
         if seen.evidence.placement is None:
             return Verdict("fail", "the board did not report where the nodes ran")
         graphs = (seen.evidence.placement, *seen.evidence.placement.subgraphs)
-        taken = {spec.name: _taken(spec.name, graphs, seen) for spec in seen.job.delegates}
+        parts_by_name = {spec.name: _delegated_part(spec.name, graphs, seen) for spec in seen.job.delegates}
         on_cpu = cpu_nodes(seen.evidence.placement, seen.model, cpu_delegates(seen.job, seen.evidence.placement))
         causes = [
             *_undone(seen),
-            *(cause for name in taken for cause in _broken_limits(name, taken[name], expectation, seen)),
+            *(
+                cause
+                for name in parts_by_name
+                for cause in _broken_limits(name, parts_by_name[name], expectation, seen)
+            ),
             *_forbidden_ops(on_cpu, expectation.cpu_ops),
         ]
-        details = [f"{name}: {part.description}" for name, part in taken.items()]
+        details = [f"{name}: {part.description}" for name, part in parts_by_name.items()]
         summary = "; ".join(details) or f"no delegates: {count(len(on_cpu), 'node')} on plain CPU kernels"
         details += [
             f"{out.name}: dropped, being optional: {out.error}"
@@ -123,7 +130,7 @@ class Delegation(BaseJobCheck[DelegationExpectation]):
         ]
         details.append(f"on the CPU: {by_op(on_cpu) or 'nothing'}")
         details += refusal_lines(on_cpu, seen.model, seen.evidence.log)
-        first = next(iter(taken.values()), _DelegatedPart(0, 0, 0.0, ""))
+        first = next(iter(parts_by_name.values()), _DelegatedPart(0, 0, 0.0, ""))
         figures = {"share": first.share, "nodes": first.nodes, "partitions": first.partitions}
         if causes:
             return Verdict("fail", causes[0].message, tuple(causes), tuple(details), figures)
@@ -136,14 +143,14 @@ class Delegation(BaseJobCheck[DelegationExpectation]):
         if before.figures.get("nodes") and after.figures.get("nodes") == 0:
             lost = f"the accelerator took {count(round(before.figures['nodes']), 'node')}, and now takes none"
             return Change("regressed", lost, broke=True)
-        if left := _not_in(before.off_accelerator, after.off_accelerator, same_file):
+        if left := _new_nodes(before.off_accelerator, after.off_accelerator, same_file):
             return Change("regressed", f"{count(len(left), 'node')} left the accelerator: {_named(left, same_file)}")
         for name, was in before.figures.items():
             if name.startswith(CPU_NODES_OF) and (more := round(after.figures.get(name, was) - was)) > 0:
                 signature = name.removeprefix(CPU_NODES_OF)
                 return Change("regressed", f"{count(more, 'node')} of signature '{signature}' left the accelerator")
         old, new = before.figures.get("partitions"), after.figures.get("partitions")
-        if joined := _not_in(after.off_accelerator, before.off_accelerator, same_file):
+        if joined := _new_nodes(after.off_accelerator, before.off_accelerator, same_file):
             return Change(
                 "improved", f"{count(len(joined), 'node')} joined the accelerator: {_named(joined, same_file)}"
             )
@@ -163,14 +170,15 @@ class Delegation(BaseJobCheck[DelegationExpectation]):
 CHECK = Delegation()
 
 
-def _limits(name: str, expectation: DelegationExpectation, seen: Observation) -> DelegateLimits:
+def _effective_limits(name: str, expectation: DelegationExpectation, seen: Observation) -> DelegateLimits:
+    """Add `min_nodes: 1` for the first delegate, and for one that is named with no limits, unless a count is set."""
     limits = expectation.delegates.get(name, DelegateLimits())
     counted = (limits.nodes, limits.min_nodes, limits.min_share) != (None, None, None)
     must_take_one = name == seen.job.delegates[0].name or (name in expectation.delegates and limits == DelegateLimits())
     return limits.model_copy(update={"min_nodes": 1}) if must_take_one and not counted else limits
 
 
-def _taken(name: str, graphs: tuple[Placement, ...], seen: Observation) -> _DelegatedPart:
+def _delegated_part(name: str, graphs: tuple[Placement, ...], seen: Observation) -> _DelegatedPart:
     parts = [(graph.subgraph, part) for graph in graphs for part in graph.delegates if part.name == name]
     ops = [seen.model.subgraphs[subgraph].operators[node] for subgraph, part in parts for node in part.node_indices]
     partitions = sum(part.partitions for _, part in parts)
@@ -178,12 +186,12 @@ def _taken(name: str, graphs: tuple[Placement, ...], seen: Observation) -> _Dele
     description = f"{len(ops)} of {count(total, 'node')} in {count(partitions, 'partition')}"
     source, own = (model.operators(model.entry(seen.job.signature).subgraph) for model in (seen.source, seen.model))
     source_ops = [op.name for op in source]
-    made = {op.name for op in own if op.custom} - set(source_ops)
-    if not made:  # the source itself, or a variant of it such as a quantised one
+    compiled_ops = {op.name for op in own if op.custom} - set(source_ops)
+    if not compiled_ops:  # The file is not compiled. It is the source, or a variant such as a quantised one.
         share = len(ops) / total if total else 0.0
         return _DelegatedPart(len(ops), partitions, share, f"{description} ({share:.0%})")
     # A node that the compiler made stands for all the source ops that are no longer in the file.
-    if any(op.name in made for op in ops):
+    if any(op.name in compiled_ops for op in ops):
         share = max(0.0, 1 - (total - len(ops)) / max(1, len(source_ops)))
     else:
         share = len(ops) / max(1, total, len(source_ops))
@@ -199,22 +207,22 @@ def _undone(seen: Observation) -> Iterator[Cause]:
 
 
 def _broken_limits(
-    name: str, taken: _DelegatedPart, expectation: DelegationExpectation, seen: Observation
+    name: str, part: _DelegatedPart, expectation: DelegationExpectation, seen: Observation
 ) -> Iterator[Cause]:
-    limits, problems = _limits(name, expectation, seen), []
-    if limits.nodes is not None and taken.nodes != limits.nodes:
+    limits, problems = _effective_limits(name, expectation, seen), []
+    if limits.nodes is not None and part.nodes != limits.nodes:
         problems.append(f"exactly {count(limits.nodes, 'node')}")
-    if limits.min_nodes is not None and taken.nodes < limits.min_nodes:
+    if limits.min_nodes is not None and part.nodes < limits.min_nodes:
         problems.append(f"at least {count(limits.min_nodes, 'node')}")
-    # 1 - 9/10 is a hair under 0.1.
-    if limits.min_share is not None and taken.share < limits.min_share - 1e-9:
-        problems.append(f"a share of at least {limits.min_share:g}, not {taken.share:.4g}")
-    if limits.max_partitions is not None and taken.partitions > limits.max_partitions:
+    # The margin allows for rounding: in floating point, 1 - 9/10 is less than 0.1.
+    if limits.min_share is not None and part.share < limits.min_share - 1e-9:
+        problems.append(f"a share of at least {limits.min_share:g}, not {part.share:.4g}")
+    if limits.max_partitions is not None and part.partitions > limits.max_partitions:
         problems.append(f"at most {count(limits.max_partitions, 'partition')}")
     if not problems:
         return
     wanted = f"expected {' and '.join(problems)}"
-    if taken.nodes == 0:
+    if part.nodes == 0:
         remedy = f"Check that the model is converted and quantised for {name}; `hil inspect --target SOC` tells."
         yield Cause("nothing-delegated", f"{name} took no node; {wanted}", remedy)
     else:
@@ -224,7 +232,7 @@ def _broken_limits(
                 "With no source model, a compiled node counts as one op. Make the case's `model` the file from before "
                 "compilation, with the compiled one under its target."
             )
-        yield Cause("cpu-fallback", f"{name} took {taken.description}; {wanted}", remedy)
+        yield Cause("cpu-fallback", f"{name} took {part.description}; {wanted}", remedy)
 
 
 def _forbidden_ops(on_cpu: Sequence[Node], allowed: tuple[str, ...] | None) -> Iterator[Cause]:
@@ -237,8 +245,8 @@ def _forbidden_ops(on_cpu: Sequence[Node], allowed: tuple[str, ...] | None) -> I
         yield Cause("cpu-fallback", f"ops that cpu_ops does not allow ran on the CPU: {by_op(forbidden)}", remedy)
 
 
-def _not_in(known: Sequence[Node], nodes: Sequence[Node], same_file: bool) -> list[Node]:
-    """Indices mean nothing in another file, so there only the number of each op counts."""
+def _new_nodes(known: Sequence[Node], nodes: Sequence[Node], same_file: bool) -> list[Node]:
+    """Return the nodes that are not in `known`. Indices differ between files, so then only op counts are compared."""
     remaining = Counter(node if same_file else node.op for node in known)
     extra = []
     for node in nodes:

@@ -1,4 +1,4 @@
-"""How much energy does one inference take, above what the board draws while it idles?"""
+"""Checks how much energy one inference takes, above what the board draws while it idles."""
 
 import math
 import time
@@ -36,10 +36,10 @@ from hil.protocol.job import Job
 from hil.protocol.timing import is_disturbed
 
 _ENERGY = Figure("energy", "mJ", "lower", 0.1)
-_SETTLING = 0.25  # of a window: meters lag, and clocks take time to rise and to fall
-_MIN_READINGS = 3  # in each window
+_SETTLING = 0.25  # This fraction of each window is ignored, since meters lag and clocks take time to rise and fall.
+_MIN_READINGS = 3  # Each window needs this many.
 _MOST_READINGS = 4000
-_DROPOUT = 0.1  # of the idle power
+_DROPOUT = 0.1  # A reading below this fraction of the idle power is a failed read.
 _UPTIME_STEP_S = 0.01
 
 
@@ -73,23 +73,28 @@ class Energy(BoardCheck[EnergyExpectation]):
         meter, (ahead_s, error_s) = CommandMeter(config.command), _board_clock(board.session)
         with meter.running():
             seen = board.run(board.job)
-        taken = measurement_in(seen, EnergyMeasurement)
-        readings = [(at + ahead_s, watts) for at, watts in meter.readings if at + ahead_s >= taken.windows[0].start]
-        taken = replace(
-            taken,
+        measurement = measurement_in(seen, EnergyMeasurement)
+        readings = [
+            (at + ahead_s, watts) for at, watts in meter.readings if at + ahead_s >= measurement.windows[0].start
+        ]
+        measurement = replace(
+            measurement,
             readings=tuple(readings[:: len(readings) // _MOST_READINGS + 1]),
             time_error_s=error_s,
-            problem=meter.problem if readings else f"Its command printed no watts. {_said(meter.last_other_line)}",
+            problem=meter.problem
+            if readings
+            else f"Its command printed no watts. {_quote_output(meter.last_other_line)}",
         )
-        return replace(seen, evidence=replace(seen.evidence, measurement=taken))
+        return replace(seen, evidence=replace(seen.evidence, measurement=measurement))
 
     def judge(self, expectation: EnergyExpectation, seen: Observation) -> Verdict:
-        taken = measurement_in(seen, EnergyMeasurement)
-        settled = [_settled(taken, window) for window in taken.windows]
-        if problem := _meter_problem(taken, settled):
+        measurement = measurement_in(seen, EnergyMeasurement)
+        settled = [_settled_readings(measurement, window) for window in measurement.windows]
+        if problem := _meter_problem(measurement, settled):
             summary, remedy = f"the meter cannot be used. {problem[0]}", problem[1]
             return Verdict("lab-fault", summary, (Cause("bad-meter", summary, remedy),))
-        watts, busy = [fmean(readings) for readings in settled], taken.windows[1::2]
+        watts, busy = [fmean(readings) for readings in settled], measurement.windows[1::2]
+        # Idle and busy windows alternate. Each busy window is compared with the two idle ones around it.
         each_mj = [
             (during - (before + after) / 2) * (window.end - window.start) / window.invokes * 1000
             for before, during, after, window in zip(watts[:-1:2], watts[1::2], watts[2::2], busy, strict=True)
@@ -119,15 +124,19 @@ class Energy(BoardCheck[EnergyExpectation]):
         return compare_intervals(self.figures, before.figures, after.figures)
 
     def pictures(self, result: Recorded) -> Iterator[Picture]:
-        if isinstance(taken := result.evidence.measurement, EnergyMeasurement) and taken.windows and taken.readings:
-            yield Picture("power", _plot(f"Power of {result.job.model.name}", result.stamp, taken))
+        if (
+            isinstance(measurement := result.evidence.measurement, EnergyMeasurement)
+            and measurement.windows
+            and measurement.readings
+        ):
+            yield Picture("power", _plot(f"Power of {result.job.model.name}", result.stamp, measurement))
 
 
 CHECK = Energy()
 
 
 def _board_clock(session: Session) -> tuple[float, float]:
-    """How far the board's uptime is ahead of this machine's monotonic clock, and how far that may be off."""
+    """Measure the offset of the board's uptime from this machine's monotonic clock, and that offset's error."""
     tries = []
     for _ in range(3):
         asked, said = time.monotonic(), session.shell("cat /proc/uptime")
@@ -138,21 +147,21 @@ def _board_clock(session: Session) -> tuple[float, float]:
     return min(tries, key=lambda each: each[1])
 
 
-def _said(line: str) -> str:
+def _quote_output(line: str) -> str:
     return f"It said: {line:.200}" if line else "It said nothing."
 
 
-def _settled(taken: EnergyMeasurement, window: PowerWindow) -> list[float]:
-    start = window.start + _SETTLING * (window.end - window.start) + taken.time_error_s
-    return [watts for at, watts in taken.readings if start <= at <= window.end - taken.time_error_s]
+def _settled_readings(measurement: EnergyMeasurement, window: PowerWindow) -> list[float]:
+    start = window.start + _SETTLING * (window.end - window.start) + measurement.time_error_s
+    return [watts for at, watts in measurement.readings if start <= at <= window.end - measurement.time_error_s]
 
 
-def _meter_problem(taken: EnergyMeasurement, settled: Sequence[Sequence[float]]) -> tuple[str, str] | None:
-    """What is wrong, and its remedy."""
-    if taken.problem:
-        return taken.problem, "Correct the board's `meter` in the inventory."
+def _meter_problem(measurement: EnergyMeasurement, settled: Sequence[Sequence[float]]) -> tuple[str, str] | None:
+    """Return a problem and its remedy if the meter's readings cannot be trusted."""
+    if measurement.problem:
+        return measurement.problem, "Correct the board's `meter` in the inventory."
     failed_reads = "Have the meter give nothing for a read that fails, and check its wiring."
-    if (least := min((watts for _, watts in taken.readings), default=0.0)) < 0:
+    if (least := min((watts for _, watts in measurement.readings), default=0.0)) < 0:
         return f"It gave a negative reading, {least:g} W.", failed_reads
     if (fewest := min(map(len, settled))) < _MIN_READINGS:
         return (
@@ -165,19 +174,19 @@ def _meter_problem(taken: EnergyMeasurement, settled: Sequence[Sequence[float]])
             "Check that it measures this board. A battery's gauge may need a `window_s` of a minute.",
         )
     idle, busy = (fmean(map(fmean, settled[first::2])) for first in (0, 1))
-    # A rail that is switched off while it idles may really read zero.
+    # A rail that is switched off at idle may really read zero, so it is exempt.
     if idle > _DROPOUT * busy and (least := min(map(min, settled))) < _DROPOUT * idle:
         return f"It read {least:g} W at times, although the board draws {idle:.3g} W even at idle.", failed_reads
     return None
 
 
-def _plot(title: str, stamp: str, taken: EnergyMeasurement) -> str:
-    zero, end = taken.windows[0].start, taken.windows[-1].end
-    points = [(at - zero, watts) for at, watts in taken.readings if zero <= at <= end]
+def _plot(title: str, stamp: str, measurement: EnergyMeasurement) -> str:
+    zero, end = measurement.windows[0].start, measurement.windows[-1].end
+    points = [(at - zero, watts) for at, watts in measurement.readings if zero <= at <= end]
     chart = Chart("seconds", ticks(end - zero), "W", ticks(1.05 * max((watts for _, watts in points), default=1)))
     parts = [chart.line(points[:: math.ceil(len(points) / 1200) or 1], svg.FAINT, 'stroke-width="1"')]
-    for window in taken.windows:
-        if readings := _settled(taken, window):
+    for window in measurement.windows:
+        if readings := _settled_readings(measurement, window):
             level = [(window.start - zero, fmean(readings)), (window.end - zero, fmean(readings))]
             parts.append(chart.line(level, svg.ORANGE if window.invokes else svg.BLUE, 'stroke-width="4"'))
     legend = [("readings", svg.FAINT), ("mean while running", svg.ORANGE), ("mean while idle", svg.BLUE)]

@@ -1,4 +1,4 @@
-"""Limits and baselines for a measurement that has an interval: only what noise cannot explain fails."""
+"""Compares a measurement that has an interval with limits and baselines. Only a miss beyond the noise fails."""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, NamedTuple
@@ -14,10 +14,12 @@ Positive = Annotated[float, Field(gt=0)] | None
 
 
 class LimitResult(NamedTuple):
+    """How a measurement compares with one limit. If its interval spans the limit, it has neither met nor missed it."""
+
     what: str
     text: str
     met: bool
-    missed: bool  # neither, when the noise reaches across the limit
+    missed: bool
 
 
 def at_most(figure: Figure, found: Interval, limit: float) -> LimitResult:
@@ -28,17 +30,18 @@ def at_most(figure: Figure, found: Interval, limit: float) -> LimitResult:
 
 
 def judge_limits(summary: str, limits: Sequence[LimitResult], disturbed: bool, code: Code, remedy: str) -> Verdict:
+    """Fail for a missed limit, and be inconclusive if noise leaves one open. `disturbed` means a busy machine."""
     if missed := [limit.text for limit in limits if limit.missed]:
         return Verdict("fail", "; ".join(missed), (Cause(code, "; ".join(missed), remedy),))
     if unsettled := [limit.text for limit in limits if not limit.met]:
         return Verdict("inconclusive", f"too noisy to judge: {'; '.join(unsettled)}")
-    if disturbed and not limits:  # such figures would make a bad baseline
+    if disturbed and not limits:  # With no limit, a pass could only serve as a baseline, and a poor one.
         return Verdict("inconclusive", f"too noisy, as other work kept the cores busy: {summary}")
     return Verdict("pass", summary)
 
 
 def with_interval_ends(declared: Mapping[str, Figure]) -> dict[str, Figure]:
-    """Declares both ends of the interval too, for each figure that baselines compare."""
+    """Add NAME_low and NAME_high for each figure that baselines compare."""
     ends = (f"{name}_{end}" for name, figure in declared.items() if figure.better for end in ("low", "high"))
     return {**declared, **dict.fromkeys(ends, Figure())}
 
@@ -48,7 +51,7 @@ def interval_figures(name: str, found: Interval) -> dict[str, float]:
 
 
 def compare_intervals(declared: Mapping[str, Figure], before: Figures, after: Figures) -> Change:
-    """For figures that are better when lower. One has changed when its intervals are more than its tolerance apart."""
+    """Compare figures that are better when lower. A change is a gap between intervals that exceeds the tolerance."""
     moved: dict[Trend, list[str]] = {"regressed": [], "inconclusive": [], "improved": [], "same": []}
     for name, figure in declared.items():
         if figure.better and name in before and name in after:

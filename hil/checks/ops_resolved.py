@@ -1,4 +1,4 @@
-"""Every custom and Flex op has a kernel, from the runtime, a delegate or the case's own library."""
+"""Checks that every custom and Flex op has a kernel, from the runtime, a delegate or the case's own library."""
 
 from hil.checks import Observation
 from hil.checks.board_check import BaseJobCheck

@@ -1,4 +1,4 @@
-"""Which nodes ran on the CPU."""
+"""Works out which nodes ran on the CPU, and describes them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -24,12 +24,13 @@ class Node:
 
 
 def cpu_delegates(job: Job, placement: Placement) -> frozenset[str]:
-    """XNNPACK is the CPU, under whatever name it was loaded."""
+    """Name the delegates that run on the CPU. That is XNNPACK, under whatever name it was loaded."""
     by_kernel = (delegate.name for delegate in placement.delegates if "xnnpack" in delegate.kernel.lower())
     return frozenset((*by_kernel, *(spec.name for spec in job.delegates if spec.kind == "xnnpack")))
 
 
 def cpu_nodes(placement: Placement, model: Model, on_cpu: Collection[str]) -> tuple[Node, ...]:
+    """List the nodes that no delegate took, and those that the delegates named in `on_cpu` took."""
     nodes = []
     for part in (placement, *placement.subgraphs):
         operators = model.subgraphs[part.subgraph].operators
@@ -44,16 +45,16 @@ def off_accelerator(job: Job, placement: Placement, model: Model) -> tuple[Node,
 
 
 def refusal_lines(on_cpu: Sequence[Node], model: Model, log: str) -> list[str]:
-    """The nodes on the CPU that a delegate gave a reason for, each op with that reason."""
+    """Describe the reasons that delegates logged for leaving nodes on the CPU, grouped by op and reason."""
     refused = refusals(SearchableLog(log)) if on_cpu else ()
-    alike = defaultdict(list)
+    by_reason = defaultdict(list)
     for node in on_cpu if refused else ():
         subgraph = model.subgraphs[node.subgraph]
-        alike[node.op, reason_for_node(subgraph, subgraph.operators[node.node], refused)].append(node)
-    lines = [f"refused {by_op(nodes)}: {why}" for (_, why), nodes in alike.items() if why]
-    tied = {why for _, why in alike}
-    untied = [each.reason for each in refused if not each.ops and each.reason not in tied]
-    return lines + [f"refused, without naming the op: {reason}" for reason in untied[:_NODES_SHOWN]]
+        by_reason[node.op, reason_for_node(subgraph, subgraph.operators[node.node], refused)].append(node)
+    lines = [f"refused {by_op(nodes)}: {why}" for (_, why), nodes in by_reason.items() if why]
+    attributed = {why for _, why in by_reason}
+    unattributed = [each.reason for each in refused if not each.ops and each.reason not in attributed]
+    return lines + [f"refused, without naming the op: {reason}" for reason in unattributed[:_NODES_SHOWN]]
 
 
 def by_op(nodes: Iterable[Node]) -> str:
@@ -68,6 +69,6 @@ def placement_picture(job: Job, placement: Placement, stamp: str) -> str:
 
 
 def _fallbacks(job: Job, placement: Placement) -> frozenset[str]:
-    """When XNNPACK is all that the chain has, it is the accelerator under test."""
+    """Name the CPU delegates that only catch leftover nodes. XNNPACK alone in a chain counts as the accelerator."""
     on_cpu = cpu_delegates(job, placement)
     return on_cpu if len(on_cpu) < len(job.delegates) else frozenset()

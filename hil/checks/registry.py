@@ -1,4 +1,4 @@
-"""Every check, by the name that suites and markers use."""
+"""Loads every check, under the name that suites and markers use."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,7 +14,7 @@ _RESERVED_NAMES = (PYTHON_TEST, "measure", "cpu_ops")
 
 
 class _PlainCheck(BoardCheck[Any, Any, Any]):
-    """A `Check` from another package, with `BoardCheck`'s defaults for the members that it lacks."""
+    """Adapts a `Check` from another package, by giving it `BoardCheck`'s defaults for the members that it lacks."""
 
     name, expectation = "", None
 
@@ -28,7 +28,7 @@ class _PlainCheck(BoardCheck[Any, Any, Any]):
 
 
 class _UnlistedCheck(BoardCheck[None]):
-    """Stands for a Python test's own verdict, and for a recorded check whose package is not installed here."""
+    """The placeholder for a Python test's own verdict, and for a recorded check that is not installed here."""
 
     name, expectation = PYTHON_TEST, None
 
@@ -50,7 +50,7 @@ def _load() -> dict[str, AnyCheck]:
 
 
 CHECKS = _load()
-# Every case runs the first group. It runs one of the second only if `expect` names it.
+# Every case runs the checks in BASE_JOB_CHECKS. It runs a check in ON_REQUEST only if `expect` names it.
 BASE_JOB_CHECKS = {name: check for name, check in CHECKS.items() if isinstance(check, BaseJobCheck)}
 ON_REQUEST = tuple(name for name in CHECKS if name not in BASE_JOB_CHECKS)
 

@@ -1,4 +1,4 @@
-"""How long does a new process take to its first answer, without and with a graph cache, and in how much memory?"""
+"""Checks a new process's time to its first answer, without and with a graph cache, and its peak memory."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -44,7 +44,7 @@ from hil.protocol.timing import is_disturbed
 from hil.text import count, milliseconds
 
 _SAMPLES = 4
-_NOT_OF_THE_START = ("start", "invoke", "close")  # the first is Python's own
+_OTHER_PHASES = ("start", "invoke", "close")  # These are no part of start-up. "start" is the start of Python.
 _PHASE_NAMES = {"runtime": "load runtime", "load": "load model", "first-invoke": "first invoke"}
 _COLOURS = (svg.FAINT, svg.BLUE, svg.ORANGE, svg.GREEN, svg.PURPLE, svg.RED, svg.INK)
 _FIGURES = {
@@ -53,7 +53,7 @@ _FIGURES = {
     "memory_mb": Figure("peak memory", "MB", "lower", 0.1),
 }
 _NO_MEMORY = LimitResult("memory", "memory was not collected", met=False, missed=False)
-_MEMORY_SLACK_MB = 1.0  # allocators and shared pages differ by this much from run to run
+_MEMORY_SLACK_MB = 1.0  # Allocators and shared pages differ by this much from run to run.
 
 
 class StartupExpectation(RepeatabilityLimits):
@@ -65,7 +65,7 @@ class StartupExpectation(RepeatabilityLimits):
 
 class _TimedStart(NamedTuple):
     evidence: Evidence
-    taken: StartupMeasurement
+    measurement: StartupMeasurement
     answered: OutputSequence | None = None
 
 
@@ -82,17 +82,17 @@ class Startup(BoardCheck[StartupExpectation, None, _ColdAndWarm]):
         return expectation.timed_job(base, StartupTask())
 
     def measure(self, expectation: StartupExpectation, board: HeldBoard[None]) -> Observation[None, _ColdAndWarm]:
-        """Each start is a job of its own, and so is held to the case's delegation."""
+        """Run each start as a job of its own, so that each is checked against the case's `delegation`."""
         starts: dict[bool, list[_TimedStart]] = {True: [], False: []}
         samples = shaped_like_first(board.case.source_job.samples)[:_SAMPLES]
         for _ in range(expectation.starts):
             for cold in (True, False):
                 seen = board.run(replace(board.job, task=StartupTask(cold)))
-                taken = measurement_in(seen, StartupMeasurement)
+                measurement = measurement_in(seen, StartupMeasurement)
                 starts[cold].append(
-                    _TimedStart(seen.evidence, taken, OutputSequence(board.case, seen.evidence.outputs, samples))
+                    _TimedStart(seen.evidence, measurement, OutputSequence(board.case, seen.evidence.outputs, samples))
                 )
-                if taken.cache is None:  # a warm start would be one more of the same
+                if measurement.cache is None:  # Without a graph cache, a warm start is the same as a cold one.
                     break
         return seen.with_measured((starts[True], starts[False] or starts[True]))
 
@@ -109,12 +109,13 @@ class Startup(BoardCheck[StartupExpectation, None, _ColdAndWarm]):
             verdict = _against_limits(expectation, found, summary, [*cold, *warm])
         verdict = fail_on_output_fault(verdict, *(each.answered for each in (cold if warm is cold else (*cold, *warm))))
         phases = {"cold": _phases(cold), "warm": _phases(warm)}
+        cache = _cache_state(warm[-1].measurement)
         details = (
             *(
                 f"{kind}: {', '.join(f'{name} {milliseconds(ms)}' for name, ms in each)}"
                 for kind, each in phases.items()
             ),
-            f"the median of {count(len(cold), 'start')} of each kind; graph cache: {_cache_state(warm[-1].taken)}",
+            f"the median of {count(len(cold), 'start')} of each kind; graph cache: {cache}",
             *board_state(seen),
         )
         figures = {name: value for key, each in found.items() for name, value in interval_figures(key, each).items()}
@@ -134,14 +135,19 @@ CHECK = Startup()
 
 
 def _time(starts: Sequence[_TimedStart]) -> Interval:
-    """Noise only adds time, so the median may meet a limit, while even the fastest start must miss it."""
-    middle = median(each.taken.total_ms for each in starts)
-    return Interval(min(undisturbed(each.taken.total_ms, each.taken.contention) for each in starts), middle, middle)
+    """Span from the fastest start to the median, since noise only adds time.
+
+    A limit is then met if the median meets it, and missed only if even the fastest start misses it.
+    """
+    middle = median(each.measurement.total_ms for each in starts)
+    return Interval(
+        min(undisturbed(each.measurement.total_ms, each.measurement.contention) for each in starts), middle, middle
+    )
 
 
 def _memory(*kinds: Sequence[_TimedStart]) -> Interval | None:
-    """Of the kind of start that needs more."""
-    peaks = [[each.taken.memory_kib for each in starts] for starts in kinds]
+    """Return the peak memory in MB of the cold or the warm starts, whichever need more."""
+    peaks = [[each.measurement.memory_kib for each in starts] for starts in kinds]
     known = [[kib * 1024 / 1e6 for kib in each if kib is not None] for each in peaks]
     larger = max(known, key=median) if all(known) else None
     return Interval(min(larger), median(larger), median(larger)) if larger else None
@@ -155,12 +161,12 @@ def _against_limits(
         for name, figure in _FIGURES.items()
         if (most := getattr(expectation, f"max_{name}"))
     }
-    disturbed = is_disturbed(median(each.taken.contention or 0.0 for each in starts))
+    disturbed = is_disturbed(median(each.measurement.contention or 0.0 for each in starts))
     if [name for name, limit in limits.items() if limit.missed] == ["memory_mb"]:
         remedy = "Delegates keep a copy of the weights. Try a shorter chain, a quantised model or a smaller input."
         return judge_limits(summary, list(limits.values()), disturbed, "too-much-memory", remedy)
     remedy = "The phases below show where the time goes."
-    if starts[0].taken.cache is None:
+    if starts[0].measurement.cache is None:
         remedy += " A graph cache spares a delegate its compiling: `allowed_cache_mode` for VX, `cache_dir` for QNN."
     return judge_limits(summary, list(limits.values()), disturbed, "too-slow", remedy)
 
@@ -176,7 +182,7 @@ def _wrong_answers(
     if not (wrong := list(filter(expectation.forbids, watch.differences.values()))):
         return
     evidence = tuple(map(describe, wrong))
-    if wrong[0].stage == "cache" and warm[0].taken.cache:
+    if wrong[0].stage == "cache" and warm[0].measurement.cache:
         remedy = "Turn the cache off until the vendor mends this. A `hil bundle` of the `stability` check shows it."
         yield Cause(
             "cache-mismatch", f"A start from the graph cache answers differently: {evidence[0]}.", remedy, evidence
@@ -187,8 +193,8 @@ def _wrong_answers(
 
 
 def _cache_unused(warm: Sequence[_TimedStart]) -> Iterator[Cause]:
-    for evidence, taken, _ in warm:
-        if taken.cache and (why := _why_unused(taken)):
+    for evidence, measurement, _ in warm:
+        if measurement.cache and (why := _why_unused(measurement)):
             remedy = (
                 "Check the delegate's cache options and its log. VX caches only a graph of one partition, and QNN "
                 "needs libQnnSystem.so."
@@ -198,27 +204,27 @@ def _cache_unused(warm: Sequence[_TimedStart]) -> Iterator[Cause]:
             return
 
 
-def _why_unused(taken: StartupMeasurement) -> str | None:
-    assert taken.cache
-    if not taken.cache.files_before:
+def _why_unused(measurement: StartupMeasurement) -> str | None:
+    assert measurement.cache
+    if not measurement.cache.files_before:
         return "the cold start wrote nothing to it"
-    if taken.cache.files_opened == 0:
+    if measurement.cache.files_opened == 0:
         return "no file of it was opened"
-    return "it was written anew" if (taken.cache.files_written or 0) >= taken.cache.files_before else None
+    return "it was written anew" if (measurement.cache.files_written or 0) >= measurement.cache.files_before else None
 
 
-def _cache_state(taken: StartupMeasurement) -> str:
-    if taken.cache is None:
+def _cache_state(measurement: StartupMeasurement) -> str:
+    if measurement.cache is None:
         return "no delegate has one turned on, so each start counts as both kinds"
-    if taken.cache.files_before and taken.cache.files_opened is None:
+    if measurement.cache.files_before and measurement.cache.files_opened is None:
         return "written; whether it was read was not collected"
-    return _why_unused(taken) or f"{count(taken.cache.files_before, 'file')}, read by the warm start"
+    return _why_unused(measurement) or f"{count(measurement.cache.files_before, 'file')}, read by the warm start"
 
 
 def _phases(starts: Sequence[_TimedStart]) -> list[tuple[str, float]]:
-    """Those of the median start, in their order."""
-    middle = sorted(starts, key=lambda each: each.taken.total_ms)[(len(starts) - 1) // 2]
-    phases = ((name, ms) for name, ms in middle.evidence.phase_ms.items() if name not in _NOT_OF_THE_START)
+    """List the phases of the median start in their order, with their times."""
+    middle = sorted(starts, key=lambda each: each.measurement.total_ms)[(len(starts) - 1) // 2]
+    phases = ((name, ms) for name, ms in middle.evidence.phase_ms.items() if name not in _OTHER_PHASES)
     return [(_PHASE_NAMES.get(name, name.replace("delegate:", "apply ")), ms) for name, ms in phases]
 
 

@@ -1,7 +1,7 @@
-"""Do more threads make the model faster?
+"""Checks that more threads make the model faster.
 
-Timings are trusted only from rounds in which the job had the cores to itself. Whether the threads were used at all
-is read from the threads started and the CPU time they took, which hold on a busy machine too.
+Timings are trusted only from rounds in which the job had the cores to itself. Whether the threads were used at all is
+judged from how many were started and the CPU time that they took, which are reliable on a busy machine too.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,13 +22,13 @@ from hil.protocol.job import Job
 from hil.protocol.timing import MIN_VALUES, ThreadRound, ThreadScalingMeasurement, ThreadScalingTask, is_disturbed
 from hil.text import count, table
 
-_IDLE_WORKERS = 0.01  # share of the CPU time
-_NO_GAIN = 0.1  # in the workers' share of the CPU time; a second busy thread adds 0.5
+_IDLE_WORKERS = 0.01  # Worker threads with less than this share of the CPU time did no work.
+_NO_GAIN = 0.1  # A smaller rise in the workers' share of the CPU time is none. A second busy thread adds 0.5.
 
 
 class ThreadScalingExpectation(TimingConditions):
     threads: Annotated[tuple[Annotated[int, Field(ge=1, le=1024)], ...], Field(max_length=16)] = (1, 2)
-    min_speedup: Annotated[float, Field(gt=0)] = 1.1  # of the most threads over the fewest
+    min_speedup: Annotated[float, Field(gt=0)] = 1.1  # This compares the most threads with the fewest.
     rounds: Annotated[int, Field(ge=MIN_VALUES, le=1000)] = ThreadScalingTask.rounds
 
     @field_validator("threads")
@@ -40,6 +40,8 @@ class ThreadScalingExpectation(TimingConditions):
 
 
 class _RoundPair(NamedTuple):
+    """One round's timings with the fewest threads and with the most."""
+
     few: ThreadRound
     many: ThreadRound
 
@@ -99,16 +101,16 @@ def _decide(
 ) -> Verdict:
     wanted = expectation.min_speedup
     if sign := _sign_of_ignored_threads(pairs):
-        return Verdict("fail", f"threads are ignored: {found}", (_ignored(sign, found, job),))
+        return Verdict("fail", f"threads are ignored: {found}", (_ignored_cause(sign, found, job),))
     quiet = [pair for pair in pairs if pair.quiet]
     if len(quiet) < MIN_VALUES:
         return Verdict("inconclusive", f"too noisy: only {len(quiet)} of {count(len(pairs), 'round')} ran undisturbed")
     if speedup.low >= wanted:
         return Verdict("pass", found)
-    # To blame the model takes more: 99%, after giving back whatever time the threads spent waiting for a core.
+    # A failure needs stronger evidence: 99% confidence, after subtracting the time spent waiting for a core.
     generous = [pair.speedup / (1 - (pair.many.contention or 0.0)) for pair in quiet]
     if quantile_interval(generous, confidence=0.99).high < wanted:
-        return Verdict("fail", f"{found}; expected at least {wanted:g}x", (_poor(found, wanted),))
+        return Verdict("fail", f"{found}; expected at least {wanted:g}x", (_poor_scaling_cause(found, wanted),))
     return Verdict("inconclusive", f"too noisy to tell from {wanted:g}x: {found}")
 
 
@@ -129,7 +131,7 @@ def _sign_of_ignored_threads(pairs: Sequence[_RoundPair]) -> str | None:
     return None
 
 
-def _ignored(sign: str, found: str, job: Job) -> Cause:
+def _ignored_cause(sign: str, found: str, job: Job) -> Cause:
     fixed = [delegate.name for delegate in job.delegates if "num_threads" in delegate.options]
     remedy = (
         f"Remove the num_threads option of {fixed[0]}, which overrides the thread count."
@@ -141,7 +143,7 @@ def _ignored(sign: str, found: str, job: Job) -> Cause:
     return Cause("threads-ignored", sign, remedy, (found,))
 
 
-def _poor(found: str, wanted: float) -> Cause:
+def _poor_scaling_cause(found: str, wanted: float) -> Cause:
     return Cause(
         "poor-scaling",
         f"More threads gave less than {wanted:g}x on a quiet machine.",
@@ -160,8 +162,8 @@ def _table(rounds: Sequence[ThreadRound]) -> list[str]:
     rows = [("threads", "median ms", "CPU/wall", "workers started", "waiting for a core")]
     for threads in sorted({one.threads for one in rounds}):
         own = [one for one in rounds if one.threads == threads]
-        witnesses = (_median_of([one.cpu_over_wall for one in own]), _median_of([one.threads_started for one in own]))
-        cpu, started = ("not collected" if value is None else f"{value:.3g}" for value in witnesses)
+        medians = (_median_of([one.cpu_over_wall for one in own]), _median_of([one.threads_started for one in own]))
+        cpu, started = ("not collected" if value is None else f"{value:.3g}" for value in medians)
         waiting = percent_if_collected(_median_of([one.contention for one in own]))
         rows.append((str(threads), f"{median(one.median_ms for one in own):.3f}", cpu, started, waiting))
     return table(rows) if rounds else []

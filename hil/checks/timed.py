@@ -1,4 +1,4 @@
-"""What the timed checks share: the keys that steady a board, and the words for its state."""
+"""Code that the timing checks share: the keys that put a board in a steady state, and the report of that state."""
 
 from dataclasses import replace
 from typing import Annotated, TypeVar
@@ -18,6 +18,8 @@ MIXED_CORES = "The job could run on both fast and slow cores. Pin it to one clus
 
 
 class TimingConditions(Strict):
+    """The keys that make timings repeatable: which cores to use, their governor, and how far to cool down first."""
+
     cores: tuple[Annotated[int, Field(ge=0, lt=1024)], ...] = ()
     governor: Annotated[str, Field(pattern=r"^[a-z0-9_-]{1,32}$")] | None = None
     cool_to_c: Annotated[float, Field(gt=0, lt=150)] | None = None
@@ -28,12 +30,13 @@ class TimingConditions(Strict):
 
 
 def shaped_like_first(samples: tuple[Sample, ...]) -> tuple[Sample, ...]:
-    """Those that are shaped like the first. Another shape takes a new interpreter."""
+    """Keep the samples that have the first one's shapes, since another shape would need a new interpreter."""
     shapes = [[tensor.shape for tensor in sample] for sample in samples]
     return tuple(sample for sample, shape in zip(samples, shapes, strict=True) if shape == shapes[0])
 
 
 def measurement_in(seen: Observation, kind: type[M]) -> M:
+    """Return the evidence's measurement, which must be of the type `kind`."""
     if not isinstance(seen.evidence.measurement, kind):
         raise UsageError(f"the evidence holds no {kind.__name__}. Judge a check on the job that it asked for.")
     return seen.evidence.measurement

@@ -1,4 +1,4 @@
-"""Do frames reach the model through a real dma-buf, uncopied, with the answers that copying gives?"""
+"""Checks that frames reach the model through a real dma-buf without a copy, and give the same answers as copying."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +25,7 @@ from hil.runtime.dmabuf.formats import FORMATS
 from hil.runtime.dmabuf.paths import conflict
 from hil.text import count, did_you_mean
 
-Same = Callable[[Outputs, Outputs], bool]
+OutputsAgree = Callable[[Outputs, Outputs], bool]
 _HIDDEN_COPY = tuple(signature for signature in SIGNATURES if signature.code == "hidden-copy")
 _NEUTRON_ZERO_COPY = "NEUTRON_ENABLE_ZERO_COPY"
 _REMEDIES = {
@@ -66,7 +66,7 @@ class ZeroCopy(BoardCheck[ZeroCopyExpectation, None, OutputSequence]):
 
     def job(self, expectation: ZeroCopyExpectation, case: Case) -> Job:
         base = case.base_job
-        # Buffers cannot follow an input that changes shape.
+        # The buffers have a fixed size, so the input's shape must not change.
         samples = shaped_like_first(base.samples)
         task = ZeroCopyTask(**expectation.model_dump(exclude={"max_steps", "max_rel"}))
         return replace(base, samples=samples, task=task)
@@ -75,27 +75,29 @@ class ZeroCopy(BoardCheck[ZeroCopyExpectation, None, OutputSequence]):
         return with_plain_run(board)
 
     def judge(self, expectation: ZeroCopyExpectation, seen: Observation[None, OutputSequence]) -> Verdict:
-        taken = measurement_in(seen, ZeroCopyMeasurement)
-        if taken.refusal:
-            cause = Cause(taken.refusal.kind, taken.refusal.message, _REMEDIES[taken.refusal.kind])
+        measurement = measurement_in(seen, ZeroCopyMeasurement)
+        if measurement.refusal:
+            cause = Cause(measurement.refusal.kind, measurement.refusal.message, _REMEDIES[measurement.refusal.kind])
             return Verdict("fail", cause.message, (cause,))
 
         def same(found: Outputs, expected: Outputs) -> bool:
             steps, relative = _gap(found, expected)
             return steps <= expectation.max_steps and relative <= expectation.max_rel
 
-        details = tuple(_details(expectation, taken))
-        figures = {"frames": float(len(taken.frames)), "buffers": float(expectation.buffers)}
-        wrong = [_for_neutron(cause, expectation, seen.job) for cause in _wrong(expectation, taken.frames, same)]
-        causes = (*_copies(taken, seen), *(wrong or _unproven(taken.frames, same)))
+        details = tuple(_details(expectation, measurement))
+        figures = {"frames": float(len(measurement.frames)), "buffers": float(expectation.buffers)}
+        wrong = [
+            _with_neutron_remedy(cause, expectation, seen.job)
+            for cause in _wrong_frames(expectation, measurement.frames, same)
+        ]
+        causes = (*_signs_of_copying(measurement, seen), *(wrong or _inputs_too_alike(measurement.frames, same)))
         if causes:
             return Verdict("fail", causes[0].message, causes, details, figures)
-        through = (
-            f"{count(len(taken.frames), 'frame')} through {count(expectation.buffers, 'dma-buf')} of {taken.exporter}"
-        )
+        frames, buffers = count(len(measurement.frames), "frame"), count(expectation.buffers, "dma-buf")
+        through = f"{frames} through {buffers} of {measurement.exporter}"
         summary = f"{through}, path {expectation.path}: the same answers as by copying"
         # The host does not have the frames, so it cannot make a reference for them.
-        shared = seen.measured and OutputSequence(seen.measured.case, [frame.shared for frame in taken.frames])
+        shared = seen.measured and OutputSequence(seen.measured.case, [frame.shared for frame in measurement.frames])
         verdict = Verdict("pass", summary, (), details, figures)
         return fail_on_output_fault(verdict, seen.measured, shared)
 
@@ -103,8 +105,8 @@ class ZeroCopy(BoardCheck[ZeroCopyExpectation, None, OutputSequence]):
 CHECK = ZeroCopy()
 
 
-def _details(expectation: ZeroCopyExpectation, taken: ZeroCopyMeasurement) -> Iterator[str]:
-    yield f"exporter: {taken.exporter}"
+def _details(expectation: ZeroCopyExpectation, measurement: ZeroCopyMeasurement) -> Iterator[str]:
+    yield f"exporter: {measurement.exporter}"
     yield f"frames: {f'from {expectation.camera}' if expectation.camera else 'the inputs of the case'}"
     if expectation.camera_format:
         yield f"camera format: {expectation.camera_format}, compared with a conversion by the CPU"
@@ -112,29 +114,30 @@ def _details(expectation: ZeroCopyExpectation, taken: ZeroCopyMeasurement) -> It
         yield "a custom allocation shows only that TFLite reads the dma-buf; an accelerator may still copy from it"
 
 
-def _copies(taken: ZeroCopyMeasurement, seen: Observation) -> Iterator[Cause]:
-    """What rules out zero copy, however right the answers are."""
-    if taken.exporter is None:
+def _signs_of_copying(measurement: ZeroCopyMeasurement, seen: Observation) -> Iterator[Cause]:
+    """Find evidence that the frames were copied after all, even if the answers are right."""
+    if measurement.exporter is None:
         yield Cause("not-dma-buf", "The kernel names no exporter for the buffers.", _REMEDIES["not-dma-buf"])
     yield from dict.fromkeys(each.cause for each in signature_findings(SearchableLog(seen.evidence.log), _HIDDEN_COPY))
-    if taken.delegate is None:
+    if measurement.delegate is None:
         return
-    (spec,) = (spec for spec in seen.job.delegates if spec.name == taken.delegate)
+    (spec,) = (spec for spec in seen.job.delegates if spec.name == measurement.delegate)
     if spec.kind == "qnn" and spec.options.get("backend_type") != "htp":
         yield Cause("hidden-copy", "QNN shares memory only with its htp backend.", "Set `backend_type: htp`.")
     placed = seen.evidence.placement.delegates if seen.evidence.placement else ()
-    own = {node for delegate in placed if delegate.name == taken.delegate for node in delegate.node_indices}
+    own = {node for delegate in placed if delegate.name == measurement.delegate for node in delegate.node_indices}
     tensor = seen.model.entry(seen.job.signature).inputs[0]
     readers = [node for node in seen.model.subgraphs[0].operators if tensor.index in node.inputs]
     if outside := [f"node {node.index} ({node.name})" for node in readers if node.index not in own]:
         yield Cause(
             "cpu-fallback",
-            f"The input '{tensor.name}' is read by {', '.join(outside)}, which did not run on {taken.delegate}.",
+            f"The input '{tensor.name}' is read by {', '.join(outside)}, which did not run on {measurement.delegate}.",
             "Export the model so that the accelerator runs its first op, as with an 8-bit input in place of QUANTIZE.",
         )
 
 
-def _wrong(expectation: ZeroCopyExpectation, frames: Sequence[Frame], same: Same) -> tuple[Cause, ...]:
+def _wrong_frames(expectation: ZeroCopyExpectation, frames: Sequence[Frame], same: OutputsAgree) -> tuple[Cause, ...]:
+    """Diagnose the first frame whose answer through the dma-buf differs from its answer by copying."""
     wrong = [number for number, frame in enumerate(frames) if not same(frame.shared, frame.copied)]
     if not wrong:
         return ()
@@ -153,13 +156,13 @@ def _wrong(expectation: ZeroCopyExpectation, frames: Sequence[Frame], same: Same
     if first.unconverted and same(first.shared, first.unconverted):
         message = f"The delegate accepted the format {expectation.camera_format}, but gave the model the raw bytes."
         return (Cause("format-not-applied", message, _REMEDIES["format-not-applied"], evidence),)
-    if all(same(frame.shared, first.shared) for frame in frames) and not _unproven(frames, same):
+    if all(same(frame.shared, first.shared) for frame in frames) and not _inputs_too_alike(frames, same):
         remedy = "Check in the log that the delegate took the buffer, and that it runs the model's first op."
         return (Cause("stale-buffer", "Every frame gave the same answer: the dma-buf is not read.", remedy, evidence),)
     return (_mismatch(expectation, frames, where, evidence),)
 
 
-def _for_neutron(cause: Cause, expectation: ZeroCopyExpectation, job: Job) -> Cause:
+def _with_neutron_remedy(cause: Cause, expectation: ZeroCopyExpectation, job: Job) -> Cause:
     binds_once = any(spec.kind == "neutron" for spec in job.delegates) and job.env.get(_NEUTRON_ZERO_COPY) != "0"
     if cause.code != "stale-buffer" or expectation.path != "cpu" or not binds_once:
         return cause
@@ -183,16 +186,18 @@ def _mismatch(
     return Cause("output-mismatch", message, "Check the buffer's layout: rows must have no padding." + allow, evidence)
 
 
-def _unproven(frames: Sequence[Frame], same: Same) -> tuple[Cause, ...]:
-    """Agreement means something only if each silent fault would have changed an answer."""
+def _inputs_too_alike(frames: Sequence[Frame], same: OutputsAgree) -> tuple[Cause, ...]:
+    """Fail if the frames' answers are so alike that a stale buffer, a wrong one or an ignored format would not show."""
     buffers = len({frame.buffer for frame in frames})
+    # Each list pairs a frame's right answer with the answer that one of those faults would give.
     rewritten = [(frame.copied, before.copied) for frame, before in zip(frames[buffers:], frames, strict=False)]
     switched = [(frame.copied, frames[at - frame.buffer].copied) for at, frame in enumerate(frames) if frame.buffer]
     ignored = [(frame.copied, frame.unconverted) for frame in frames if frame.unconverted]
     faults = {"a stale buffer": rewritten}
-    faults |= {
-        what: pairs for what, pairs in {"the wrong buffer": switched, "an ignored format": ignored}.items() if pairs
-    }
+    if switched:
+        faults["the wrong buffer"] = switched
+    if ignored:
+        faults["an ignored format"] = ignored
     for what, pairs in faults.items():
         if all(same(*pair) for pair in pairs):
             remedy = "Give the case at least two `inputs:`, in colour, that the model answers differently."
@@ -201,7 +206,7 @@ def _unproven(frames: Sequence[Frame], same: Same) -> tuple[Cause, ...]:
 
 
 def _gap(found: Outputs, expected: Outputs) -> tuple[float, float]:
-    """The largest difference among integers, in steps, and among floats, relative to the largest expected."""
+    """Return the largest difference among integers, in steps, and among floats, relative to the largest expected."""
     gaps = [_tensor_gap(*pair) for pair in zip(found, expected, strict=True)]
     return max((steps for steps, _ in gaps), default=0.0), max((relative for _, relative in gaps), default=0.0)
 

@@ -1,4 +1,4 @@
-"""Accuracy on a labelled set."""
+"""Checks the model's accuracy on a labelled set."""
 
 from hil.checks.accuracy.check import Accuracy
 

@@ -1,4 +1,4 @@
-"""Deals a set's samples out to whichever boards are running it, and marks their outputs, on a few host threads."""
+"""Hands out a labelled set's samples to the boards that run it. A few host threads load and score the samples."""
 
 import os
 import threading
@@ -22,6 +22,8 @@ _LOADED_AHEAD = _THREADS + 2
 
 
 class SampleProcessor(Protocol):
+    """Loads and scores the samples of a set, which are numbered from 0 up to `size`."""
+
     size: int
 
     def load(self, number: int) -> tuple[list[StreamedInput], View]: ...
@@ -31,10 +33,10 @@ class SampleProcessor(Protocol):
 
 @dataclass
 class BoardShare:
-    """What one job did of the set."""
+    """The part of the set that one job on one board ran."""
 
     board: str
-    numbers: list[int] = field(default_factory=list)  # of the samples that it answered
+    numbers: list[int] = field(default_factory=list)  # The numbers of the samples that the job answered.
     screen: OutputScreen = field(default_factory=OutputScreen)
     invoke_s: float = 0.0
     began: float = 0.0
@@ -42,13 +44,14 @@ class BoardShare:
 
 
 class SampleDispatcher:
-    """It outlives a lost board, whose unanswered samples go back into the queue."""
+    """A thread-safe queue of samples. If a board is lost, its unanswered samples go back into the queue."""
 
-    def __init__(self, work: SampleProcessor, title: str) -> None:
-        self._work, self._title = work, title
-        self._marks: list[Mark | None] = [None] * work.size
-        self._waiting = deque(range(work.size))
+    def __init__(self, processor: SampleProcessor, title: str) -> None:
+        self._processor, self._title = processor, title
+        self._marks: list[Mark | None] = [None] * processor.size
+        self._waiting = deque(range(processor.size))
         self._loading: deque[tuple[int, Future[tuple[list[StreamedInput], View]]]] = deque()
+        # The number of samples that were handed out and are not yet answered.
         self._on_boards = 0
         self._changed = threading.Condition()
         self._error: BaseException | None = None
@@ -57,9 +60,9 @@ class SampleDispatcher:
 
     @property
     def marks(self) -> tuple[Mark, ...]:
-        """In the set's order, whichever board gave them."""
+        """The marks in the set's order, whichever boards ran the samples."""
         marks = tuple(filter(None, self._marks))
-        assert len(marks) == self._work.size, "a sample was lost"
+        assert len(marks) == self._processor.size, "a sample was lost"
         return marks
 
     @property
@@ -68,8 +71,11 @@ class SampleDispatcher:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Leaving the block waits for the last marks, and raises the first error in making them."""
-        # Loading and marking share one queue, so outputs cannot pile up: the boards would get no more samples.
+        """Run the host's threads.
+
+        Leaving the block waits for the last marks, and raises the first error of any thread.
+        """
+        # Loading and scoring share one pool, so outputs cannot pile up: slow scoring holds back the next samples.
         with ThreadPoolExecutor(_THREADS, "hil-accuracy") as self._pool:
             with self._changed:
                 self._load_ahead()
@@ -80,7 +86,7 @@ class SampleDispatcher:
     def feed(
         self, board: str, accept: Callable[[Evidence], object], must_leave: Callable[[], bool] | None
     ) -> "_JobFeed":
-        """Without `must_leave`, the job stays to the very end, in case another board is lost."""
+        """Make the feed for one job. Without `must_leave`, the job stays to the end, to take over from a lost board."""
         return _JobFeed(self, BoardShare(board), accept, must_leave)
 
     def abandon(self, error: BaseException) -> None:
@@ -89,6 +95,7 @@ class SampleDispatcher:
             self._changed.notify_all()
 
     def take(self, wait: bool) -> tuple[int, list[StreamedInput], View] | None:
+        """Hand out the next sample, or None. With `wait`, first wait for any that another board may give back."""
         with self._changed:
             if wait:
                 self._changed.wait_for(lambda: self.samples_left or not self._on_boards or self._error)
@@ -106,8 +113,8 @@ class SampleDispatcher:
         self._pool.submit(self._mark, number, view, outputs)
         with self._changed:
             self._on_boards -= 1
-            # It starts here, since the time that a model takes to load says nothing of the time left.
-            self._progress = self._progress or Progress(self._title, self._work.size)
+            # Progress starts at the first answer, so that the model's load time does not skew the estimate.
+            self._progress = self._progress or Progress(self._title, self._processor.size)
             self._progress.advance()
             self._changed.notify_all()
 
@@ -120,16 +127,18 @@ class SampleDispatcher:
     def _load_ahead(self) -> None:
         while self._waiting and len(self._loading) < _LOADED_AHEAD:
             number = self._waiting.popleft()
-            self._loading.append((number, self._pool.submit(self._work.load, number)))
+            self._loading.append((number, self._pool.submit(self._processor.load, number)))
 
     def _mark(self, number: int, view: View, outputs: Outputs) -> None:
         try:
-            self._marks[number] = self._work.mark(number, view, outputs)
+            self._marks[number] = self._processor.mark(number, view, outputs)
         except Exception as error:
             self.abandon(error)
 
 
 class _JobFeed:
+    """The `SampleFeed` of one job, which draws its samples from a dispatcher."""
+
     def __init__(
         self,
         dispatch: SampleDispatcher,

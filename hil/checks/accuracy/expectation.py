@@ -1,4 +1,4 @@
-"""A case's `accuracy`."""
+"""Declares the keys under a case's `accuracy`."""
 
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -43,5 +43,5 @@ class AccuracyExpectation(Strict):
     class_offset: int = Field(default=0, ge=-1000, le=1000)
     min: ScoreLimits = Field(default_factory=dict)
     max_drop: ScoreLimits = Field(default_factory=dict)
-    reference: Literal["host", "host-xnnpack", "board-cpu"] | None = None  # by default the same as parity's
+    reference: Literal["host", "host-xnnpack", "board-cpu"] | None = None  # By default, the same as parity's.
     reference_model: HostPath | None = None

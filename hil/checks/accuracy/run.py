@@ -1,4 +1,4 @@
-"""One case's set on the reference and then on the boards."""
+"""Runs a case's labelled set on the reference, and then on the boards."""
 
 import hashlib
 import math
@@ -35,15 +35,18 @@ P = TypeVar("P")
 
 @dataclass(frozen=True)
 class Marked:
+    """The marks that the boards and the reference got for each sample of the set."""
+
     evaluation: Evaluation
     board: tuple[Mark, ...]
     shares: tuple[BoardShare, ...]
-    reference: tuple[Mark, ...]  # empty without `max_drop`
+    reference: tuple[Mark, ...]  # Empty without `max_drop`.
     reference_name: str
-    jobs: Mapping[str, tuple[Job, Evidence]]  # the latest of each board, by its name
+    jobs: Mapping[str, tuple[Job, Evidence]]  # The latest job of each board, by the board's name.
     # These two do work on the host, so they are called only once the boards are free.
     answered: Callable[[BoardShare], Iterator[OutputSequence]]
-    late_reference: Callable[[], tuple[Mark, ...]]  # for a set without `max_drop`; empty if the host cannot run it
+    # Makes the reference's marks for a case without `max_drop`. They are empty if the host cannot run the model.
+    late_reference: Callable[[], tuple[Mark, ...]]
 
 
 def _require_same_inputs(case: Case, other: Model) -> None:
@@ -57,16 +60,24 @@ def _require_same_inputs(case: Case, other: Model) -> None:
 
 
 class SetRun:
-    """Making one runs the host's reference. It keeps what is done, so a lost board costs only its last samples."""
+    """Holds a set's progress across retries, so that losing a board loses only its unanswered samples.
+
+    The constructor runs the reference on the host, if the case needs it.
+    """
 
     def __init__(self, expectation: AccuracyExpectation, case: Case) -> None:
         self._evaluation = evaluation = Evaluation(expectation, case)
-        _ = evaluation.digest  # It reads every file, which should not keep a board waiting.
-        self._examinee = EvaluatedModel(evaluation, case.model)
+        _ = evaluation.digest  # Computing the digest reads every file, so do it now, before a board is leased.
+        self._tested_model = EvaluatedModel(evaluation, case.model)
         self._title = f"accuracy of {case.base_job.model.name} on {expectation.data.name}"
-        self._dispatch, self._model = SampleDispatcher(self._examinee, self._title), case.base_job.model.sha256
+        self._dispatch, self._model_sha256 = (
+            SampleDispatcher(self._tested_model, self._title),
+            case.base_job.model.sha256,
+        )
         chosen = expectation.reference or case.expectation_of(PARITY).reference
-        self._where = chosen if isinstance(chosen, str) else "host"  # Golden files hold no answers to this set.
+        self._reference_kind = (
+            chosen if isinstance(chosen, str) else "host"
+        )  # Golden files hold no answers to this set.
         job, model = case.source_job, case.source
         if expectation.reference_model:
             file, model = open_model(expectation.reference_model)
@@ -78,14 +89,18 @@ class SetRun:
         self._reference_dispatch = SampleDispatcher(reference, f"reference on {expectation.data.name}")
         self._reference: tuple[Mark, ...] = ()
         self._jobs: dict[str, tuple[Job, Evidence]] = {}
-        if evaluation.max_drop and self._where != "board-cpu":
+        if evaluation.max_drop and self._reference_kind != "board-cpu":
             self._reference = self._host_reference(case)
 
     def on(self, board: HeldBoard["SetRun"]) -> Observation["SetRun", Marked]:
-        if board.job.model.sha256 != self._model:
+        """Run the remaining samples on the board, with the help of idle siblings."""
+        if board.job.model.sha256 != self._model_sha256:
             # Each board may have a compiled file of its own, and one score must not mix two files.
-            self._examinee, self._model = EvaluatedModel(self._evaluation, board.case.model), board.job.model.sha256
-            self._dispatch = SampleDispatcher(self._examinee, self._title)
+            self._tested_model, self._model_sha256 = (
+                EvaluatedModel(self._evaluation, board.case.model),
+                board.job.model.sha256,
+            )
+            self._dispatch = SampleDispatcher(self._tested_model, self._title)
         if self._evaluation.max_drop and not self._reference:
             self._reference = self._run_reference(board.session.run)
         with self._dispatch.running(), board.siblings(self._help, self._wants_help):
@@ -96,7 +111,7 @@ class SetRun:
         return seen.with_measured(marked)
 
     def _answered(self, case: Case, share: BoardShare) -> Iterator[OutputSequence]:
-        return (self._examinee.answered(case, stretch) for stretch in share.screen.stretches)
+        return (self._tested_model.answered(case, stretch) for stretch in share.screen.stretches)
 
     def _late_reference(self, case: Case) -> tuple[Mark, ...]:
         with suppress(UsageError):
@@ -105,7 +120,7 @@ class SetRun:
 
     @property
     def _reference_name(self) -> str:
-        return f"{self._reference_job.model.name} on {self._where}"
+        return f"{self._reference_job.model.name} on {self._reference_kind}"
 
     def _wants_help(self) -> bool:
         return self._dispatch.samples_left >= _WORTH_A_SIBLING
@@ -124,20 +139,23 @@ class SetRun:
             return board.accept(board.job, evidence)
 
         def accept_early(so_far: Evidence) -> None:
-            """A board that is lost later gives no other evidence, and yet its marks count."""
+            """Keep the evidence from the model's load.
+
+            If the board is lost later, its marks count and this is all there is.
+            """
             accept(redacted_evidence(replace(so_far, board=board.session.info)))
 
         feed = self._dispatch.feed(board.session.board.name, accept_early, must_leave)
         evidence = board.session.run(board.job, feed)
         if evidence.status == "ok" or feed.stopped_at is None:
             return accept(evidence)
-        # Recorded as a job on that one sample, the failure can be bundled and run again.
-        sample = self._examinee.sample(feed.stopped_at)
+        # Record the failure as a job on that one sample, so that it can be bundled and run again.
+        sample = self._tested_model.sample(feed.stopped_at)
         log = f"{evidence.log}hil: the sample was {self._evaluation.set.examples[feed.stopped_at].file}\n"
         return board.accept(replace(board.job, samples=(sample,), task=InferTask()), replace(evidence, log=log))
 
     def _host_reference(self, case: Case) -> tuple[Mark, ...]:
-        xnnpack = self._where == "host-xnnpack"
+        xnnpack = self._reference_kind == "host-xnnpack"
         recipe = case.host_key(self._reference_job, xnnpack) + self._evaluation.recipe
         key = hashlib.sha256(recipe.encode(errors="backslashreplace")).hexdigest()
         if marks := recall_value("accuracy", key, tuple[Mark, ...]):
@@ -149,7 +167,7 @@ class SetRun:
     def _run_reference(self, run: Callable[[Job, SampleFeed], Evidence]) -> tuple[Mark, ...]:
         dispatch = self._reference_dispatch
         with dispatch.running():
-            evidence = run(self._reference_job, dispatch.feed(self._where, lambda _: None, None))
+            evidence = run(self._reference_job, dispatch.feed(self._reference_kind, lambda _: None, None))
         if evidence.status != "ok":
             raise UsageError(
                 f"the reference ({self._reference_name}) {describe_failure(evidence)}. Name a model that runs on a CPU "

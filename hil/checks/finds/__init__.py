@@ -1,4 +1,4 @@
-"""Does the model, on the board, find in a picture what the suite says that it shows?"""
+"""Checks that the model, on the board, finds in each picture what the suite says that it shows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -28,21 +28,24 @@ _MOST_SHOWN = 6
 
 @dataclass(frozen=True)
 class _FindsHostWork:
+    """What each sample should show, and what the host's CPU answered."""
+
     task: Task
-    questions: list[ExpectedAnswer]
-    on_host: Sequence[Outputs]  # empty when the model does not run here
+    expected_answers: list[ExpectedAnswer]
+    on_host: Sequence[Outputs]  # Empty if the model does not run on the host.
+    # Advice on `mean` and `std`, if the model hardly responds to the pictures.
     better_range: str
 
 
 @dataclass(frozen=True)
 class _MissedSample:
-    question: ExpectedAnswer
+    expected: ExpectedAnswer
     misses: list[str]
     answer: Answer
     host_answer: Answer | None
 
     def __str__(self) -> str:
-        return f"{self.question.name}: {'; '.join(self.misses)}"
+        return f"{self.expected.name}: {'; '.join(self.misses)}"
 
 
 class Finds(BoardCheck[FindsExpectation, _FindsHostWork, OutputSequence]):
@@ -50,48 +53,50 @@ class Finds(BoardCheck[FindsExpectation, _FindsHostWork, OutputSequence]):
     figures = dict.fromkeys(("samples", "as_expected"), Figure())
 
     def job(self, expectation: FindsExpectation, case: Case) -> Job:
-        samples = tuple(question.sample for question in _questions(expectation, case, _task(case)))
+        samples = tuple(expected.sample for expected in _expected_answers(expectation, case, _task(case)))
         return replace(case.base_job, samples=adapt_samples(samples, case.source, case.model, case.settings.signature))
 
     def prepare(self, expectation: FindsExpectation, case: Case) -> _FindsHostWork:
         task = _task(case)
-        questions = _questions(expectation, case, task)
-        # The host's answers only say whether a failure is the board's.
-        job = replace(case.source_job, samples=tuple(question.sample for question in questions))
+        expected_answers = _expected_answers(expectation, case, task)
+        # The host's answers serve only to tell whether the board is to blame for a failure.
+        job = replace(case.source_job, samples=tuple(expected.sample for expected in expected_answers))
         evidence = case.run_on_host(job)
         advice = better_range(job.samples, case.inputs, lambda other: case.run_on_host(replace(job, samples=other)))
-        return _FindsHostWork(task, questions, evidence.outputs if evidence.status == "ok" else (), advice)
+        return _FindsHostWork(task, expected_answers, evidence.outputs if evidence.status == "ok" else (), advice)
 
     def measure(
         self, expectation: FindsExpectation, board: HeldBoard[_FindsHostWork]
     ) -> Observation[_FindsHostWork, OutputSequence]:
-        seen, samples = board.run(board.job), [question.sample for question in board.prepared.questions]
-        names = [question.name for question in board.prepared.questions]
+        seen, samples = board.run(board.job), [expected.sample for expected in board.prepared.expected_answers]
+        names = [expected.name for expected in board.prepared.expected_answers]
         return seen.with_measured(OutputSequence(board.case, seen.evidence.outputs, samples, names))
 
     def judge(self, expectation: FindsExpectation, seen: Observation[_FindsHostWork, OutputSequence]) -> Verdict:
-        """Spoilt outputs hold no object, and so would meet an expectation of none."""
+        """Look for gross output faults too, since zeros or NaN hold no object and would meet a count of 0."""
         verdict, fault = self._by_the_answers(expectation, seen), seen.measured.fault()
         return failed_by(fault, verdict) if fault else verdict
 
     def _by_the_answers(self, expectation: FindsExpectation, seen: Observation[_FindsHostWork]) -> Verdict:
         prepared = seen.prepared
-        task, questions = prepared.task, prepared.questions
+        task, expected_answers = prepared.task, prepared.expected_answers
 
         def decode(outputs: Outputs) -> Answer:
             return task.decode(real_outputs(task.arranged(outputs)), expectation.min_score)
 
         shown, failed = [], 0
-        for number, (question, outputs) in enumerate(zip(questions, seen.evidence.outputs, strict=True)):
-            if misses := question.misses(answer := decode(outputs), task):
+        for number, (expected, outputs) in enumerate(zip(expected_answers, seen.evidence.outputs, strict=True)):
+            if misses := expected.misses(answer := decode(outputs), task):
                 failed += 1
                 if failed <= _MOST_SHOWN:
                     host_answer = decode(prepared.on_host[number]) if prepared.on_host else None
-                    shown.append(_MissedSample(question, misses, answer, host_answer))
-        figures = {"samples": len(questions), "as_expected": len(questions) - failed}
+                    shown.append(_MissedSample(expected, misses, answer, host_answer))
+        figures = {"samples": len(expected_answers), "as_expected": len(expected_answers) - failed}
         if not failed:
-            return Verdict("pass", f"found what was expected in {count(len(questions), 'sample')}", figures=figures)
-        more = f" (and {failed - 1} more of {len(questions)})" if failed > 1 else ""
+            return Verdict(
+                "pass", f"found what was expected in {count(len(expected_answers), 'sample')}", figures=figures
+            )
+        more = f" (and {failed - 1} more of {len(expected_answers)})" if failed > 1 else ""
         summary = f"{shown[0]}{more}"
         remedy = f"{_remedy(shown, task)} {prepared.better_range}".rstrip()
         cause = Cause("wrong-answer", summary, remedy, tuple(_evidence(shown, task)))
@@ -119,23 +124,23 @@ def _task(case: Case) -> Task:
     return task
 
 
-def _questions(expectation: FindsExpectation, case: Case, task: Task) -> list[ExpectedAnswer]:
-    questions: list[ExpectedAnswer] = []
+def _expected_answers(expectation: FindsExpectation, case: Case, task: Task) -> list[ExpectedAnswer]:
+    expected_answers: list[ExpectedAnswer] = []
     size = 0
     for wanted in expectation.pictures:
         sought = expected_classes(wanted, task)
         inputs: InputsConfig = case.inputs.model_copy(update={"files": {"*": (wanted.files,)}})
         for sample in make_samples(inputs, case.source, case.settings.signature):
-            questions.append(ExpectedAnswer(sample, sought))
+            expected_answers.append(ExpectedAnswer(sample, sought))
             size += sum(tensor.data.size for tensor in sample)
-        if len(questions) > MAX_SAMPLES or size > MAX_BYTES:
+        if len(expected_answers) > MAX_SAMPLES or size > MAX_BYTES:
             raise UsageError(f"over {MAX_SAMPLES} samples or {MAX_BYTES >> 20} MiB. Use `accuracy` for a large set.")
-    return questions
+    return expected_answers
 
 
 def _evidence(failures: Sequence[_MissedSample], task: Task) -> Iterator[str]:
     for failure in failures:
-        if len(failures) > 1:  # A single one is the summary.
+        if len(failures) > 1:  # A single failure is already in the summary.
             yield str(failure)
         yield f"  on the board: {in_words(failure.answer, task)}"
         if failure.host_answer is not None:
@@ -146,7 +151,7 @@ def _remedy(failures: Sequence[_MissedSample], task: Task) -> str:
     settings = "the expectation, `min_score`, `labels`, and `resize`, `mean` and `std` under `inputs`"
     if failures[0].host_answer is None:
         return f"The model does not run on the host, so the board may or may not be to blame. Check {settings}."
-    if all(each.host_answer is not None and each.question.misses(each.host_answer, task) for each in failures):
+    if all(each.host_answer is not None and each.expected.misses(each.host_answer, task) for each in failures):
         return f"The model misses this on the host's CPU too, so first check {settings}."
     return (
         "The host's CPU finds what is expected. If parity fails on these files as `inputs`, find the node with "
@@ -155,7 +160,7 @@ def _remedy(failures: Sequence[_MissedSample], task: Task) -> str:
 
 
 def _drawn(failure: _MissedSample, task: Task) -> PhotoRow:
-    image = input_picture(failure.question.sample[0])
+    image = input_picture(failure.expected.sample[0])
     sides = {"Board": failure.answer, "Host's CPU": failure.host_answer}
     panels = [
         panel(f"{side}: {in_words(answer, task)}", draw(scaled(image), answer, task) if image else None)

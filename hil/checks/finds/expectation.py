@@ -1,4 +1,4 @@
-"""A case's `finds`."""
+"""Declares the keys under a case's `finds`."""
 
 import re
 from collections.abc import Mapping
@@ -14,12 +14,12 @@ _EXAMPLE = "as in `street.jpg: {person: 2}` or `cat.jpg: tabby`"
 
 class ExpectedPicture(Strict):
     files: HostPath
-    name: str = ""  # a classifier's best class, or a class that any other model must find at least once
+    name: str = ""  # The class that a classifier must rank first, or that any other model must find at least once.
     counts: dict[str, int] = Field(default_factory=dict)
 
 
 class FindsExpectation(Strict):
-    """In a suite, the pictures are keys of their own beside `min_score`."""
+    """In a suite, each picture's file name is a key beside `min_score`. The validator moves them into `pictures`."""
 
     pictures: tuple[ExpectedPicture, ...]
     min_score: float = Field(default=0.25, gt=0, le=1)
@@ -31,11 +31,11 @@ class FindsExpectation(Strict):
             return data
         if not isinstance(data, Mapping) or not data.keys() - {"min_score"}:
             raise ValueError(f"say what each picture shows, {_EXAMPLE}")
-        pictures = [_wanted(str(files), shown) for files, shown in data.items() if files != "min_score"]
+        pictures = [_picture_keys(str(files), shown) for files, shown in data.items() if files != "min_score"]
         return {"pictures": pictures, "min_score": data.get("min_score")}
 
 
-def _wanted(files: str, shown: Any) -> dict[str, Any]:
+def _picture_keys(files: str, shown: Any) -> dict[str, Any]:
     if isinstance(shown, str | int) and str(shown).strip():
         return {"files": files, "name": str(shown).strip()}
     if not isinstance(shown, Mapping) or not shown:

@@ -1,4 +1,4 @@
-"""Do the board's outputs agree with the reference?"""
+"""Checks that the board's outputs agree with the reference."""
 
 from hil.checks.parity.check import CHECK
 from hil.checks.parity.expectation import ParityExpectation

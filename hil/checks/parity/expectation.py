@@ -1,4 +1,4 @@
-"""A case's `parity`."""
+"""Declares the keys under a case's `parity`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -29,7 +29,7 @@ class DetectionLimits(Strict):
 
     @property
     def has_numbers(self) -> bool:
-        """Without any, the limit comes from the model's own noise."""
+        """Whether the user gave any limit. If not, the limit comes from the model's own noise."""
         return (self.min_iou, self.max_score_diff, self.min_matched) != (None, None, None)
 
 
@@ -45,7 +45,7 @@ class MaskLimits(Strict):
 
 
 class OutputLimits(Strict):
-    """Every limit that is given must hold. An output that none of them applies to is held to the model's own noise."""
+    """Limits on an output, all of which must hold. If none applies, the limit comes from the model's own noise."""
 
     skip: str | None = None
     max_steps: int | None = Field(default=None, ge=0, le=2**64)
@@ -71,6 +71,8 @@ class OutputLimits(Strict):
 
 
 class GoldenFiles(Strict):
+    """A reference that is read from files of known good outputs."""
+
     files: HostPath
     _as_written: str = ""
 
@@ -84,25 +86,26 @@ class GoldenFiles(Strict):
 
     @field_serializer("files", when_used="json")
     def _spelling(self, _files: Path) -> str:
-        """A suggested line must not tie the suite to this machine's folders."""
+        """Keep the path as the user wrote it, so that a suggested line does not contain this machine's folders."""
         return self._as_written
 
 
 class NodeOptions(Strict):
+    """The options of the comparison node by node."""
+
     ignore: tuple[NonNegativeInt, ...] = ()
 
 
 class ParityExpectation(OutputLimits):
     nodes: NodeOptions | Literal[False] = NodeOptions()
     reference: Literal["host", "host-xnnpack", "board-cpu"] | GoldenFiles = "host"
-    outputs: dict[str | int, OutputLimits] = Field(
-        default_factory=dict
-    )  # by name or position; replaces the limits above
+    # The keys are names or positions of outputs. An output's own limits replace the general ones.
+    outputs: dict[str | int, OutputLimits] = Field(default_factory=dict)
 
     @field_validator("nodes", mode="before")
     @classmethod
     def _nodes(cls, value: Any) -> Any:
-        """One validator for both forms, so that a mistake gets one message."""
+        """Accept a switch or a mapping in one validator, so that a mistake gets one message and not two."""
         switch = str(value).lower()
         if switch in ("false", "no", "off"):
             return False

@@ -1,4 +1,4 @@
-"""All that parity gathers before it judges: the reference, the noise, the comparison and the follow-up."""
+"""Gathers what parity judges: the reference, the noise, the comparison of outputs, and follow-up jobs."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -35,18 +35,24 @@ from hil.protocol.job import Job
 
 @dataclass(frozen=True)
 class HostWork:
+    """What parity computes on the host without a board: the reference outputs and the model's noise."""
+
     case: Case
     metric: Metric
-    reference: Sequence[Outputs] = ()  # Empty when the board's CPU makes it.
+    reference: Sequence[Outputs] = ()  # Empty if the board's CPU makes the reference.
     noise: Noise | None = None  # None when the host cannot run the model.
-    failure: Evidence | None = None  # This is why it cannot.
-    better_range: str = ""  # Advice for a model that hardly sees its pictures.
-    # A run is compared before the board is taken again, so that the board does not wait while photos are decoded.
+    failure: Evidence | None = None  # The host's failed run, in that case.
+    better_range: str = ""  # Advice on `mean` and `std`, if the model hardly responds to its pictures.
+    # Measurements that need follow-up jobs. Their outputs were compared before the second lease, so that the board does
+    # not wait while photos are decoded.
     waiting: list["ParityMeasurement"] = field(default_factory=list)
 
 
 class ParityMeasurement:
-    """One plain run beside its reference. `on_board` is a reference that the board's own CPU gave."""
+    """Compares one run of the base job with its reference, and holds the results of follow-up jobs.
+
+    `on_board` is the reference's run, if the board's own CPU made it.
+    """
 
     def __init__(
         self, expectation: ParityExpectation, seen: Observation[HostWork], on_board: Evidence | None = None
@@ -55,11 +61,11 @@ class ParityMeasurement:
         self._work = seen.prepared
         self.case, self.evidence = self._work.case, seen.evidence
         self.reference = on_board.outputs if on_board else self._work.reference
-        self.refusal = _refusal(expectation, self._work, on_board)  # There is nothing to compare with.
+        self.refusal = _refusal(expectation, self._work, on_board)  # The failed verdict, if no comparison is possible.
         self._key = "" if self.refusal else cache_key(expectation, self.case, seen, self.reference)
         self._follow_up = FollowUp() if self.refusal else recalled(self._key)
         has_cache = not self.refusal and uses_a_cache(seen)
-        # It is None until that start has been tried.
+        # This is None while a start from the delegate's graph cache has yet to be tried.
         self.cached_start = recall_value("cached-starts", self._key, CachedStart) if has_cache else CachedStart()
 
     @cached_property
@@ -67,10 +73,10 @@ class ParityMeasurement:
         return self.compare(self.evidence)
 
     def compare(self, evidence: Evidence) -> OutputComparison | Incomparable:
-        """For any run of the same samples."""
+        """Compare any run of the same samples with the reference."""
         try:
             return compare(self._expectation, _runs(self._work, self.reference, replace(self._seen, evidence=evidence)))
-        except HostFailed as failure:  # The noise of a doubtful sample is measured only now.
+        except HostFailed as failure:  # The host runs again here, to measure the noise of a doubtful sample.
             cause = _no_reference(f"{self.case.source_job.model.name} on the host", failure.evidence).causes[0]
             return Incomparable(cause.code, cause.message, cause.remedy)
 
@@ -83,20 +89,21 @@ class ParityMeasurement:
         return self._follow_up is None and needs_board(self._expectation, self.case, self.compared)
 
     def follow_up(self, run: Callable[[Job], Evidence]) -> None:
-        """`run` takes a job to the board."""
+        """Try a start from the graph cache and compare the nodes, where needed. `run` runs a job on the board."""
         if self.cached_start is None:
             self.cached_start = start_from_the_cache(self._seen, self.compared, self.compare, run)
-            if not self.cached_start.cause:  # Deleting the board's cache may mend a fault, so none is remembered.
+            if not self.cached_start.cause:  # A fault is not cached, since deleting the board's graph cache may fix it.
                 remember_value("cached-starts", self._key, self.cached_start)
         if self._needs_nodes:
             self._follow_up = remembered(self._key, self._compare_nodes(run))
 
     def _compare_nodes(self, run: Callable[[Job], Evidence]) -> FollowUp:
-        """They run with a poisoned heap, so that is the first suspect when one of them looks wrong."""
+        """Compare the nodes. They run with a poisoned heap, so if one looks wrong, test for uninitialised memory."""
         seen = self._seen
         found = follow_up(self._expectation, self.case, seen, self.compared, run)
         cause = try_poisoned_heap(seen, run).cause if found.nodes.wrong or found.nodes.right_alone else None
-        # The poison changed the outputs, which was put down to tapping. Beside a poisoned run, it is not.
+        # The poisoned heap changed the outputs, and the comparison blamed tapping. Compare again, this time against an
+        # untapped run that is poisoned too.
         if cause and found.nodes.right_alone and (real := run(with_heap(without_cache(seen.job)))).status == "ok":
             found = follow_up(self._expectation, self.case, replace(seen, evidence=real), self.compared, run)
         return replace(found, uninitialised=cause)
@@ -105,7 +112,8 @@ class ParityMeasurement:
     def nodes(self) -> NodeVerdict:
         compared, job = self.compared, self._seen.job
         found = self._follow_up or FollowUp(why_no_nodes=why_no_nodes(self._expectation, self.case))
-        if self.cached_start and self.cached_start.cause:  # Rounding was weighed for the plain run, not for that start.
+        # Rounding explains only the base job's error, not that of the cached start.
+        if self.cached_start and self.cached_start.cause:
             found = replace(found, explained_by_rounding=())
         outputs = range(len(self.case.source.entry(job.signature).outputs))
         by_default = [at for at in outputs if isinstance(compared, Incomparable) or compared.methods[at].default]
@@ -131,6 +139,7 @@ def prepare(expectation: ParityExpectation, case: Case) -> HostWork:
 
 
 def _refusal(expectation: ParityExpectation, work: HostWork, on_board: Evidence | None) -> Verdict | None:
+    """Return a failed verdict if the model or the reference rules out a comparison."""
     case = work.case
     misread = misread_scales(case.source) if isinstance(expectation.reference, str) else ()
     if causes := (*misread, *(tuple(coarse_scores(case.source)) or coarse_scores(case.model))):
@@ -153,7 +162,7 @@ def _metric(expectation: ParityExpectation, case: Case) -> Metric:
 
 
 def _as_detector(case: Case, box_format: BoxFormat | None) -> Task:
-    """`detections` says that the model is one, even where its shapes alone do not."""
+    """Read the model as a detector because the case gives `detections`, even if its shapes do not suggest one."""
     if box_format is None and (case.task.name in ("detect", "instances", "pose") or case.settings.task):
         return case.task
     try:

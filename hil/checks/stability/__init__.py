@@ -1,4 +1,4 @@
-"""Does the model keep its answers, its memory and its speed over many runs, reloads and in company?"""
+"""Checks that answers, memory use and speed stay steady over many runs and reloads, and beside other models."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -50,7 +50,7 @@ class StabilityExpectation(RepeatabilityLimits):
 
 
 class _OtherRuns(NamedTuple):
-    """What was seen in other processes than the soak's."""
+    """The results of the jobs that run after the soak: a plain inference, and the runs with a poisoned heap."""
 
     plain: OutputSequence | None = None
     heap: HeapFinding = HeapFinding("not collected")
@@ -80,48 +80,48 @@ class Stability(BoardCheck[StabilityExpectation, None, _OtherRuns]):
         return seen.with_measured(_OtherRuns(seen.measured, heap))
 
     def judge(self, expectation: StabilityExpectation, seen: Observation[None, _OtherRuns]) -> Verdict:
-        taken = measurement_in(seen, StabilityMeasurement)
+        measurement = measurement_in(seen, StabilityMeasurement)
         plain, heap = seen.measured or _OtherRuns()
-        soak = [window.usage for window in taken.windows]
-        slower = slowdown(taken.windows)
+        soak = [window.usage for window in measurement.windows]
+        slower = slowdown(measurement.windows)
         found = (
-            heap.cause,  # It comes first, since a heap in use also makes the answers drift.
-            wrong_answers(taken, expectation),
+            heap.cause,  # This comes first, since reading uninitialised memory also makes the answers drift.
+            wrong_answers(measurement, expectation),
             memory_leak(soak, "run", expectation.max_leak_kib_per_run)
-            or memory_leak(taken.reloads, "reload", expectation.max_leak_kib_per_reload),
-            descriptor_leak(soak, "run") or descriptor_leak(taken.reloads, "reload"),
-            slowdown_cause(taken.windows, slower.value) if slower.low > expectation.max_slowdown else None,
-            _not_delegated(seen, taken),
+            or memory_leak(measurement.reloads, "reload", expectation.max_leak_kib_per_reload),
+            descriptor_leak(soak, "run") or descriptor_leak(measurement.reloads, "reload"),
+            slowdown_cause(measurement.windows, slower.value) if slower.low > expectation.max_slowdown else None,
+            _not_delegated(seen, measurement),
         )
         figures = {
-            "runs": float(taken.runs),
+            "runs": float(measurement.runs),
             "slowdown": slower.value,
             "leak_kib_per_run": growth([(usage.count, usage.memory_kib) for usage in soak]),
         }
         details = (
-            *_coverage(taken, cast(StabilityTask, seen.job.task)),
+            *_coverage(measurement, cast(StabilityTask, seen.job.task)),
             f"poisoned heap: {heap.note}",
             *board_state(seen),
         )
         if causes := tuple(cause for cause in found if cause):
             return Verdict("fail", " ".join(cause.message for cause in causes), causes, details, figures)
-        if slower.value > expectation.max_slowdown and not is_brief(taken.windows):
+        if slower.value > expectation.max_slowdown and not is_brief(measurement.windows):
             summary = f"too noisy to judge: late runs took {slower.value:.2f} times as long as early ones"
             return fail_on_output_fault(Verdict("inconclusive", summary, (), details, figures), plain)
-        summary = f"steady over {count(taken.runs, 'run')} and {count(len(taken.reloads), 'reload')}"
+        summary = f"steady over {count(measurement.runs, 'run')} and {count(len(measurement.reloads), 'reload')}"
         return fail_on_output_fault(Verdict("pass", summary, (), details, figures), plain)
 
     def pictures(self, result: Recorded) -> Iterator[Picture]:
-        if isinstance(taken := result.evidence.measurement, StabilityMeasurement) and taken.windows:
-            yield Picture("soak", _plot(f"Soak of {result.job.model.name}", result.stamp, taken.windows))
+        if isinstance(measurement := result.evidence.measurement, StabilityMeasurement) and measurement.windows:
+            yield Picture("soak", _plot(f"Soak of {result.job.model.name}", result.stamp, measurement.windows))
 
 
 CHECK = Stability()
 
 
-def _not_delegated(seen: Observation, taken: StabilityMeasurement) -> Cause | None:
-    """A model that quietly ran on the CPU never met this one on the accelerator."""
-    if not taken.not_delegated or not seen.evidence.placement:
+def _not_delegated(seen: Observation, measurement: StabilityMeasurement) -> Cause | None:
+    """Report `alongside` models that fell back to the CPU, since they then never shared the accelerator."""
+    if not measurement.not_delegated or not seen.evidence.placement:
         return None
     first = seen.job.delegates[0].name
     if first in cpu_delegates(seen.job, seen.evidence.placement):
@@ -130,36 +130,37 @@ def _not_delegated(seen: Observation, taken: StabilityMeasurement) -> Cause | No
         "Name the file that was compiled for this board. If the product runs it on the CPU, move it to "
         "`contention: {with: [{model: FILE, delegates: [xnnpack]}]}`."
     )
-    message = f"{first} took no node of {', '.join(taken.not_delegated)}, from `alongside`."
+    message = f"{first} took no node of {', '.join(measurement.not_delegated)}, from `alongside`."
     return Cause("nothing-delegated", message, remedy)
 
 
-def _coverage(taken: StabilityMeasurement, task: StabilityTask) -> Iterator[str]:
-    """What ran, and what a pass therefore does not show."""
-    yield f"stages: {', '.join(taken.stages)}"
-    if taken.windows:
-        first, last = taken.windows[0].usage, taken.windows[-1].usage
+def _coverage(measurement: StabilityMeasurement, task: StabilityTask) -> Iterator[str]:
+    """Describe what ran and what did not, so that the user knows how much a pass shows."""
+    yield f"stages: {', '.join(measurement.stages)}"
+    if measurement.windows:
+        first, last = measurement.windows[0].usage, measurement.windows[-1].usage
         yield f"memory: {first.memory_kib} to {last.memory_kib} KiB"
         yield f"descriptors: {first.descriptors} to {last.descriptors}"
-    if is_brief(taken.windows):
+    if is_brief(measurement.windows):
         yield "slow-down: the run was too brief for heat to show; raise `runs` or `duration_s`"
     if task.random:
         yield "drift: not collected, as the model draws random numbers"
     elif task.stateful:
         yield "drift: compared only between fresh interpreters, as the model keeps state"
-    if len(taken.reloads) < MIN_POINTS:
+    if len(measurement.reloads) < MIN_POINTS:
         yield f"leaks across reloads: not collected, as it takes {MIN_POINTS} reloads"
-    if taken.cold_start_ms is None or taken.warm_start_ms is None:
+    if measurement.cold_start_ms is None or measurement.warm_start_ms is None:
         yield "graph cache: no delegate has one"
     else:
-        yield f"graph cache: start-up took {taken.cold_start_ms:.1f} ms cold and {taken.warm_start_ms:.1f} ms warm"
+        cold_ms, warm_ms = measurement.cold_start_ms, measurement.warm_start_ms
+        yield f"graph cache: start-up took {cold_ms:.1f} ms cold and {warm_ms:.1f} ms warm"
 
 
 def _plot(title: str, stamp: str, windows: Sequence[SoakWindow]) -> str:
-    """Latency, memory, temperature and clock over time, one above the other."""
-    timed = all(window.elapsed_s for window in windows)  # the first release recorded no times
+    """Draw latency, memory, temperature and clock over time, one above the other."""
+    timed = all(window.elapsed_s for window in windows)  # Older records hold no times.
     across = [window.elapsed_s if timed else window.usage.count for window in windows]
-    # Each has the least span that its axis shows, so that noise does not look like a trend.
+    # The third item is the least span of the series' axis, which keeps noise from looking like a trend.
     series: list[tuple[str, str, float, list[float | None]]] = [
         ("median latency, ms", svg.BLUE, windows[0].median_ms / 2, [window.median_ms for window in windows]),
         ("memory, MiB", svg.GREEN, 1, [window.usage.memory_kib / 1024 for window in windows]),
