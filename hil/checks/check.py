@@ -1,4 +1,4 @@
-"""The `Check` protocol: what another package writes to judge the job that every case runs."""
+"""Defines the `Check` protocol, which another package implements to judge the job that every case runs."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from hil.protocol.job import Job
 M = TypeVar("M")
 P_co = TypeVar("P_co", covariant=True, default=object)
 M_co = TypeVar("M_co", covariant=True, default=object)
-_NOTHING: Any = None  # The type parameters cannot say that they are None when a field is left out.
+_NOTHING: Any = None  # This default is typed as Any, since a field's default cannot depend on a type parameter.
 
 
 @dataclass(frozen=True)
@@ -62,21 +62,21 @@ class Check(Protocol[E_contra, O_contra]):
     heading: ClassVar[str] = ""  # The title of its column in reports, if that is not its name.
 
     def judge(self, expectation: E_contra, seen: O_contra) -> Verdict:
-        """It is only called for a job that ran. Raise UsageError if the expectation does not fit the model."""
+        """Judge a job that ran without failing. Raise UsageError if the expectation does not fit the model."""
 
     def compare(self, before: Snapshot, after: Snapshot) -> Change:
-        """Compares a result with its baseline. Raise NotCompared if the two have nothing in common."""
+        """Compare a result with its baseline. Raise NotCompared if the two have nothing in common."""
         return compare_figures({**self.figures, **after.declared}, before.figures, after.figures)
 
     def cell(self, figures: Figures) -> str:
-        """Gives a few characters for the table of results."""
+        """Summarise the figures in a few characters, for the table of results."""
         shown = (name for name, figure in self.figures.items() if figure.better and name in figures)
         return next((self.figures[name].text(figures[name]) for name in shown), "")
 
     def pictures(self, result: Recorded) -> Iterable[Picture]:
-        """Draws a result for Allure and the release page."""
+        """Draw a result for Allure and the release page."""
         return ()
 
     def files(self, expectation: E_contra) -> Iterable[Path]:
-        """Names the files, folders and globs that the check reads. A change to any of them makes its result stale."""
+        """Name the files, folders and globs that the check reads. A change to any of them makes its result stale."""
         return paths_in(expectation)

@@ -1,4 +1,4 @@
-"""What a check concludes."""
+"""Defines the Verdict that a check returns, and the figures in it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,12 +16,12 @@ Figures = Mapping[str, float]
 
 @dataclass(frozen=True)
 class Figure:
-    """What one of a verdict's numbers means. Those with a `better` direction are compared with the baseline."""
+    """Describes one of a verdict's numbers. A figure with a `better` direction is compared with the baseline."""
 
     title: str = ""
     unit: str = ""
     better: Literal["lower", "higher"] | None = None
-    tolerance: float = 0.0  # the share of its approved value by which it may move and still be the same
+    tolerance: float = 0.0  # A change of up to this fraction of the approved value counts as no change.
 
     def text(self, value: float) -> str:
         return f"{value:.4g} {self.unit}".rstrip()
@@ -38,16 +38,19 @@ class ClassScore:
 @dataclass(frozen=True)
 class Verdict:
     outcome: Outcome
-    summary: str  # one line
-    causes: tuple[Cause, ...] = ()  # root cause first
+    summary: str  # A single line.
+    causes: tuple[Cause, ...] = ()  # The root cause comes first.
     details: tuple[str, ...] = ()
-    figures: Figures = field(default_factory=dict)  # finite, and each declared by the check or in `declared`
-    declared: Mapping[str, Figure] = field(default_factory=dict)  # figures whose names only the run knows
-    basis: Mapping[str, str] = field(default_factory=dict)  # what a baseline must share, such as {"inputs": HASH}
+    figures: Figures = field(default_factory=dict)  # Each must be finite, and declared by the check or in `declared`.
+    # Declares figures whose names are known only at run time.
+    declared: Mapping[str, Figure] = field(default_factory=dict)
+    # A baseline is compared only if it has the same values here, such as {"inputs": HASH}.
+    basis: Mapping[str, str] = field(default_factory=dict)
     by_class: Mapping[str, tuple[ClassScore, ...]] = field(default_factory=dict)  # by the name of the figure
-    kept: Any = None  # JSON values that the check's pictures need from the record
-    live: Any = field(default=None, repr=False, compare=False, metadata=LOCAL)  # what they need only during the run
-    # The outputs that the board's were held to. Those of a failure are kept for its pictures and its bundle.
+    kept: Any = None  # JSON values that are stored in the record, for the check's pictures.
+    # Data for the pictures that is not stored, and so exists only during the run.
+    live: Any = field(default=None, repr=False, compare=False, metadata=LOCAL)
+    # The reference's outputs. They are stored only for a failure, for its pictures and its bundle.
     reference: Sequence[Outputs] = field(default=(), repr=False, metadata=LOCAL)
-    # Where several boards shared the work and one is at fault, its own job. The result is recorded under that board.
+    # If several boards shared the work, the job of the one at fault. The result is recorded under that board.
     at_fault: tuple[Job, Evidence] | None = field(default=None, repr=False, compare=False, metadata=LOCAL)

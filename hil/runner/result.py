@@ -1,4 +1,4 @@
-"""One check's verdict with everything that led to it: what reports are made from."""
+"""Defines Result, a verdict with everything that led to it, and Entry, the form in which a record holds it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -25,19 +25,20 @@ class Result:
     verdict: Verdict
     started: float = 0.0  # Unix time
     duration_s: float = 0.0
-    board: BoardInfo | None = None  # None when no board was reached
+    board: BoardInfo | None = None  # None if no board was reached.
     source_model: Blob | None = None
     job: Job | None = None
     evidence: Evidence | None = None
-    known_failure: str | None = None  # the reason, when an unexpired known failure covers a failed verdict
-    known_until: str | None = None  # the last day of that cover, as an ISO date
-    lab_faults: tuple[str, ...] = ()  # those met on the way, even if another board then answered
-    manifest: Manifest = field(default_factory=Manifest)  # empty when no job ran
-    misplaced: str = ""  # how the job that it shared with `delegation` missed that check's limits
-    meant_for: tuple[BoardInfo, ...] = ()  # when no board was reached, those that could have taken the job
+    known_failure: str | None = None  # The known failure's reason, if an unexpired one covers a failed verdict.
+    known_until: str | None = None  # The last day on which that known failure applies, as an ISO date.
+    lab_faults: tuple[str, ...] = ()  # These are kept even if another board then answered.
+    manifest: Manifest = field(default_factory=Manifest)  # Empty if no job ran.
+    misplaced: str = ""  # How the base job missed the limits of `delegation`, if this result rests on that job.
+    meant_for: tuple[BoardInfo, ...] = ()  # If no board was reached, the boards that could have run the job.
     untested_signatures: tuple[str, ...] = ()  # The model's signatures that the verdict does not cover.
     failed_signature: str = ""  # The signature that the verdict is about, if it is not the main graph.
-    # When the verdict is about another signature, the main graph's own result, which `finish` holds to the baseline.
+    # If the verdict is about another signature, this is the main graph's result, which `finish` compares with the
+    # baseline.
     main_graph: "Result | None" = field(default=None, repr=False, compare=False, metadata=LOCAL)
 
 
@@ -62,16 +63,16 @@ class Earlier:
 class Entry:
     """A finished result, as a run record holds it."""
 
-    item: str  # pytest's node id; a Python test may have several entries
+    item: str  # This is pytest's node id. A Python test may have several entries.
     result: Result
-    off_accelerator: tuple[Node, ...] | None = None  # None without a placement
-    change: Change | None = None  # None when it was not compared with a baseline
-    met_expectation: bool = False  # the check passed, whatever the baseline then said
-    tensors: Any = field(default=None, repr=False)  # a failure's outputs and reference, still encoded
-    not_compared: str = ""  # why `change` is None, for a check that has baselines
-    pinned_to: str = ""  # under --hil-each-board, the one board that was asked
+    off_accelerator: tuple[Node, ...] | None = None  # None if the board reported no placement.
+    change: Change | None = None  # None if the result was not compared with a baseline.
+    met_expectation: bool = False  # The check itself passed, before the comparison with the baseline.
+    tensors: Any = field(default=None, repr=False)  # A failure's outputs and reference, still encoded.
+    not_compared: str = ""  # Why `change` is None, for a check that has baselines.
+    pinned_to: str = ""  # Under --hil-each-board, the one board that was asked.
     earlier: Earlier | None = None
-    flaky: bool = field(default=False, metadata=LOCAL)  # set when runs are merged, on a failure that later passed
+    flaky: bool = field(default=False, metadata=LOCAL)  # Merging runs sets this on a failure that later passed.
 
     @property
     def state(self) -> State:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from hil.checks.accuracy.drop import drops
 from hil.checks.accuracy.expectation import TITLES, USUAL_MAX_DROP, AccuracyExpectation, Metric
 from hil.checks.accuracy.marks import Mark, Scorer, add_up
-from hil.checks.accuracy.run import Marked
+from hil.checks.accuracy.run import MarkedSet
 from hil.checks.accuracy.top_k import PLACES
 from hil.diagnosis.cause import Cause
 from hil.text import count
@@ -18,14 +18,14 @@ _FEWEST_FOR_A_JACKKNIFE = 20
 _REMEDY = "Run the case on that board alone, and compare its driver and firmware with the others'."
 
 
-def samples_by_board(marked: Marked) -> dict[str, list[int]]:
+def samples_by_board(marked: MarkedSet) -> dict[str, list[int]]:
     found: dict[str, list[int]] = defaultdict(list)
     for share in marked.shares:
         found[share.board] += share.numbers
     return {board: sorted(numbers) for board, numbers in sorted(found.items()) if numbers}
 
 
-def output_faults(marked: Marked) -> Iterator[tuple[str, Cause]]:
+def output_faults(marked: MarkedSet) -> Iterator[tuple[str, Cause]]:
     """Yield the name and the first gross output fault of each board that has one."""
     is_shared = len(by_board := samples_by_board(marked)) > 1
     for board in by_board:
@@ -34,7 +34,7 @@ def output_faults(marked: Marked) -> Iterator[tuple[str, Cause]]:
             yield board, replace(cause, message=f"On board {board}: {cause.message}") if is_shared else cause
 
 
-def failing_boards(expectation: AccuracyExpectation, marked: Marked) -> Iterator[tuple[str, Cause]]:
+def failing_boards(expectation: AccuracyExpectation, marked: MarkedSet) -> Iterator[tuple[str, Cause]]:
     if len(by_board := samples_by_board(marked)) < 2:
         return
     scorer, reference = marked.evaluation.scorer, marked.reference or marked.late_reference()
@@ -49,7 +49,7 @@ def failing_boards(expectation: AccuracyExpectation, marked: Marked) -> Iterator
             yield board, Cause("accuracy-drop", f"on {whose}, {drop_text}", _REMEDY)
 
 
-def _limits(expectation: AccuracyExpectation, marked: Marked, reference: Sequence[Mark]) -> dict[Metric, float]:
+def _limits(expectation: AccuracyExpectation, marked: MarkedSet, reference: Sequence[Mark]) -> dict[Metric, float]:
     """Return the largest drop allowed for each metric on one board's samples.
 
     Those samples may be harder than the rest, so a `min` becomes the drop that would take the whole set below it.

@@ -1,4 +1,4 @@
-"""Accuracy as a check. The modules that do the work are slow to load, so they are imported when a case needs them."""
+"""Defines the accuracy check. Its other modules are slow to load, so they are imported only when a case needs them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -23,7 +23,7 @@ from hil.protocol.job import Job
 from hil.protocol.stream import StreamTask
 
 if TYPE_CHECKING:
-    from hil.checks.accuracy.run import Marked, SetRun
+    from hil.checks.accuracy.run import MarkedSet, SetRun
 
 _OF_THE_REFERENCE = {
     "reference": "of the reference",
@@ -31,10 +31,12 @@ _OF_THE_REFERENCE = {
     "drop_low": "least drop",
     "drop_high": "most drop",
 }
-_FEW_SAMPLES = 3  # A baseline keeps no marks to pair with, and two healthy runs may differ on this many samples.
+# Two healthy runs may differ on this many samples. A baseline keeps no result for each sample, so no paired test is
+# possible.
+_FEW_SAMPLES = 3
 
 
-class Accuracy(BoardCheck[AccuracyExpectation, "SetRun", "Marked"]):
+class Accuracy(BoardCheck[AccuracyExpectation, "SetRun", "MarkedSet"]):
     name, expectation = "accuracy", AccuracyExpectation
     android_cannot = {
         "*": "loads the model again for each input, so it cannot stream a set. Run accuracy on a Linux board"
@@ -61,10 +63,12 @@ class Accuracy(BoardCheck[AccuracyExpectation, "SetRun", "Marked"]):
 
         return SetRun(expectation, case)
 
-    def measure(self, expectation: AccuracyExpectation, board: HeldBoard["SetRun"]) -> Observation["SetRun", "Marked"]:
+    def measure(
+        self, expectation: AccuracyExpectation, board: HeldBoard["SetRun"]
+    ) -> Observation["SetRun", "MarkedSet"]:
         return board.prepared.on(board)
 
-    def judge(self, expectation: AccuracyExpectation, seen: Observation["SetRun", "Marked"]) -> Verdict:
+    def judge(self, expectation: AccuracyExpectation, seen: Observation["SetRun", "MarkedSet"]) -> Verdict:
         from hil.checks.accuracy.verdict import judge
 
         return judge(expectation, seen.measured)
@@ -75,14 +79,13 @@ class Accuracy(BoardCheck[AccuracyExpectation, "SetRun", "Marked"]):
         moved: dict[Trend, list[str]] = {"regressed": [], "inconclusive": [], "improved": []}
         for metric in shared:
             old, new = before.figures[metric], after.figures[metric]
-            text, is_clear = (
-                f"{TITLES[metric]} {old:.4f} -> {new:.4f}",
-                abs(old - new) > _FEW_SAMPLES / after.figures["samples"],
-            )
-            if old - new > USUAL_MAX_DROP + 1e-7:
-                moved["regressed" if is_clear else "inconclusive"].append(
-                    text if is_clear else f"{text} on too few samples to tell"
-                )
+            text = f"{TITLES[metric]} {old:.4f} -> {new:.4f}"
+            is_clear = abs(old - new) > _FEW_SAMPLES / after.figures["samples"]
+            has_dropped = old - new > USUAL_MAX_DROP + 1e-7
+            if has_dropped and is_clear:
+                moved["regressed"].append(text)
+            elif has_dropped:
+                moved["inconclusive"].append(f"{text} on too few samples to tell")
             elif new - old > USUAL_MAX_DROP and is_clear:
                 moved["improved"].append(text)
         return next((Change(trend, ", ".join(texts)) for trend, texts in moved.items() if texts), Change("same"))

@@ -8,7 +8,7 @@ from PIL import Image
 from hil.answers import overlay
 from hil.answers.kinds import Answer, Classes
 from hil.checks import Picture
-from hil.checks.accuracy.run import Marked
+from hil.checks.accuracy.run import MarkedSet
 from hil.checks.accuracy.sketch import sketched
 from hil.drawing import photos
 from hil.inputs.images import input_picture
@@ -16,7 +16,7 @@ from hil.inputs.images import input_picture
 _SAMPLES_DRAWN = 4
 
 
-def worst_samples(marked: Marked) -> list[photos.PhotoRow]:
+def worst_samples(marked: MarkedSet) -> list[photos.PhotoRow]:
     """Those that lost most against the reference or, without one, those that did worst."""
     evaluation, before = marked.evaluation, [mark.quality for mark in marked.reference] or [1.0] * len(marked.board)
     losses = [
@@ -36,7 +36,7 @@ def worst_samples(marked: Marked) -> list[photos.PhotoRow]:
     return drawn
 
 
-def _panel(title: str, answer: Answer, image: Image.Image | None, marked: Marked) -> photos.Panel:
+def _panel(title: str, answer: Answer, image: Image.Image | None, marked: MarkedSet) -> photos.Panel:
     task = marked.evaluation.named_task
     if isinstance(answer, Classes):
         best = int(answer.scores.argmax())

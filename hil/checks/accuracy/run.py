@@ -34,7 +34,7 @@ P = TypeVar("P")
 
 
 @dataclass(frozen=True)
-class Marked:
+class MarkedSet:
     """The marks that the boards and the reference got for each sample of the set."""
 
     evaluation: Evaluation
@@ -92,7 +92,7 @@ class SetRun:
         if evaluation.max_drop and self._reference_kind != "board-cpu":
             self._reference = self._host_reference(case)
 
-    def on(self, board: HeldBoard["SetRun"]) -> Observation["SetRun", Marked]:
+    def on(self, board: HeldBoard["SetRun"]) -> Observation["SetRun", MarkedSet]:
         """Run the remaining samples on the board, with the help of idle siblings."""
         if board.job.model.sha256 != self._model_sha256:
             # Each board may have a compiled file of its own, and one score must not mix two files.
@@ -107,7 +107,7 @@ class SetRun:
             seen = self._stream(board, None)
         marks, shares = self._dispatch.marks, tuple(self._dispatch.shares)
         on_host = partial(self._answered, board.case), partial(self._late_reference, board.case)
-        marked = Marked(self._evaluation, marks, shares, self._reference, self._reference_name, self._jobs, *on_host)
+        marked = MarkedSet(self._evaluation, marks, shares, self._reference, self._reference_name, self._jobs, *on_host)
         return seen.with_measured(marked)
 
     def _answered(self, case: Case, share: BoardShare) -> Iterator[OutputSequence]:

@@ -13,7 +13,7 @@ from hil.checks.accuracy.drop import drops, lost_classes
 from hil.checks.accuracy.expectation import TITLES, AccuracyExpectation, Metric
 from hil.checks.accuracy.marks import Scores, add_up, likely_offset, mean_of_classes
 from hil.checks.accuracy.pictures import worst_samples
-from hil.checks.accuracy.run import Marked
+from hil.checks.accuracy.run import MarkedSet
 from hil.checks.accuracy.top_k import PLACES
 from hil.checks.statistics import Interval
 from hil.checks.verdict import ClassScore
@@ -31,8 +31,8 @@ _TWO_MODELS = "If `parity` passes, the loss lies between the two model files, as
 _CHECK_THE_INPUTS = "Check that `inputs` (resize, color, mean and std) prepares samples as in training."
 
 
-def judge(expectation: AccuracyExpectation, marked: Marked) -> Verdict:
-    result = _Result(expectation, marked)
+def judge(expectation: AccuracyExpectation, marked: MarkedSet) -> Verdict:
+    result = _SetScores(expectation, marked)
     spoilt = tuple(output_faults(marked))
     if not spoilt and (cause := result.off_by_one()):
         return Verdict("fail", cause.message, (cause,))
@@ -65,8 +65,8 @@ def judge(expectation: AccuracyExpectation, marked: Marked) -> Verdict:
     )
 
 
-class _Result:
-    def __init__(self, expectation: AccuracyExpectation, marked: Marked) -> None:
+class _SetScores:
+    def __init__(self, expectation: AccuracyExpectation, marked: MarkedSet) -> None:
         self._expectation, self._marked = expectation, marked
         evaluation = marked.evaluation
         self._max_drop, self._names, self._scorer = evaluation.max_drop, evaluation.match.names, evaluation.scorer

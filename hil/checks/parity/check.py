@@ -1,4 +1,4 @@
-"""Parity as a check: its steps, its figures, and what counts as worse than the baseline."""
+"""Defines the parity check: its steps, its figures, and what counts as worse than the baseline."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
@@ -17,7 +17,7 @@ from hil.checks.parity.verdict import judge
 from hil.checks.verdict import Figures, Verdict
 from hil.text import count
 
-# Below 1e-5 and 1e-4, a difference between two float results is rounding: kernels may add in another order.
+# The floors of 1e-5 and 1e-4 allow for float rounding, since kernels may add in another order.
 _IS_WORSE: dict[str, Callable[[float, float], bool]] = {
     "max_steps": lambda old, new: new > old * 1.1,
     "max_abs": lambda old, new: new > max(2 * old, 1e-5),
@@ -75,7 +75,7 @@ class Parity(BaseJobCheck[ParityExpectation, HostWork, ParityMeasurement]):
         if measured.refusal:
             return measured.refusal
         start = measured.cached_start or CachedStart()
-        # The figures and pictures are those of the start that went wrong, whichever the plain run was.
+        # If a start from the graph cache gave wrong outputs, judge and draw those instead of the base job's.
         wrong = start.evidence if start.evidence and start.evidence.status == "ok" else None
         verdict = judge(expectation, measured.compare(wrong) if wrong else measured.compared, measured.nodes)
         verdict = with_cached_start(verdict, start, seen.job)
@@ -95,7 +95,7 @@ class Parity(BaseJobCheck[ParityExpectation, HostWork, ParityMeasurement]):
         shared = [name for name in _IS_WORSE if name in old and name in new]
         if not shared:
             raise NotCompared("the two results have no figure in common")
-        # The last figure moves when a tolerance is edited, so it serves only where there is no other.
+        # `error_over_limit` moves when the user edits a limit, so it is used only if there is no other figure.
         shared = [name for name in shared if name != "error_over_limit"] or shared
         moved = {name: f"{self.figures[name].title} {old[name]:.6g} -> {new[name]:.6g}" for name in shared}
         if _exceeds_noise(new) and (worse := [name for name in shared if _IS_WORSE[name](old[name], new[name])]):
@@ -144,7 +144,7 @@ def _in_words(name: str, figures: Figures) -> str:
 
 
 def _exceeds_noise(figures: Figures) -> bool:
-    """A result of the first release has no noise to go by."""
+    """Tell whether the error is above the model's own noise. An older result with no noise figure counts as above."""
     return figures.get("error_over_noise", 2) > 1
 
 
