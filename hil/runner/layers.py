@@ -60,17 +60,19 @@ class _RunFailed(Exception):
         self.verdict = verdict
 
 
-def measure_layers(like: CommandCase, *, board_errors: bool, float_twin: Path | None) -> tuple[LayerResult, BoardInfo]:
+def measure_layers(
+    command: CommandCase, *, board_errors: bool, float_twin: Path | None
+) -> tuple[LayerResult, BoardInfo]:
     """Time each op, unless `board_errors` or `float_twin` asks for errors. Also return the board as the run saw it."""
-    case = like.case
-    exact = Model.open(float_twin).verified() if float_twin else None
+    case = command.case
+    float_model = Model.open(float_twin).verified() if float_twin else None
     result: LayerResult
-    with hold(like.inventory, like.board, f"hil layers {case.model_file.name}") as session:
+    with hold(command.inventory, command.board, f"hil layers {case.model_file.name}") as session:
         try:
             if board_errors:
                 result = _board_errors(session, case)
-            elif exact:
-                result = _quantisation_errors(session, case, exact)
+            elif float_model:
+                result = _quantisation_errors(session, case, float_model)
             else:
                 result = _timings(session, case)
         except _RunFailed as failed:
@@ -110,20 +112,20 @@ def _board_errors(session: Session, case: PreparedCase) -> BoardErrors:
     return BoardErrors(measurement.nodes.follow_up.nodes, operators, measurement.nodes.summary())
 
 
-def _quantisation_errors(session: Session, prepared: PreparedCase, exact: Model) -> QuantisationErrors:
+def _quantisation_errors(session: Session, prepared: PreparedCase, float_model: Model) -> QuantisationErrors:
     """Run the quantised model and its float twin with every layer tapped, and add up how they differ."""
     model = prepared.model
-    errors = [LayerError(*pair) for pair in _paired_layers(model, exact)]
+    errors = [LayerError(*pair) for pair in _paired_layers(model, float_model)]
     samples = prepared.base_job.samples
     ours = tapped(model, model.entry(), (each.layer.tensor.index for each in errors))
-    theirs = tapped(exact, exact.entry(), (each.twin.tensor.index for each in errors))
+    theirs = tapped(float_model, float_model.entry(), (each.twin.tensor.index for each in errors))
 
     def tensors(copy: ModelCopy, sample: Sample) -> dict[int, OutputTensor]:
         (outputs,) = _run(session, prepared, Job(copy.file, (sample,))).outputs
         return dict(zip(copy.outputs, outputs, strict=True))
 
     # One sample at a time, since every layer's output comes back.
-    for sample, twin_sample in zip(samples, adapt_samples(samples, model, exact), strict=True):
+    for sample, twin_sample in zip(samples, adapt_samples(samples, model, float_model), strict=True):
         got, wanted = tensors(ours, sample), tensors(theirs, twin_sample)
         for error in errors:
             error.add(got[error.layer.tensor.index], wanted[error.twin.tensor.index])
@@ -131,13 +133,13 @@ def _quantisation_errors(session: Session, prepared: PreparedCase, exact: Model)
     return QuantisationErrors(errors, losses_db(errors, model.subgraphs[0]))
 
 
-def _paired_layers(model: Model, exact: Model) -> list[tuple[LayerOutput, LayerOutput]]:
+def _paired_layers(model: Model, float_model: Model) -> list[tuple[LayerOutput, LayerOutput]]:
     graph = model.subgraphs[0]
     if not any(tensor.scales or tensor.block_size or tensor.dtype == "float16" for tensor in graph.tensors):
         raise UsageError(f"{model.name} is not quantised. Name the quantised model first, and its twin with --float.")
-    if any(tensor.scales for tensor in exact.subgraphs[0].tensors):
-        raise UsageError(f"{exact.name} is quantised too. Give --float the model from before quantisation.")
-    pairs = pair_layers(graph, exact.subgraphs[0])
-    if not pairs or not graph.outputs or not exact.subgraphs[0].outputs:
-        raise UsageError(f"{model.name} and {exact.name} have no layer in common. Name twins of one network.")
+    if any(tensor.scales for tensor in float_model.subgraphs[0].tensors):
+        raise UsageError(f"{float_model.name} is quantised too. Give --float the model from before quantisation.")
+    pairs = pair_layers(graph, float_model.subgraphs[0])
+    if not pairs or not graph.outputs or not float_model.subgraphs[0].outputs:
+        raise UsageError(f"{model.name} and {float_model.name} have no layer in common. Name twins of one network.")
     return pairs
