@@ -43,6 +43,8 @@ def upgraded_entry(entry: Json, header: Json) -> Json:
     upgraded = {**entry, "result": {**result, "manifest": manifest}}
     if result["subject"]["check"] == "accuracy" and result["verdict"].get("kept"):
         upgraded["result"]["verdict"] = _with_scores_by_class(result["verdict"])
+    if (change := entry.get("change")) and change.get("text", "").startswith("far slower"):
+        upgraded["change"] = {**change, "retimed": True}
     if tensors := entry.get("tensors"):
         upgraded["tensors"] = dict(zip(("outputs", "reference"), tensors, strict=True))
     if header.get("each_board") and "pinned_to" not in entry:

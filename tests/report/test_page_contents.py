@@ -134,6 +134,7 @@ def test_the_count_of_simulated_results_is_explained(tmp_path):
         ("parity", {"max_steps": 7, "answer_distance": 0.2}, {"max_steps": 1}, ("1 step", "7 steps")),
         ("parity", {"max_steps": 2, "max_abs": 0.5}, {"max_steps": 0, "max_abs": 0.1}, ("0.1 abs", "0.5 abs")),
         ("accuracy", {"top1": 0.5, "top5": 0.9}, {"top5": 0.8, "top1": 0.4}, ("top-5 0.800", "0.900")),
+        ("accuracy", {"top1": 0.4001}, {"top1": 0.4}, ("top-1 0.400", "")),
         ("accuracy", {"map": 0.5}, {"top1": 0.4}, ("top-1 0.400", "")),
     ],
 )

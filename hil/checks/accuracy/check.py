@@ -97,7 +97,8 @@ class Accuracy(BoardCheck[AccuracyExpectation, "SetRun", "MarkedSet"]):
 
     def earlier_cell(self, figures: Mapping[str, float], earlier: Mapping[str, float]) -> str:
         shown = next((name for name in figures if name in TITLES), "")
-        return f"{earlier[shown]:.3f}" if shown in earlier else ""
+        has_moved = shown in earlier and round(earlier[shown], 3) != round(figures[shown], 3)
+        return f"{earlier[shown]:.3f}" if has_moved else ""
 
     def pictures(self, result: Recorded) -> Iterable[Picture]:
         from hil.checks.accuracy.pictures import pictures
