@@ -18,7 +18,7 @@ class NotCompared(Exception):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """What is worth remembering of one check's result."""
+    """The part of a check's result that a baseline keeps."""
 
     figures: Figures
     model: str = ""  # SHA-256 of the file that ran
@@ -38,7 +38,7 @@ class Change:
     text: str = ""
     since: str = ""  # the baseline's label, which the runner fills in
     broke: bool = False  # the worst kind of regression: the model no longer runs, or no longer on the accelerator
-    retimed: bool = False  # a time taken in passing looked far slower, and this is what a proper timing found
+    retimed: bool = False  # it comes from timing a case properly, because its rough time looked far slower
 
 
 def compare_figures(declared: Mapping[str, Figure], before: Figures, after: Figures) -> Change:

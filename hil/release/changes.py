@@ -1,11 +1,11 @@
-"""What the gate found when it held a result to the checkout."""
+"""What has changed in the checkout since a result was recorded."""
 
 from dataclasses import dataclass, field
 
 
 @dataclass
 class Changes:
-    """Both hold words, by the name of a file, a board or a check."""
+    """Each field maps the name of a file, a board or a check to a message."""
 
     changed: dict[str, str] = field(default_factory=dict)
     unverified: dict[str, str] = field(default_factory=dict)

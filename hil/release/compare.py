@@ -1,4 +1,4 @@
-"""What changed between two releases, beside what changed under them."""
+"""How the results of two releases differ, and how their software and models do."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -33,7 +33,7 @@ class Unjudged:
     name: str
     board: str
     why: str
-    figures: str  # both, where both exist
+    figures: str  # the earlier and the later figure, if both exist
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Comparison:
     only_before: tuple[str, ...]
     only_after: tuple[str, ...]
     checks: dict[str, int]  # how many of each
-    not_compared: tuple[Unjudged, ...]  # figures that nothing held to each other
+    not_compared: tuple[Unjudged, ...]  # figures that no check could compare
 
 
 def compare(before: Release, after: Release) -> Comparison:

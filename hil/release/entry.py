@@ -22,7 +22,7 @@ Hardware = Literal["real", "simulated", "unidentified"]
 
 @dataclass(frozen=True)
 class Account:
-    """What pytest itself saw of a run. The results on the disk are held to it."""
+    """What pytest itself saw of a run. It shows whether any result is missing from the disk."""
 
     exit_status: int | None = None  # None until pytest ends
     recorded: Mapping[str, int] = field(default_factory=dict)  # how many times each item's results were written

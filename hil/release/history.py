@@ -26,7 +26,7 @@ def earlier_releases(release: Release, reports: Path) -> Iterator[Release]:
     for label, folders in list(by_label.items())[-_MOST_RELEASES:]:
         runs = []
         for folder in folders[-_MOST_RUNS_OF_EACH:]:
-            with suppress(UsageError):  # a damaged old run costs a point in a trend, and not this release's page
+            with suppress(UsageError):  # A damaged old run must not stop this release's page.
                 runs.append(read_run(folder))
         kept = tuple((run, entry) for run in runs for entry in run.entries)
         yield replace(release, label=label, runs=tuple(runs), kept=kept, run_problems=(), mended_elsewhere=())

@@ -14,7 +14,7 @@ def pictures(result: Result) -> list[Picture]:
     if result.job and result.evidence:
         kind = hardware(result.board)
         recorded = Recorded(result.verdict, result.job, result.evidence, "" if kind in (None, "real") else str(kind))
-        # A file that has changed since the job ran, or a board's malformed tensor, costs a picture and not the run.
+        # If a file has changed since the job ran, or a tensor is malformed, skip the picture and let the run go on.
         with suppress(UsageError, OSError, IndexError, ValueError):
             drawn += check_named(result.subject.check).pictures(recorded)
     return drawn

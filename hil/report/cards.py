@@ -43,7 +43,7 @@ class Card:
 
 
 class Cards:
-    """Ask for the worst problems first: their pictures get the room in the page."""
+    """Makes the cards. The page has room for only so many pictures, so make the worst problems' cards first."""
 
     def __init__(self, after_the_fact: bool) -> None:
         self._after_the_fact = after_the_fact
@@ -62,7 +62,7 @@ class Cards:
             )
             for cause in result.verdict.causes
         ]
-        # The checks that one board's fault stopped may each have heard of it in other words.
+        # One board's fault may stop several checks, each with a summary of its own.
         others = dict.fromkeys(entry.result.verdict.summary for entry in problem.entries)
         faults = [f"Lab fault on the way: {fault}" for fault in said.new(dict.fromkeys(result.lab_faults))]
         details = [*said.new([*others, *result.verdict.details]), *faults]
@@ -74,7 +74,7 @@ class Cards:
         return card
 
     def _change(self, entry: Entry) -> Change | None:
-        """A verdict tells of a change for the worse from its baseline, but not of one that was worked out later."""
+        """A verdict already names a regression from its baseline, but not one that `--against` found later."""
         unsaid = ("regressed", "inconclusive", "improved") if self._after_the_fact else ("improved",)
         return entry.change if entry.change and entry.change.trend in unsaid else None
 

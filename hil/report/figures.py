@@ -60,7 +60,7 @@ class ResultFigures:
 
 
 def measured(release: Release, history: Iterable[Release]) -> dict[str, list[ResultFigures]]:
-    """By check. The checks that every case has are in the matrix alone. `history` is read only if there is a figure."""
+    """By check, less those that only the matrix shows. `history` is slow, so it is read only if there is a figure."""
     entries = [
         entry for entry in release.entries if entry.result.subject.check not in BASE_JOB_CHECKS and _titled(entry)
     ]
@@ -100,7 +100,7 @@ def _measured(entry: Entry, earlier: dict[str, list[TrendPoint]], label: str) ->
 
 
 def _counterparts(entries: Sequence[Entry], earlier: Release) -> Iterator[Entry | None]:
-    """For each entry, the latest like it: from its own board, or else from a sibling."""
+    """For each entry, the latest comparable result from its own board, or else from a sibling."""
     by_subject = defaultdict(list)
     for old in earlier.entries:
         if old.result.verdict.figures:

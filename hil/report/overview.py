@@ -25,7 +25,7 @@ class Problem:
 
     @property
     def entry(self) -> Entry:
-        """The one that speaks for all."""
+        """The gravest entry, whose verdict the card shows."""
         return max(self.entries, key=lambda entry: (bool(entry.change and entry.change.broke), entry.worked_before))
 
     @property
@@ -142,7 +142,7 @@ class UncomparedCases(NamedTuple):
 
 
 def not_compared(release: Release, gate: Gate) -> dict[str, list[Subject]]:
-    """By the reason."""
+    """The checks and rough times that were not compared with a baseline, grouped by the reason."""
     subjects = {entry.result.subject.name: entry.result.subject for entry in release.entries}
     found = defaultdict(list)
     for note in gate.not_compared:

@@ -37,7 +37,7 @@ from hil.report.rows import CaseRow, tally
 from hil.runner.result import Entry
 from hil.text import count, printable
 
-_MOST_UNFOLDED = 20  # of the lines in one section; with more, it starts as headings with counts
+_MOST_UNFOLDED = 20  # A section with more lines than this starts folded.
 
 
 def write_page(
@@ -140,7 +140,7 @@ class _Tags:
         self.check = {name: f"c{number}" for number, name in enumerate(checks)}
 
     def of(self, boards: Iterable[str], checks: Iterable[Any]) -> str:
-        """`checks` are digests or entries. A check's own words let two filters ask for "parity, and failed"."""
+        """`checks` are digests or entries. Each has its own flags, so that filters can find "parity failed"."""
         words = [self.board[name] for name in boards]
         for check in checks:
             subject = getattr(check, "result", check).subject

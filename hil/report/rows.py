@@ -22,12 +22,12 @@ class CellLine:
     heading: str
     value: str
     earlier: str = ""
-    trend: str = ""  # a Trend, "not compared", or empty for a check that baselines do not hold
+    trend: str = ""  # a Trend, "not compared", or empty for a check that has no baseline
 
 
 @dataclass(frozen=True)
 class CheckDigest:
-    """The little of an entry that a row needs, small enough to send from a worker with each report."""
+    """The part of an entry that a row needs. It is small, since an xdist worker sends one with each report."""
 
     subject: Subject
     state: State
@@ -41,7 +41,7 @@ class CheckDigest:
     earlier_invoke_ms: float | None = None
     change: Change | None = None
     worked_before: bool = False
-    slowdown: str = ""  # a gross one, which no check judged
+    slowdown: str = ""  # describes a gross slowdown that no check has judged
     not_compared: str = ""  # why its baseline could not be used; empty if it has none
     untested: str = ""  # the signatures that its pass does not cover
     failed_signature: str = ""
@@ -120,7 +120,7 @@ class CaseRow:
 
     @property
     def cells(self) -> dict[str, str]:
-        """By heading. A `~` marks a time taken in passing, with no warm-up, for want of a latency check."""
+        """By heading. Without a latency check, the time is a rough one with no warm-up, and is marked `~`."""
         cells = {ROUGH_TIME: ""}
         for check in self.checks:
             if check.cell:
@@ -151,7 +151,7 @@ class CaseRow:
 
     @property
     def slowdown(self) -> str:
-        """A latency check, where there is one, speaks for the time that was taken in passing."""
+        """A case that has a latency check is described by that check, and not by its rough time."""
         counted = (c for c in self.checks if self._timed_in_passing or check_named(c.subject.check).timed)
         return next((check.slowdown for check in counted if check.slowdown and not self._timed_slowdown), "")
 
@@ -182,7 +182,7 @@ class CaseRow:
 
     @property
     def _timed_slowdown(self) -> Change | None:
-        """What a proper timing made of a time taken in passing. It is among the changes, and is said only there."""
+        """The result of timing a slow-looking case properly. It is one of `changes`, so `slowdown` leaves it out."""
         return next((change for change in self.changes if change.retimed), None)
 
     @property
@@ -196,7 +196,7 @@ def _rough(times_ms: Iterable[float | None]) -> str:
 
 
 def headings(rows: Sequence[CaseRow]) -> list[str]:
-    """Those that have a figure. Where the model ran comes first, then how fast it was, and then how right."""
+    """The columns that have a figure: placement first, then time, then the checks of outputs, then the rest."""
     places = {ROUGH_TIME: 1}
     for check in (check for row in rows for check in row.checks):
         kind = check_named(check.subject.check)

@@ -18,9 +18,9 @@ from hil.runner.slowdown import Retime, looks_far_slower, slowdown
 from hil.runner.snapshots import compared, has_baseline, setup_changes, snapshot
 from hil.suite.schema import KnownFailure
 
-# A missing file or a typo is not the failure that anybody meant to excuse.
+# These come from a missing file or a typo, so a known failure excuses them only if it names the cause.
 _ONLY_BY_NAME = ("bad-input", "bad-model")
-# With these the model is of no use at all, which an entry about a lesser fault must not hide.
+# These make the model useless, so a known failure that is about a lesser fault does not excuse them.
 _GRAVE = ("crash", "hang", "board-down", "kernel-fault", "npu-fault")
 _GRAVE_OUTPUTS = ("output-zero", "output-nan", "output-frozen", "stale-buffer")
 _CAUSE_OF_STATUS = {"crashed": "crash", "timeout": "hang"}
@@ -46,7 +46,7 @@ def finish(
         entry = _held_to_its_time(entry, baseline.approved(entry.result), baseline.label, retime)
     found, timed = entry.change, check_named(entry.result.subject.check).timed
     if timed and entry.met_expectation and found and found.trend == "regressed":
-        # Now and then a whole run is slow with nothing to show for it. A sibling board cannot speak for this one.
+        # A whole run is sometimes slow for no visible reason, so measure again. Only the same board can clear it.
         second = _against(baseline, item, judge())
         if second.state == "pass" and second.change and second.board == entry.board:
             verdict = second.result.verdict
@@ -63,7 +63,7 @@ def _held_to_its_time(entry: Entry, before: Snapshot, label: str, retime: Retime
         failure = replace(timing, summary=f"when it was timed, for looking far slower: {timing.summary}")
         return replace(_with_verdict(entry, failure), met_expectation=False, change=None)
     if result.evidence and "median_ms" in timing.figures:
-        # Reports and `hil approve` must go by the better of the two times.
+        # Reports and `hil approve` should use the proper timing, not the rough one.
         evidence = replace(result.evidence, invoke_ms=(timing.figures["median_ms"],))
         entry = replace(entry, result=replace(result, evidence=evidence))
     if (found := slowdown(before.invoke_ms, timing)) is None:
@@ -82,7 +82,7 @@ def _against(baseline: Baseline, item: str, result: Result) -> Entry:
             nodes = off_accelerator(result.job, result.evidence.placement, model_of(result.job.model))
     entry = Entry(item, result, nodes, met_expectation=verdict.outcome == "pass")
     no_result = verdict.outcome == "fail" and not verdict.figures
-    # A check that has no baseline of its own is held to that of `delegation`, whose job it shares.
+    # A check that has no baseline of its own is compared with that of `delegation`, whose job it shares.
     shares_baseline = (
         no_result and result.board is not None and result.subject.check in BASE_JOB_CHECKS and not has_baseline(result)
     )
@@ -156,7 +156,7 @@ def with_known_failures(result: Result, known: Sequence[KnownFailure], today: da
 
 def _objection(entry: KnownFailure, result: Result, today: date) -> str | None:
     codes: list[str] = [cause.code for cause in result.verdict.causes] or ["unknown"]
-    # A diagnosis may give the root of a crash in its place.
+    # A diagnosis may replace the cause `crash` or `hang` with its root cause. An entry may name either.
     died = _CAUSE_OF_STATUS.get(result.evidence.status) if result.evidence else None
     codes += [died] if died else []
     if entry.until and today > entry.until:

@@ -1,4 +1,4 @@
-"""Confirms a gross slowdown of a case that has no `latency` check. A time taken in passing only raises the question."""
+"""Confirms a gross slowdown of a case that has no `latency` check. A rough time alone never fails a case."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -40,7 +40,7 @@ def time_properly(case: PreparedCase, result: Result, session: Session) -> Verdi
 
 
 def slowdown(approved_ms: float, timing: Verdict) -> Change | None:
-    """None when the timing clears the model."""
+    """Returns None if the proper timing shows no gross slowdown."""
     if "median_ms" not in timing.figures:
         return Change("inconclusive", f"it looks far slower than ~{milliseconds(approved_ms)}, but {timing.summary}")
     median_ms, low_ms = timing.figures["median_ms"], timing.figures["median_low_ms"]

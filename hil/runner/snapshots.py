@@ -43,7 +43,7 @@ def is_gross(old_ms: float, new_ms: float) -> bool:
 
 
 def gross_slowdown(entry: Entry) -> str:
-    """Words for a time that no check held to the earlier one, and that is far longer. Otherwise empty."""
+    """Describes a time that is far longer than before, if no check has compared the two. Otherwise it is empty."""
     earlier, figures = entry.earlier, entry.result.verdict.figures
     check = check_named(entry.result.subject.check)
     if earlier is None:
@@ -62,7 +62,7 @@ def gross_slowdown(entry: Entry) -> str:
 
 
 def _machine(board: BoardInfo | None) -> str:
-    """Cores tell one PC from another. A board that comes up with fewer is the same board, and has regressed."""
+    """Only a PC's name includes its cores. A board that boots with fewer must still be compared, and fail."""
     if board is None or not board.fingerprint.machine:
         return ""
     is_pc = board.soc == "host" or board.simulated
@@ -93,7 +93,7 @@ def setup_changes(before: Snapshot, after: Snapshot) -> list[str]:
 
 
 def compared(check: AnyCheck, before: Snapshot, after: Snapshot) -> Change:
-    """A figure that can no longer be held to the earlier one has regressed, and stops no other. Raises NotCompared."""
+    """A figure that is no longer measured is a regression, and the rest are still compared. Raises NotCompared."""
     shared_basis = {what: value for what, value in before.basis.items() if not what.startswith(UNIT_OF)}
     if why := unlike(check, replace(before, basis=shared_basis), after):
         raise NotCompared(why)
@@ -113,9 +113,9 @@ def _own_units(seen: Snapshot) -> dict[str, str]:
 
 
 def _lost_figures(check: AnyCheck, before: Snapshot, after: Snapshot) -> dict[str, str]:
-    """Words for each figure that was held to a baseline, and now has no counterpart."""
+    """Describes each figure of the baseline that the later result lacks, or has in another unit."""
     units, new_units = _own_units(before), _own_units(after)
-    # Which figures the checks that always run have depends on their method. A result with none says why by itself.
+    # The base job's checks choose their figures by method, and a result with no figures has its own cause.
     declared = check.figures if check.name not in BASE_JOB_CHECKS and after.figures else {}
     held = {name: figure for name, figure in declared.items() if figure.better}
     held |= {name: Figure(name, unit) for name, unit in units.items()}
@@ -142,6 +142,6 @@ def unlike(check: AnyCheck, before: Snapshot, after: Snapshot) -> str:
 
 def has_baseline(result: Result) -> bool:
     figures = {**check_named(result.subject.check).figures, **result.verdict.declared}
-    # A Python test that has stopped measuring, or comparing, is still held to what was approved.
+    # A Python test that has stopped measuring, or comparing, is still compared with its baseline.
     is_held = result.subject.check == "measure" or any(figure.better for figure in figures.values())
     return result.board is not None and is_held
