@@ -37,7 +37,7 @@ COMMANDS = (
     "bundle",
     "schema",
 )
-_MOST_LOG_LINES = 12  # Of a compiler that failed.
+_MOST_LOG_LINES = 12  # This many lines of a failed compiler's log follow the error.
 
 
 class _CommandGroup(TyperGroup):
@@ -64,7 +64,7 @@ def main() -> None:
             print(json.dumps({"status": "lab-fault" if status is Exit.LAB_FAULT else "error", "error": message}))
         print(f"hil: {printable(message)}", file=sys.stderr)
         sys.exit(status)
-    except Exception:  # A bug keeps its traceback, which may quote a lab fault.
+    except Exception:  # A bug keeps its traceback, which is masked since it may quote a secret.
         warn(traceback.format_exc().rstrip())
         sys.exit(1)
 

@@ -40,10 +40,10 @@ def command(
         delegate, source, inputs, max_steps, max_abs, threads, signature, timeout, compile_command, engine
     )
     try:
-        like = prepare_for_command(model, boards, board, given, partial(failed_on, reports))
+        setup = prepare_for_command(model, boards, board, given, partial(failed_on, reports))
     except CompileFailed as failure:
         _bisect_the_compiler(failure, as_json)
-    inventory, chosen, case, _ = like
+    inventory, chosen, case, _ = setup
     if not case.base_job.delegates:
         raise UsageError("there is no delegate to bisect. Name one with --delegate.")
     graphs = BisectedGraphs(case.model.graph(case.settings.signature), case.uncompiled.graph(case.settings.signature))
@@ -61,7 +61,7 @@ def command(
         "simulated": ran_on.simulated,
     }
     lines = [
-        options.heading(like, ran_on),
+        options.heading(setup, ran_on),
         *bisection_lines(found, graphs, line or None),
         *filter(None, [note]),
         *other_signatures_note(case),

@@ -52,6 +52,6 @@ def case_keys(
     return {key: value for key, value in keys.items() if value} | ({} if timeout is None else {"timeout_s": timeout})
 
 
-def heading(like: CommandCase, ran_on: BoardInfo) -> str:
-    origin = f", with the inputs of {like.origin}" if like.origin else ""
-    return f"{like.case.model_file.name} on {board_label(ran_on)}{origin}"
+def heading(setup: CommandCase, ran_on: BoardInfo) -> str:
+    origin = f", with the inputs of {setup.origin}" if setup.origin else ""
+    return f"{setup.case.model_file.name} on {board_label(ran_on)}{origin}"

@@ -45,11 +45,11 @@ def command(
     )
     if not (errors or delegate or compile_command) and names_a_file(model):
         given["delegates"] = []
-    like = prepare_for_command(model, boards, board, given, partial(failed_on, reports))
-    result, ran_on = measure_layers(like, board_errors=errors, float_twin=twin)
+    setup = prepare_for_command(model, boards, board, given, partial(failed_on, reports))
+    result, ran_on = measure_layers(setup, board_errors=errors, float_twin=twin)
     data, lines = layers_report(result)
-    data |= {"board": like.board.name, "simulated": ran_on.simulated}
-    lines = [f"{like.case.model_file.name} on {board_label(ran_on)}", *lines, *other_signatures_note(like.case)]
+    data |= {"board": setup.board.name, "simulated": ran_on.simulated}
+    lines = [f"{setup.case.model_file.name} on {board_label(ran_on)}", *lines, *other_signatures_note(setup.case)]
     finish(_status(result), as_json=as_json, data=data, lines=lines)
 
 

@@ -13,7 +13,7 @@ PasswordEnv = Annotated[
 
 
 def terminal() -> Ask | None:
-    """None in CI, where nobody would answer."""
+    """Return a function that prompts for a password, or None if there is no terminal, as in CI."""
     return _ask if sys.stdin and sys.stdin.isatty() else None
 
 

@@ -48,16 +48,16 @@ def command(
     )
     may_keep = [name for name, is_given in (("weights", keep_weights), ("inputs", keep_inputs)) if is_given]
     try:
-        like = prepare_for_command(model, boards, board, given, partial(failed_on, reports))
+        setup = prepare_for_command(model, boards, board, given, partial(failed_on, reports))
     except CompileFailed as failure:
         if not (failure.compiler and failure.model):
             raise
         outcome = reduce_compile_failure(failure.model, failure.compiler, out, may_keep)
         data, lines = reduction_json(outcome) | {"board": None, "simulated": False}, reduction_lines(outcome)
     else:
-        outcome, ran_on = reduce_on_board(like, out, may_keep)
-        data = reduction_json(outcome) | {"board": like.board.name, "simulated": ran_on.simulated}
-        lines = [options.heading(like, ran_on), *other_signatures_note(like.case), *reduction_lines(outcome)]
+        outcome, ran_on = reduce_on_board(setup, out, may_keep)
+        data = reduction_json(outcome) | {"board": setup.board.name, "simulated": ran_on.simulated}
+        lines = [options.heading(setup, ran_on), *other_signatures_note(setup.case), *reduction_lines(outcome)]
     finish(_status(outcome), as_json=as_json, data=data, lines=lines)
 
 

@@ -5,15 +5,12 @@ from typing import Annotated
 
 import typer
 
-from hil.checks.timed import TimingConditions
 from hil.cli import case_options as options
 from hil.cli.common import BoardName, Boards, Compile, Engine, Exit, Json, finish
-from hil.lab.inventory.board import Board
 from hil.protocol.timing import MIN_VALUES
-from hil.runner.adhoc import hold, names_a_file, other_signatures_note, prepare_for_command
-from hil.suite.lookup import targets_named
+from hil.runner.adhoc import hold, other_signatures_note, prepare_for_command
 from hil.tune import report
-from hil.tune.bench import TuningBench
+from hil.tune.bench import TuningBench, timing_conditions
 from hil.tune.search import TuningSearch, chains_to_try, given
 
 
@@ -43,28 +40,21 @@ def command(
     keys = options.case_keys(
         None, source, inputs, max_steps, max_abs, None, signature, timeout, compile_command, engine
     )
-    like = prepare_for_command(case, boards, board, keys, lambda _target, _test: ())
-    to_try = chains_to_try(like.case, delegate or ())
-    with hold(like.inventory, like.board, f"hil tune {like.case.model_file.name}") as session:
-        bench = TuningBench(session, like.case, _steadying(case, like.board))
+    setup = prepare_for_command(case, boards, board, keys, lambda _target, _test: ())
+    to_try = chains_to_try(setup.case, delegate or ())
+    with hold(setup.inventory, setup.board, f"hil tune {setup.case.model_file.name}") as session:
+        bench = TuningBench(session, setup.case, timing_conditions(case, setup.board))
         trials = TuningSearch(bench, threads or (), rounds).run(to_try)
         ran_on = session.info
     note = bench.parity.note
-    data = report.as_json(trials) | {"note": note or None, "board": like.board.name, "simulated": ran_on.simulated}
+    data = report.as_json(trials) | {"note": note or None, "board": setup.board.name, "simulated": ran_on.simulated}
     lines = [
-        options.heading(like, ran_on),
+        options.heading(setup, ran_on),
         *filter(None, [note]),
         *(f"not set: {reason}" for reason in bench.not_set),
-        *other_signatures_note(like.case),
-        *report.lines(trials, given(like.case), ran_on.simulated),
+        *other_signatures_note(setup.case),
+        *report.lines(trials, given(setup.case), ran_on.simulated),
     ]
     is_open = any(trial.result == "not-compared" for trial in trials)
     status = Exit.GOOD if data["best"] else Exit.INCONCLUSIVE if is_open else Exit.FINDING
     finish(status, as_json=as_json, data=data, lines=lines)
-
-
-def _steadying(case: Path, board: Board) -> TimingConditions:
-    """The board is steadied as for the case's `latency` check, whose limit the result will be held to."""
-    targets = () if names_a_file(case) else targets_named(str(case), Path())
-    asked = (target.settings(board).expect.of("latency") for target in targets if target.runs_on(board))
-    return next(filter(None, asked), TimingConditions())

@@ -21,12 +21,12 @@ class ReductionOutcome:
 
 
 def reduce_on_board(
-    like: CommandCase, out: Path | None, may_keep: Collection[str]
+    setup: CommandCase, out: Path | None, may_keep: Collection[str]
 ) -> tuple[ReductionOutcome, BoardInfo]:
     """`may_keep` has `weights` or `inputs` if the files may hold the real ones. Also return the board as it ran."""
-    case = like.case
+    case = setup.case
     host_work = PARITY.prepare(case.settings.expect.parity, case)
-    with hold(like.inventory, like.board, f"hil reduce {case.model_file.name}") as session:
+    with hold(setup.inventory, setup.board, f"hil reduce {case.model_file.name}") as session:
         reduction, ran_on = reduce_case(session, case, host_work), session.info
     return _write_if_allowed(reduction, case.compiler, out, may_keep), ran_on
 

@@ -1,20 +1,24 @@
-"""Runs candidates on the board: times them, holds them to parity, and fences off what they get wrong."""
+"""Runs candidates on the board: times them, checks their parity, and excludes the nodes that they get wrong."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from hil.checks.parity import CHECK as PARITY
 from hil.checks.timed import TimingConditions
 from hil.diagnosis import bisection
 from hil.diagnosis.exclusions import Chain, full_precision, with_cache_as_in
 from hil.errors import UsageError
+from hil.lab.inventory.board import Board
 from hil.lab.session import Session
 from hil.model.ops import RANDOM_OPS
 from hil.nodes.values import are_alike
 from hil.protocol.job import DelegateSpec
 from hil.protocol.timing import LatencyMeasurement, LatencyTask
+from hil.runner.adhoc import names_a_file
 from hil.runner.bisecting import BisectionRunner
 from hil.runner.judge import job_failure
 from hil.runner.prepared import PreparedCase
+from hil.suite.lookup import targets_named
 from hil.tune.candidates import TuningCandidate
 from hil.tune.trial import TuningTrial
 
@@ -23,13 +27,20 @@ _REPEATS = 16
 _FEWEST_RUNS, _MOST_RUNS = 10, 100
 
 
+def timing_conditions(case: Path, board: Board) -> TimingConditions:
+    """Return the cores, governor and cooling of the case's `latency` check, whose limit the result must meet."""
+    targets = () if names_a_file(case) else targets_named(str(case), Path())
+    asked = (target.settings(board).expect.of("latency") for target in targets if target.runs_on(board))
+    return next(filter(None, asked), TimingConditions())
+
+
 class TuningBench:
-    """All candidates are held to one reference, which is the case's."""
+    """Runs candidates for one case. All of them are compared with that case's reference outputs."""
 
     def __init__(self, session: Session, case: PreparedCase, steadying: TimingConditions) -> None:
         self.case, self._session, self._steadying = case, session, steadying
         self.parity = BisectionRunner(session, case, PARITY.prepare(case.settings.expect.parity, case))
-        self.not_set: dict[str, None] = {}  # What the board could not do to steady itself.
+        self.not_set: dict[str, None] = {}  # The timing conditions that the board could not set.
         self._absent: set[str] = set()  # Delegates that could not be created, each with the options that it had.
 
     @property
@@ -44,7 +55,7 @@ class TuningBench:
         return any(_identity(spec) in self._absent for spec in self.chain(candidate))
 
     def time(self, trial: TuningTrial) -> tuple[float, ...]:
-        """One turn's timings. There are none if it failed, and the trial then says why."""
+        """Time the candidate for one round. If it fails, return no timings and record the reason in the trial."""
         base, candidate = self.case.base_job, trial.candidate
         job = replace(base, samples=base.samples[:1], delegates=self.chain(candidate), threads=candidate.threads)
         runs = min(_MOST_RUNS, max(_FEWEST_RUNS, round(_TURN_MS / (trial.quick_ms or _TURN_MS))))
@@ -81,7 +92,7 @@ class TuningBench:
             trial.result = "right"
 
     def _changes_its_answer(self, trial: TuningTrial) -> bool:
-        """Parity may invoke only once or twice, and the timed invokes give no outputs."""
+        """Invoke many times on one input, since parity may invoke only twice and timed invokes return no outputs."""
         case, candidate = self.case, trial.candidate
         if case.model.is_stateful or any(op.name in RANDOM_OPS for op in case.uncompiled.operators()):
             return False
@@ -91,7 +102,7 @@ class TuningBench:
         return evidence.status != "ok" or not all(map(are_alike, evidence.outputs[-1], evidence.outputs[0]))
 
     def mended(self, trial: TuningTrial) -> TuningCandidate | None:
-        """The candidate with the fences, the precision or the cache setting that `hil bisect` would give it."""
+        """Bisect a wrong candidate, and return it with the exclusions, precision or cache setting that fix it."""
         case, candidate = self.case, trial.candidate
         given, engine = self.chain(candidate), case.settings.engine
         if not given or self.lacks_a_delegate_of(candidate):
@@ -124,7 +135,7 @@ def _identity(spec: DelegateSpec) -> str:
 
 @dataclass(frozen=True)
 class _CandidateRunner:
-    """The trials of a bisection, for a chain and a number of threads that need not be the case's."""
+    """Runs a bisection with a candidate's thread count and chain, instead of the case's."""
 
     parity: BisectionRunner
     threads: int
@@ -137,4 +148,4 @@ class _CandidateRunner:
         return self.precise
 
     def look_inside(self, chain: Chain, failed: bisection.ChainTrial) -> tuple[int, ...]:
-        return ()  # No line for the chain reaches into a compiled graph.
+        return ()  # No delegate setting can exclude a node inside a compiled graph.
