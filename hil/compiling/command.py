@@ -1,4 +1,4 @@
-"""The `compile` key of a suite, and the files that its words name."""
+"""The `compile` key of a suite, and the files that its command refers to."""
 
 import os
 import shlex
@@ -26,7 +26,7 @@ _SYSTEM_FOLDERS = ("/bin", "/usr/bin")
 
 
 def _as_words(given: Any) -> Any:
-    """A whole line is split as a shell would. Without quotes, YAML reads {input} as a table with one key."""
+    """Split a single string as a shell would. Restore an unquoted {input}, which YAML reads as a mapping."""
     if not isinstance(given, list | tuple):
         return given
     if len(given) == 1 and isinstance(given[0], str):
@@ -45,7 +45,7 @@ def _complete(words: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class CompileCommand(Strict):
-    """A suite writes only the words. Relative paths among them start at its folder."""
+    """A compiler's command line. Relative paths in it start at the folder of the suite."""
 
     words: Annotated[tuple[Argument, ...], BeforeValidator(_as_words), AfterValidator(_complete)]
     _folder: Path = PrivateAttr(Path())
@@ -79,7 +79,7 @@ def find_program(word: str, folder: Path) -> Path:
 
 
 def files_named(words: Sequence[str], folder: Path) -> Iterator[Path]:
-    """The program, and whatever else could be a script, a module, a file of options, an SDK or a program to start."""
+    """Yield the program and every script, module, option file or SDK folder that the arguments seem to name."""
     yield find_program(words[0], folder)
     for before, word in pairwise(words):
         name = os.path.expanduser(word.rpartition("=")[2].removeprefix("@"))
@@ -93,7 +93,7 @@ def files_named(words: Sequence[str], folder: Path) -> Iterator[Path]:
 
 
 def is_of_the_machine(file: Path) -> bool:
-    """Whether it is an interpreter or a launcher, which differs between two machines that compile alike."""
+    """Whether the file is an interpreter or a launcher, which may differ between machines with the same compiler."""
     is_in_a_venv = any((place.parent.parent / "pyvenv.cfg").exists() for place in (file, file.resolve()))
     return (
         is_in_a_venv or str(file.parent) in _SYSTEM_FOLDERS or file.name.startswith("python3") or file.name == "python"
@@ -101,6 +101,9 @@ def is_of_the_machine(file: Path) -> bool:
 
 
 def packages_beside(program: Path) -> list[str]:
-    """pip's launcher for a program is the same in every release, so the names of the packages stand for its code."""
+    """List the Python packages, with versions, that are installed beside a program.
+
+    They identify a compiler that pip installed, whose launcher script is the same in every release.
+    """
     prefixes = {place.parent.parent for place in (program, program.resolve())}  # pipx and uv link to their launchers.
     return sorted(path.name for prefix in prefixes for path in prefix.glob("lib/python*/*-packages/*.dist-info"))

@@ -29,12 +29,11 @@ from hil.protocol.files import Blob
 
 _FOLDER = "compiled"
 _PLACEHOLDER = re.compile("|".join(map(re.escape, (INPUT, OUTPUT))))
-_LOG_BYTES = 64 << 10  # Of each end. A compiler's first error may come long before its last line.
+_LOG_BYTES = 64 << 10  # Keep this much of each end of the log, since the first error may come early.
 Pause = Callable[[], AbstractContextManager[None]]
 _pause: ContextVar[Pause] = ContextVar("pause", default=nullcontext)
-_failures: dict[
-    tuple[str, str, float], "CompileFailed"
-] = {}  # Each check of a case would otherwise wait for the same one.
+# Failures are remembered, or each check of a case would wait for the same compilation to fail again.
+_failures: dict[tuple[str, str, float], "CompileFailed"] = {}
 
 
 class CompileFailed(UsageError):
@@ -47,7 +46,7 @@ class CompileFailed(UsageError):
 
 @contextmanager
 def giving_way(pause: Pause) -> Iterator[None]:
-    """Whoever holds a board gives a `pause` that lets go of it. A compiler that runs in this block runs in one."""
+    """Within this block, run each compilation inside `pause`, which frees the caller's board for others meanwhile."""
     before = _pause.set(pause)
     try:
         yield
@@ -107,7 +106,7 @@ class Compiler:
         return file
 
     def _run(self, words: list[str], log: Path) -> str | None:
-        """Gives what went wrong."""
+        """Run the compiler, and return what went wrong, or None if it exited with status 0."""
         with log.open("wb") as output, file_errors(words[0], "run", "Check that it is a program for this host."):
             process = subprocess.Popen(
                 words, cwd=self._folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
@@ -141,7 +140,7 @@ def _alone(key: str) -> Iterator[None]:
 
 
 def _cached(key: str) -> Path | None:
-    """A file is named after the first model that had its content."""
+    """Find the compiled file by its key alone, since its name starts with that of the first model that gave it."""
     file = next((file for file in _folder().glob(f"*.{key}.tflite") if _fault_of(file) is None), None)
     if file:
         with suppress(OSError):  # The cache drops what was used longest ago.

@@ -25,13 +25,13 @@ _CACHE_OPTIONS = {"qnn": "cache_dir", "gpu": "serialization_dir"}
 
 @dataclass(frozen=True)
 class ExportedDelegate:
-    """One delegate."""
+    """One delegate of the chain, with all that the exported code needs to create it."""
 
     name: str
     interface: Interface
     library: str | None
     options: Mapping[str, str]
-    hidden: tuple[Operator, ...]  # the nodes that the fence keeps from it
+    hidden: tuple[Operator, ...]  # The nodes that `exclude_nodes` keeps from this delegate.
     optional: bool
 
     @property
@@ -43,7 +43,7 @@ class ExportedDelegate:
 
 @dataclass(frozen=True)
 class ExportedChain:
-    name: str  # fit to begin an identifier
+    name: str  # This is valid as the start of an identifier.
     model: Blob
     threads: int
     steps: tuple[ExportedDelegate, ...]

@@ -14,7 +14,10 @@ class TextPart:
 
 
 def pieces_of(text: str, own_variable: str) -> tuple[TextPart, ...]:
-    """Plain text and variables' names. A secret that came from no variable is left to `own_variable`, whole."""
+    """Split text into plain parts and the names of the environment variables that hold its secrets.
+
+    If it has a secret that came from no variable, the application must read the whole text from `own_variable`.
+    """
     names = {value: name for name, value in os.environ.items() if names_a_secret(name) and redact(value) != value}
     pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     parts = filter(None, re.split(f"({pattern})", text) if names else [text])

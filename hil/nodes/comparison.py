@@ -29,7 +29,10 @@ _CONFIRMING = "the model that was to confirm a suspected error"
 
 
 class NodeComparison:
-    """`job` is the real run's, with only the samples to tap. `real` is that run's evidence, with their outputs."""
+    """Compares each node that a board ran with the host's plain kernel.
+
+    `job` is that of the ordinary run, with only the samples to compare. `real` is that run's evidence for them.
+    """
 
     def __init__(self, model: Model, source: Model, job: Job, real: Evidence, on_board: Run, on_host: Run) -> None:
         self._model, self._real, self._on_board = model, real, on_board
@@ -69,11 +72,11 @@ class NodeComparison:
         if (values := self._run_copy("the tapped model", copy, self._job, stage)) is None:
             return
         self.outputs = list(zip(*(values(tensor.index) for tensor in self._entry.outputs), strict=True))
-        # Tapping can cause a fault, or show other values than the next node read. So a suspect must be wrong alone too.
+        # Tapping can itself cause a fault, or show other values than the next node read, so confirm each in isolation.
         suspects = self._where(stage, lambda found: found.is_wrong)
         self._suspects.update(op.index for op in suspects)
         self._run_alone(suspects, values)
-        # A node that met or gave one value throughout has shown nothing, so it gets random operands.
+        # A node whose operands or result were all one value proves nothing, so run it again on random operands.
         flat = self._where(stage, lambda found: found.is_flat and bool(found.delegate) and not found.is_wrong)
         before = {op.index: self._found[op.index] for op in flat}
         self._run_alone([op for op in flat if set(op.inputs) & set(self._inner([op]))], scrambled(self._graph, values))
@@ -98,14 +101,17 @@ class NodeComparison:
 
     @property
     def _gave_the_real_outputs(self) -> bool:
-        """A list of detections may end in stale memory, so only its count is looked at."""
+        """Whether tapping left the model's outputs unchanged.
+
+        A list of detections may end in stale memory, so only its count is compared.
+        """
         lists = {at for op in self._graph.operators if op.name == POST_PROCESS for at in op.outputs[:3]}
         positions = [position for position, tensor in enumerate(self._entry.outputs) if tensor.index not in lists]
         samples = zip(self.outputs, self._real.outputs, strict=True)
         return all(are_alike(ours[at], theirs[at]) for ours, theirs in samples for at in positions)
 
     def _cut_out(self, ops: list[Operator], operands: Values) -> None:
-        """Runs the first few as models of one node, which speak for the rest."""
+        """Run the first few nodes as models of one node each. Unless all are wrong again, leave the rest uncompared."""
         tried, untried = ops[:_MOST_CUT_OUT], ops[_MOST_CUT_OUT:]
         unfenced = tuple(replace(spec, exclude_nodes=()) for spec in self._job.delegates)
         for op in tried:
@@ -120,7 +126,7 @@ class NodeComparison:
     def _run_copy(
         self, name: str, copy: ModelCopy, job: Job, ops: list[Operator], operands: Values | None = None
     ) -> Values | None:
-        """Runs the copy on the board and judges these nodes by it. Without `operands`, the copy shows them too."""
+        """Run the copy on the board and judge these nodes. Without `operands`, their inputs come from the copy too."""
         evidence = self._on_board(replace(job, model=copy.file))
         if evidence.status != "ok":
             self._had_a_failed_job = True
@@ -142,7 +148,7 @@ class NodeComparison:
         self._found |= {each.node: each for each in self._judged(reference, nodes, operands, got)}
 
     def _blame_the_file(self, wrong: list[int], operands: Values, got: Values) -> None:
-        """A node that is wrong against the source may be just what the target's file asks for."""
+        """Blame the file for each node that differs from the source model but is right for the file that ran."""
         for own in self._judged(self._own, [node for node in wrong if node in self._shared], operands, got):
             if (
                 isinstance(own, NodeResult)

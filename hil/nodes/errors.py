@@ -1,4 +1,4 @@
-"""Holds one result of a node to its limits: every value, every channel, row and column, and their common offset."""
+"""Checks one result of a node against its limits: for each value, each channel, row and column, and the mean offset."""
 
 import math
 from collections.abc import Iterator
@@ -30,9 +30,9 @@ def wrong(text: str) -> NodeError:
 
 
 def error_of(got: Array, expected: Array, rounding: Array, in_steps: bool, zero: int | None = None) -> NodeError:
-    """`rounding` is what that explains of each value. It is 0 where the values must be equal.
+    """`rounding` is the error that rounding explains for each value. It is 0 where the values must be equal.
 
-    Give the zero point for an op whose exact results may all lie halfway between two steps.
+    Give the zero point as `zero` for an op whose exact results may all lie halfway between two steps.
     """
     difference = got - expected
     if not np.isfinite(difference).all():
@@ -60,7 +60,7 @@ class _TensorDifference:
         self._excess = self._errors / np.maximum(rounding, 1e-300)
 
     def errors(self) -> Iterator[NodeError]:
-        """From the whole tensor down to a single value."""
+        """Yield the error by each measure, from the mean of the whole tensor down to the worst single value."""
         excess = self._excess
         if excess.max() > _MEAN:  # Otherwise no mean can be over its limit.
             whole = NodeError(float(excess.mean()) / _for_a_mean(excess.size), self._on_average(..., ""))
@@ -88,7 +88,11 @@ class _TensorDifference:
         return NodeError(float(means[index]) / _for_a_mean(self._excess.size // means.size), text)
 
     def _offset(self, among: Array | np.bool_) -> NodeError:
-        """Clipped values show no offset, and equal values all round the same way, so each level counts once."""
+        """Measure the mean signed error.
+
+        Clipped values are left out, since they cannot show it. Equal values all round the same way, so each quantised
+        level counts once.
+        """
         low, high = self._expected.min(), self._expected.max()
         inside = (self._expected > low) & (self._expected < high) & among
         if not (number := int(np.count_nonzero(inside))):
@@ -113,7 +117,7 @@ class _TensorDifference:
 
 
 def _for_a_mean(values: int) -> float:
-    """The mean of a few values may stray nearly as far as one."""
+    """Return the limit for the mean error of this many values. For a few, it is nearly as wide as for one."""
     return _MEAN + (_ONE_VALUE - _MEAN) / math.sqrt(values)
 
 

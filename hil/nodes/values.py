@@ -30,7 +30,7 @@ def received(
 
 
 def scrambled(graph: Subgraph, values: Values) -> Values:
-    """The model's inputs stay as they are, and so do plain integers, which may be shapes or indices."""
+    """Replace the values with random ones, except the model's inputs and plain integers, which may be indices."""
 
     def at_random(tensor: Tensor, value: OutputTensor) -> OutputTensor:
         random = np.random.default_rng(tensor.index)

@@ -1,4 +1,4 @@
-"""Many probes side by side in one model, since each job on a board and each compilation costs seconds."""
+"""Puts many probes side by side in one model, since each job on a board and each compilation takes seconds."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -35,7 +35,7 @@ class ProbeBatch:
         self.sample: Sample = tuple(
             to_input(*pair) for pair in zip(self.arrays, (one.dtype for one in graph.inputs), strict=True)
         )
-        # A board that is frozen, lags or is right only at first shows that in its second invoke.
+        # Invoking on other values first exposes a board that repeats old outputs, or is right only the first time.
         others = map(_shifted, self.arrays)
         self.first_sample: Sample = tuple(
             to_input(array, own.dtype) for array, own in zip(others, self.sample, strict=True)
@@ -49,14 +49,14 @@ class ProbeBatch:
 
 
 def _shifted(array: Array) -> Array:
-    """Plain integers may be coordinates, so they move by whole rows."""
+    """Rotate the values to make a second input. Plain integers may be coordinates, so they move by whole rows."""
     if array.size <= _SMALLEST_DATA:
         return array
     return np.roll(array, array.shape[-1] if array.dtype.name in ("int32", "int64") and array.ndim > 1 else 1)
 
 
 def in_batches(probes: Sequence[OpProbe]) -> Iterator[list[OpProbe]]:
-    """Each has one type and few ops, so that a delegate's words about an op fit all its probes."""
+    """Batch the probes by type and then by op, so that what a delegate logs about an op applies to all its probes."""
     # Patterns go last, since one that is half refused splits its whole batch into several partitions.
     ordered = sorted(probes, key=lambda probe: (probe.dtype, "+" in probe.op, probe.op))
     for _, group in groupby(ordered, lambda probe: probe.dtype):
@@ -65,7 +65,7 @@ def in_batches(probes: Sequence[OpProbe]) -> Iterator[list[OpProbe]]:
 
 
 def halves(probes: Sequence[OpProbe]) -> tuple[Sequence[OpProbe], Sequence[OpProbe]]:
-    """A fault mostly belongs to one op, so the cut is between two ops if there are several."""
+    """Split a failing batch near its middle, and between two ops if possible, since most faults belong to one op."""
     borders = [at for at in range(1, len(probes)) if probes[at].op != probes[at - 1].op]
     cut = min(borders or [len(probes) // 2], key=lambda at: abs(at - len(probes) / 2))
     return probes[:cut], probes[cut:]

@@ -45,6 +45,10 @@ def compare(earlier: OpTable, table: OpTable) -> OpTableChanges:
 
 
 def _broke(change: ProbeChange) -> bool:
-    """A refused node ran rightly on the CPU, so a model breaks as well when the accelerator takes it and goes wrong."""
+    """Whether the change would break a model that worked.
+
+    That includes a refused op, which ran correctly on the CPU, if the accelerator now takes it and goes wrong. It also
+    includes an op that used to fail with an error and now gives wrong values silently.
+    """
     has_gone_silent = (change.before, change.row.result) == ("failed", "wrong")
     return has_gone_silent or change.before == "right" or (change.before == "refused" and change.row.result in FAULTS)

@@ -21,7 +21,7 @@ class OpFinding:
     # Each fits all of `rows` and none of the others. There are several if the probes cannot tell which is the cause,
     # and none if no trait sets the rows apart.
     rules: tuple[Rule, ...]
-    others: int  # The probes that they were told from: those that are right or, for a refusal, those that were taken.
+    others: int  # How many probes these were contrasted with: the right ones or, for a refusal, the delegated ones.
 
     @property
     def op(self) -> str:
@@ -48,7 +48,7 @@ class OpFinding:
 
 
 def findings(rows: Iterable[ProbeRow]) -> list[OpFinding]:
-    """Every row that is not right is in exactly one. The worst come first."""
+    """Group the rows that are not right, so that each is in exactly one finding. The worst results come first."""
     by_kind = defaultdict(list)
     for row in rows:
         by_kind[row.op, row.dtype].append(row)
@@ -74,7 +74,7 @@ def _of_one_kind(rows: Sequence[ProbeRow]) -> Iterator[OpFinding]:
         elif any(row.node_op != node_op for row in good):  # Their traits are of another node of the pattern.
             yield OpFinding(tuple(bad), (), len(good))
         else:
-            # A long sum may be wrong only by its values, so what it shares with a short one is chance.
+            # A long sum may simply have overflowed, so do not look for what it shares with wrong short ones.
             long = [row for row in bad if result == "wrong" and is_long_sum(row.op, row.traits)]
             yield from _grouped(long, good)
             yield from _grouped([row for row in bad if row not in long], good)
@@ -91,7 +91,7 @@ def _grouped(bad: list[ProbeRow], good: Sequence[ProbeRow]) -> Iterator[OpFindin
 
 
 def _cover(left: list[ProbeRow], good: Sequence[ProbeRow], *, per_trait: bool) -> Iterator[OpFinding]:
-    """It takes the rule that fits the most rows, in all or for each of its traits, until no row is left."""
+    """Repeatedly take the rule that fits the most rows, until none is left. `per_trait` favours short rules."""
     while left:
         choices = list(_widest_rules(left, good)) or [[_pruned(tuple(left[0].traits.items()), good)]]
         found = (
@@ -130,7 +130,7 @@ def _widest_rules(bad: Sequence[ProbeRow], good: Sequence[ProbeRow]) -> Iterator
 
 
 def _distinct(rules: Sequence[Rule]) -> tuple[Rule, ...]:
-    """Another class of the same fact, such as `stride above 1` after `stride 2`, is no other explanation."""
+    """Drop rules that only restate another, as `stride above 1` restates `stride 2`."""
     by_facts: dict[frozenset[str], Rule] = {}
     for rule in rules:
         by_facts.setdefault(frozenset(name.partition(" against ")[0] for name, _ in rule), rule)

@@ -46,7 +46,7 @@ def forecast(model: Model, table: OpTable) -> Forecast:
     names = {node.op.name for node in nodes}
     relevant = findings(row for row in table.probes if names.issuperset(row.op.split("+")))
     found = [(finding, _places(nodes, finding)) for finding in relevant]
-    # A pattern adds nothing about a node that fares the same on its own.
+    # Do not report a node for a pattern of ops if it already has the same result as a single op.
     alone = {(place, each.result) for each, places in found if "+" not in each.op for place in places}
     resemblances = (
         Resemblance(each, tuple(place for place in places if "+" not in each.op or (place, each.result) not in alone))
@@ -74,7 +74,10 @@ def _resembles(traits: Mapping[str, str], finding: OpFinding) -> bool:
 
 
 def _rules(finding: OpFinding) -> list[Rule]:
-    """A finding's rules only tell probes apart. These also say which way they reach beyond the probes."""
+    """Return the rules that a model's node must fit to resemble the finding.
+
+    The finding's own rules only separate its probes from other probes, so they may be too wide or too narrow.
+    """
     # Where no trait sets the probes apart, only a node that has all the traits of one resembles it.
     rules = list(finding.rules or (tuple(row.traits.items()) for row in finding.rows))
     shared = set.intersection(*(set(row.traits.items()) for row in finding.rows))
@@ -82,7 +85,7 @@ def _rules(finding: OpFinding) -> list[Rule]:
         # With no right probe to differ from, a pattern still stands only for nodes that are wired like its own.
         return [tuple(trait for trait in shared if trait[0] in WIRING and trait[1].startswith("an "))]
     if finding.result == "wrong" and finding.others and is_long_sum(finding.op, dict(shared)):
-        # An overflow hangs on values, which no file shows. A longer probe may be right, yet length is no cure.
+        # An overflow depends on the values. A longer probe may be right by luck, so drop upper bounds on the size.
         return [(LONG_SUM, *(trait for trait in rule if not _caps_the_size(*trait))) for rule in rules]
     return rules
 

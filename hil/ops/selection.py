@@ -8,7 +8,7 @@ from hil.text import did_you_mean
 
 
 def select(probes: Sequence[OpProbe], ops: Sequence[str], dtypes: Sequence[str]) -> tuple[OpProbe, ...]:
-    """No names stand for all."""
+    """Return the probes of these ops and types. An empty list of names selects all."""
     wanted_ops = _named("op", ops, {probe.op for probe in probes})
     wanted_types = _named("dtype", dtypes, {probe.dtype for probe in probes})
     chosen = tuple(probe for probe in probes if probe.op in wanted_ops and probe.dtype in wanted_types)

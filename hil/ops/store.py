@@ -24,7 +24,7 @@ _MODELS = "probes"
 
 
 class TableStore:
-    """`key` stands for the software. A file that is missing or damaged only costs another sweep."""
+    """The cached table of one software setup, which `key` identifies. A missing or damaged file means a new sweep."""
 
     def __init__(self, key: str) -> None:
         self._table = _folder() / f"{key}.json"
@@ -61,7 +61,7 @@ class TableStore:
 
 
 def has_a_table(soc: str) -> bool:
-    """For any software. If not, there is no need to ask a board what it has."""
+    """Whether this SoC has a table for any software. If not, there is no need to ask a board for its software."""
     tables = (TableStore(file.stem).load() for file in _folder().glob("*.json"))
     return any(table and table.soc == soc for table in tables)
 

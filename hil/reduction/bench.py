@@ -1,4 +1,4 @@
-"""Runs a piece on the board, and says whether it has the fault."""
+"""Runs a piece of a model on the board, and says whether it fails in the same way as the whole model."""
 
 import math
 import re
@@ -27,30 +27,35 @@ from hil.surgery import tapped
 Run = Callable[[Job], Evidence]
 Tensors = Mapping[int, Sequence[OutputTensor]]  # Each has a value for every sample.
 
-_UNSEEN_ROUNDING = 3  # A node's operands are not seen where another node of the piece makes them.
+_UNSEEN_ROUNDING = 3  # Allow this much more error where a node's operands come from inside the piece, unseen.
 _PLAINLY_WRONG = 8
-# The agent read these as it started, so a job that still fails with one of them empty would prove nothing.
+# These take effect when the agent starts, so emptying one for a job would not show that the fault can do without it.
 _NOT_TO_EMPTY = re.compile("(LD_|MALLOC_|GLIBC_|PYTHON).*|PATH|HOME|TMPDIR")
 
 
 @dataclass(frozen=True)
 class FailingPiece:
+    """A piece that reproduced the fault, with the run that showed it."""
+
     piece: ModelPiece
-    job: Job  # The board got this one, so its model is the compiled file where there is a compiler.
+    job: Job  # The job as the board got it. If there is a compiler, its model is the compiled file.
     evidence: Evidence
-    wrong: NodeResult | None = None  # It has the piece's own number.
+    wrong: NodeResult | None = None  # The worst node, numbered as in the piece.
     got: Sequence[Outputs] = ()  # These two are in the order of the piece's outputs.
     expected: Sequence[Outputs] = ()
 
     def is_as_plain_as(self, other: "FailingPiece") -> bool:
-        """An error that fades towards its limit would not convince anyone, and may be another one."""
+        """Whether this piece is about as clearly wrong as the other.
+
+        An error that is barely over its limit would not convince a vendor, and may be a different fault.
+        """
         if not (self.wrong and other.wrong):
             return True
         return self.wrong.over_limit >= min(_PLAINLY_WRONG, (other.wrong.over_limit + 1) / 2)
 
 
 class ReductionBench:
-    """`job` lends the chain and the settings. Its `exclude_nodes` count the nodes of the original."""
+    """Runs pieces with the delegates and settings of `job`, whose `exclude_nodes` are numbered as in the original."""
 
     def __init__(self, job: Job, symptom: Symptom, on_board: Run, on_host: Run, compiler: Compiler | None) -> None:
         self.symptom, self.runs = symptom, 0
@@ -58,15 +63,16 @@ class ReductionBench:
         self._tried: dict[tuple[Blob, tuple[Sample, ...], tuple[int, ...]], FailingPiece | None] = {}
 
     def failure_of(self, piece: ModelPiece) -> FailingPiece | None:
-        """None unless the piece fails as the original does."""
+        """Run the piece, and return the failure if it has the original's symptom. Results are cached."""
         if (key := (piece.file, piece.samples, tuple(piece.numbers))) not in self._tried:
             self._tried[key] = self._try(piece, self._job.env)
         return self._tried[key]
 
     def with_fewest_values(self, failure: FailingPiece) -> FailingPiece:
-        """A board's `env` may name customers and servers, so each value that the fault can do without is emptied.
+        """Empty each environment variable that the fault does not need, since values may name customers and servers.
 
-        A job cannot unset what the board's agent was started with, and the vendor must get what really ran.
+        They are emptied instead of removed because a job cannot unset what the board's agent was started with, and the
+        vendor must be sent the settings that really ran.
         """
         names = [name for name, value in failure.job.env.items() if value and not _NOT_TO_EMPTY.fullmatch(name)]
         groups = [names] * bool(names)
@@ -82,7 +88,7 @@ class ReductionBench:
     def on_host(
         self, model: Model, samples: tuple[Sample, ...], tensors: Iterable[int], signature: str | None = None
     ) -> Tensors | None:
-        """What plain kernels make of these tensors and the outputs. None if they cannot run the model."""
+        """Compute these tensors and the outputs with the host's plain kernels. Return None if they cannot."""
         entry = model.entry(signature)
         fed = {
             tensor.index: [OutputTensor("", each.dtype, each.shape, each.data.read()) for each in column]
@@ -157,7 +163,7 @@ class ReductionBench:
 
 
 def _slack(reference: NodeReference, op: Operator, values: Values, right: Tensors, precision: Precision) -> float:
-    """How many times its own limit a node may be off, from the rounding of the nodes before it."""
+    """Return the factor by which to widen a node's limit, for the rounding of the nodes before it in the piece."""
     moved, gain = reference.sensitivity(op, values, right, precision, {}), 1.0
     for tensor in reference.graph.tensors_at(op.outputs):
         if step := quantisation(tensor)[0]:

@@ -1,4 +1,4 @@
-"""Writes the small model, its report and its bundle, beside whatever the user has."""
+"""Writes the small model, its report and its bundle, and overwrites no file of the user's."""
 
 import os
 import shlex
@@ -72,7 +72,7 @@ def _reference(failure: FailingPiece) -> tuple[Outputs, ...]:
 
 
 def _compile_line(compiler: Compiler) -> str:
-    """Of each path, only the last name is the vendor's business."""
+    """Return the compile command for the report, with secrets masked and each path cut to its last name."""
     words = []
     for word in map(redact, shlex.split(compiler.command)):
         flag, equals, value = word.rpartition("=")

@@ -52,13 +52,13 @@ def is_opaque(model: Model) -> bool:
 
 
 def has_weights(model: Model) -> bool:
-    """Scales count, since they also come from training."""
+    """Whether the model holds anything that came from training: weights, or quantisation scales."""
     tensors = ((graph, tensor) for graph in model.subgraphs for tensor in graph.tensors)
     return is_opaque(model) or any(t.scales or (t.is_constant and not is_structure(graph, t)) for graph, t in tensors)
 
 
 def is_structure(graph: Subgraph, tensor: Tensor) -> bool:
-    """A few plain integers are a shape, an axis or a padding, and so a part of the op."""
+    """Whether the tensor is a few plain integers, such as a shape, an axis or a padding, which must be kept."""
     is_plain = tensor.dtype in ("int32", "int64") and not tensor.scales and tensor.index not in _biases(graph)
     return is_plain and math.prod(tensor.shape) <= _LONGEST_STRUCTURE
 
@@ -84,7 +84,7 @@ def with_generated_inputs(piece: ModelPiece, recipe: ValueRecipe) -> ModelPiece:
 
 
 def with_generated_weights(piece: ModelPiece, recipe: ValueRecipe) -> ModelPiece:
-    """Biases, scales and zero points go too, since they also come from training."""
+    """Replace the weights with random ones, and the biases, scales and zero points, which also come from training."""
     model, random = piece.model, np.random.default_rng([recipe.seed, 2])
     tables, graphs, buffers = tables_of(model), [], [schema.BufferT()]
     for graph, table in zip(model.subgraphs, tables.subgraphs, strict=True):
@@ -93,7 +93,8 @@ def with_generated_weights(piece: ModelPiece, recipe: ValueRecipe) -> ModelPiece
             for tensor, own in zip(graph.tensors, table.tensors, strict=True)
         ]
         for bias, operands in _biases(graph).items():
-            if all(each.scales for each in graph.tensors_at((bias, *operands))):  # Kernels insist on this product.
+            # Kernels require bias scale = input scale x weight scale.
+            if all(each.scales for each in graph.tensors_at((bias, *operands))):
                 data, weights = (tensors[index].quantization for index in operands)
                 scales = np.asarray(weights.scale * data.scale[0], np.float32)
                 zeros = np.zeros(len(scales), np.int64)
@@ -118,7 +119,7 @@ def _is_known(dtype: str) -> bool:
 
 
 def _biases(graph: Subgraph) -> dict[int, tuple[int, int]]:
-    """The data and the filter that each bias goes with."""
+    """Map each bias tensor to the data tensor and the filter of its op."""
     ports = ((op, *OPERANDS[op.name]) for op in graph.operators if op.name in OPERANDS and not op.custom)
     return {
         op.inputs[bias]: (op.inputs[data], op.inputs[weights])
@@ -132,6 +133,7 @@ def _rough(value: float, recipe: ValueRecipe) -> float:
 
 
 def _like(real: Array, tensor: Tensor, recipe: ValueRecipe, random: np.random.Generator) -> Array:
+    """Draw random values with about the mean, spread and range of the real ones."""
     kind = real.dtype.kind
     if kind == "O":
         return np.asarray(random.integers(0, 1000, real.shape)).astype(str).astype(object)
@@ -155,7 +157,10 @@ def _like(real: Array, tensor: Tensor, recipe: ValueRecipe, random: np.random.Ge
 
 
 def _quantisation(table: Any, tensor: Tensor, recipe: ValueRecipe, random: np.random.Generator) -> Any:
-    """Equal scales stay equal, which many ops need. A power of two is the op's own, as that of SOFTMAX is."""
+    """Round the scales and zero points so that they give nothing away.
+
+    Equal scales stay equal, which many ops require. A power of two is kept, since ops such as SOFTMAX prescribe it.
+    """
     if not tensor.scales:
         return table
     low, high = (

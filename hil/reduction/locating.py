@@ -36,7 +36,10 @@ class FaultLocator:
         return self._found[nodes] if nodes else None
 
     def _guesses(self, suspects: Sequence[int]) -> Iterator[Nodes]:
-        """Later layers hide wrong values or blow rounding up, so a search by halves would be misled."""
+        """Yield sets of nodes that may show the wrong values, the likeliest first.
+
+        A binary search would be misled here, since later layers can hide wrong values or amplify rounding.
+        """
         ops, nodes = self._graph.operators, self._nodes
         yield from ((node,) for node in suspects[:_MOST_SUSPECTS])
         for node in suspects[:_MOST_SUSPECTS]:

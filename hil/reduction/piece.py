@@ -1,4 +1,4 @@
-"""A candidate for the small model."""
+"""A piece: some nodes that were cut out of a model, with inputs to run them on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

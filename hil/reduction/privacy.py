@@ -1,4 +1,4 @@
-"""Takes the user's folders, secrets and lab out of what goes to a vendor."""
+"""Removes the user's folders, secrets and board names from what is sent to a vendor."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _FOLDERS = re.compile(r"(?<![\w./:])/(?!(?:usr|lib|lib64|dev|sys|proc|etc|vendor
 
 
 def public_job(job: Job) -> Job:
-    """A replay must find the board's libraries, so their paths stay, from a placeholder that it fills in."""
+    """Drop secrets, and put placeholders for the home and project folders in paths. A replay fills those in again."""
     chain = tuple(
         replace(spec, library=spec.library and _file(spec.library), options=_settings(spec.options))
         for spec in job.delegates
@@ -42,7 +42,7 @@ def public_evidence(evidence: Evidence) -> Evidence:
 
 
 def _log(text: str) -> str:
-    """Nothing is opened by a path in a log, so only the system's own keep their folders."""
+    """Strip the folders from the paths in a log, except for system folders such as /usr."""
     return _FOLDERS.sub(".../", _with_placeholders(text).replace(HOME, "/home").replace(PROJECT, "/project"))
 
 

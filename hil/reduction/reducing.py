@@ -78,7 +78,7 @@ def reduce_case(session: Session, case: PreparedCase, host_work: HostWork) -> Re
 
 
 def reduce_for_compiler(file: Blob, compiler: Compiler) -> Reduction:
-    """For a model that does not compile. That takes no board."""
+    """Reduce a model that does not compile. This runs only the compiler, so it needs no board."""
     model = model_of(file)
     job = Job(file, make_samples(InputsConfig(random=1), model))
     evidence = through(compiler, lambda _job: Evidence())(job)
@@ -89,13 +89,14 @@ def reduce_for_compiler(file: Blob, compiler: Compiler) -> Reduction:
 
 
 def _with_made_up_inputs(found: Reduction, model: Model) -> Reduction:
-    """Inputs that hil generated tell only of the weights that they went through."""
+    """Inputs that hil generated are not private, but inner tensors computed from them do reveal the weights."""
     if "inputs" not in found.needs:
         return found
     return replace(found, needs=("weights",) if has_weights(model) else ())
 
 
 def _why_not(case: PreparedCase, first: ChainTrial) -> str:
+    """Return the reason why this failure cannot be reduced, or an empty string if it can."""
     codes, evidence = {cause.code for cause in first.causes}, first.evidence
     if case.blockers or "bad-model" in codes:
         return "The file cannot run on this board at all, so no part of it is to blame. `hil inspect` says why."
@@ -138,7 +139,7 @@ def _reduce(
 
 
 def _disguises(bench: ReductionBench, real: ModelPiece) -> Iterator[tuple[tuple[Real, ...], Iterable[ModelPiece]]]:
-    """Those that give the least away come first."""
+    """Yield versions of the piece, each with the real data that it keeps. Those that keep the least come first."""
     real = real.with_tables(nameless(tables_of(real.model)))
     weights: tuple[Real, ...] = ("weights",) if has_weights(real.model) else ()
     if not is_opaque(real.model):
@@ -152,7 +153,7 @@ def _disguises(bench: ReductionBench, real: ModelPiece) -> Iterator[tuple[tuple[
 
 
 def _plainest(tries: Iterable[FailingPiece | None], like: FailingPiece) -> FailingPiece | None:
-    """The first that shows the fault about as well as `like` does, or else the best."""
+    """Return the first failure that is about as clear as `like`, or else the clearest one."""
     faint = []
     for failure in filter(None, tries):
         if failure.is_as_plain_as(like):

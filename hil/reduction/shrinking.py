@@ -23,7 +23,7 @@ _RESIZES = ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
 
 
 class _AxisGroup(NamedTuple):
-    """Axes of one size and kind are taken to belong together. The host's kernels reject a wrong guess."""
+    """All axes of one size and kind, which are shrunk together. If that guess is wrong, the host rejects the model."""
 
     size: int
     is_spatial: bool
@@ -34,13 +34,13 @@ def shrunk(bench: ReductionBench, failure: FailingPiece) -> FailingPiece:
     model = failure.piece.model
     if is_opaque(model) or len(model.subgraphs) > 1 or any(each.block_size for each in failure.piece.graph.tensors):
         return failure
-    extents = {each for axes in _extents(failure.piece.graph).values() for each in axes if each}
-    # Small ones go first, or a large one could shrink to the size of another and be tied to it.
-    for extent in sorted(extents, key=lambda each: (not each.is_spatial, each.size)):
-        for size in _smaller(extent.size):
+    groups = {each for axes in _axis_groups(failure.piece.graph).values() for each in axes if each}
+    # Shrink small groups first. Otherwise a large one could reach the size of another, and merge with it.
+    for group in sorted(groups, key=lambda each: (not each.is_spatial, each.size)):
+        for size in _smaller_sizes(group.size):
             if bench.runs >= last_run:
                 return failure
-            piece = _resized(bench, failure.piece, extent, size)
+            piece = _resized(bench, failure.piece, group, size)
             if piece and (found := bench.failure_of(piece)) and found.is_as_plain_as(first):
                 failure = found
                 break
@@ -50,36 +50,39 @@ def shrunk(bench: ReductionBench, failure: FailingPiece) -> FailingPiece:
 def fitted(bench: ReductionBench, piece: ModelPiece) -> ModelPiece | None:
     """Gives each computed tensor the shape that follows from the samples. None if the host cannot run the piece."""
     fed = {index: each.shape for index, each in zip(piece.graph.inputs, piece.samples[0], strict=True)}
-    piece = _with(piece, fed, {})
+    piece = _with_shapes(piece, fed, {})
     if (values := bench.all_on_host(piece)) is None or not all(math.prod(each[0].shape) for each in values.values()):
         return None
-    return _with(piece, {index: each[0].shape for index, each in values.items()}, {})
+    return _with_shapes(piece, {index: each[0].shape for index, each in values.items()}, {})
 
 
-def _smaller(size: int) -> list[int]:
-    """Each leaves the same remainder by a power of two, which many faults hang on. A size of 1 takes other kernels."""
+def _smaller_sizes(size: int) -> list[int]:
+    """Return smaller sizes to try, each with the same remainder as `size` modulo some power of two.
+
+    Many faults depend on that remainder. A size of 1 is left out, since delegates use other kernels for it.
+    """
     sizes = {2**power + size % 2**power for power in range(1, size.bit_length())}
     return sorted(each for each in sizes if each < size)
 
 
-def _extents(graph: Subgraph) -> dict[int, list[_AxisGroup | None]]:
-    """For each axis of each tensor that holds data. A filter's window stays as it is."""
+def _axis_groups(graph: Subgraph) -> dict[int, list[_AxisGroup | None]]:
+    """Return the group of each axis of each data tensor. A filter's height and width get None, and never shrink."""
     filters = {op.inputs[1] for op in graph.operators if op.name in OPERANDS}
     filters |= {op.inputs[0] for op in graph.operators if op.name == "DEQUANTIZE" and op.outputs[0] in filters}
 
-    def extent(tensor: Tensor, axis: int) -> _AxisGroup | None:
+    def group(tensor: Tensor, axis: int) -> _AxisGroup | None:
         is_spatial = len(tensor.shape) == 4 and axis in (1, 2)
         return None if is_spatial and tensor.index in filters else _AxisGroup(tensor.shape[axis], is_spatial)
 
     data = (tensor for tensor in graph.tensors if not is_structure(graph, tensor))
-    return {tensor.index: [extent(tensor, axis) for axis in range(len(tensor.shape))] for tensor in data}
+    return {tensor.index: [group(tensor, axis) for axis in range(len(tensor.shape))] for tensor in data}
 
 
-def _resized(bench: ReductionBench, piece: ModelPiece, extent: _AxisGroup, size: int) -> ModelPiece | None:
+def _resized(bench: ReductionBench, piece: ModelPiece, group: _AxisGroup, size: int) -> ModelPiece | None:
     model, graph = piece.model, piece.graph
     shapes = {tensor.index: tensor.shape for tensor in graph.tensors}
-    for index, axes in _extents(graph).items():
-        shapes[index] = tuple(size if each == extent else old for each, old in zip(axes, shapes[index], strict=True))
+    for index, axes in _axis_groups(graph).items():
+        shapes[index] = tuple(size if each == group else old for each, old in zip(axes, shapes[index], strict=True))
     constants = {
         each.index: _cropped(_values(model, each), shapes[each.index]) for each in graph.tensors if each.is_constant
     }
@@ -92,8 +95,8 @@ def _resized(bench: ReductionBench, piece: ModelPiece, extent: _AxisGroup, size:
         )
         for sample in piece.samples
     )
-    smaller = fitted(bench, replace(_with(piece, shapes, constants), samples=samples))
-    if smaller is None or _groups(smaller.graph) != _groups(graph):
+    smaller = fitted(bench, replace(_with_shapes(piece, shapes, constants), samples=samples))
+    if smaller is None or _channel_ratios(smaller.graph) != _channel_ratios(graph):
         return None
     return smaller if sum(map(bytes_of, smaller.graph.tensors)) < sum(map(bytes_of, graph.tensors)) else None
 
@@ -101,7 +104,7 @@ def _resized(bench: ReductionBench, piece: ModelPiece, extent: _AxisGroup, size:
 def _stated_shapes(
     graph: Subgraph, op: Operator, shapes: Mapping[int, Shape], constants: Mapping[int, Array]
 ) -> Iterator[tuple[int, Array]]:
-    """Some ops are told their output's shape by a constant."""
+    """Yield the new value of each constant that gives an op its output shape, as that of RESHAPE does."""
     if op.name == "RESHAPE" and op.inputs[1:] and op.inputs[1] in constants:
         yield op.inputs[1], np.array(shapes[op.outputs[0]])
     elif op.name in _RESIZES and op.inputs[1] in constants:
@@ -115,8 +118,11 @@ def _stated_shapes(
         yield op.inputs[0], np.append((stated - (before - after) * (stated // before))[:3], shapes[op.inputs[1]][0])
 
 
-def _groups(graph: Subgraph) -> list[float]:
-    """The plain kernels take any ratio of channels for a grouping, which would make it another op."""
+def _channel_ratios(graph: Subgraph) -> list[float]:
+    """Return each convolution's ratio of input channels to filter channels.
+
+    Shrinking must keep it. TFLite would accept another ratio, but as a grouped convolution, which is a different op.
+    """
     convolutions = (op for op in graph.operators if op.name in ("CONV_2D", "DEPTHWISE_CONV_2D"))
     return [graph.tensors[op.inputs[0]].shape[-1] / graph.tensors[op.inputs[1]].shape[-1] for op in convolutions]
 
@@ -129,7 +135,7 @@ def _cropped(values: Array, shape: Shape) -> Array:
     return np.asarray(values[tuple(map(slice, shape))])
 
 
-def _with(piece: ModelPiece, shapes: Mapping[int, Shape], constants: Mapping[int, Array]) -> ModelPiece:
+def _with_shapes(piece: ModelPiece, shapes: Mapping[int, Shape], constants: Mapping[int, Array]) -> ModelPiece:
     tables = tables_of(piece.model)
     main, *others = tables.subgraphs
     tensors, buffers = list(main.tensors), list(tables.buffers)

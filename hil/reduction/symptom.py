@@ -1,4 +1,4 @@
-"""What makes two failures the same one."""
+"""Decides whether two failures are the same fault."""
 
 import re
 from dataclasses import dataclass
@@ -18,7 +18,10 @@ class Symptom:
 
 
 def symptom_of(evidence: Evidence, model: Model) -> Symptom:
-    """For a job that did not end well. What a delegate's failure does to the others depends on the other nodes."""
+    """Return the symptom of a job that failed, crashed or timed out.
+
+    If a delegate failed, use its own error. The job's later errors depend on which other nodes the model has.
+    """
     if evidence.status != "failed":
         return Symptom(evidence.status, evidence.phase.removeprefix("first-"), evidence.signal or "")
     if broken := next((each for each in evidence.delegates if each.state in ("failed", "not-created")), None):
@@ -27,6 +30,7 @@ def symptom_of(evidence: Evidence, model: Model) -> Symptom:
 
 
 def _gist(error: str, model: Model) -> str:
+    """Return the first line of an error without tensor names, paths and numbers, which change as a model shrinks."""
     line = error.strip().partition("\n")[0]
     names = {tensor.name for graph in model.subgraphs for tensor in graph.tensors if tensor.name in line}
     # A short name may also be a word of the message, so only a quoted or a generated one is taken for a name.

@@ -13,9 +13,8 @@ from hil.suite.starter_targets import CONVERTER, StarterTarget
 from hil.suite.target import literal
 
 NO_SOURCE = '{skip: "make `model` the file from before conversion, and move this one under its target"}'
-_UNPRINTABLE = re.compile(
-    "[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
-)  # JSON leaves these as they are, and YAML does not.
+# JSON does not escape these characters, but YAML needs them escaped.
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -23,8 +22,8 @@ class StarterCase:
     model: Path
     targets: Mapping[str, StarterTarget]
     inputs: Sequence[Path] = ()
-    parity: str | None = None  # that check's expectation, if it needs one
-    fed_input: int | None = None  # the position of the input that gets the files, if the others get none
+    parity: str | None = None  # The YAML value of `expect.parity`, if the case needs one.
+    fed_input: int | None = None  # The position of the input that gets the files, if the others get none.
 
 
 def plain_name(text: str) -> str:

@@ -23,7 +23,7 @@ def is_model_or_folder(path: Path) -> bool:
 
 
 def model_files(paths: Sequence[Path]) -> list[Path]:
-    """Each file once, however often it is named."""
+    """Return the .tflite files that these files, folders and globs name, each once."""
     found: dict[Path, Path] = {}
     for path in paths:
         named = [path] if path.exists() else _matches(path) or [path]
@@ -36,7 +36,7 @@ def model_files(paths: Sequence[Path]) -> list[Path]:
 
 
 def input_globs(paths: Sequence[Path]) -> list[Path]:
-    """A folder of photos stands for its pictures, and not for the notes beside them."""
+    """Turn each folder of pictures into globs for its pictures, so that other files in it are ignored."""
     globs = []
     for path in (Path(os.path.expanduser(each)) for each in paths):
         suffixes = sorted({file.suffix for file in path.glob("*") if _is_picture(file)}) if path.is_dir() else []
@@ -45,7 +45,7 @@ def input_globs(paths: Sequence[Path]) -> list[Path]:
 
 
 def inputs_for(model: Model, globs: Sequence[Path]) -> list[Path]:
-    """Pictures for a model that takes pictures, and the other files for any other."""
+    """Return the globs of pictures if the model takes pictures, and otherwise the remaining globs."""
     pictures = [glob for glob in globs if any(map(_is_picture, (glob, *_matches(glob))))]
     return pictures if pictures and _takes_pictures(model) else [glob for glob in globs if glob not in pictures]
 
@@ -56,14 +56,14 @@ def check_takes_inputs_of(source: Model, compiled: Model) -> None:
 
 
 def source_of(file: Path, compiled: Model, sources: Mapping[Path, Model]) -> Path | None:
-    """The one model that has the same inputs and outputs, and the name most like the compiled file's."""
+    """Find the model that a file was compiled from: it has the same inputs and outputs, and the most similar name."""
     ranks = {path: _likeness(file, compiled, path, model) for path, model in sources.items() if _fit(model, compiled)}
     best = [path for path, rank in ranks.items() if rank[0] and rank == max(ranks.values())]
     return best[0] if len(best) == 1 else None
 
 
 def _likeness(file: Path, compiled: Model, path: Path, source: Model) -> tuple[int, bool, bool, bool]:
-    """A compiled file's name has all the words of its source's, but for those that only tell its precision."""
+    """Rank a possible source. The compiled file's name must have all its words, apart from those such as `int8`."""
     own, other = (set(re.findall(r"[^\W_]+", each.stem.lower())) for each in (file, path))
     shared = len(own & other) if (other - _PRECISIONS or other) <= own else 0
     types = [[spec.dtype for spec in input_specs(model, None)] for model in (source, compiled)]

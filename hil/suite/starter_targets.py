@@ -19,10 +19,10 @@ CONVERTER = "neutron-converter"
 class StarterTarget:
     chain: tuple[str, ...]
     engine: EngineName = "tflite"
-    model: Path | None = None  # a compiled file, in place of the case's
-    convert_for: str | None = None  # the Neutron target, if no converted file was given
+    model: Path | None = None  # A compiled file that replaces the case's model.
+    convert_for: str | None = None  # The Neutron target to convert for, if no converted file was given.
     has_converter: bool = False
-    built_on: str | None = None  # the built-in SoC that a profile of the inventory extends
+    built_on: str | None = None  # The built-in SoC that the board's own profile extends.
 
 
 def is_for_an_npu(model: Model) -> bool:
@@ -30,12 +30,12 @@ def is_for_an_npu(model: Model) -> bool:
 
 
 def plain_target(soc: str) -> StarterTarget:
-    """For a model that has been through no compiler."""
+    """Return the target of a built-in SoC, for a model that has not been compiled."""
     return _plain_target(built_in()[soc])
 
 
 def board_target(board: Board) -> StarterTarget:
-    """Likewise, for a board whose profile may be the inventory's own."""
+    """Return the target of a board, for a model that has not been compiled. Its profile need not be built in."""
     base = next((soc for soc in board.socs if soc in built_in()), None)
     return replace(_plain_target(board.profile), built_on=base)
 
@@ -54,7 +54,7 @@ def compiled_target(soc: str, file: Path, model: Model) -> StarterTarget:
 
 
 def soc_for(model: Model) -> str | None:
-    """The built-in SoC that a file was compiled for, if it tells."""
+    """Return the built-in SoC that a file was compiled for, or None if the file does not show it."""
     if not _delegate_of(model):
         return None
     able = {soc: profile.npu for soc, profile in built_in().items() if not _objection(soc, model)}

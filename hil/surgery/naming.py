@@ -1,4 +1,4 @@
-"""A copy of a model that has no word of its author's."""
+"""Makes a copy of a model without the names and metadata that its author gave it."""
 
 from typing import Any
 

@@ -33,7 +33,7 @@ class ModelCopy(NamedTuple):
 
 @lru_cache(maxsize=2)
 def tables_of(model: Model) -> Any:
-    """They are shared and point into the file, so change only what `changed` gives."""
+    """Return the model's tables. They are shared and point into the file, so edit only a copy from `changed`."""
     return unpack(inline_offset_buffers(model.data, model.name) or model.data)
 
 
@@ -55,7 +55,7 @@ def pack(model: Any) -> bytes:
 
 
 def file_of(model: Any, name: str) -> Blob:
-    """A large one waits on the disk, for as long as anything refers to it."""
+    """Pack the tables as a .tflite file. A large one is kept in a temporary file, until nothing refers to it."""
     data = _packed(model)
     if len(data) < _LARGEST_IN_MEMORY:
         return Blob.of_bytes(bytes(data), name)

@@ -27,7 +27,7 @@ def given(case: PreparedCase) -> TuningCandidate:
 
 
 def chains_to_try(case: PreparedCase, only: Sequence[str]) -> list[tuple[DelegateUse, ...]]:
-    """The case's own is first. A delegate that the case names keeps its path, options and fence in all of them."""
+    """Return the chains to try, the case's own first. A delegate that the case names keeps its settings in each."""
     own, board, engine = given(case).uses, case.board, case.settings.engine
     offered = (*board.chain_for(engine), "xnnpack") if engine == "litert" else tuple(board.profile.delegates)
     if engine == "litert" and "gpu" in board.profile.delegates:
@@ -35,7 +35,7 @@ def chains_to_try(case: PreparedCase, only: Sequence[str]) -> list[tuple[Delegat
     written = {use.name: use for use in own}
     pool = [written.get(name, DelegateUse(name=name)) for name in dict.fromkeys(only or (*written, *offered))]
     for use in pool if only else ():
-        case.chain_for(case.model, [use])  # A name that the board lacks is the user's slip, and no failed trial.
+        case.chain_for(case.model, [use])  # An unknown --delegate must raise UsageError, not just fail a trial.
     cpu = [use for use in pool if board.delegate_kind(use.name, use.path) == "xnnpack"]
     first = [own] if all(use in pool for use in own) else []
     return [*first, *chains([use for use in pool if use not in cpu], cpu)]
@@ -68,7 +68,7 @@ class TuningSearch:
         return self._trials
 
     def _start(self, candidate: TuningCandidate, may_mend: bool = True) -> TuningTrial | None:
-        """The chain's trial if it is right, or else that of a mended one."""
+        """Try a chain, and return its trial if it is right. If it is wrong, try once more with a bisection's fix."""
         trial = self._look_at(candidate)
         if trial is None:
             return None
@@ -81,7 +81,7 @@ class TuningSearch:
         return trial if trial.result == "right" else None
 
     def _look_at(self, candidate: TuningCandidate) -> TuningTrial | None:
-        """None for one that was tried already, or that is known not to suit this board and engine."""
+        """Time a candidate briefly. Return None if it was tried already, or cannot run on this board and engine."""
         try:
             key = repr((self._bench.chain(candidate), candidate.threads))
         except UsageError:
@@ -96,7 +96,7 @@ class TuningSearch:
 
     def _drop_if_redundant(self, trial: TuningTrial) -> None:
         taken, uses = trial.placement.nodes_taken() if trial.placement else {}, trial.candidate.uses
-        # The case's own chain needs no change merely because its last resort stands idle.
+        # Keep the case's own chain even if its fallback delegates took no node.
         needed = uses[:1] if uses == given(self._bench.case).uses else uses
         if idle := [use.name for use in needed if not taken.get(use.name)]:
             trial.drop("redundant", f"{idle[0]} took no node")
@@ -104,7 +104,7 @@ class TuningSearch:
             trial.drop("redundant", f"it runs as {twin.candidate.text} does")
 
     def _vary(self, leader: TuningTrial) -> None:
-        """Each change that helps is kept while the next is tried."""
+        """Try other thread counts and then each option in turn, keeping every change that makes it faster."""
         case = self._bench.case
         leader = self._best_of(leader, (replace(leader.candidate, threads=number) for number in self._threads))
         taken = leader.placement.delegates if leader.placement else ()
@@ -123,7 +123,7 @@ class TuningSearch:
         return leader
 
     def _is_far_behind(self, trial: TuningTrial, factor: float) -> bool:
-        """Only a right candidate sets the pace. One bad moment drops none, since it gets a second look."""
+        """Drop the trial if it is `factor` times slower than the fastest correct one, even when timed again."""
         pace = min((_quick_ms(each) for each in self._trials if each.result == "right"), default=math.inf)
         if is_slower(_quick_ms(trial), pace, factor):
             trial.quick_ms = min((_quick_ms(trial), *self._bench.time(trial)))
@@ -138,7 +138,7 @@ class TuningSearch:
                 self._bench.check(trial)
 
     def _race(self) -> None:
-        """Every other round runs backwards, so that a board that warms up favours none."""
+        """Time the finalists in rounds. Every other round is in reverse order, so that heat favours none of them."""
         progress = Progress("rounds", self._rounds)
         for number in range(1, self._rounds + 1):
             running = [each for each in self._trials if each.result == "right"]

@@ -72,12 +72,12 @@ class YoloHead:
     boxes: Columns
     # `either` is for boxes in an output of their own, which some exporters give as centres and others as corners.
     box_form: Literal["centres", "corners", "either", "distances"]
-    scores: Columns  # for each class, or only the best one when there are `classes`
+    scores: Columns  # There is one for each class, or only the best one if `classes` is set.
     classes: Columns | None = None
     objectness: Columns | None = None
     has_logits: bool = False
     is_suppressed: bool = False  # An end-to-end head lists each object once.
-    grids: tuple[AnchorGrid, ...] = ()  # for distances
+    grids: tuple[AnchorGrid, ...] = ()  # These are needed only to decode boxes that are given as distances.
     coefficients: Columns | None = None
     prototypes: Prototypes | None = None
     keypoints: Columns | None = None
@@ -125,7 +125,7 @@ class YoloHead:
                 boxes = softmax(boxes.reshape(-1, 4, DISTANCE_BINS)) @ np.arange(DISTANCE_BINS, dtype=np.float32)
             centres, cell = self._anchors(rows)
             return np.hstack([(centres - boxes[:, :2]) * cell, (centres + boxes[:, 2:]) * cell])
-        # Over a whole grid, many boxes are smaller than their distance from the picture's corner.
+        # Corners always have x2 >= x1 and y2 >= y1. As centres and sizes, many of a grid's boxes would not.
         is_corners = self.box_form == "corners" or (
             self.box_form == "either" and (every[:, 2:] >= every[:, :2]).mean() > _NEARLY_ALL
         )
