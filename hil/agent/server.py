@@ -24,7 +24,7 @@ from hil.protocol.codec import decode, encode
 from hil.protocol.files import Blob, blobs_in
 from hil.protocol.job import Job
 from hil.protocol.stream import StreamTask
-from hil.protocol.tasks import Task
+from hil.protocol.tasks import BoardTask
 from hil.protocol.wire import Message, pack
 from hil.runtime.engines.wheel import find_wheel
 from hil.runtime.errors import LibraryError
@@ -52,7 +52,7 @@ def _own_stamp() -> Optional[str]:
 
 def _preload(wheel: bool) -> None:
     """Import once here what every child would otherwise import for itself."""
-    for task in get_args(Task):
+    for task in get_args(BoardTask):
         with suppress(ImportError):  # a job that needs it will say so
             tasks.module_for(task)
     rehearse()

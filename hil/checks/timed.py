@@ -10,7 +10,7 @@ from hil.config import Strict
 from hil.errors import UsageError
 from hil.protocol.files import Sample
 from hil.protocol.job import Job
-from hil.protocol.tasks import Task
+from hil.protocol.tasks import BoardTask
 from hil.protocol.timing import Tuning
 
 M = TypeVar("M")
@@ -25,7 +25,7 @@ class TimingConditions(Strict):
     cool_to_c: Annotated[float, Field(gt=0, lt=150)] | None = None
     cool_timeout_s: Annotated[float, Field(gt=0, le=3600)] = Tuning.cool_timeout_s
 
-    def timed_job(self, base: Job, task: Task) -> Job:
+    def timed_job(self, base: Job, task: BoardTask) -> Job:
         return replace(base, task=task, tuning=Tuning(self.cores, self.governor, self.cool_to_c, self.cool_timeout_s))
 
 

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from hil.checks.parity import CHECK as PARITY
 from hil.cli import case_options as options
-from hil.cli.common import BoardName, Boards, Compile, Engine, Exit, Json, finish
+from hil.cli.common import BoardName, Boards, Compile, EngineOption, Exit, Json, finish
 from hil.cli.record_options import REPORTS, Reports
 from hil.compiling import CompileFailed
 from hil.diagnosis.bisection import bisect
@@ -33,7 +33,7 @@ def command(
     board: BoardName = None,
     reports: Reports = REPORTS,
     as_json: Json = False,
-    engine: Engine = "tflite",
+    engine: EngineOption = "tflite",
 ) -> None:
     """Find the nodes that a delegate gets wrong, or on which it fails, crashes or hangs."""
     given = options.case_keys(

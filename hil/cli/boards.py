@@ -15,13 +15,17 @@ from hil.report.boards_text import status_json, status_lines
 
 command = typer.Typer(help="Show who holds each board and how it is; hold, quarantine or release one.")
 
-Boards = Annotated[Path | None, typer.Option("--boards", help="Inventory file or folder. Default: boards/, if any.")]
-Name = Annotated[str, typer.Argument(metavar="BOARD")]
+InventoryOption = Annotated[
+    Path | None, typer.Option("--boards", help="Inventory file or folder. Default: boards/, if any.")
+]
+BoardNameArgument = Annotated[str, typer.Argument(metavar="BOARD")]
 Wait = Annotated[float, typer.Option("--wait", min=0, metavar="SECONDS", help="How long to queue for the board.")]
 
 
 @command.callback(invoke_without_command=True)
-def default(context: typer.Context, boards: Boards = None, board: BoardName = None, as_json: Json = False) -> None:
+def default(
+    context: typer.Context, boards: InventoryOption = None, board: BoardName = None, as_json: Json = False
+) -> None:
     # Options may stand before the subcommand as well as after it.
     context.default_map = {context.invoked_subcommand or "": {"boards": boards, "as_json": as_json}}
     if context.invoked_subcommand is None:
@@ -29,7 +33,7 @@ def default(context: typer.Context, boards: Boards = None, board: BoardName = No
 
 
 @command.command("list")
-def show(boards: Boards = None, board: BoardName = None, as_json: Json = False) -> None:
+def show(boards: InventoryOption = None, board: BoardName = None, as_json: Json = False) -> None:
     """Show each board's state, holder and health, without touching it. This is the default."""
     inventory = project_inventory(boards)
     statuses = statuses_of([inventory.board(board)] if board else inventory.boards.values())
@@ -38,9 +42,9 @@ def show(boards: Boards = None, board: BoardName = None, as_json: Json = False) 
 
 @command.command()
 def hold(
-    name: Name,
+    name: BoardNameArgument,
     argv: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
-    boards: Boards = None,
+    boards: InventoryOption = None,
     wait: Wait = QUEUE_TIMEOUT_S,
     as_json: Json = False,
 ) -> None:
@@ -54,7 +58,7 @@ def hold(
 
 
 @command.command()
-def trust(name: Name, boards: Boards = None, as_json: Json = False) -> None:
+def trust(name: BoardNameArgument, boards: InventoryOption = None, as_json: Json = False) -> None:
     """Accept the host key that a board has now."""
     inventory = project_inventory(boards)
     key = trust_host_key(inventory, inventory.board(name))
@@ -64,9 +68,9 @@ def trust(name: Name, boards: Boards = None, as_json: Json = False) -> None:
 
 @command.command("quarantine")
 def take_out_of_service(
-    name: Name,
+    name: BoardNameArgument,
     reason: Annotated[str, typer.Option("--reason", help="Shown to whoever asks for the board.")] = "taken out by hand",
-    boards: Boards = None,
+    boards: InventoryOption = None,
     as_json: Json = False,
 ) -> None:
     """Keep a board out of use until it is released."""
@@ -77,7 +81,7 @@ def take_out_of_service(
 
 
 @command.command()
-def release(name: Name, boards: Boards = None, as_json: Json = False) -> None:
+def release(name: BoardNameArgument, boards: InventoryOption = None, as_json: Json = False) -> None:
     """End a board's quarantine."""
     board = project_inventory(boards).board(name)
     line = f"{name} is back in use" if quarantine.of(board) else f"{name} was not quarantined"

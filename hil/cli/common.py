@@ -32,7 +32,7 @@ Compile = Annotated[
     str | None,
     typer.Option("--compile", metavar="COMMAND", help="A compiler to run first, with {input} and {output} in it."),
 ]
-Engine = Annotated[
+EngineOption = Annotated[
     EngineName, typer.Option("--engine", case_sensitive=False, help="TFLite's interpreter, or LiteRT's CompiledModel.")
 ]
 

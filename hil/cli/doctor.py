@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from hil.cli.boards import Boards, Wait
-from hil.cli.common import BoardName, Engine, Exit, Json, finish
+from hil.cli.boards import InventoryOption, Wait
+from hil.cli.common import BoardName, EngineOption, Exit, Json, finish
 from hil.cli.login import PasswordEnv, terminal
 from hil.errors import UsageError
 from hil.lab.checkup import examine_boards
@@ -17,12 +17,12 @@ Ssh = Annotated[str | None, typer.Option(metavar="USER@HOST[:PORT]", help="A boa
 
 
 def command(
-    boards: Boards = None,
+    boards: InventoryOption = None,
     board: BoardName = None,
     ssh: Ssh = None,
     wait: Wait = 60,
     as_json: Json = False,
-    engine: Engine = "tflite",
+    engine: EngineOption = "tflite",
     password_env: PasswordEnv = PASSWORD_VARIABLE,
 ) -> None:
     """Check each board, and say how to mend what is wrong."""

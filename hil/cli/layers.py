@@ -8,7 +8,7 @@ import typer
 
 from hil.checks import Verdict
 from hil.cli import case_options as options
-from hil.cli.common import BoardName, Boards, Compile, Engine, Exit, Json, finish
+from hil.cli.common import BoardName, Boards, Compile, EngineOption, Exit, Json, finish
 from hil.cli.record_options import REPORTS, Reports
 from hil.errors import UsageError
 from hil.release.failed_boards import failed_on
@@ -34,7 +34,7 @@ def command(
     board: BoardName = None,
     reports: Reports = REPORTS,
     as_json: Json = False,
-    engine: Engine = "tflite",
+    engine: EngineOption = "tflite",
 ) -> None:
     """Show the time that each op takes, its error on the board, or with --float its quantisation error."""
     others = {"--delegate": delegate, "--errors": errors, "--engine": engine != "tflite", "--signature": signature}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hil.cli.common import BoardName, Boards, Compile, Engine, Exit, Json, finish
+from hil.cli.common import BoardName, Boards, Compile, EngineOption, Exit, Json, finish
 from hil.ops.catalogue import probes
 from hil.ops.outcome import judge
 from hil.ops.selection import select
@@ -36,7 +36,7 @@ def command(
     boards: Boards = None,
     board: BoardName = None,
     as_json: Json = False,
-    engine: Engine = "tflite",
+    engine: EngineOption = "tflite",
 ) -> None:
     """Try small models of each op on a board, and show which it takes and which it computes rightly."""
     chosen_probes = select(probes(), op or (), dtype or ())

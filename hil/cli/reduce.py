@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hil.cli import case_options as options
-from hil.cli.common import BoardName, Boards, Compile, Engine, Exit, Json, finish
+from hil.cli.common import BoardName, Boards, Compile, EngineOption, Exit, Json, finish
 from hil.cli.record_options import REPORTS, Reports
 from hil.compiling import CompileFailed
 from hil.reduction.files import free_folder
@@ -39,7 +39,7 @@ def command(
     board: BoardName = None,
     reports: Reports = REPORTS,
     as_json: Json = False,
-    engine: Engine = "tflite",
+    engine: EngineOption = "tflite",
 ) -> None:
     """Cut a failure down to a small model without your weights, to send to a vendor."""
     free_folder(out)  # A reduction may take minutes, so reject a bad folder before it starts.

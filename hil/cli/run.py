@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hil.cli.chain_options import chain_from
-from hil.cli.common import BoardName, Boards, Compile, Engine, Exit, Json, finish
+from hil.cli.common import BoardName, Boards, Compile, EngineOption, Exit, Json, finish
 from hil.report.run_text import run_json, run_lines
 from hil.runner.adhoc import choose_board
 from hil.runner.single_run import SingleRun, run_once
@@ -31,7 +31,7 @@ def command(
     boards: Boards = None,
     board: BoardName = None,
     as_json: Json = False,
-    engine: Engine = "tflite",
+    engine: EngineOption = "tflite",
 ) -> None:
     """Run a model, and show where its nodes ran and how long it took."""
     inventory, chosen = choose_board(boards, board)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hil.cli import case_options as options
-from hil.cli.common import BoardName, Boards, Compile, Engine, Exit, Json, finish
+from hil.cli.common import BoardName, Boards, Compile, EngineOption, Exit, Json, finish
 from hil.protocol.timing import MIN_VALUES
 from hil.runner.adhoc import hold, other_signatures_note, prepare_for_command
 from hil.tune import report
@@ -34,7 +34,7 @@ def command(
     boards: Boards = None,
     board: BoardName = None,
     as_json: Json = False,
-    engine: Engine = "tflite",
+    engine: EngineOption = "tflite",
 ) -> None:
     """Find the delegates, threads and options that run a case fastest and still give right answers."""
     keys = options.case_keys(

@@ -93,7 +93,7 @@ def _check_argument(text: str) -> str:
 
 
 Argument = Annotated[str, AfterValidator(_check_argument)]
-Environment = Annotated[
+EnvironmentVariables = Annotated[
     dict[Annotated[str, AfterValidator(_check_variable)], Argument], AfterValidator(register_by_key)
 ]
 Variables = Annotated[dict[str, str], AfterValidator(register_by_key)]

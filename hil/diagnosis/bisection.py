@@ -20,7 +20,7 @@ from hil.nodes import NodeResult
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import DelegateSpec
 
-Kind = Literal[
+CulpritKind = Literal[
     "node",  # goes wrong by itself
     "precision",  # works once it may not use float16
     "cache",  # works once its graph cache is off
@@ -60,7 +60,7 @@ class ChainRunner(Protocol):
 @dataclass(frozen=True)
 class Culprit:
     delegate: str
-    kind: Kind
+    kind: CulpritKind
     # This is usually one node. `opaque` and `precision` list every candidate; `cache`, `delegate` and `model` none.
     nodes: tuple[int, ...]
     trial: ChainTrial  # The run with the fewest delegated nodes that shows the fault.
@@ -252,7 +252,7 @@ class _CulpritSearch:
         others_work = not self.trial(given(set(suspects) - {node}), with_nodes=True).problem
         # Later layers can amplify one step of rounding, so a node that is right by itself is never to blame.
         is_to_blame = alone.problem and not (alone.has_right_nodes and not others_work)
-        kind: Kind = "node" if is_to_blame else "drift" if smallest.evidence.status == "ok" else "combination"
+        kind: CulpritKind = "node" if is_to_blame else "drift" if smallest.evidence.status == "ok" else "combination"
         self._found[name] += 1
         with_the_rest = not others_work and (kind == "drift" or self._found[name] >= MOST_NODES)
         excluded = tuple(suspects[enough - 1 :]) if with_the_rest else (node,)

@@ -12,7 +12,7 @@ from hil.inputs.config import MAX_SAMPLES
 from hil.inputs.decoding import check_size, converted, image_errors, open_image
 from hil.inputs.extras import from_extra
 
-Frame = tuple[int | None, Image.Image]  # with its number in the clip, which a still picture lacks
+ClipFrame = tuple[int | None, Image.Image]  # with its number in the clip, which a still picture lacks
 
 # In other formats, such as a phone's MPO or HEIC, further pictures are previews and depth maps of the first.
 _CLIP_FORMATS = ("GIF", "PNG", "WEBP", "TIFF", "AVIF")
@@ -21,7 +21,7 @@ _TIFF_SUBFILE_TYPE, _PREVIEW_OR_MASK = 254, 0b101
 _CONTAINERS = "mov,matroska,avi,mpeg,mpegts,mpegvideo,ogg,asf,flv,h264,hevc,mjpeg,jpeg_pipe,yuv4mpegpipe"
 
 
-def image_frames(data: bytes, where: str, mode: str, every: int) -> Iterator[Frame]:
+def image_frames(data: bytes, where: str, mode: str, every: int) -> Iterator[ClipFrame]:
     with image_errors(where):
         image = open_image(data, where)
         total = getattr(image, "n_frames", 1) if image.format in _CLIP_FORMATS else 1
@@ -47,7 +47,7 @@ def _pages(tiff: Image.Image, total: int) -> list[int]:
     return pages or [0]
 
 
-def video_frames(path: Path, mode: str, every: int) -> Iterator[Frame]:
+def video_frames(path: Path, mode: str, every: int) -> Iterator[ClipFrame]:
     av, where = from_extra("av", "video", str(path)), str(path)
     with file_errors(path, remedy="Check its permissions."):
         file = path.open("rb")

@@ -31,7 +31,7 @@ def _rising(span: tuple[float, float]) -> tuple[float, float]:
 # A mapping from an input's name or position, or else one value for all inputs.
 PerInput = Annotated[dict[str | int, T], BeforeValidator(_by_input)]
 Globs = Annotated[tuple[HostPath, ...], BeforeValidator(_listed), Field(min_length=1)]
-Shape = Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_listed)]
+InputShape = Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_listed)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Span = Annotated[tuple[float, float], AfterValidator(_rising)]
 
@@ -40,7 +40,7 @@ class InputsConfig(Strict):
     random: int = Field(default=4, ge=1, le=MAX_SAMPLES)
     seed: int = Field(default=0, ge=0)
     range: PerInput[Span] = Field(default_factory=dict)
-    shapes: PerInput[Shape] = Field(default_factory=dict)
+    shapes: PerInput[InputShape] = Field(default_factory=dict)
     files: PerInput[Globs] = Field(default_factory=dict)
     every: int = Field(default=1, ge=1)
     resize: Annotated[Literal["stretch", "letterbox", "crop", "none"], AnyCase] = "stretch"

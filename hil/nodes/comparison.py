@@ -20,7 +20,7 @@ from hil.protocol.placement import Placement
 from hil.protocol.tasks import TapTask
 from hil.surgery import ModelCopy, cut_out, isolated, tapped
 
-Run = Callable[[Job], Evidence]
+RunJob = Callable[[Job], Evidence]
 
 # A delegate may hold its own copy of each output, and one tensor is on its way. That stays within 256 MB.
 STAGE_BYTES = 80 << 20
@@ -34,7 +34,9 @@ class NodeComparison:
     `job` is that of the ordinary run, with only the samples to compare. `real` is that run's evidence for them.
     """
 
-    def __init__(self, model: Model, source: Model, job: Job, real: Evidence, on_board: Run, on_host: Run) -> None:
+    def __init__(
+        self, model: Model, source: Model, job: Job, real: Evidence, on_board: RunJob, on_host: RunJob
+    ) -> None:
         self._model, self._real, self._on_board = model, real, on_board
         # A copy must not take the real model's cached graph, nor have its nodes blamed for a fault of the cache.
         self._job = replace(without_cache(job), task=TapTask())

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hil.ops.table import FAULTS, OpTable, ProbeRow, Result
+from hil.ops.table import FAULTS, OpTable, ProbeOutcome, ProbeRow
 
 
 class ProbeChange(NamedTuple):
-    before: Result
+    before: ProbeOutcome
     row: ProbeRow
 
 

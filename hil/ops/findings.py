@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from hil.ops.table import WORST_FIRST, ProbeRow, Result
+from hil.ops.table import WORST_FIRST, ProbeOutcome, ProbeRow
 from hil.ops.traits import in_words, is_long_sum
 
 Trait = tuple[str, str]
@@ -32,7 +32,7 @@ class OpFinding:
         return self.rows[0].dtype
 
     @property
-    def result(self) -> Result:
+    def result(self) -> ProbeOutcome:
         return self.rows[0].result
 
     @property

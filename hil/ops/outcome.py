@@ -7,10 +7,10 @@ from typing import Literal
 
 from hil.ops.changes import OpTableChanges, compare
 from hil.ops.findings import OpFinding, findings
-from hil.ops.table import FAULTS, WORST_FIRST, OpTable, ProbeRow, Result
+from hil.ops.table import FAULTS, WORST_FIRST, OpTable, ProbeOutcome, ProbeRow
 from hil.text import count
 
-Status = Literal["pass", "fail", "inconclusive"]
+SweepStatus = Literal["pass", "fail", "inconclusive"]
 _USUAL_TYPES = ("float32", "int8", "uint8", "int16")
 
 
@@ -19,7 +19,7 @@ class SweepOutcome:
     table: OpTable
     findings: list[OpFinding]
     changes: OpTableChanges | None
-    status: Status
+    status: SweepStatus
     summary: str
 
     @property
@@ -49,7 +49,7 @@ def judge(table: OpTable, earlier: OpTable | None = None) -> SweepOutcome:
     return SweepOutcome(table, findings(table.probes), changes, status, summary)
 
 
-def counts(rows: Iterable[ProbeRow]) -> dict[Result, int]:
+def counts(rows: Iterable[ProbeRow]) -> dict[ProbeOutcome, int]:
     found = Counter(row.result for row in rows)
     return {result: found[result] for result in WORST_FIRST if found[result]}
 
@@ -58,7 +58,7 @@ def tally(rows: Iterable[ProbeRow]) -> str:
     return ", ".join(f"{number} {result}" for result, number in counts(rows).items())
 
 
-def _verdict(table: OpTable, changes: OpTableChanges | None) -> tuple[Status, str]:
+def _verdict(table: OpTable, changes: OpTableChanges | None) -> tuple[SweepStatus, str]:
     faults = sum(row.result in FAULTS for row in table.probes)
     right = sum(row.result == "right" for row in table.probes)
     if changes and changes.broke:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-Result = Literal["right", "wrong", "refused", "failed", "crashed", "timeout"]
-FAULTS: tuple[Result, ...] = ("wrong", "crashed", "timeout")  # A probe that `failed` at least said so.
-WORST_FIRST: tuple[Result, ...] = (*FAULTS, "failed", "refused", "right")
+ProbeOutcome = Literal["right", "wrong", "refused", "failed", "crashed", "timeout"]
+FAULTS: tuple[ProbeOutcome, ...] = ("wrong", "crashed", "timeout")  # A probe that `failed` at least said so.
+WORST_FIRST: tuple[ProbeOutcome, ...] = (*FAULTS, "failed", "refused", "right")
 VERSION = 1
 
 
@@ -15,7 +15,7 @@ class ProbeRow:
     op: str
     dtype: str
     description: str
-    result: Result
+    result: ProbeOutcome
     detail: str = ""  # How far it is off, the delegate's reason for a refusal, or the error.
     node_op: str = ""  # The op that `traits` describe. In a pattern it is the wrong or refused node's, or the first's.
     traits: Mapping[str, str] = field(default_factory=dict)

@@ -30,7 +30,7 @@ from hil.runner.message import explain_result
 from hil.runner.result import Result
 from hil.suite import Subject
 
-Lease = Callable[[Sequence[Board]], AbstractContextManager[Session]]
+LeaseFunction = Callable[[Sequence[Board]], AbstractContextManager[Session]]
 _RESULTS = pytest.StashKey[PythonTestResults]()
 
 
@@ -98,7 +98,7 @@ def judge_figures(item: pytest.Item) -> None:
 
 
 def lease(
-    item: pytest.Item, selection: Selection, lease_one: Lease, conclude: Conclude, baseline: Baseline
+    item: pytest.Item, selection: Selection, lease_one: LeaseFunction, conclude: Conclude, baseline: Baseline
 ) -> Iterator[LeasedBoard]:
     """Lease a board, yield it to the test, and record the test's results at teardown."""
     if BOARD_NEED not in item.stash:

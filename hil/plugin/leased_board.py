@@ -39,7 +39,7 @@ from hil.suite.loader import target_of_keys
 from hil.suite.target import Target
 
 AnyPath = str | os.PathLike[str]
-Chain = Sequence[str | Mapping[str, Any]] | None
+WrittenChain = Sequence[str | Mapping[str, Any]] | None
 
 
 _THREADS_WARNING = (
@@ -64,7 +64,7 @@ class LeasedBoard:
     def run(
         self,
         model: AnyPath,
-        delegates: Chain = None,
+        delegates: WrittenChain = None,
         inputs: Any = None,
         threads: int = 1,
         *,
@@ -96,7 +96,7 @@ class LeasedBoard:
     def check(
         self,
         model: AnyPath,
-        delegates: Chain = None,
+        delegates: WrittenChain = None,
         expect: Mapping[str, Any] | None = None,
         *,
         inputs: Any = None,

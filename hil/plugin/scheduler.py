@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-Node = Any  # xdist's WorkerController
+WorkerNode = Any  # xdist's WorkerController
 _DEATHS_ALLOWED = 2  # an item that is running when a worker dies for the third time is reported as crashed
 
 
@@ -27,26 +27,26 @@ class BoardScheduler:
         self,
         workers: int,
         describe: Callable[[Sequence[str]], list[WorkItem]],
-        assign: Callable[[Node, str], None],
+        assign: Callable[[WorkerNode, str], None],
         report_mismatch: Callable[[str], None],
     ) -> None:
         self._workers = workers
         self._describe = describe
         self._assign = assign
         self._report_mismatch = report_mismatch
-        self._collections: dict[Node, list[str]] = {}
+        self._collections: dict[WorkerNode, list[str]] = {}
         self._collected = 0
         self._items: list[str] | None = None
         self._work: list[WorkItem] = []
         # Groups of item indices that wait to be sent, keyed by the boards that can run them.
         self._queues: dict[tuple[str, ...], deque[list[int]]] = defaultdict(deque)
-        self._sent: dict[Node, list[int]] = {}
-        self._board_of: dict[Node, str] = {}
+        self._sent: dict[WorkerNode, list[int]] = {}
+        self._board_of: dict[WorkerNode, str] = {}
         self._judged: set[str] = set()
         self._deaths: Counter[int] = Counter()
 
     @property
-    def nodes(self) -> list[Node]:
+    def nodes(self) -> list[WorkerNode]:
         return list(self._sent)
 
     @property
@@ -63,10 +63,10 @@ class BoardScheduler:
     def has_pending(self) -> bool:
         return any(self._queues.values()) or any(self._sent.values())
 
-    def add_node(self, node: Node) -> None:
+    def add_node(self, node: WorkerNode) -> None:
         self._sent[node] = []
 
-    def add_node_collection(self, node: Node, collection: Sequence[str], _groups: object = None) -> None:
+    def add_node_collection(self, node: WorkerNode, collection: Sequence[str], _groups: object = None) -> None:
         self._collections[node] = list(collection)
         self._collected += 1
 
@@ -88,7 +88,7 @@ class BoardScheduler:
     def note_verdict(self, nodeid: str) -> None:
         self._judged.add(nodeid)
 
-    def mark_test_complete(self, node: Node, item_index: int, duration: float = 0) -> None:
+    def mark_test_complete(self, node: WorkerNode, item_index: int, duration: float = 0) -> None:
         self._sent[node].remove(item_index)
         self._feed(node)
 
@@ -96,7 +96,7 @@ class BoardScheduler:
         self._enqueue([(self._items or []).index(item)])
         self.schedule()
 
-    def remove_node(self, node: Node) -> str | None:
+    def remove_node(self, node: WorkerNode) -> str | None:
         """Queue a dead worker's items again. Return the item to report as crashed, if there is one."""
         self._collections.pop(node, None)
         self._board_of.pop(node, None)
@@ -124,7 +124,7 @@ class BoardScheduler:
     def _seconds(self, group: list[int]) -> float:
         return sum(self._work[index].seconds for index in group)
 
-    def _feed(self, node: Node, items: int = 2) -> None:
+    def _feed(self, node: WorkerNode, items: int = 2) -> None:
         while len(self._sent[node]) < items and not node.shutting_down:
             queue = self._queue_for(node)
             if queue is None:
@@ -137,7 +137,7 @@ class BoardScheduler:
             except OSError:  # the worker has just died, and `remove_node` will queue the group again
                 return
 
-    def _queue_for(self, node: Node) -> deque[list[int]] | None:
+    def _queue_for(self, node: WorkerNode) -> deque[list[int]] | None:
         """Choose a worker's next queue: its own board's, else that of a board with no worker, else the boardless."""
         waiting = {boards: queue for boards, queue in self._queues.items() if queue}
         if not any(self._board_of.get(node) in boards for boards in waiting):
@@ -155,5 +155,5 @@ class BoardScheduler:
         return waiting[min(suitable, key=lambda boards: (len(boards), -self._seconds(waiting[boards][0])))]
 
 
-def _ended_normally(node: Node) -> bool:
+def _ended_normally(node: WorkerNode) -> bool:
     return hasattr(node, "workeroutput")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Optional
 
 from hil.protocol.files import Blob, BoardFile, Sample, blobs_in
-from hil.protocol.tasks import InferTask, Task
+from hil.protocol.tasks import BoardTask, InferTask
 from hil.protocol.timing import Tuning
 
 EngineName = Literal["tflite", "litert"]  # TFLite's interpreter, from a C library or a wheel; or LiteRT's CompiledModel
@@ -43,7 +43,7 @@ class Job:
     model: Blob
     samples: tuple[Sample, ...]
     delegates: tuple[DelegateSpec, ...] = ()
-    task: Task = field(default_factory=InferTask)
+    task: BoardTask = field(default_factory=InferTask)
     threads: int = 1
     signature: Optional[str] = None
     custom_ops: tuple[CustomOp, ...] = ()

@@ -26,7 +26,7 @@ class TapTask:
     """The same for a model with very many outputs. `Evidence.outputs` has an entry for each tensor of each sample."""
 
 
-Task = Union[
+BoardTask = Union[
     InferTask,
     TapTask,
     ThreadScalingTask,

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from hil.diagnosis.fewest import working_nodes
 from hil.inputs.tensor_specs import quantisation
 from hil.model import Model, Operator
 from hil.nodes import NodeResult
+from hil.nodes.comparison import RunJob
 from hil.nodes.judging import NodeJudge
 from hil.nodes.precision import Precision, precision_of
 from hil.nodes.reference import NodeReference
@@ -24,7 +25,6 @@ from hil.reduction.piece import ModelPiece
 from hil.reduction.symptom import Symptom, symptom_of
 from hil.surgery import tapped
 
-Run = Callable[[Job], Evidence]
 Tensors = Mapping[int, Sequence[OutputTensor]]  # Each has a value for every sample.
 
 _UNSEEN_ROUNDING = 3  # Allow this much more error where a node's operands come from inside the piece, unseen.
@@ -57,7 +57,9 @@ class FailingPiece:
 class ReductionBench:
     """Runs pieces with the delegates and settings of `job`, whose `exclude_nodes` are numbered as in the original."""
 
-    def __init__(self, job: Job, symptom: Symptom, on_board: Run, on_host: Run, compiler: Compiler | None) -> None:
+    def __init__(
+        self, job: Job, symptom: Symptom, on_board: RunJob, on_host: RunJob, compiler: Compiler | None
+    ) -> None:
         self.symptom, self.runs = symptom, 0
         self._job, self._on_board, self._on_host, self._compiler = job, on_board, on_host, compiler
         self._tried: dict[tuple[Blob, tuple[Sample, ...], tuple[int, ...]], FailingPiece | None] = {}

@@ -13,7 +13,7 @@ from hil.errors import NotHere, UsageError
 from hil.lab.inventory.board import Board
 from hil.release.changes import Changes
 from hil.release.checkout import Checkout
-from hil.release.entry import Run, question
+from hil.release.entry import Run, subject_key
 from hil.release.file_names import settings_under
 from hil.runner.manifest import HashedSettings, hash_case_settings, hash_meter, hash_software, hash_variables
 from hil.runner.result import Result
@@ -77,7 +77,7 @@ class CurrentSettings:
                 yield _SettingsPart(
                     name, name, "the settings of its meter", used.meter, partial(_of_board, board, hash_meter)
                 )
-            key = name, "case", question(subject)
+            key = name, "case", subject_key(subject)
             if subject.is_python:
                 yield _SettingsPart(key, name, "its `vars`", used.case, partial(_of_board, board, hash_variables))
             else:

@@ -16,7 +16,7 @@ WORDS: Mapping[State, str] = {state: state.replace("-", " ") for state in WORST_
 CHANGED_IN_RUN = "changed"  # in the place of a hash: the file may be an output, or may have been edited
 NOT_HASHED = "secret"  # likewise: the file is named like a secret
 UNNAMED = "unnamed"  # likewise: an older record had one hash for all of a set's samples
-Question = tuple[str, str, str, str]
+SubjectKey = tuple[str, str, str, str]
 Hardware = Literal["real", "simulated", "unidentified"]
 
 
@@ -82,7 +82,7 @@ class Run:
 Kept = tuple[Run, Entry]
 
 
-def question(subject: Subject) -> Question:
+def subject_key(subject: Subject) -> SubjectKey:
     """What a result answers. Which checks a Python test makes is not known before it runs."""
     return subject.suite, subject.case, subject.target, "" if subject.is_python else subject.check
 

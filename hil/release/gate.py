@@ -15,7 +15,7 @@ from hil.errors import UsageError
 from hil.release.baselines import Baselines
 from hil.release.checkout import Checkout
 from hil.release.describe import boards_of
-from hil.release.entry import board_title, hardware, question
+from hil.release.entry import board_title, hardware, subject_key
 from hil.release.merge import Release
 from hil.release.required import required_by_checkout
 from hil.runner.result import Entry
@@ -168,9 +168,9 @@ def _misplaced_jobs(release: Release) -> Iterator[Blocker]:
     """
     misplaced = [entry for entry in release.entries if entry.result.misplaced]
     failed = (entry.result.subject for entry in misplaced if entry.state != "pass")
-    reported = {question(subject)[:3] for subject in failed if check_named(subject.check).keeps_placement}
+    reported = {subject_key(subject)[:3] for subject in failed if check_named(subject.check).keeps_placement}
     for result in (entry.result for entry in misplaced if entry.good):
-        if question(result.subject)[:3] not in reported:
+        if subject_key(result.subject)[:3] not in reported:
             yield Blocker(
                 "incomplete", result.subject.name, board_title(result.board), f"in its job, {result.misplaced}"
             )

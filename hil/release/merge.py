@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hil.errors import UsageError
 from hil.release.checkout import Checkout
-from hil.release.entry import Kept, Question, Run, question
+from hil.release.entry import Kept, Run, SubjectKey, subject_key
 from hil.release.run_problems import LaterRuns, RunProblem, run_problems
 from hil.release.staleness import Staleness
 from hil.release.standing import Attempt, standing
@@ -51,13 +51,13 @@ class Release:
         return self.checkout.root
 
     def unanswered(self, asked: Iterable[Subject]) -> list[Subject]:
-        answered = {question(entry.result.subject) for entry in self.entries}
-        return [subject for subject in dict.fromkeys(asked) if question(subject) not in answered]
+        answered = {subject_key(entry.result.subject) for entry in self.entries}
+        return [subject for subject in dict.fromkeys(asked) if subject_key(subject) not in answered]
 
     def unanswered_by_board(self) -> list[tuple[Subject, str]]:
-        answered = {(question(entry.result.subject), entry.pinned_to or entry.board) for entry in self.entries}
+        answered = {(subject_key(entry.result.subject), entry.pinned_to or entry.board) for entry in self.entries}
         asked = dict.fromkeys(pair for run in self.runs for pair in _plan_by_board(run))
-        return [(subject, board) for subject, board in asked if (question(subject), board) not in answered]
+        return [(subject, board) for subject, board in asked if (subject_key(subject), board) not in answered]
 
 
 def merge(runs: Sequence[Run]) -> Release:
@@ -95,11 +95,11 @@ def _without_dropped_tests(run: Run, later: LaterRuns) -> Run:
     if not later.exist:
         return run
     header, checkout = run.header, later.staleness.checkout
-    dropped = {question(subject) for subject in header.plan if later.have_dropped(run, subject)}
-    items = {entry.item for entry in run.entries if question(entry.result.subject) in dropped}
+    dropped = {subject_key(subject) for subject in header.plan if later.have_dropped(run, subject)}
+    items = {entry.item for entry in run.entries if subject_key(entry.result.subject) in dropped}
 
     def still_asked(subjects: Iterable[Subject]) -> tuple[Subject, ...]:
-        return tuple(subject for subject in subjects if question(subject) not in dropped)
+        return tuple(subject for subject in subjects if subject_key(subject) not in dropped)
 
     boards = (board for board in header.plan_by_board if not checkout.has_retired(header.inventory, board))
     header = replace(
@@ -116,17 +116,17 @@ def _without_dropped_tests(run: Run, later: LaterRuns) -> Run:
 
 def _standing_results(runs: Sequence[Run], staleness: Staleness) -> tuple[tuple[Kept, ...], tuple[Kept, ...]]:
     """Return the values of `Release.kept` and `Release.mended_elsewhere`."""
-    attempts: dict[Question, list[Attempt]] = defaultdict(list)
-    on_each: dict[Question, set[str]] = defaultdict(set)
+    attempts: dict[SubjectKey, list[Attempt]] = defaultdict(list)
+    on_each: dict[SubjectKey, set[str]] = defaultdict(set)
     for run in runs:
         by_item = defaultdict(list)
         for entry in run.entries:
             by_item[entry.item].append(entry)
         for first, *others in by_item.values():
-            attempts[question(first.result.subject)].append(Attempt(run, (first, *others)))
+            attempts[subject_key(first.result.subject)].append(Attempt(run, (first, *others)))
         pinned = ((entry.result.subject, entry.pinned_to) for entry in run.entries if entry.pinned_to)
         for subject, board in (*_plan_by_board(run), *pinned):
-            on_each[question(subject)].add(board)
+            on_each[subject_key(subject)].add(board)
     found = [standing(tries, on_each[asked], staleness) for asked, tries in attempts.items()]
     return tuple(kept for each in found for kept in each.kept), tuple(
         k for each in found for k in each.mended_elsewhere

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from hil.release.entry import Question, Run, question
+from hil.release.entry import Run, SubjectKey, subject_key
 from hil.release.staleness import Staleness
 from hil.suite import Subject
 from hil.text import count
@@ -31,15 +31,15 @@ class LaterRuns:
 
     staleness: Staleness
     exist: bool = False
-    planned: set[Question] = field(default_factory=set)
+    planned: set[SubjectKey] = field(default_factory=set)
     collected: set[str] = field(default_factory=set)  # Suites, and files of Python tests that were collected whole.
     items: set[str] = field(default_factory=set)  # Items that have results, or that passed without a board.
-    answered: set[Question] = field(default_factory=set)
+    answered: set[SubjectKey] = field(default_factory=set)
 
     def add(self, run: Run) -> None:
         header = run.header
         self.exist = True
-        self.planned |= set(map(question, header.plan))
+        self.planned |= set(map(subject_key, header.plan))
         self.collected |= {*header.collected, *(name for name in header.sources if not name.endswith(".py"))}
         self.items |= {*header.account.passed, *(entry.item for entry in run.entries)}
         self.answered |= _answered(run)
@@ -52,7 +52,7 @@ class LaterRuns:
 
     def have_dropped(self, run: Run, subject: Subject) -> bool:
         """Whether the project has stopped asking for a subject that `run` asked for."""
-        if not self.exist or question(subject) in self.planned:
+        if not self.exist or subject_key(subject) in self.planned:
             return False
         if self.staleness.is_deleted(subject.suite) or self.staleness.checkout.no_longer_asks_for(subject):
             return True
@@ -84,8 +84,8 @@ def run_problems(run: Run, later: LaterRuns) -> Iterator[RunProblem]:
         yield RunProblem("incomplete", name, problem)
 
 
-def _answered(run: Run) -> set[Question]:
-    return {question(entry.result.subject) for entry in run.entries}
+def _answered(run: Run) -> set[SubjectKey]:
+    return {subject_key(entry.result.subject) for entry in run.entries}
 
 
 def _is_cleared(item: str, run: Run, later: LaterRuns) -> bool:
@@ -110,7 +110,7 @@ def _bad_ending(run: Run, later: LaterRuns) -> str | None:
     if run.header.never_began:
         remedy = "Run the board tests again, or name the run folders to gate"
         return f"pytest ended with status {status} before it used a board. {remedy}"
-    if status == _INTERRUPTED and not later.exist and not _answered(run) >= set(map(question, run.header.plan)):
+    if status == _INTERRUPTED and not later.exist and not _answered(run) >= set(map(subject_key, run.header.plan)):
         return "it was interrupted, perhaps in a test that hung. Run it again"
     if status in (0, _INTERRUPTED) or (status in _SOME_FAILED and account.failures):
         return None

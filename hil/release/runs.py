@@ -14,7 +14,7 @@ from hil.protocol.job import Job
 from hil.release import stored
 from hil.release.entry import Header, Run
 from hil.release.folders import HEADER, RECORD_VERSION, RESULTS, RUN_ID
-from hil.release.upgrade import Json, upgraded_entry, upgraded_header
+from hil.release.upgrade import JsonObject, upgraded_entry, upgraded_header
 from hil.runner.result import Entry
 from hil.text import did_you_mean
 
@@ -97,7 +97,7 @@ def read_run(folder: Path) -> Run:
     return Run(folder, header, tuple(entry for entries in by_item.values() for entry in entries), tuple(lost))
 
 
-def _read(path: Path, header: Json) -> Iterator[tuple[float, list[Entry]]]:
+def _read(path: Path, header: JsonObject) -> Iterator[tuple[float, list[Entry]]]:
     """Return the time and the entries of each attempt at an item that was written in full."""
     attempts: dict[tuple[float, str], list[Entry]] = defaultdict(list)
     sizes = {}

@@ -13,12 +13,12 @@ from hil.config.reading import NOTHING, joined
 from hil.release.entry import UNNAMED
 from hil.release.file_names import files_of_test
 
-Json = Mapping[str, Any]
+JsonObject = Mapping[str, Any]
 _EMPTY_LISTING = hashlib.sha256(b"[]").hexdigest()
 _PINNED = re.compile(r"@([^@\[\]]+?)(?:-.*\]|\])?$")
 
 
-def upgraded_header(header: Json) -> Json:
+def upgraded_header(header: JsonObject) -> JsonObject:
     if header["version"] > 1:
         return header
     if (account := header.get("account")) is None:
@@ -31,7 +31,7 @@ def upgraded_header(header: Json) -> Json:
     return {**header, "account": {**account, "read": {"content": account.get("read", {}), "listing": listings}}}
 
 
-def upgraded_entry(entry: Json, header: Json) -> Json:
+def upgraded_entry(entry: JsonObject, header: JsonObject) -> JsonObject:
     """Convert one entry. `header` is the run's header as stored, before `upgraded_header`."""
     if header["version"] > 1:
         return entry
@@ -54,7 +54,7 @@ def upgraded_entry(entry: Json, header: Json) -> Json:
     return upgraded
 
 
-def _with_scores_by_class(verdict: Json) -> Json:
+def _with_scores_by_class(verdict: JsonObject) -> JsonObject:
     """They were kept only to be drawn, under the title of their figure."""
     figure = next(name for name, title in TITLES.items() if title == verdict["kept"]["metric"])
     keys = ("name", "examples", "reference", "score")
@@ -62,7 +62,7 @@ def _with_scores_by_class(verdict: Json) -> Json:
     return {**verdict, "by_class": {figure: scores}}
 
 
-def _manifest(used: Json, board: str) -> dict[str, Any]:
+def _manifest(used: JsonObject, board: str) -> dict[str, Any]:
     files = used.get("files", {})
     paths = {key: file["path"] for key, file in files.items() if file["path"]}
     of_board = {key: path for key, path in paths.items() if key.startswith("board.")}
@@ -82,7 +82,7 @@ def _manifest(used: Json, board: str) -> dict[str, Any]:
     }
 
 
-def _files_of_suite(suite: str, header: Json) -> Json:
+def _files_of_suite(suite: str, header: JsonObject) -> JsonObject:
     sha256, conftests = header.get("sources", {}).get(suite), header.get("conftests", {})
     if header.get("account") is None:
         return {"content": {suite: sha256} if sha256 else {}}

@@ -18,14 +18,14 @@ from hil.nodes.precision import Precision, precision_of
 from hil.ops.batch import ProbeBatch, halves
 from hil.ops.judging import BatchJudge
 from hil.ops.probe import OpProbe
-from hil.ops.table import ProbeRow, Result
+from hil.ops.table import ProbeOutcome, ProbeRow
 from hil.ops.traits import traits_of
 from hil.protocol.evidence import Evidence
 from hil.protocol.job import Job
 from hil.protocol.placement import Placement
 from hil.runner.reference import host_reference
 
-_RESULT_OF_STATUS: dict[str, Result] = {"crashed": "crashed", "timeout": "timeout"}
+_RESULT_OF_STATUS: dict[str, ProbeOutcome] = {"crashed": "crashed", "timeout": "timeout"}
 _FEW_SUSPECTS = 4  # Up to this many suspects are rerun singly, since halving them would save no job.
 
 
@@ -135,6 +135,8 @@ def _refused_rows(
     return rows
 
 
-def _row(batch: ProbeBatch, probe: OpProbe, result: Result, detail: str = "", op: Operator | None = None) -> ProbeRow:
+def _row(
+    batch: ProbeBatch, probe: OpProbe, result: ProbeOutcome, detail: str = "", op: Operator | None = None
+) -> ProbeRow:
     op = op or batch.nodes[probe][0]
     return ProbeRow(probe.op, probe.dtype, probe.description, result, detail, op.name, traits_of(batch.model, 0, op))

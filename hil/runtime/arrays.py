@@ -13,7 +13,7 @@ from hil.runtime.errors import InvalidArgumentError, TfLiteError
 from hil.runtime.graph import LiveTensor
 from hil.runtime.strings import pack_strings, unpack_strings
 
-Array = NDArray[Any]
+NumpyArray = NDArray[Any]
 
 # Types that are stored otherwise than numpy would, with the dtype that stands for each.
 _CONVERTED = {"string": "S", "int4": "int8", "uint4": "uint8"}
@@ -31,11 +31,11 @@ def is_viewable(tensor: LiveTensor) -> bool:
     return tensor.dtype not in _CONVERTED and not tensor.struct.sparsity
 
 
-def fits(tensor: LiveTensor, value: Array) -> bool:
+def fits(tensor: LiveTensor, value: NumpyArray) -> bool:
     return value.dtype.kind in "SUO" if tensor.dtype == "string" else value.dtype == numpy_dtype(tensor)
 
 
-def copy_of(tensor: LiveTensor) -> Array:
+def copy_of(tensor: LiveTensor) -> NumpyArray:
     dtype, count = numpy_dtype(tensor), math.prod(tensor.shape)
     if is_viewable(tensor):
         return view_of(tensor).copy()
@@ -50,7 +50,7 @@ def copy_of(tensor: LiveTensor) -> Array:
     return (np.stack([packed << 4, packed], axis=-1) >> 4).ravel()[:count].reshape(tensor.shape)  # type: ignore[no-any-return]
 
 
-def to_bytes(tensor: LiveTensor, value: Array) -> bytes:
+def to_bytes(tensor: LiveTensor, value: NumpyArray) -> bytes:
     if tensor.dtype == "string":
         if not all(isinstance(item, (str, bytes)) for item in value.flat):
             raise TypeError(f"Tensor {tensor.index} ({tensor.name}) takes bytes or str.")
@@ -62,7 +62,7 @@ def to_bytes(tensor: LiveTensor, value: Array) -> bytes:
     return bytes((nibbles[::2] | nibbles[1::2] << 4).tobytes())
 
 
-def view_of(tensor: LiveTensor, lease: object = None) -> Array:
+def view_of(tensor: LiveTensor, lease: object = None) -> NumpyArray:
     """Without a lease, nothing keeps the memory in place."""
     dtype, shape = numpy_dtype(tensor), tensor.shape
     size = math.prod(shape) * dtype.itemsize

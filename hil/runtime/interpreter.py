@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from hil.model.metadata import Metadata, read_metadata
 from hil.runtime.archive import ModelArchive, as_runtime_errors, has_archive, read_model
-from hil.runtime.arrays import Array, fits, numpy_dtype
+from hil.runtime.arrays import NumpyArray, fits, numpy_dtype
 from hil.runtime.delegate_api import Delegate, DelegateRef
 from hil.runtime.delegates import WheelXnnpack
 from hil.runtime.dmabuf.camera import CameraAdaptor
@@ -87,9 +87,9 @@ class Interpreter:
         with self._executor.lock:
             return [self._details(position, index) for position, index in self._outputs.items()]
 
-    def set_tensor(self, input_index: int, value: Array) -> None:
+    def set_tensor(self, input_index: int, value: NumpyArray) -> None:
         """`value` has the input's exact dtype and as many items, in any shape."""
-        view: Optional[Array]
+        view: Optional[NumpyArray]
         try:
             view = self._views[self._inputs[input_index]]
             # Sizes are cheaper to compare than shapes, and leave numpy nothing to broadcast.
@@ -102,11 +102,11 @@ class Interpreter:
         with self._executor.lock:
             self._set_checked(_tensor_at(self._inputs, input_index, "Input"), value)
 
-    def get_input_tensor(self, input_index: int) -> Array:
+    def get_input_tensor(self, input_index: int) -> NumpyArray:
         """A copy."""
         return self._executor.get(_tensor_at(self._inputs, input_index, "Input"))
 
-    def get_output_tensor(self, output_index: int) -> Array:
+    def get_output_tensor(self, output_index: int) -> NumpyArray:
         """A copy."""
         try:
             return self._views[self._outputs[output_index]].copy()
@@ -114,13 +114,13 @@ class Interpreter:
             pass
         return self._executor.get(_tensor_at(self._outputs, output_index, "Output"))
 
-    def tensor(self, tensor_index: int) -> Callable[[], Array]:
+    def tensor(self, tensor_index: int) -> Callable[[], NumpyArray]:
         """A function that gives a view of the tensor's memory. Inputs are numbered first, then outputs."""
         executor = self._executor
         index = _tensor_at(dict(enumerate(executor.inputs + executor.outputs)), tensor_index, "Tensor")
         layout = self._layout
 
-        def view() -> Array:
+        def view() -> NumpyArray:
             if self._layout is not layout:
                 raise TfLiteError(
                     "This tensor view was invalidated by allocate_tensors() or a resize: call tensor() again."
@@ -149,7 +149,7 @@ class Interpreter:
         content = bytes(self._model.data)
         return ModelArchive(content=content) if has_archive(content) else None
 
-    def _set_checked(self, index: int, value: Array) -> None:
+    def _set_checked(self, index: int, value: NumpyArray) -> None:
         tensor = self._executor.tensor(index)
         if not isinstance(value, ndarray) or not fits(tensor, value):
             given = f"an array of {value.dtype}" if isinstance(value, ndarray) else type(value).__name__

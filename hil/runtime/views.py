@@ -9,7 +9,7 @@ from typing import Any, Optional
 
 import numpy as np
 
-from hil.runtime.arrays import Array, copy_of, is_viewable, to_bytes, view_of
+from hil.runtime.arrays import NumpyArray, copy_of, is_viewable, to_bytes, view_of
 from hil.runtime.delegates import AnyDelegate
 from hil.runtime.errors import TfLiteError
 from hil.runtime.executor import Executor
@@ -32,7 +32,7 @@ class ArrayExecutor(Executor):
         self._lease: Optional[weakref.ref[_ViewToken]] = None
         # Shortcuts for a frame loop, which need neither a look-up nor the lock. Given up before memory moves.
         self.steady_invoke: Optional[Callable[[], int]] = None
-        self.steady_views: dict[int, Array] = {}
+        self.steady_views: dict[int, NumpyArray] = {}
         self._in_use: list[weakref.ref[Any]] = []
         self._untracked = np.empty(0)
         super().__init__(*arguments, **keywords)
@@ -66,7 +66,7 @@ class ArrayExecutor(Executor):
     def _invoke(self) -> Callable[[], int]:
         return self.engine.invoker(0)
 
-    def view(self, index: int) -> Array:
+    def view(self, index: int) -> NumpyArray:
         with self.lock:
             tensor = self.tensor(index)
             if not is_viewable(tensor):
@@ -75,14 +75,14 @@ class ArrayExecutor(Executor):
             self._lease = weakref.ref(lease)
             return view_of(tensor, lease)
 
-    def get(self, index: int, subgraph: int = 0) -> Array:
+    def get(self, index: int, subgraph: int = 0) -> NumpyArray:
         with self.lock:
             tensor = self.tensor(index, subgraph)
             copy = copy_of(tensor)
             self._remember(tensor, subgraph)
             return copy
 
-    def set(self, index: int, value: Array, subgraph: int = 0) -> None:
+    def set(self, index: int, value: NumpyArray, subgraph: int = 0) -> None:
         """The caller holds the lock, and has checked the type and the number of items."""
         tensor = self.tensor(index, subgraph)
         if is_viewable(tensor):

@@ -19,7 +19,7 @@ from hil.checks.parity import ParityExpectation
 from hil.checks.registry import CHECKS, ON_REQUEST
 from hil.compiling.command import CompileCommand
 from hil.config import BoardPath, HostPath, Name, Push, Strict, soc_name
-from hil.config.fields import Environment, Seconds, Text, problem_at
+from hil.config.fields import EnvironmentVariables, Seconds, Text, problem_at
 from hil.diagnosis.cause import Code
 from hil.inputs.config import AnyCase, InputsConfig
 from hil.lab.inventory.delegate_use import DelegateUse
@@ -95,7 +95,7 @@ class InheritableKeys(Strict):
     delegates: tuple[DelegateUse, ...] | None = None  # By default, the board's profile suggests them.
     threads: Annotated[int, Field(ge=1, le=256)] = 1
     custom_ops: tuple[CustomOpUse, ...] = ()
-    env: Environment = Field(default_factory=dict)
+    env: EnvironmentVariables = Field(default_factory=dict)
     timeout_s: Seconds = 60
     first_invoke_timeout_s: Seconds | None = None
     expect: Expect = Field(default_factory=Expect)

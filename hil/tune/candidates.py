@@ -10,8 +10,8 @@ from hil.lab.inventory.delegate_use import DelegateUse
 from hil.protocol.job import DelegateSpec
 from hil.text import yaml_flow
 
-Options = dict[str, str]
-Knob = tuple[Options, ...]  # Settings that exclude one another.
+CandidateOptions = dict[str, str]
+Knob = tuple[CandidateOptions, ...]  # Settings that exclude one another.
 
 _FAST_MODES = ("burst", "sustained_high_performance")
 # By kind of delegate, with QNN's backend or the engine where the options depend on it.
@@ -46,7 +46,7 @@ class TuningCandidate:
     def text(self) -> str:
         return yaml_flow(self.delegates)
 
-    def with_options(self, position: int, options: Options) -> "TuningCandidate":
+    def with_options(self, position: int, options: CandidateOptions) -> "TuningCandidate":
         use = self.uses[position]
         changed = use.model_copy(update={"options": use.options | options})
         return replace(self, uses=(*self.uses[:position], changed, *self.uses[position + 1 :]))

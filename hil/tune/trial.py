@@ -9,14 +9,14 @@ from hil.checks.statistics import Interval, quantile_interval
 from hil.protocol.placement import Placement
 from hil.tune.candidates import TuningCandidate
 
-Result = Literal["right", "slow", "wrong", "failed", "redundant", "not-compared"]
+TrialOutcome = Literal["right", "slow", "wrong", "failed", "redundant", "not-compared"]
 NEGLIGIBLE_MS = 0.02  # Waking a thread costs as much, so less is no reason to choose a chain.
 
 
 @dataclass(eq=False)
 class TuningTrial:
     candidate: TuningCandidate
-    result: Result = "not-compared"
+    result: TrialOutcome = "not-compared"
     why: str = ""
     placement: Placement | None = None
     quick_ms: float | None = None  # The fastest invoke of a first look, which noise can only lengthen.
@@ -32,7 +32,7 @@ class TuningTrial:
         graphs = (self.placement, *self.placement.subgraphs) if self.placement else ()
         return sum(len(graph.undelegated) for graph in graphs)
 
-    def drop(self, result: Result, why: str) -> None:
+    def drop(self, result: TrialOutcome, why: str) -> None:
         self.result, self.why = result, why
 
 

@@ -31,7 +31,7 @@ class Rebuild(Exception):
     """The chain has changed, and needs a fresh interpreter."""
 
 
-class Chain:
+class DelegateChain:
     def __init__(self, job: Job, library: Optional[Library], cache_dir: Callable[[], str]) -> None:
         self._job = job
         self._library = library
@@ -146,7 +146,7 @@ class Chain:
         return options
 
 
-class AcceleratorChain(Chain):
+class AcceleratorChain(DelegateChain):
     """The chain under the litert engine, which applies all of its accelerators in one call."""
 
     def check(self, graph: Subgraph) -> None:

@@ -16,7 +16,7 @@ from hil.runtime.errors import InvalidArgumentError
 DRIVER_CACHE = "VIV_VX_ENABLE_CACHE_GRAPH_BINARY"
 _CACHE_OPTIONS = ("allowed_cache_mode", "cache_file_path", "cache_dir", "serialization_dir", "model_token")
 _serial = count()
-Chain = tuple[DelegateSpec, ...]
+CachedChain = tuple[DelegateSpec, ...]
 
 
 def graph_key(job: Job, chain: Sequence[DelegateSpec]) -> str:
@@ -85,7 +85,7 @@ def _remove_abandoned(folder: str) -> None:
                 os.remove(os.path.join(folder, name))
 
 
-def has_cache(chain: Chain) -> bool:
+def has_cache(chain: CachedChain) -> bool:
     return any(_moved(delegate, "") for delegate in chain)
 
 
@@ -95,7 +95,7 @@ def without_cache(job: Job) -> Job:
     return replace(job, delegates=uncached(job.delegates), env=env)
 
 
-def uncached(chain: Chain) -> Chain:
+def uncached(chain: CachedChain) -> CachedChain:
     """A `model_token` goes even without a known cache, since a plugin may name its folder by another option."""
 
     def without(spec: DelegateSpec, keys: Sequence[str]) -> DelegateSpec:
@@ -104,7 +104,7 @@ def uncached(chain: Chain) -> Chain:
     return tuple(without(each, _CACHE_OPTIONS if has_cache((each,)) else ["model_token"]) for each in chain)
 
 
-def cached_in(chain: Chain, folder: str, name: str) -> Chain:
+def cached_in(chain: CachedChain, folder: str, name: str) -> CachedChain:
     return tuple(replace(each, options={**each.options, **_moved(each, folder, name)}) for each in chain)
 
 

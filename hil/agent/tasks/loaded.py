@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import Optional, Union, cast
 
 from hil.agent.tasks import ProgressReporter
-from hil.agent.tasks.chain import AcceleratorChain, Chain, Rebuild
+from hil.agent.tasks.chain import AcceleratorChain, DelegateChain, Rebuild
 from hil.model import Model
 from hil.model.source import read_file
 from hil.protocol.evidence import EngineInfo, Load
@@ -71,9 +71,9 @@ class LoadedModel:
         self.model = Model(read_file(source, never_changes=True) if isinstance(source, str) else source, name)
         self.entry = self.model.entry(job.signature)
         if isinstance(self._library, LiteRt):
-            self._chain: Chain = AcceleratorChain(job, None, lambda: progress.cache_dir)
+            self._chain: DelegateChain = AcceleratorChain(job, None, lambda: progress.cache_dir)
         else:
-            self._chain = Chain(job, self._library, lambda: progress.cache_dir)
+            self._chain = DelegateChain(job, self._library, lambda: progress.cache_dir)
         self._chain.check(self.model.subgraphs[self.entry.subgraph])
         self._sample: Sample = ()
         self._data: list[bytes] = []

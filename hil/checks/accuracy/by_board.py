@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from hil.checks.accuracy.drop import drops
-from hil.checks.accuracy.expectation import TITLES, USUAL_MAX_DROP, AccuracyExpectation, Metric
+from hil.checks.accuracy.expectation import TITLES, USUAL_MAX_DROP, AccuracyExpectation, ScoreName
 from hil.checks.accuracy.marks import Mark, Scorer, add_up
 from hil.checks.accuracy.run import MarkedSet
 from hil.checks.accuracy.top_k import PLACES
@@ -49,7 +49,7 @@ def failing_boards(expectation: AccuracyExpectation, marked: MarkedSet) -> Itera
             yield board, Cause("accuracy-drop", f"on {whose}, {drop_text}", _REMEDY)
 
 
-def _limits(expectation: AccuracyExpectation, marked: MarkedSet, reference: Sequence[Mark]) -> dict[Metric, float]:
+def _limits(expectation: AccuracyExpectation, marked: MarkedSet, reference: Sequence[Mark]) -> dict[ScoreName, float]:
     """Return the largest drop allowed for each metric on one board's samples.
 
     Those samples may be harder than the rest, so a `min` becomes the drop that would take the whole set below it.
@@ -60,7 +60,7 @@ def _limits(expectation: AccuracyExpectation, marked: MarkedSet, reference: Sequ
 
 
 def _describe_drop(
-    scorer: Scorer, reference: Sequence[Mark], own: Sequence[Mark], limits: Mapping[Metric, float]
+    scorer: Scorer, reference: Sequence[Mark], own: Sequence[Mark], limits: Mapping[ScoreName, float]
 ) -> str:
     """Describe the first metric that dropped by more than its limit. The text is empty if none did."""
     found, before = drops(scorer, reference, own), add_up(scorer, reference).overall

@@ -12,7 +12,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from hil.answers.kinds import Objects
-from hil.checks.accuracy.expectation import Metric
+from hil.checks.accuracy.expectation import ScoreName
 from hil.checks.accuracy.marks import CONFIDENT, Mark, Scores, View, mean_of_classes
 from hil.checks.accuracy.outlines import found_runs, grid_for, labelled_runs
 from hil.checks.accuracy.poses import drawn_poses, found_poses, labelled_pose, tolerances
@@ -38,7 +38,7 @@ class CocoMap:
     def __init__(self, match: ClassMatch, with_masks: bool, points: int = 0) -> None:
         """`points` is the number of each object's keypoints, if they are scored."""
         self._match, self._with_masks, self._points = match, with_masks, points
-        self.metrics: tuple[Metric, ...] = ("map", "map50", "mask_map") if with_masks else ("map", "map50")
+        self.metrics: tuple[ScoreName, ...] = ("map", "map50", "mask_map") if with_masks else ("map", "map50")
         if points:
             self.metrics = ("keypoint_map", *self.metrics)
 
@@ -89,7 +89,7 @@ class CocoMap:
         examples = {int(index): int(totals[index]) for index in np.flatnonzero(totals)}
         found = rows[rows["examples"] == 0]
         boxes = _precision(found, _BOXES, examples)
-        precisions: dict[Metric, Array] = {"map": boxes, "map50": boxes[:1]}
+        precisions: dict[ScoreName, Array] = {"map": boxes, "map50": boxes[:1]}
         if self._with_masks:
             precisions["mask_map"] = _precision(found, _SHAPES, examples)
         by_class = {

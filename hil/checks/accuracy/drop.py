@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from hil.checks.accuracy.expectation import Metric
+from hil.checks.accuracy.expectation import ScoreName
 from hil.checks.accuracy.marks import Mark, Scorer, Scores, add_up
 from hil.checks.accuracy.top_k import PLACES
 from hil.checks.statistics import T_95, Interval
@@ -20,7 +20,7 @@ _LEAST_DROP = 0.1
 _LEAST_EXAMPLES_LOST = 4
 
 
-def drops(scorer: Scorer, reference: Sequence[Mark], board: Sequence[Mark]) -> Mapping[Metric, Interval]:
+def drops(scorer: Scorer, reference: Sequence[Mark], board: Sequence[Mark]) -> Mapping[ScoreName, Interval]:
     """Return each metric's drop, with a paired 95% confidence interval."""
     if "top1" in scorer.metrics:
         before, after = (np.frombuffer(b"".join(each.rows for each in side), scorer.row) for side in (reference, board))
@@ -39,7 +39,7 @@ def drops(scorer: Scorer, reference: Sequence[Mark], board: Sequence[Mark]) -> M
     return {metric: _around(drop, drop, T_95[groups - 2] * errors[metric]) for metric, drop in whole.items()}
 
 
-def lost_classes(reference: Scores, board: Scores, metric: Metric) -> list[int]:
+def lost_classes(reference: Scores, board: Scores, metric: ScoreName) -> list[int]:
     """Return the classes that lost over half of their score, ordered by their number of examples, largest first."""
     lost = []
     for index, before in reference.by_class[metric].items():
@@ -53,7 +53,7 @@ def lost_classes(reference: Scores, board: Scores, metric: Metric) -> list[int]:
     return sorted(lost, key=lambda index: -reference.examples[index])
 
 
-def _drop(scorer: Scorer, reference: Sequence[Mark], board: Sequence[Mark]) -> dict[Metric, float]:
+def _drop(scorer: Scorer, reference: Sequence[Mark], board: Sequence[Mark]) -> dict[ScoreName, float]:
     before, after = add_up(scorer, reference).overall, add_up(scorer, board).overall
     return {metric: before[metric] - after[metric] for metric in before}
 

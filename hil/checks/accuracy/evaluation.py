@@ -13,7 +13,7 @@ from hil.answers import Task, real_outputs, recognise
 from hil.answers.kinds import Classes, Keypoints, TaskName
 from hil.checks import Case
 from hil.checks.accuracy.coco_map import CocoMap
-from hil.checks.accuracy.expectation import USUAL_MAX_DROP, AccuracyExpectation, Metric
+from hil.checks.accuracy.expectation import USUAL_MAX_DROP, AccuracyExpectation, ScoreName
 from hil.checks.accuracy.marks import Mark, Scorer, View
 from hil.checks.accuracy.pixel_iou import PixelIou
 from hil.checks.accuracy.poses import as_object
@@ -30,7 +30,7 @@ from hil.inputs.files import file_content, origin_of, read_file
 from hil.inputs.images import FittedPicture, fit_image
 from hil.inputs.labelled import read_set
 from hil.inputs.labelled.classes import ModelClasses, match_classes
-from hil.inputs.labelled.sets import PICTURE_SUFFIXES, Annotation, Annotations, Example, Kind, LabelledSet
+from hil.inputs.labelled.sets import PICTURE_SUFFIXES, Annotation, Annotations, Example, LabelKind, LabelledSet
 from hil.inputs.tensor_specs import input_specs, output_specs, pair_by_name
 from hil.model import Model
 from hil.protocol.files import Outputs, Sample
@@ -40,7 +40,7 @@ from hil.protocol.stream import StreamedInput
 # which thousands of anchors share.
 _MIN_SCORE = 0.005
 _NMS_IOU = 0.7  # as in Ultralytics' validation
-_NEEDS: dict[Kind, tuple[str, tuple[TaskName, ...]]] = {
+_NEEDS: dict[LabelKind, tuple[str, tuple[TaskName, ...]]] = {
     "classes": ("one class for each sample", ("classify",)),
     "objects": ("boxes", ("detect", "instances", "pose")),
     "pixels": ("a class for each pixel", ("segment",)),
@@ -73,7 +73,7 @@ class Evaluation:
         self.set = found.sampled(expectation.limit, expectation.seed)
         self.scorer = self._scorer({*expectation.min, *expectation.max_drop})
         usual = {} if expectation.min else {self.scorer.metrics[0]: USUAL_MAX_DROP}
-        self.max_drop: dict[Metric, float] = expectation.max_drop or usual
+        self.max_drop: dict[ScoreName, float] = expectation.max_drop or usual
         self.load(self.set.examples[0])  # Report a set that does not fit the model before a board is leased.
 
     @cached_property
@@ -128,7 +128,7 @@ class Evaluation:
             )
         return sample, View(), None
 
-    def _scorer(self, asked: set[Metric]) -> Scorer:
+    def _scorer(self, asked: set[ScoreName]) -> Scorer:
         scorer: Scorer = TopK(self.match)
         if self.set.kind == "pixels":
             scorer = PixelIou(self.match, self.task.class_count, self.set.mask_ids or None)

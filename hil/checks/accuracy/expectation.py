@@ -6,8 +6,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from hil.config import HostPath, Strict
 
-Metric = Literal["top1", "top5", "map", "map50", "mask_map", "keypoint_map", "miou"]
-TITLES: dict[Metric, str] = {
+ScoreName = Literal["top1", "top5", "map", "map50", "mask_map", "keypoint_map", "miou"]
+TITLES: dict[ScoreName, str] = {
     "top1": "top-1",
     "top5": "top-5",
     "map": "mAP",
@@ -29,7 +29,7 @@ def _any_spelling(key: Any) -> Any:
     return key.lower().replace("top-", "top").replace("top_", "top") if isinstance(key, str) else key
 
 
-ScoreLimits = dict[Annotated[Metric, BeforeValidator(_any_spelling)], Annotated[float, AfterValidator(_fraction)]]
+ScoreLimits = dict[Annotated[ScoreName, BeforeValidator(_any_spelling)], Annotated[float, AfterValidator(_fraction)]]
 
 
 class AccuracyExpectation(Strict):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from hil.answers.kinds import Answer
-from hil.checks.accuracy.expectation import Metric
+from hil.checks.accuracy.expectation import ScoreName
 from hil.inputs.arrays import Array
 from hil.inputs.images import PictureRegion
 from hil.inputs.labelled.sets import Example
@@ -33,13 +33,13 @@ class Mark:
 
 @dataclass(frozen=True)
 class Scores:
-    overall: Mapping[Metric, float]
-    by_class: Mapping[Metric, Mapping[int, float]]  # only for the classes that have examples
+    overall: Mapping[ScoreName, float]
+    by_class: Mapping[ScoreName, Mapping[int, float]]  # only for the classes that have examples
     examples: Mapping[int, int]
 
 
 class Scorer(Protocol):
-    metrics: tuple[Metric, ...]  # The first is the default metric.
+    metrics: tuple[ScoreName, ...]  # The first is the default metric.
     row: np.dtype[Any]
 
     def mark(self, answer: Any, example: Example, view: View) -> Mark:
@@ -55,7 +55,7 @@ def add_up(scorer: Scorer, marks: Iterable[Mark]) -> Scores:
     return scorer.scores(np.frombuffer(b"".join(mark.rows for mark in marks), scorer.row))
 
 
-def mean_of_classes(by_class: Mapping[Metric, Mapping[int, float]]) -> dict[Metric, float]:
+def mean_of_classes(by_class: Mapping[ScoreName, Mapping[int, float]]) -> dict[ScoreName, float]:
     return {metric: float(np.mean([*values.values()] or [0])) for metric, values in by_class.items()}
 
 

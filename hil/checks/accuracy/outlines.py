@@ -11,7 +11,7 @@ from hil.inputs.arrays import Array
 from hil.inputs.images import PictureRegion
 from hil.inputs.labelled.sets import Annotations
 
-Runs = dict[str, Any]
+RunLengths = dict[str, Any]
 _LONGEST_SIDE = 1280  # A finer grid would only be slower: a model's masks are far coarser.
 _MOST_PIXELS = 1 << 27
 
@@ -25,7 +25,7 @@ def grid_for(labels: Annotations, picture: tuple[int, int]) -> tuple[int, int]:
     return math.ceil(picture[0] * shrink), math.ceil(picture[1] * shrink)
 
 
-def labelled_runs(outline: Any, units: tuple[float, float], grid: tuple[int, int]) -> Runs:
+def labelled_runs(outline: Any, units: tuple[float, float], grid: tuple[int, int]) -> RunLengths:
     """Encode a labelled outline. Raise ValueError if its runs do not fill the grid, since pycocotools would hang."""
     width, height = grid
     if isinstance(outline, dict):
@@ -33,14 +33,14 @@ def labelled_runs(outline: Any, units: tuple[float, float], grid: tuple[int, int
         pixels = sum(_unpacked(counts) if isinstance(counts, str) else counts)
         if tuple(outline["size"]) != (height, width) or not pixels == width * height <= _MOST_PIXELS:
             raise ValueError("its counts do not add up to the picture's size")
-        runs: Runs = outline if isinstance(counts, str) else coco_mask.frPyObjects(outline, height, width)
+        runs: RunLengths = outline if isinstance(counts, str) else coco_mask.frPyObjects(outline, height, width)
         return runs
     points = (np.reshape(polygon, (-1, 2)) * np.divide(grid, units) for polygon in outline if len(polygon) >= 6)
     polygons = [np.clip(each, -max(grid), 2 * max(grid)).ravel().tolist() for each in points]
     return dict(coco_mask.merge(coco_mask.frPyObjects(polygons or [[0] * 6], height, width)))
 
 
-def found_runs(mask: Array, region: PictureRegion, grid: tuple[int, int]) -> Runs:
+def found_runs(mask: Array, region: PictureRegion, grid: tuple[int, int]) -> RunLengths:
     """Encode a model's mask, which covers its whole input. Only the part around the object is enlarged."""
     whole = np.zeros(grid[::-1], np.uint8, order="F")
     columns, rows = np.flatnonzero(mask.any(axis=0)), np.flatnonzero(mask.any(axis=1))
@@ -54,7 +54,7 @@ def found_runs(mask: Array, region: PictureRegion, grid: tuple[int, int]) -> Run
                 (right - left, bottom - top), Image.Transform.EXTENT, extent.tolist(), Image.Resampling.BILINEAR
             )
             whole[top:bottom, left:right] = np.asarray(enlarged) > 127
-    runs: Runs = coco_mask.encode(whole)
+    runs: RunLengths = coco_mask.encode(whole)
     return runs
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hil.answers.kinds import IMPOSSIBLE_CLASS, ClassMap
-from hil.checks.accuracy.expectation import Metric
+from hil.checks.accuracy.expectation import ScoreName
 from hil.checks.accuracy.marks import Mark, Scores, View, mean_of_classes
 from hil.errors import UsageError
 from hil.inputs.arrays import Array
@@ -20,7 +20,7 @@ _DRAWN_SIDE = 256
 
 
 class PixelIou:
-    metrics: tuple[Metric, ...] = ("miou",)
+    metrics: tuple[ScoreName, ...] = ("miou",)
     row = np.dtype([("class", "u4"), ("labelled", "u4"), ("answered", "u4"), ("both", "u4")])
 
     def __init__(
@@ -61,7 +61,7 @@ class PixelIou:
     def scores(self, rows: Array) -> Scores:
         labelled, answered, both = (np.bincount(rows["class"], rows[name]) for name in ("labelled", "answered", "both"))
         present = np.flatnonzero(labelled).tolist()
-        by_class: dict[Metric, dict[int, float]] = {
+        by_class: dict[ScoreName, dict[int, float]] = {
             "miou": {index: float(both[index] / (labelled[index] + answered[index] - both[index])) for index in present}
         }
         pictures = np.bincount(rows["class"], rows["labelled"] > 0)

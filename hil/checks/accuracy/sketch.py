@@ -7,7 +7,7 @@ import numpy as np
 
 from hil.answers.kinds import Answer, Classes, ClassMap, Objects
 from hil.checks.accuracy.marks import CONFIDENT
-from hil.inputs.labelled.sets import Kind
+from hil.inputs.labelled.sets import LabelKind
 
 _BEST_CLASSES = 3
 _MOST_OBJECTS = 20
@@ -33,7 +33,7 @@ def sketch(answer: Answer) -> bytes:
     return zlib.compress(file.getvalue())
 
 
-def sketched(data: bytes, kind: Kind) -> Answer:
+def sketched(data: bytes, kind: LabelKind) -> Answer:
     file = io.BytesIO(zlib.decompress(data))
     first = np.load(file)
     if kind == "pixels":

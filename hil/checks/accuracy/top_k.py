@@ -3,13 +3,13 @@
 import numpy as np
 
 from hil.answers.kinds import Classes
-from hil.checks.accuracy.expectation import Metric
+from hil.checks.accuracy.expectation import ScoreName
 from hil.checks.accuracy.marks import Mark, Scores, View
 from hil.inputs.arrays import Array
 from hil.inputs.labelled.classes import ClassMatch
 from hil.inputs.labelled.sets import Example
 
-PLACES: dict[Metric, int] = {"top1": 1, "top5": 5}
+PLACES: dict[ScoreName, int] = {"top1": 1, "top5": 5}
 
 
 class TopK:

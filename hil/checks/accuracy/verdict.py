@@ -10,7 +10,7 @@ from hil.checks import Verdict
 from hil.checks.accuracy.by_board import failing_boards, output_faults, samples_by_board
 from hil.checks.accuracy.class_table import class_table
 from hil.checks.accuracy.drop import drops, lost_classes
-from hil.checks.accuracy.expectation import TITLES, AccuracyExpectation, Metric
+from hil.checks.accuracy.expectation import TITLES, AccuracyExpectation, ScoreName
 from hil.checks.accuracy.marks import Scores, add_up, likely_offset, mean_of_classes
 from hil.checks.accuracy.pictures import worst_samples
 from hil.checks.accuracy.run import MarkedSet
@@ -77,7 +77,7 @@ class _SetScores:
         self._find_the_loss = f"{_TWO_MODELS} " * bool(expectation.reference_model) + _FIND_THE_LAYER
 
     @cached_property
-    def _drops(self) -> Mapping[Metric, Interval]:
+    def _drops(self) -> Mapping[ScoreName, Interval]:
         return drops(self._scorer, self._marked.reference, self._marked.board) if self._reference else {}
 
     def off_by_one(self) -> Cause | None:
@@ -113,7 +113,7 @@ class _SetScores:
             elif metric in PLACES and metric not in self._expectation.min:
                 yield from self._guesses(metric, self._reference)
 
-    def _guesses(self, metric: Metric, reference: Scores) -> Iterator[Cause]:
+    def _guesses(self, metric: ScoreName, reference: Scores) -> Iterator[Cause]:
         """The mean over the classes shows a model that always answers the commonest one."""
         classes = self._marked.evaluation.task.class_count
         if not classes or len(reference.by_class[metric]) < 2 or len(self._marked.reference) < _ENOUGH_TO_TELL:
@@ -208,7 +208,7 @@ class _SetScores:
             for index, score in scores.items()
         )
 
-    def _fall(self, metric: Metric) -> str:
+    def _fall(self, metric: ScoreName) -> str:
         drop, score = self._drops[metric], self._board.overall[metric]
         return (
             f"{TITLES[metric]} fell from the reference's {score + drop.value:.4f} to {score:.4f}: by {drop.value:.4f} "
@@ -216,7 +216,7 @@ class _SetScores:
         )
 
 
-def _as_text(scores: Sequence[ClassScore], metric: Metric) -> list[str]:
+def _as_text(scores: Sequence[ClassScore], metric: ScoreName) -> list[str]:
     """The classes that cost the most examples, so that a rare class with one miss does not crowd them out."""
     costliest = heapq.nlargest(
         _ROWS_IN_TEXT,

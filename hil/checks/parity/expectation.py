@@ -13,9 +13,8 @@ from pydantic import (
     model_validator,
 )
 
+from hil.answers.kinds import BoxFormat
 from hil.config import HostPath, Strict
-
-BoxFormat = Literal["ssd", "yolov5", "yolov8", "end2end"]
 
 
 class DetectionLimits(Strict):

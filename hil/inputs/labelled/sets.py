@@ -20,7 +20,7 @@ PICTURE_SUFFIXES = (*_JPEG_SUFFIXES, ".png", ".bmp", ".webp", ".tif", ".tiff", "
 SAMPLE_SUFFIXES = (*PICTURE_SUFFIXES, ".npy", ".npz", ".bin", ".raw", ".dat", ".wav", ".wave", ".flac")
 VALIDATION_SPLITS = ("val", "valid", "validation", "test")  # The first that a set has is scored.
 
-Kind = Literal["classes", "objects", "pixels"]
+LabelKind = Literal["classes", "objects", "pixels"]
 # What the set's class ids say about a model without names: they are its outputs, they rise in the order of its
 # outputs but may have gaps, or they say nothing.
 Numbering = Literal["outputs", "ordered", "none"]
@@ -56,7 +56,7 @@ class Example:
 @dataclass(frozen=True)
 class LabelledSet:
     path: Path
-    kind: Kind
+    kind: LabelKind
     examples: tuple[Example, ...]
     numbering: Numbering
     names: Mapping[int, str] = field(default_factory=dict)  # by class id; empty when the set has only numbers

@@ -16,7 +16,7 @@ from hil.lab.inventory.profiles import built_in, soc_of
 from hil.lab.station import Station
 from hil.protocol.job import EngineName
 
-Status = Literal["ok", "warning", "problem"]
+FindingStatus = Literal["ok", "warning", "problem"]
 _HEAPS = "/dev/dma_heap/*"
 _LOW_DISK_MB = 100
 _SKEL_VARIABLES = ("ADSP_LIBRARY_PATH", "DSP_LIBRARY_PATH")
@@ -25,7 +25,7 @@ _SKEL_VARIABLES = ("ADSP_LIBRARY_PATH", "DSP_LIBRARY_PATH")
 @dataclass(frozen=True)
 class Finding:
     check: str
-    status: Status
+    status: FindingStatus
     detail: str
     remedy: str = ""
 
@@ -61,7 +61,7 @@ def _over_the_link(station: Station, engine: EngineName) -> Iterator[Finding]:
     runs = findings[-1].status == "ok"
     for name in board.profile.delegates:
         # A delegate that the profile merely offers may well be absent.
-        bad: Status = "problem" if name in board.profile.chain or name in board.config.delegates else "warning"
+        bad: FindingStatus = "problem" if name in board.profile.chain or name in board.config.delegates else "warning"
         if survey and not board.simulated:
             yield from _files(board, name, survey, bad)
         if runs and engine == "tflite" and board.delegate_kind(name) != "npu":
@@ -141,7 +141,7 @@ _MISSING: Mapping[str, str] = {
 }
 
 
-def _files(board: Board, name: str, survey: Survey, bad: Status) -> Iterator[Finding]:
+def _files(board: Board, name: str, survey: Survey, bad: FindingStatus) -> Iterator[Finding]:
     for kind, globs in _needs(board, name):
         found = {path: access for pattern in globs for path, access in survey.matches[pattern].items()}
         usable = [path for path, access in found.items() if access.startswith("rw" if kind == "device" else "r")]
@@ -171,7 +171,7 @@ def _known_good(station: Station, engine: EngineName) -> Iterator[Finding]:
         yield Finding("model", "ok", "a known-good model gives the right answer on the CPU")
 
 
-def _delegate(station: Station, name: str, bad: Status, engine: EngineName) -> Finding:
+def _delegate(station: Station, name: str, bad: FindingStatus, engine: EngineName) -> Finding:
     remedy = f"Install it, or correct 'delegates.{name}' in the inventory."
     try:
         job = known_good_job(station.board, (station.board.delegate(name, engine=engine),), engine)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from hil.config import BoardPath, Name, Strict, soc_name
-from hil.config.fields import Argument, Environment, Variables, problem_at
+from hil.config.fields import Argument, EnvironmentVariables, Variables, problem_at
 from hil.lab.transports import Route, Timeouts
 from hil.lab.transports.adb import AdbConfig
 from hil.lab.transports.console import SerialConfig
@@ -53,7 +53,7 @@ class Software(Strict):
 
     library: BoardPath | None = None
     litert: BoardPath | None = None
-    env: Environment = Field(default_factory=dict)
+    env: EnvironmentVariables = Field(default_factory=dict)
     vars: Variables = Field(default_factory=dict)
     delegates: dict[Name, DelegateConfig] = Field(default_factory=dict)
 

@@ -13,7 +13,7 @@ from hil.lab.transports.ssh_config import Hop
 _USUAL_KEYS = ("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")
 _PASSWORD_METHODS = frozenset({"password", "keyboard-interactive"})
 
-Attempt = tuple[str, Callable[[], object]]
+LoginAttempt = tuple[str, Callable[[], object]]
 
 
 class Login:
@@ -50,7 +50,9 @@ class Login:
             by_jump_host=not self._is_board,
         )
 
-    def _attempts(self, transport: paramiko.Transport, agent: paramiko.Agent, offered: list[str]) -> Iterator[Attempt]:
+    def _attempts(
+        self, transport: paramiko.Transport, agent: paramiko.Agent, offered: list[str]
+    ) -> Iterator[LoginAttempt]:
         given = self._hop.given
         takes_password = not _PASSWORD_METHODS.isdisjoint(offered)
         by_password = partial(transport.auth_password, self._user, given.password or "")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from hil.inputs.arrays import Array
-from hil.ops.catalogue.rows import Settings, builtins
+from hil.ops.catalogue.rows import ProbeSettings, builtins
 from hil.ops.catalogue.sketch import Sketch
 from hil.ops.catalogue.versions import version_of
 from hil.ops.probe import BuiltProbe
@@ -90,7 +90,7 @@ def _range_of(arrays: list[Array]) -> tuple[float, float]:
 
 
 def _quantise_weights(
-    sketch: Sketch, node: DraftOp, settings: Settings, tensors: dict[DraftTensor, DraftTensor], dtype: str
+    sketch: Sketch, node: DraftOp, settings: ProbeSettings, tensors: dict[DraftTensor, DraftTensor], dtype: str
 ) -> None:
     data_at, bias_at, axis = _WEIGHTED[node.name]
     data, weights, bias = (node.inputs[at] if at < len(node.inputs) else None for at in (data_at, 1, bias_at))

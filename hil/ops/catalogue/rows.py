@@ -9,7 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-Settings = Mapping[str, Any]
+ProbeSettings = Mapping[str, Any]
 _DATA = files("hil.ops.catalogue") / "data"
 
 
@@ -21,7 +21,7 @@ class BuiltinOp:
     versions: Mapping[str, int]
     options: str | None = None
     scales: str = "free"
-    defaults: Settings = field(default_factory=dict)
+    defaults: ProbeSettings = field(default_factory=dict)
     raised: Mapping[str, int] = field(default_factory=dict)
 
 
@@ -32,7 +32,7 @@ class CatalogueRow:
     op: str
     description: str
     types: tuple[str, ...] = field(compare=False)
-    settings: Settings = field(compare=False)
+    settings: ProbeSettings = field(compare=False)
 
 
 @cache
@@ -47,7 +47,7 @@ def rows() -> Iterator[CatalogueRow]:
                 yield from rows_of(group)
 
 
-def rows_of(group: Settings) -> Iterator[CatalogueRow]:
+def rows_of(group: ProbeSettings) -> Iterator[CatalogueRow]:
     """Each of a group's rows is crossed with each value of its axes. Its other keys hold for them all."""
     shared = {key: value for key, value in group.items() if key not in ("rows", "cross")}
     axes = group.get("cross", {})
@@ -65,7 +65,7 @@ def rows_of(group: Settings) -> Iterator[CatalogueRow]:
         yield CatalogueRow(op, _describe(settings), types, settings)
 
 
-def _describe(settings: Settings) -> str:
+def _describe(settings: ProbeSettings) -> str:
     phrases = _phrases()
     if unknown := {key for each in (settings, *settings.get("steps", ())) for key in each} - phrases.keys():
         raise ValueError(f"phrases.yaml has no words for {sorted(unknown)}")
@@ -80,7 +80,7 @@ def _say(phrase: str | Mapping[Any, str], value: Any) -> str:
 
 
 @cache
-def _phrases() -> Settings:
+def _phrases() -> ProbeSettings:
     return dict(_load(_DATA / "phrases.yaml"))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hil.inputs.arrays import Array
 from hil.ops.catalogue.plain import run_plain
-from hil.ops.catalogue.rows import Settings, builtins
+from hil.ops.catalogue.rows import ProbeSettings, builtins
 from hil.surgery.graph import DraftGraph, DraftOp, DraftTensor, options
 
 _USUAL_VALUES = (-2, 3)  # They are lopsided so that a zero point is neither 0 nor at an end.
@@ -24,10 +24,10 @@ class Sketch:
         self.graph = DraftGraph()
         self.values: dict[DraftTensor, Array] = {}
         self.results: list[DraftTensor] = []  # The first input, and then what each step gave.
-        self.settings: list[Settings] = []  # One for each node.
+        self.settings: list[ProbeSettings] = []  # One for each node.
         self.fixed_types: dict[DraftTensor, str] = {}  # These do not take the probe's type.
 
-    def draw(self, shape: Sequence[int], settings: Settings, prefix: str = "") -> Array:
+    def draw(self, shape: Sequence[int], settings: ProbeSettings, prefix: str = "") -> Array:
         """Float16 holds each value exactly, so that it cannot turn a comparison or a rounding."""
         low, high = settings.get(f"{prefix}values", _USUAL_VALUES if self.dtype == "float32" else _USUAL_WHOLE_VALUES)
         values = np.asarray(self.random.uniform(low, high, shape))
@@ -63,7 +63,7 @@ class Sketch:
     def apply(
         self,
         op: str,
-        settings: Settings,
+        settings: ProbeSettings,
         inputs: Sequence[DraftTensor | None],
         types: Sequence[str] = (),
         results: Sequence[Array] = (),

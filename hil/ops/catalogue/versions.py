@@ -1,10 +1,10 @@
 """The version that the converter gives a node. Delegates refuse by it, and old runtimes look up kernels by it."""
 
-from hil.ops.catalogue.rows import Settings, builtins
+from hil.ops.catalogue.rows import ProbeSettings, builtins
 from hil.surgery.graph import DraftOp
 
 
-def version_of(node: DraftOp, dtype: str, settings: Settings) -> int:
+def version_of(node: DraftOp, dtype: str, settings: ProbeSettings) -> int:
     builtin = builtins()[node.name]
     features = {key for key, value in settings.items() if value and value != "NONE"}
     features |= {tensor.dtype for tensor in (*node.inputs, *node.outputs) if tensor}

@@ -6,7 +6,7 @@ import numpy as np
 
 from hil.model import Operator
 from hil.runtime import abi
-from hil.runtime.arrays import Array, numpy_dtype
+from hil.runtime.arrays import NumpyArray, numpy_dtype
 from hil.runtime.graph import LiveTensor
 
 _DENSE = 0
@@ -35,7 +35,7 @@ def shape_signature(tensor: LiveTensor) -> tuple[int, ...]:
     return abi.read_ints(tensor.struct.dims_signature) or tensor.shape
 
 
-def _ints(address: int) -> Array:
+def _ints(address: int) -> NumpyArray:
     return np.array(abi.read_ints(address), np.int32)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from hil.model import ModelError, SignatureDef
 from hil.runtime import abi
 from hil.runtime.archive import read_model
-from hil.runtime.arrays import Array, fits
+from hil.runtime.arrays import NumpyArray, fits
 from hil.runtime.compat.details import details, op_details, shape_signature
 from hil.runtime.delegates import AnyDelegate, create_delegate
 from hil.runtime.engines.wheel import RESOLVER, find_wheel, needs_c_library
@@ -185,7 +185,7 @@ class Interpreter:
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         self._set(tensor_index, value, 0)
 
-    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> NumpyArray:
         """A copy."""
         view = None if subgraph_index else self._executor.steady_views.get(tensor_index)
         if view is not None:
@@ -193,10 +193,10 @@ class Interpreter:
         with _as_value_errors():
             return self._executor.get(operator.index(tensor_index), subgraph_index)
 
-    def tensor(self, tensor_index: int) -> Callable[[], Array]:
+    def tensor(self, tensor_index: int) -> Callable[[], NumpyArray]:
         """A function that gives a view of the tensor's memory. No view may be live across an invoke."""
 
-        def view() -> Array:
+        def view() -> NumpyArray:
             with _as_value_errors():
                 return self._executor.view(operator.index(tensor_index))
 
@@ -272,7 +272,7 @@ class SignatureRunner:
         self._inputs = {name: signature.inputs[name].index for name in sorted(signature.inputs)}
         self._outputs = {name: signature.outputs[name].index for name in sorted(signature.outputs)}
 
-    def __call__(self, /, **inputs: Any) -> dict[str, Array]:
+    def __call__(self, /, **inputs: Any) -> dict[str, NumpyArray]:
         if inputs.keys() != self._inputs.keys():
             raise ValueError(f"Invalid inputs {sorted(inputs)}: the signature takes {list(self._inputs)}.")
         interpreter, subgraph = self._interpreter, self._subgraph

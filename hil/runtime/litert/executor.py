@@ -15,7 +15,7 @@ from hil.runtime.litert.chain import Accelerator, AcceleratorError, ChainWatcher
 from hil.runtime.litert.environment import environment_for
 from hil.runtime.litert.folders import folders_of
 from hil.runtime.litert.library import LiteRt
-from hil.runtime.litert.options import Values, add_options, cpu_values, gpu_values
+from hil.runtime.litert.options import OptionValues, add_options, cpu_values, gpu_values
 from hil.runtime.litert.profiling import profile_run
 from hil.runtime.profiler import Profiler
 
@@ -154,7 +154,7 @@ class CompiledExecutor:
         self._borrowed.append(data := bytes(self.model.data))
         return self._own("Model", self.library.get("CreateModelFromBuffer", *first, data, c_size_t(len(data))))
 
-    def _options(self, chain: Mapping[int, Accelerator], cpu: Values) -> c_void_p:
+    def _options(self, chain: Mapping[int, Accelerator], cpu: OptionValues) -> c_void_p:
         options = self._own("Options", self.library.get("CreateOptions"))
         self.library.call("SetOptionsHardwareAccelerators", options, sum({abi.CPU, *chain}))
         add_options(self.library, options, "Cpu", cpu)

@@ -11,7 +11,7 @@ from hil.runtime.litert.folders import made_cache_dir
 from hil.runtime.litert.library import LiteRt
 from hil.runtime.native import bind
 
-Values = Mapping[str, Union[str, int, bool]]
+OptionValues = Mapping[str, Union[str, int, bool]]
 
 # LiteRT passes over a group that it does not know, so the CPU's goes by every name that it has had. 2.2.0 needs two:
 # XNNPACK reads the first, and the interpreter the second.
@@ -32,7 +32,7 @@ _SETTERS = {
 _PRECISIONS = {"fp16": 1, "fp32": 2}
 
 
-def add_options(library: LiteRt, options: c_void_p, group: str, values: Values) -> None:
+def add_options(library: LiteRt, options: c_void_p, group: str, values: OptionValues) -> None:
     """`group` is Cpu, Gpu or Runtime."""
     if not values:
         return
@@ -43,7 +43,7 @@ def add_options(library: LiteRt, options: c_void_p, group: str, values: Values) 
             library.call("AddOpaqueOptions", options, _as_toml(library, identifier, values))
 
 
-def _by_setters(library: LiteRt, group: str, values: Values) -> object:
+def _by_setters(library: LiteRt, group: str, values: OptionValues) -> object:
     opaque = library.get(f"Create{group}Options")
     target = opaque if group == "Gpu" else library.get(f"Find{group}Options", opaque)
     for key, value in values.items():
@@ -51,7 +51,7 @@ def _by_setters(library: LiteRt, group: str, values: Values) -> object:
     return opaque
 
 
-def _as_toml(library: LiteRt, identifier: bytes, values: Values) -> object:
+def _as_toml(library: LiteRt, identifier: bytes, values: OptionValues) -> object:
     # LiteRT's parser takes what is between the quotes as it stands.
     lines = (
         f'{key} = "{value}"\n' if isinstance(value, str) else f"{key} = {str(value).lower()}\n"
@@ -66,7 +66,7 @@ def _lasting(text: bytes) -> c_void_p:
     return c_void_p(bind(CDLL(None), "strdup", c_void_p, c_char_p)(text))
 
 
-def cpu_values(accelerator: Optional[Accelerator], threads: int) -> Values:
+def cpu_values(accelerator: Optional[Accelerator], threads: int) -> OptionValues:
     options = accelerator.options if accelerator else {}
     values = {"num_threads": xnnpack.thread_count(options, threads)}
     if switches := xnnpack.switches_in(options):
@@ -74,11 +74,11 @@ def cpu_values(accelerator: Optional[Accelerator], threads: int) -> Values:
     return values
 
 
-def gpu_values(accelerator: Optional[Accelerator]) -> Values:
+def gpu_values(accelerator: Optional[Accelerator]) -> OptionValues:
     if accelerator is None:
         return {}
     options = accelerator.options
-    values: Values = {"precision": _PRECISIONS[options["precision"]]} if "precision" in options else {}
+    values: OptionValues = {"precision": _PRECISIONS[options["precision"]]} if "precision" in options else {}
     if folder := made_cache_dir(accelerator):
         cache = {"serialization_dir": folder, "model_cache_key": options["model_token"]}
         values = {**values, **cache, "serialize_program_cache": True}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from hil.errors import UsageError
 from hil.lab.inventory.delegate_options.kinds import LITERT_OPTIONS, OPTIONS
-from hil.lab.inventory.delegate_options.values import Check
+from hil.lab.inventory.delegate_options.values import ValueCheck
 from hil.protocol.job import EngineName
 from hil.text import did_you_mean
 
@@ -32,7 +32,7 @@ def check_options(
     return checked
 
 
-def _checked(kind: str, known: Mapping[str, Check], key: str, value: str, stock: bool) -> str:
+def _checked(kind: str, known: Mapping[str, ValueCheck], key: str, value: str, stock: bool) -> str:
     if not key or "\0" in key + value:
         raise UsageError(f"The option {key!r} of {kind} has an empty name or holds a NUL character.")
     if key in known:

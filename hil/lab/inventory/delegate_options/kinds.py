@@ -1,6 +1,6 @@
 """The options of each kind of delegate."""
 
-from hil.lab.inventory.delegate_options.values import Check, boolean, numbered, one_of, text, whole
+from hil.lab.inventory.delegate_options.values import ValueCheck, boolean, numbered, one_of, text, whole
 
 _DSP_MODES = (
     "default",
@@ -16,7 +16,7 @@ _DSP_MODES = (
 _BOOLEAN_AS_TYPED = one_of("true", "false", "1", "0")  # QNN's releases differ in the spelling that they take
 _GPU_PRIORITY = numbered("auto", "max_precision", "min_latency", "min_memory_usage")
 
-OPTIONS: dict[str, dict[str, Check]] = {
+OPTIONS: dict[str, dict[str, ValueCheck]] = {
     "external": {},
     "xnnpack": {"num_threads": whole(1, 1024), "quantized": boolean, "force_fp16": boolean},
     "neutron": {},

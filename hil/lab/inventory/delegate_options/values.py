@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-Check = Callable[[str], str]  # raises ValueError with what was expected
+ValueCheck = Callable[[str], str]  # raises ValueError with what was expected
 
 _TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
@@ -20,7 +20,7 @@ def boolean(value: str) -> str:
     return "true" if value.lower() in _TRUE else "false"
 
 
-def whole(low: int, high: int = 2**31 - 1) -> Check:
+def whole(low: int, high: int = 2**31 - 1) -> ValueCheck:
     def check(value: str) -> str:
         if not re.fullmatch(r"-?[0-9]{1,10}", value) or not low <= int(value) <= high:
             raise ValueError(f"a whole number from {low} " + ("up" if high == 2**31 - 1 else f"to {high}"))
@@ -29,7 +29,7 @@ def whole(low: int, high: int = 2**31 - 1) -> Check:
     return check
 
 
-def one_of(*words: str) -> Check:
+def one_of(*words: str) -> ValueCheck:
     def check(value: str) -> str:
         if value.lower() not in words:
             raise ValueError(f"one of {', '.join(words)}")
@@ -38,7 +38,7 @@ def one_of(*words: str) -> Check:
     return check
 
 
-def numbered(*names: str) -> Check:
+def numbered(*names: str) -> ValueCheck:
     """An enumeration that the delegate takes only as a digit. Its names are accepted too."""
     numbers = {name: str(number) for number, name in enumerate(names)}
 

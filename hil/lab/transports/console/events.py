@@ -6,9 +6,9 @@ from typing import Literal
 
 from hil.remoteproc import CDSP_CRASH
 
-Kind = Literal["panic", "oops", "lockup", "npu-hang", "out-of-memory", "reboot"]
+KernelEventKind = Literal["panic", "oops", "lockup", "npu-hang", "out-of-memory", "reboot"]
 
-_PATTERNS: dict[Kind, re.Pattern[str]] = {
+_PATTERNS: dict[KernelEventKind, re.Pattern[str]] = {
     "panic": re.compile(r"Kernel panic - not syncing"),
     "oops": re.compile(
         r"Internal error: (Oops|synchronous external abort)|\bOops: \w|kernel BUG at |SError Interrupt on CPU"
@@ -31,13 +31,13 @@ _PATTERNS: dict[Kind, re.Pattern[str]] = {
 
 @dataclass(frozen=True)
 class KernelEvent:
-    kind: Kind
+    kind: KernelEventKind
     line: str
 
 
 def kernel_events(text: str) -> tuple[KernelEvent, ...]:
     """The first line of each kind, in the order seen."""
-    events: dict[Kind, KernelEvent] = {}
+    events: dict[KernelEventKind, KernelEvent] = {}
     for line in map(str.strip, text.splitlines()):
         for kind, pattern in _PATTERNS.items():
             if kind not in events and pattern.search(line):

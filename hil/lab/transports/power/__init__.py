@@ -4,7 +4,7 @@ import time
 
 from hil.errors import LabFault
 from hil.lab.transports.power import command, http, qemu
-from hil.lab.transports.power.config import PowerConfig, State
+from hil.lab.transports.power.config import PowerConfig, PowerState
 
 
 def cycle(config: PowerConfig) -> None:
@@ -15,7 +15,7 @@ def cycle(config: PowerConfig) -> None:
         switch(config, "on")
 
 
-def switch(config: PowerConfig, state: State) -> None:
+def switch(config: PowerConfig, state: PowerState) -> None:
     try:
         if config.http:
             http.switch(config.http, state, config.timeout_s)

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from hil.config import Strict
 from hil.config.fields import Password
 
-State = Literal["on", "off"]
+PowerState = Literal["on", "off"]
 
 
 class HttpRelay(Strict):

@@ -5,10 +5,10 @@ from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from urllib.parse import urlsplit
 
-from hil.lab.transports.power.config import HttpRelay, State
+from hil.lab.transports.power.config import HttpRelay, PowerState
 
 
-def switch(relay: HttpRelay, state: State, timeout_s: float) -> None:
+def switch(relay: HttpRelay, state: PowerState, timeout_s: float) -> None:
     """Talks to the relay itself: no proxy from the environment and no redirect gets to see the password."""
     address, body = (relay.on, relay.on_body) if state == "on" else (relay.off, relay.off_body)
     url = urlsplit(address)

@@ -5,12 +5,12 @@ import socket
 from typing import TextIO
 from urllib.parse import urlsplit
 
-from hil.lab.transports.power.config import State
+from hil.lab.transports.power.config import PowerState
 
 _COMMANDS = {"on": ("cont",), "off": ("stop", "system_reset")}
 
 
-def switch(address: str, state: State, timeout_s: float) -> None:
+def switch(address: str, state: PowerState, timeout_s: float) -> None:
     parts = urlsplit(f"//{address}")
     with socket.create_connection((parts.hostname, parts.port or 0), timeout_s) as link, link.makefile("rw") as qmp:
         for command in ("qmp_capabilities", *_COMMANDS[state]):

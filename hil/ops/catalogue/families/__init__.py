@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from hil.ops.catalogue.families import elementwise, indexing, layout, reductions, windows
-from hil.ops.catalogue.rows import Settings
+from hil.ops.catalogue.rows import ProbeSettings
 from hil.ops.catalogue.sketch import Sketch
 from hil.surgery.graph import DraftTensor
 
-FAMILIES: dict[str, Callable[[Sketch, str, DraftTensor, Settings], list[DraftTensor]]] = {
+FAMILIES: dict[str, Callable[[Sketch, str, DraftTensor, ProbeSettings], list[DraftTensor]]] = {
     builder.__name__: builder
     for module in (elementwise, indexing, layout, reductions, windows)
     for builder in module.BUILDERS

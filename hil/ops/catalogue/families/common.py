@@ -5,16 +5,18 @@ from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
 
-from hil.ops.catalogue.rows import Settings
+from hil.ops.catalogue.rows import ProbeSettings
 from hil.ops.catalogue.sketch import Sketch
 from hil.surgery.graph import DraftTensor
 
 
-def activation(row: Settings) -> dict[str, Any]:
+def activation(row: ProbeSettings) -> dict[str, Any]:
     return {"fusedActivationFunction": getattr(schema.ActivationFunctionType, row.get("activation", "NONE"))}
 
 
-def second_operand(sketch: Sketch, x: DraftTensor, row: Settings, shape: Sequence[int] | None = None) -> DraftTensor:
+def second_operand(
+    sketch: Sketch, x: DraftTensor, row: ProbeSettings, shape: Sequence[int] | None = None
+) -> DraftTensor:
     """It is a new input, a constant, `x` itself, or in a pattern the result of an earlier step."""
     if "second_reads" in row:
         return sketch.results[int(row["second_reads"])]

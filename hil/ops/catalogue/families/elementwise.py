@@ -1,7 +1,7 @@
 """Ops whose result has the shape of their operands."""
 
 from hil.ops.catalogue.families.common import activation, second_operand, tensor_type
-from hil.ops.catalogue.rows import Settings
+from hil.ops.catalogue.rows import ProbeSettings
 from hil.ops.catalogue.sketch import Sketch
 from hil.surgery.graph import DraftTensor
 
@@ -9,11 +9,11 @@ from hil.surgery.graph import DraftTensor
 _OPTIONS = ("alpha", "approximate", "beta", "radius", "bias")
 
 
-def unary(sketch: Sketch, op: str, x: DraftTensor, row: Settings) -> list[DraftTensor]:
+def unary(sketch: Sketch, op: str, x: DraftTensor, row: ProbeSettings) -> list[DraftTensor]:
     return sketch.apply(op, row, [x], **{key: row[key] for key in _OPTIONS if key in row})
 
 
-def binary(sketch: Sketch, op: str, x: DraftTensor, row: Settings) -> list[DraftTensor]:
+def binary(sketch: Sketch, op: str, x: DraftTensor, row: ProbeSettings) -> list[DraftTensor]:
     inputs = [x, second_operand(sketch, x, row)]
     fields = activation(row) if "activation" in row else {}
     if op in ("ADD", "SUB"):
@@ -22,11 +22,11 @@ def binary(sketch: Sketch, op: str, x: DraftTensor, row: Settings) -> list[Draft
     return sketch.apply(op, row, inputs[::-1] if row.get("swapped") else inputs, types, **fields)
 
 
-def sum_of_many(sketch: Sketch, op: str, x: DraftTensor, row: Settings) -> list[DraftTensor]:
+def sum_of_many(sketch: Sketch, op: str, x: DraftTensor, row: ProbeSettings) -> list[DraftTensor]:
     return sketch.apply(op, row, [x, *(second_operand(sketch, x, row) for _ in range(row["count"] - 1))])
 
 
-def select(sketch: Sketch, op: str, x: DraftTensor, row: Settings) -> list[DraftTensor]:
+def select(sketch: Sketch, op: str, x: DraftTensor, row: ProbeSettings) -> list[DraftTensor]:
     if "condition_reads" in row:
         condition = sketch.results[row["condition_reads"]]
     else:
@@ -34,11 +34,11 @@ def select(sketch: Sketch, op: str, x: DraftTensor, row: Settings) -> list[Draft
     return sketch.apply(op, row, [condition, x, second_operand(sketch, x, row)])
 
 
-def cast(sketch: Sketch, op: str, x: DraftTensor, row: Settings) -> list[DraftTensor]:
+def cast(sketch: Sketch, op: str, x: DraftTensor, row: ProbeSettings) -> list[DraftTensor]:
     return sketch.apply(op, row, [x], [row["to"]], inDataType=tensor_type(x.dtype), outDataType=tensor_type(row["to"]))
 
 
-def requantise(sketch: Sketch, op: str, x: DraftTensor, row: Settings) -> list[DraftTensor]:
+def requantise(sketch: Sketch, op: str, x: DraftTensor, row: ProbeSettings) -> list[DraftTensor]:
     """In a sketch, which is all float, it changes nothing."""
     if "float16_constant" in row:
         x = sketch.constant(sketch.draw(row["float16_constant"], row), "float16")
