@@ -1,25 +1,20 @@
 """`hil report`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from hil.atomic import write_atomically
 from hil.cli.common import Exit, Json, finish
 from hil.cli.record_options import REPORTS, Label, Reports, Runs, Suites
 from hil.release import compare
-from hil.release.folders import make_ignored
 from hil.release.gate import judge
-from hil.release.history import earlier_releases
 from hil.release.merge import merge
 from hil.release.redaction import redacted_gate
 from hil.release.runs import load_runs
 from hil.release.selection import release_named
-from hil.report.dashboard import NoAllure, find_allure, render_dashboard
-from hil.report.markdown import render_markdown
-from hil.report.page import write_page
+from hil.report.dashboard import NoAllure
+from hil.report.files import ReportFiles, default_folder
 from hil.text import table
 
 
@@ -45,24 +40,11 @@ def command(
     if against is not None:
         release = compare.against(release_named(against, reports), release)
     gate = redacted_gate(judge(release, suites or []))
-    latest = release.runs[-1].folder
-    beside = latest.absolute().parent
-    if out is None:
-        out = latest if len(release.runs) == 1 or not runs else latest.parent / "merged"
-        make_ignored(out)
-    written = {"page": out / "release.html", "summary": out / "summary.md"}
-    page = partial(write_page, written["page"], release, gate, after_the_fact=against is not None)
-    page(earlier_releases(release, reports))
-    write_atomically(written["summary"], render_markdown(release, gate).encode())
-    note = None
-    (out / "allure.html").unlink(missing_ok=True)  # or an earlier release's would pass for this one's
+    files = ReportFiles(release, gate, reports, out or default_folder(release, bool(runs)), against is not None)
+    written, note = files.write_page_and_summary(), None
     if not no_allure:
-        history = history or beside / f"allure-history{'-simulated' if release.simulated else ''}.jsonl"
         try:
-            render_dashboard(release, gate, find_allure(allure), history, out / "allure.html")
-            written["allure"] = out / "allure.html"
-            # The page was written first in case Allure fails. Only now can it link to the dashboard.
-            page(earlier_releases(release, reports), dashboard="allure.html")
+            written["allure"] = files.write_dashboard(allure, history)
         except NoAllure as error:
             if allure:
                 raise

@@ -10,7 +10,7 @@ import pytest
 from hil.check_sources import check_sources
 from hil.plugin.detection import NEED_FIXTURE, has_host_tests, has_inventory, uses_hil
 from hil.plugin.options import pytest_addoption as pytest_addoption
-from hil.plugin.run_tracker import run_tracker
+from hil.plugin.run_tracker import tracker_of
 from hil.suite_files import has_suite_name, looks_like_suite
 
 if TYPE_CHECKING:
@@ -42,13 +42,13 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if "PYTEST_XDIST_WORKER" not in os.environ:  # which is all that tells a worker so early
-        run_tracker(early_config).begin()
+        tracker_of(early_config).begin()
     if has_inventory(early_config):
-        run_tracker(early_config).reads.watch()
+        tracker_of(early_config).reads.watch()
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    run_tracker(config).begin()
+    tracker_of(config).begin()
     for soc in _SOCS:
         config.addinivalue_line("markers", f"{soc}: hil: runs on a board with this SoC")
     for check in check_sources():
@@ -70,7 +70,7 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix == ".py" and has_host_tests(file_path):  # they need no inventory
-        run_tracker(parent.config).reads.watch()
+        tracker_of(parent.config).reads.watch()
     if file_path.suffix not in (".yaml", ".yml"):
         return None
     if has_suite_name(file_path):

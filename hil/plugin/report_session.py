@@ -20,7 +20,7 @@ from hil.plugin.masking import ReportMasking
 from hil.plugin.report_allure import AllureBridge
 from hil.plugin.report_header import CollectedPlan
 from hil.plugin.report_terminal import TerminalSummary, attach_digests
-from hil.plugin.run_tracker import RECORDED, run_tracker
+from hil.plugin.run_tracker import RECORDED, tracker_of
 from hil.release.baselines import Baselines
 from hil.release.checkout import Checkout
 from hil.release.entry import WORST_FIRST, hardware
@@ -36,7 +36,7 @@ from hil.text import printable
 
 class ResultPublisher:
     def __init__(self, config: pytest.Config, inventory: Path | None) -> None:
-        self._config, self._tracker = config, run_tracker(config)
+        self._config, self._tracker = config, tracker_of(config)
         self._is_worker = hasattr(config, "workerinput")
         self._started = time.time()
         self._label = self._tracker.label

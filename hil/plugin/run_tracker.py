@@ -34,7 +34,7 @@ _STOPPED = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytest.
 _LONGEST_MESSAGE = 300
 
 
-def run_tracker(config: pytest.Config) -> "RunTracker":
+def tracker_of(config: pytest.Config) -> "RunTracker":
     """Return this pytest run's tracker, and register it on first use."""
     if not config.pluginmanager.has_plugin(_NAME):
         config.pluginmanager.register(RunTracker(config), _NAME)
@@ -165,7 +165,7 @@ class RunTracker:
 
     def _write(self, folder: Path, status: int, failed: dict[str, str]) -> None:
         from hil.config.secrets import redact
-        from hil.release.entry import Account
+        from hil.release.entry import PytestOutcome
         from hil.release.file_names import name_in_record
         from hil.release.recorder import close_record
 
@@ -177,7 +177,7 @@ class RunTracker:
             for how, hashes in self._read.items()
         }
         try:
-            account = Account(status, dict(self._recorded), failures, passed, read)
+            account = PytestOutcome(status, dict(self._recorded), failures, passed, read)
             close_record(folder, account, None if status in _STOPPED else time.time())
         except UsageError as error:
             print(f"hil: the run's record could not be closed: {error}", file=sys.stderr)

@@ -25,11 +25,11 @@ class Difference:
     name: str
     board: str
     text: str
-    setup: tuple[str, ...]  # what else differs between the two results
+    setup: tuple[str, ...]  # How the software, model or environment differs between the two results.
 
 
 @dataclass(frozen=True)
-class Unjudged:
+class UncomparedFigure:
     name: str
     board: str
     why: str
@@ -38,13 +38,13 @@ class Unjudged:
 
 @dataclass(frozen=True)
 class Comparison:
-    compared: int  # the checks that both releases have an answer to
+    compared: int  # The number of checks that have a verdict in both releases.
     differences: tuple[Difference, ...]
-    setup: dict[str, list[str]]  # by board, or by case for a model
+    setup: dict[str, list[str]]  # Changes of software under the board's name, and of a model under the case's.
     only_before: tuple[str, ...]
     only_after: tuple[str, ...]
-    checks: dict[str, int]  # how many of each
-    not_compared: tuple[Unjudged, ...]  # figures that no check could compare
+    checks: dict[str, int]  # The number of compared results, by the name of the check.
+    not_compared: tuple[UncomparedFigure, ...]  # figures that no check could compare
 
 
 def compare(before: Release, after: Release) -> Comparison:
@@ -52,7 +52,7 @@ def compare(before: Release, after: Release) -> Comparison:
     older = {id(new): old for old, new in pairs}
     differences = [found for old, new in pairs if (found := _difference(old, new))]
     unjudged = [
-        Unjudged(new.result.subject.name, board_title(new.result.board), new.not_compared, _both(old, new))
+        UncomparedFigure(new.result.subject.name, board_title(new.result.board), new.not_compared, _both(old, new))
         for old, new in pairs
         if new.not_compared
     ]
@@ -79,7 +79,7 @@ def compare(before: Release, after: Release) -> Comparison:
 
 
 def on_board(release: Release, name: str) -> Release:
-    """What one board answered, to set beside another's."""
+    """Narrow a release to the results of one board, so that two boards can be compared."""
     boards = {entry.pinned_to or entry.board for entry in release.entries}
     if name not in boards:
         raise UsageError(
@@ -115,7 +115,7 @@ def against(before: Release, after: Release) -> Release:
 
 
 def _pairs(before: Release, after: Release) -> list[EntryPair]:
-    """Each later result with the same board's earlier one, or else a sibling's."""
+    """Pair each later result with the earlier one from the same board, or else from another board of the target."""
     earlier, pairs = defaultdict(list), []
     for entry in filter(_answered, before.entries):
         earlier[entry.result.subject, hardware(entry.result.board)].append(entry)
@@ -170,8 +170,8 @@ def _difference(old: Entry, new: Entry) -> Difference | None:
     return Difference(found.trend, new.result.subject.name, board_title(new.result.board), found.text, _setup(old, new))
 
 
-def timed_in_passing(entries: Iterable[Entry]) -> Iterator[tuple[Unjudged, Entry]]:
-    """One for each case and board that has a rough time both now and earlier, and no check that times its invokes."""
+def timed_in_passing(entries: Iterable[Entry]) -> Iterator[tuple[UncomparedFigure, Entry]]:
+    """Yield the earlier and later rough time of each case and board that has no latency check."""
     by_case = defaultdict(list)
     for entry in entries:
         by_case[replace(entry.result.subject, check=ROUGH_TIME), entry.board].append(entry)
@@ -181,7 +181,10 @@ def timed_in_passing(entries: Iterable[Entry]) -> Iterator[tuple[Unjudged, Entry
         for entry in checks:
             if entry.earlier and (old := entry.earlier.invoke_ms) and (new := invoke_ms(entry.result)):
                 times = f"~{milliseconds(old)} -> ~{milliseconds(new)}"
-                yield Unjudged(subject.name, board_title(entry.result.board), f"no {ROUGH_TIME} check", times), entry
+                yield (
+                    UncomparedFigure(subject.name, board_title(entry.result.board), f"no {ROUGH_TIME} check", times),
+                    entry,
+                )
                 break
 
 
@@ -204,7 +207,7 @@ def _env_changes(old: Entry, new: Entry) -> Iterator[str]:
 
 
 def _own_state(entry: Entry) -> State:
-    """Leaves out what a baseline said, and whether a failure was known: neither is a change in the product."""
+    """The check's outcome without baselines and known failures, since neither is a change in the product."""
     return "pass" if entry.met_expectation else entry.result.verdict.outcome
 
 

@@ -13,22 +13,23 @@ from hil.suite import Subject
 
 WORST_FIRST: tuple[State, ...] = ("fail", "lab-fault", "missing", "inconclusive", "known-failure", "pass")
 WORDS: Mapping[State, str] = {state: state.replace("-", " ") for state in WORST_FIRST} | {"missing": "not run"}
-CHANGED_IN_RUN = "changed"  # in the place of a hash: the file may be an output, or may have been edited
-NOT_HASHED = "secret"  # likewise: the file is named like a secret
-UNNAMED = "unnamed"  # likewise: an older record had one hash for all of a set's samples
+# A record has one of these three words in place of a file's hash.
+CHANGED_IN_RUN = "changed"  # The file changed during the run, so it is an output or somebody edited it.
+NOT_HASHED = "secret"  # The file's name suggests that it holds a secret.
+UNNAMED = "unnamed"  # The record is of version 1, which has one hash for all the samples of a labelled set.
 SubjectKey = tuple[str, str, str, str]
 Hardware = Literal["real", "simulated", "unidentified"]
 
 
 @dataclass(frozen=True)
-class Account:
-    """What pytest itself saw of a run. It shows whether any result is missing from the disk."""
+class PytestOutcome:
+    """pytest's own view of a run. The gate compares it with the results on disk, to notice any that are missing."""
 
-    exit_status: int | None = None  # None until pytest ends
-    recorded: Mapping[str, int] = field(default_factory=dict)  # how many times each item's results were written
-    failures: Mapping[str, str] = field(default_factory=dict)  # every failure and error, by item
-    passed: tuple[str, ...] = ()  # the items that passed with no result, such as unit tests
-    read: Files = field(default_factory=dict)  # what the project's code imported, opened or searched for
+    exit_status: int | None = None  # It is None until pytest ends.
+    recorded: Mapping[str, int] = field(default_factory=dict)  # How many times each item's results were written.
+    failures: Mapping[str, str] = field(default_factory=dict)  # The message of each item that failed or had an error.
+    passed: tuple[str, ...] = ()  # The items that passed without a result of hil's, such as unit tests.
+    read: Files = field(default_factory=dict)  # The files that the project's code imported, opened or searched for.
 
 
 @dataclass(frozen=True)
@@ -45,21 +46,23 @@ class Header:
     baselines: str = "baselines"  # relative to the root
     each_board: bool = False
     alluredir: str | None = None  # None for the run's own folder
-    plan: tuple[Subject, ...] = ()  # all that the collected suites ask for, selected or not
+    plan: tuple[Subject, ...] = ()  # Every check that the collected suites ask for, even if it was deselected.
     collection_errors: tuple[str, ...] = ()
     sources: Mapping[str, str] = field(default_factory=dict)  # SHA-256 of each file in the plan
-    collected: Mapping[str, str] = field(default_factory=dict)  # and of each Python file that was collected whole
-    python_files: tuple[str, ...] = ()  # this and the next are pytest's settings
+    collected: Mapping[str, str] = field(default_factory=dict)  # SHA-256 of each Python file that was collected whole
+    # These two are pytest's settings of the same names.
+    python_files: tuple[str, ...] = ()
     norecursedirs: tuple[str, ...] = ()
-    account: Account = Account()
-    order: float = 0.0  # when it started, or just after the run before it if that one's clock was ahead
+    account: PytestOutcome = PytestOutcome()
+    # Runs are sorted by this time. It is `started`, unless the run before was made by a clock that was ahead.
+    order: float = 0.0
     against: str = ""  # the label of the baseline that it was compared with
     inventory: str = ""  # relative to the root if under it; empty for this machine alone
     inventory_sha256: str = ""
-    plan_by_board: Mapping[str, tuple[Subject, ...]] = field(default_factory=dict)  # under --hil-each-board
+    plan_by_board: Mapping[str, tuple[Subject, ...]] = field(default_factory=dict)  # Filled under --hil-each-board.
     skipped: tuple[tuple[Subject, str], ...] = ()  # Python tests with a plain `skip` marker, and why
     without_values: tuple[str, ...] = ()  # Python tests that `parametrize` gave no values
-    unmarked: tuple[Subject, ...] = ()  # those that take `board` with no marker of a SoC that the inventory knows
+    unmarked: tuple[Subject, ...] = ()  # Python tests that take `board` and have no marker of a known SoC
 
     @property
     def place_in_time(self) -> tuple[float, str]:
@@ -76,14 +79,14 @@ class Run:
     folder: Path
     header: Header
     entries: tuple[Entry, ...]
-    lost: tuple[str, ...] = ()  # items whose results were written and are no longer there
+    lost: tuple[str, ...] = ()  # The items whose results pytest wrote, but which are missing from the folder.
 
 
 Kept = tuple[Run, Entry]
 
 
 def subject_key(subject: Subject) -> SubjectKey:
-    """What a result answers. Which checks a Python test makes is not known before it runs."""
+    """Matches a planned test with its results. A Python test's checks are unknown until it runs, so they are left out."""
     return subject.suite, subject.case, subject.target, "" if subject.is_python else subject.check
 
 
@@ -94,7 +97,7 @@ def hardware(board: BoardInfo | None) -> Hardware | None:
 
 
 def board_title(board: BoardInfo | None) -> str:
-    """The name to show. It always says when a board is not known to be real."""
+    """The board's name in reports, with a warning unless the board is known to be real."""
     if board is None:
         return "no board"
     if board.software_gpu:

@@ -23,7 +23,7 @@ CACHE_FOLDER = "failures"
 
 
 def keep(result: Result, folder: Path) -> dict[str, Any]:
-    """Gives the entry's `tensors`, which names by hash what is now in the run's folder."""
+    """Save a failure's tensors and pictures in the run's folder. Returns their hashes, for the entry's `tensors`."""
 
     def put(data: bytes) -> str:
         digest = Blob.of_bytes(data).sha256
@@ -45,7 +45,7 @@ def keep(result: Result, folder: Path) -> dict[str, Any]:
         "outputs": encode(outputs, put),
         "reference": [encode(sample, put) for sample in result.verdict.reference],  # It is read one sample at a time.
         "origins": put(json.dumps(encode(origins)).encode()),
-        # They are drawn now, since some need the model and the machine that reports may not have it.
+        # Pictures are drawn now, because some need the model, which the machine that writes reports may lack.
         "pictures": {title: put(svg.encode()) for title, svg in pictures(result)},
     }
 

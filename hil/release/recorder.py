@@ -15,7 +15,7 @@ from typing import Any
 
 from hil.protocol.codec import encode
 from hil.release import stored
-from hil.release.entry import Account, Header
+from hil.release.entry import Header, PytestOutcome
 from hil.release.folders import HEADER, RECORD_VERSION, RESULTS, make_run_folder
 from hil.release.kept_files import keep
 from hil.release.runs import read_header
@@ -54,5 +54,5 @@ class Recorder:
         yield {"attempt": attempt, "of": of, "entry": own}
 
 
-def close_record(folder: Path, account: Account, finished: float | None) -> None:
+def close_record(folder: Path, account: PytestOutcome, finished: float | None) -> None:
     stored.save(folder / HEADER, replace(read_header(folder), account=account, finished=finished), RECORD_VERSION)

@@ -22,7 +22,10 @@ def run_json(run: SingleRun) -> dict[str, Any]:
         "signal": evidence.signal,
         "engine": evidence.engine and evidence.engine.kind,
         "runtime": evidence.engine and {"version": evidence.engine.version, "library": evidence.engine.library},
-        "delegates": [asdict(outcome) for outcome in evidence.delegates],
+        "delegates": [
+            {"name": each.name, "state": each.state, "status": each.status, "error": each.error}
+            for each in evidence.delegates
+        ],
         "placement": evidence.placement and asdict(evidence.placement),
         "unresolved_ops": list(evidence.unresolved_ops or ()),
         "causes": [cause.as_json() for cause in run.causes],

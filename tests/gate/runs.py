@@ -22,7 +22,7 @@ from hil.plugin.run_tracker import RunTracker
 from hil.protocol.board import BoardInfo
 from hil.release import stored
 from hil.release.checkout import Checkout
-from hil.release.entry import Account, Header
+from hil.release.entry import Header, PytestOutcome
 from hil.release.file_names import under_root
 from hil.release.folders import HEADER, RECORD_VERSION, next_run
 from hil.release.recorder import Recorder, close_record
@@ -93,7 +93,7 @@ def without_pytest(root, script):
         status = {"usage error": 4, "no board test": 1}.get(script.ending)
         return stored.save(
             folder / HEADER,
-            replace(empty, account=Account(status, {}, failures, (), read if failures else {})),
+            replace(empty, account=PytestOutcome(status, {}, failures, (), read if failures else {})),
             RECORD_VERSION,
         )
     checkout = Checkout(root)
@@ -101,7 +101,7 @@ def without_pytest(root, script):
     plan = (*checkout.suite(root / script.suite).subjects(root), _OWN)
     by_board = dict.fromkeys(BOARDS, plan) if script.each_board else {}
     header = replace(empty, root=str(root), suite_paths=(".",), plan=plan, plan_by_board=by_board, inventory="boards")
-    recorder = Recorder(folder, replace(header, account=Account()))
+    recorder = Recorder(folder, replace(header, account=PytestOutcome()))
     for item, (question, board, outcome) in script.items.items():
         target = checkout.targets(script.suite).get((question.case, "host"))
         subject = target.subject(script.suite, question.check) if target else _OWN
@@ -118,7 +118,9 @@ def without_pytest(root, script):
         read["content"]["limits.txt"] = file_hash(root / "limits.txt")
         passed = () if script.plain_test_fails else (PLAIN_TEST,)
         read["listing"] = {"*.card": listing_hash("*.card", root)}
-        close_record(folder, Account(status, dict.fromkeys(script.items, 1), failures, passed, read), script.clock)
+        close_record(
+            folder, PytestOutcome(status, dict.fromkeys(script.items, 1), failures, passed, read), script.clock
+        )
     return None
 
 

@@ -14,7 +14,7 @@ from hil.protocol.evidence import EngineInfo, Evidence
 from hil.protocol.files import Blob
 from hil.protocol.job import DelegateSpec, Job
 from hil.protocol.placement import CpuNode, DelegatedNodes, Placement
-from hil.release.entry import Account, Header
+from hil.release.entry import Header, PytestOutcome
 from hil.release.recorder import Recorder
 from hil.runner.finish import finish
 from hil.runner.result import Entry, Result
@@ -91,7 +91,7 @@ def write_run(root, entries, **header):
     started = float(next(_CLOCK))
     plan = tuple(one.result.subject for one in entries)
     fields = {"started": started, "finished": started + 1, "root": str(root), "suite_paths": (".",), "plan": plan}
-    fields["account"] = Account(0)
+    fields["account"] = PytestOutcome(0)
     folder = root / "reports" / f"run-{started:.0f}"
     recorder = Recorder(folder, Header(folder.name, **fields | header))
     for one in entries:

@@ -4,7 +4,7 @@ from datetime import date, timedelta
 import pytest
 
 from hil.protocol.job import DelegateSpec
-from hil.release.entry import Account
+from hil.release.entry import PytestOutcome
 from hil.runner.manifest import Manifest
 from tests.report.project import hil
 from tests.report.records import CHECKS, REAL, SIBLING, SIMULATED, entry, passing, subject, write_run, write_suite
@@ -102,7 +102,7 @@ def test_a_suite_that_does_not_load_blocks(root):
     assert gate(root) == (1, [("incomplete", "test_broken.yaml")])
 
 
-@pytest.mark.parametrize("header", [{"collection_errors": ("test_x.py",)}, {"account": Account()}])
+@pytest.mark.parametrize("header", [{"collection_errors": ("test_x.py",)}, {"account": PytestOutcome()}])
 def test_a_run_that_may_have_left_something_out_blocks(root, header):
     write_run(root, passing(), **header)
     assert [reason for reason, _ in gate(root)[1]] == ["incomplete"]
@@ -159,7 +159,7 @@ def test_a_failure_that_only_a_sibling_has_mended_is_listed(root):
 
 def test_an_interrupted_run_is_not_covered_by_an_earlier_one(root):
     write_run(root, passing())
-    interrupted = write_run(root, passing()[:1], plan=tuple(map(subject, CHECKS)), account=Account(2))
+    interrupted = write_run(root, passing()[:1], plan=tuple(map(subject, CHECKS)), account=PytestOutcome(2))
     assert gate(root) == (1, [("incomplete", f"run {interrupted.name}")])
 
 
@@ -182,7 +182,7 @@ def test_a_case_that_was_removed_before_a_later_run_no_longer_counts(root):
 
 
 def test_a_killed_run_blocks_until_its_tests_have_run_again(root):
-    killed = write_run(root, passing()[:2], account=Account())
+    killed = write_run(root, passing()[:2], account=PytestOutcome())
     write_run(root, passing()[1:])
     assert gate(root) == (1, [("incomplete", f"run {killed.name}")])
     write_run(root, passing()[:1])

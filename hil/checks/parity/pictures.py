@@ -77,7 +77,7 @@ def pictures(result: Recorded) -> Iterator[Picture]:
         yield Picture(shown["title"], photos.gallery("Answers of the reference and the board", stamp, shown["rows"]))
     reference, outputs = verdict.reference, result.evidence.outputs
     both = range(min(len(reference), len(outputs)))
-    # A verdict of the first release, or on outputs that could not be compared, names no sample.
+    # A verdict from a version 1 record, or on outputs that could not be compared, names no sample.
     candidates = [shown["sample"]] if "sample" in shown else both
     found = (
         (sample, tensors)
