@@ -86,7 +86,7 @@ Kept = tuple[Run, Entry]
 
 
 def subject_key(subject: Subject) -> SubjectKey:
-    """Matches a planned test with its results. A Python test's checks are unknown until it runs, so they are left out."""
+    """Matches a planned test with its results. It leaves out a Python test's checks, which only a run shows."""
     return subject.suite, subject.case, subject.target, "" if subject.is_python else subject.check
 
 
