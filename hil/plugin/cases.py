@@ -123,7 +123,7 @@ def _may_send_ahead(config: pytest.Config) -> bool:
     It cannot if the run may stop at a failure, or if an unknown plugin has a hook that could skip the test or use its
     board.
     """
-    callers = (caller for name, caller in vars(config.hook).items() if _HOOKS_AMONG_TESTS.match(name))
+    callers = (caller for name, caller in vars(config.pluginmanager.hook).items() if _HOOKS_AMONG_TESTS.match(name))
     hooks = (hook for caller in (*callers, *vars(allure.hook).values()) for hook in caller.get_hookimpls())
     modules = (getattr(hook.function, "__module__", None) for hook in hooks)
     owners = {str(module).partition(".")[0] for module in modules}

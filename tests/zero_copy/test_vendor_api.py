@@ -46,7 +46,7 @@ def plain_answer():
 
 
 def test_the_stand_in_exports_all_that_is_bound():
-    library = open_library(standins.build("vx_dmabuf"), "the stand-in")
+    library = open_library(standins.build("vx_dmabuf"), "the stand-in", "no-delegate")
     assert all(hasattr(library, name) for name in SIGNATURES)
 
 
