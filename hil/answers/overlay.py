@@ -3,16 +3,16 @@
 import colorsys
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from hil.answers.kinds import Answer, Classes, ClassMap, Keypoints, Objects
 from hil.answers.task import Task
+from hil.drawing.photos import Label, LabelledPhoto
 from hil.inputs.arrays import Array
 
 Colour = tuple[int, int, int]
 
-_SHORTEST_SIDE = 320  # Smaller pictures are enlarged, so that the names can be read.
-_LEAST_TEXT_HEIGHT = 16  # in pixels; a printout shrinks a row of three photos to 60%
+_LEGEND_LINE = 0.07  # as a fraction of the picture's longer side
 _MOST_OBJECTS = 50
 _MOST_NAMES = 5
 _LONGEST_NAME = 40
@@ -28,7 +28,7 @@ _COCO_SKELETON = (
 )
 
 
-def draw(image: Image.Image, answer: Answer, task: Task) -> Image.Image:
+def draw(image: Image.Image, answer: Answer, task: Task) -> LabelledPhoto:
     """`image` is the picture as the model got it, at any scale. The result is a copy."""
     canvas = _Canvas(image)
     if isinstance(answer, Objects):
@@ -46,7 +46,7 @@ def draw(image: Image.Image, answer: Answer, task: Task) -> Image.Image:
         canvas.legend(
             [(f"{task.label(index)[:_LONGEST_NAME]} {answer.scores[index]:.2f}", _colour(index)) for index in best]
         )
-    return canvas.image
+    return LabelledPhoto(canvas.image, canvas.labels)
 
 
 def _draw_objects(canvas: "_Canvas", objects: Objects, task: Task) -> None:
@@ -69,12 +69,10 @@ def _colour(index: int) -> Colour:
 
 class _Canvas:
     def __init__(self, image: Image.Image) -> None:
-        zoom = max(1, -(-_SHORTEST_SIDE // max(image.size)))
-        self.image = image.convert("RGB").resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
+        self.image = image.convert("RGB")
+        self.labels: list[Label] = []  # The most important comes first.
         self._pen = ImageDraw.Draw(self.image)
         self._line = max(2, max(self.image.size) // 300)
-        self._text_height = max(_LEAST_TEXT_HEIGHT, max(self.image.size) // 40)
-        self._font = ImageFont.load_default(self._text_height)
 
     def mask(self, mask: Array, colour: Colour) -> None:
         opacity = Image.fromarray(mask.astype(np.uint8) * _MASK_OPACITY)
@@ -83,7 +81,7 @@ class _Canvas:
     def box(self, corners: Array, text: str, colour: Colour) -> None:
         (left, top), (right, bottom) = np.sort(self._pixels(corners.reshape(2, 2)), axis=0).tolist()
         self._pen.rectangle((left, top, right, bottom), outline=colour, width=self._line)
-        self._text(left, top - self._text_height - 4, text, colour)
+        self.labels.insert(0, self._label(left, top, text, colour))
 
     def skeleton(self, points: Array, colour: Colour) -> None:
         places, is_seen = self._pixels(points[:, :2]).tolist(), points[:, 2] >= _MIN_KEYPOINT_SCORE
@@ -96,14 +94,11 @@ class _Canvas:
 
     def legend(self, lines: list[tuple[str, Colour]]) -> None:
         for number, (text, colour) in enumerate(lines):
-            self._text(0, number * (self._text_height + 5), text, colour)
+            self.labels.append(self._label(0, (number + 1) * _LEGEND_LINE * max(self.image.size), text, colour))
 
     def _pixels(self, points: Array) -> Array:
         return np.asarray(np.clip(points, 0, 1) * (self.image.width - 1, self.image.height - 1))
 
-    def _text(self, x: float, y: float, text: str, colour: Colour) -> None:
-        text = " ".join(text.split())
-        width = self._pen.textlength(text, self._font) + 4
-        x, y = max(0, min(x, self.image.width - width)), max(0, y)
-        self._pen.rectangle((x, y, x + width, y + self._text_height + 4), fill=colour)
-        self._pen.text((x + 2, y + 1), text, fill="black", font=self._font)
+    def _label(self, left: float, bottom: float, text: str, colour: Colour) -> Label:
+        side = max(self.image.size)
+        return round(left / side, 3), round(bottom / side, 3), " ".join(text.split()), f"#{bytes(colour).hex()}"

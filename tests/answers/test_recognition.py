@@ -228,6 +228,6 @@ def test_labels_for_another_model_are_refused():
 def test_a_skeleton_joins_only_the_points_that_were_seen():
     points = POINTS * [1, 1, 0]
     points[[5, 6]] = [[0.2, 0.5, 1], [0.8, 0.5, 1]]
-    drawn = draw(Image.new("RGB", (400, 400)), Keypoints(points), recognise(model((1, 1, 17, 3))))
+    drawn = draw(Image.new("RGB", (400, 400)), Keypoints(points), recognise(model((1, 1, 17, 3)))).image
     assert np.asarray(drawn)[198:202, 200].any()
     assert drawn.getbbox() == pytest.approx((77, 197, 323, 203), abs=2)

@@ -77,7 +77,7 @@ def test_garbage_gives_a_bounded_answer_that_can_be_drawn(layout):
         assert len(found) <= 300
         assert all(np.isfinite(each).all() for each in (found.boxes, found.scores, found.keypoints) if each is not None)
         assert ((found.classes >= 0) & (found.classes <= IMPOSSIBLE_CLASS)).all()
-        assert draw(Image.new("L", (WIDTH, HEIGHT)), found.take(np.arange(len(found))[:3]), task).mode == "RGB"
+        assert draw(Image.new("L", (WIDTH, HEIGHT)), found.take(np.arange(len(found))[:3]), task).image.mode == "RGB"
     assert not task.fits([np.ones(3)])
 
 

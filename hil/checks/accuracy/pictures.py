@@ -41,9 +41,8 @@ def _panel(title: str, answer: Answer, image: Image.Image | None, marked: Marked
     if isinstance(answer, Classes):
         best = int(answer.scores.argmax())
         title += f": {task.label(best)}" + ("" if title == "Labels" else f" {answer.scores[best]:.2f}")
-    elif image:
-        image = overlay.draw(photos.scaled(image), answer, task)
-    return photos.panel(title, image)
+        return photos.panel(title, photos.LabelledPhoto(image) if image else None)
+    return photos.panel(title, overlay.draw(photos.scaled(image), answer, task) if image else None)
 
 
 def pictures(samples: Sequence[photos.PhotoRow], stamp: str) -> Iterator[Picture]:
