@@ -20,3 +20,11 @@ def decode_verbatim(data: bytes) -> str:
 def decode_text(data: bytes) -> str:
     """Every line ends in a line feed. The Ctrl-Z with which some Windows tools end a file is dropped."""
     return decode_verbatim(data).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def encode_like(original: bytes, edited: str) -> bytes:
+    """Encode an edited file. Each line that was not edited keeps its bytes, whatever code page it was saved in."""
+    if (encoding := detect_encoding(original)) != "utf-8":
+        return edited.encode(encoding)
+    saved = dict(zip(decode_verbatim(original).split("\n"), original.split(b"\n"), strict=True))
+    return b"\n".join(saved.get(line, line.encode()) for line in edited.split("\n"))

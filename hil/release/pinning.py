@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from difflib import unified_diff
-from json import detect_encoding
 from pathlib import Path
 from typing import Any
 
 from hil.atomic import replacing
 from hil.config.editing import NotEditable, with_values
-from hil.encoding import decode_verbatim
+from hil.encoding import decode_verbatim, encode_like
 from hil.errors import UsageError, file_errors
 from hil.release.merge import Release
 from hil.release.pins import TargetPin, pins_of
@@ -22,7 +21,7 @@ from hil.text import yaml_flow
 @dataclass(frozen=True)
 class SuiteEdit:
     file: Path
-    encoding: str
+    saved: bytes  # The file as it is on disk.
     before: str
     after: str
 
@@ -62,8 +61,9 @@ def _edits_for(pins: Sequence[TargetPin], root: Path) -> list[SuiteEdit]:
     """Return each suite's new text. A pin that cannot be inserted safely gets a refusal with the keys to add."""
     edits = []
     for suite in dict.fromkeys(pin.subject.suite for pin in pins if pin.expect):
-        before, encoding = _read(root / suite)
-        text = before
+        with file_errors(root / suite):
+            saved = (root / suite).read_bytes()
+        text = before = decode_verbatim(saved).rstrip("\x1a")
         for pin in (pin for pin in pins if pin.expect and pin.subject.suite == suite):
             values: dict[str, Any] = {"expect": pin.expect}
             for key in reversed(pin.at):
@@ -73,7 +73,7 @@ def _edits_for(pins: Sequence[TargetPin], root: Path) -> list[SuiteEdit]:
             except NotEditable as error:
                 pin.refusal = f"{error}. Add this to its `expect` by hand: {yaml_flow(pin.expect)}"
         if text != before:
-            edits.append(SuiteEdit(root / suite, encoding, before, text))
+            edits.append(SuiteEdit(root / suite, saved, before, text))
     return edits
 
 
@@ -85,12 +85,5 @@ def write(edits: Sequence[SuiteEdit]) -> None:
             if not (os.access(file, os.W_OK) and file.stat().st_mode & 0o222):  # Root may write any file.
                 raise UsageError(f"{edit.file} is read-only, so nothing was pinned. --dry-run shows the change.")
             partial = stack.enter_context(replacing(file))
-            partial.write_bytes(edit.after.encode(edit.encoding))
+            partial.write_bytes(encode_like(edit.saved, edit.after))
             shutil.copymode(file, partial)
-
-
-def _read(file: Path) -> tuple[str, str]:
-    """The text with its own line ends, and the encoding to write it in. Windows-1252 is written back as UTF-8."""
-    with file_errors(file):
-        data = file.read_bytes()
-    return decode_verbatim(data), detect_encoding(data)

@@ -146,9 +146,7 @@ def test_a_failed_write_changes_no_suite(tmp_path):
     first = tmp_path / "test_a.yaml"
     first.write_text("old")
     with pytest.raises(UsageError, match="nothing was pinned"):
-        write(
-            [SuiteEdit(first, "utf-8", "old", "new"), SuiteEdit(tmp_path / "gone/test_b.yaml", "utf-8", "old", "new")]
-        )
+        write([SuiteEdit(first, b"", "old", "new"), SuiteEdit(tmp_path / "gone/test_b.yaml", "utf-8", "old", "new")])
     assert (first.read_text(), list(tmp_path.iterdir())) == ("old", [first])
 
 

@@ -11,7 +11,7 @@ from hil.config import BoardPath, HostPath, Strict, load, secrets, soc_name
 from hil.config.parser import ParseError, parse
 from hil.config.variables import expand
 from hil.diagnosis.log import decode_log
-from hil.encoding import decode_text
+from hil.encoding import decode_text, decode_verbatim, encode_like
 from hil.errors import UsageError
 
 
@@ -100,6 +100,13 @@ def test_valid_utf8_is_never_taken_for_another_encoding(word):
 def test_a_lone_accent_at_the_end_of_a_long_file_is_read(encoding, padding):
     text = "#" * padding + "\nmodel: été.tflite\n"
     assert decode_text(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1251", "shift_jis"])
+def test_an_edit_keeps_the_bytes_of_the_other_lines(encoding):
+    saved = "# Настройки\r\nthreads: 1\r\n".encode(encoding)
+    edited = decode_verbatim(saved).replace("threads: 1", "threads: 2")
+    assert encode_like(saved, edited) == "# Настройки\r\nthreads: 2\r\n".encode(encoding)
 
 
 def test_a_merge_works_in_quotes_and_an_anchor_may_be_used_again():
