@@ -16,6 +16,7 @@ Code = Literal[
     "board-down",
     "cache-mismatch",
     "cache-unused",
+    "check-crashed",
     "class-lost",
     "compile-failed",
     "cpu-fallback",

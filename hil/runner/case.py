@@ -14,7 +14,7 @@ from hil.protocol.job import Job
 from hil.runner.attempts import RunWithRetries
 from hil.runner.base_job_run import BaseJobRun
 from hil.runner.check_run import CheckRun, TargetState
-from hil.runner.judge import bad_input, lab_fault, took_a_board_down
+from hil.runner.judge import bad_input, check_crashed, lab_fault, took_a_board_down
 from hil.runner.prepared import PreparedCase
 from hil.runner.result import Result
 from hil.runner.siblings import Siblings
@@ -53,6 +53,8 @@ class CaseRun:
             result = Result(subject, bad_input(error))
         except LabFault as fault:  # The host itself failed while it made the reference.
             result = Result(subject, lab_fault((str(fault),)))
+        except Exception as error:  # Without a result, reports would show only the case's other checks.
+            result = Result(subject, check_crashed(error))
         if result.board is None:
             result = replace(result, meant_for=unreached_boards(boards))
         return replace(result, started=started, duration_s=time.monotonic() - clock)

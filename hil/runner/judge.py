@@ -2,6 +2,7 @@
 
 import json
 import math
+import traceback
 from dataclasses import replace
 from typing import get_args
 
@@ -91,6 +92,12 @@ def bad_input(error: UsageError) -> Verdict:
     if isinstance(error, ModelError):
         return Verdict("fail", str(error), (Cause("bad-model", str(error), "Give the case a readable .tflite file."),))
     return Verdict("fail", str(error), (Cause("bad-input", str(error), "Correct the case."),))
+
+
+def check_crashed(error: Exception) -> Verdict:
+    summary = f"the check raised {type(error).__name__}: {error}".splitlines()[0]
+    cause = Cause("check-crashed", summary, "This is a bug in the check. Send the traceback to its authors.")
+    return Verdict("fail", summary, (cause,), tuple("".join(traceback.format_exception(error)).splitlines()))
 
 
 def lab_fault(faults: tuple[str, ...]) -> Verdict:

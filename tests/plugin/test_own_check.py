@@ -54,7 +54,7 @@ class Threads(BASE[int]):
     def job(self, expectation, case):
         if expectation > 8:
             raise UsageError("no board has so many cores.")
-        return replace(case.base_job, threads=expectation)
+        return replace(case.base_job, threads=expectation + 0 // expectation)
 
     def prepare(self, expectation, case):
         return "prepared"
@@ -76,10 +76,17 @@ def test_a_check_from_another_package_may_run_its_own_job_and_give_a_cause(proje
     project.write("site/own_steps-1.dist-info/METADATA", "Name: own_steps\nVersion: 1\n")
     project.write("site/own_steps-1.dist-info/entry_points.txt", "[hil.checks]\nmany_threads = own_steps:CHECK\n")
     case = {**on_host(), "model": str(model_path("classifier_int8"))}
-    project.suite(few={**case, "expect": {"many_threads": 3}}, many={**case, "expect": {"many_threads": 9}})
+    project.suite(
+        few={**case, "expect": {"many_threads": 3}},
+        many={**case, "expect": {"many_threads": 9}},
+        none={**case, "expect": {"many_threads": 0}},
+    )
     run = project.pytest("-m", "many_threads", env={"PYTHONPATH": str(project.folder / "site")})
     assert "poor-scaling: 3 threads, prepared and measured" in run.messages["few-host-many_threads"], run
     assert "expect.many_threads: no board has so many cores." in run.messages["many-host-many_threads"], run
+    crash = run.messages["none-host-many_threads"]
+    assert ("ZeroDivisionError" in crash, "own_steps.py" in crash, "pluggy" in crash) == (True, True, False)
+    assert "many_threads: check-crashed" in run.output
 
 
 def test_every_module_that_defines_a_check_is_listed():
