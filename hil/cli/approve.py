@@ -28,7 +28,8 @@ def command(
     approval, latest = choose(release, only or []), release.runs[-1].header
     good, left_out, accepted = approval.taken, approval.left_out, approval.accepted_changes
     store = Baselines(baselines or release.root / latest.baselines, release.label, release.checkout)
-    written = [os.path.relpath(path) for path, changed in store.approve(good).items() if changed]
+    files = store.approve(good, approval.also_passed)
+    written = [os.path.relpath(path) for path, changed in files.items() if changed]
     data = {
         "label": release.label,
         "simulated": release.simulated,

@@ -14,6 +14,7 @@ from hil.runner.snapshots import has_baseline
 @dataclass
 class Approval:
     taken: list[Entry] = field(default_factory=list)
+    also_passed: list[Entry] = field(default_factory=list)  # Of checks with no figures to compare, such as `finds`.
     left_out: list[tuple[str, str]] = field(default_factory=list)  # The name of each check, and why.
 
     @property
@@ -34,11 +35,14 @@ def choose(release: Release, only: Sequence[str]) -> Approval:
         if not any(fnmatchcase(entry.result.subject.name, pattern) for _, entry in candidates):
             raise UsageError(f"--only '{pattern}' matches no check that has baselines. Try 'CASE-*'.")
     approval = Approval()
-    for run, entry in candidates:
+    for run, entry in release.kept:
         name = entry.result.subject.name
         if only and not any(fnmatchcase(name, pattern) for pattern in only):
             continue
-        if objection := _objection(release, run, entry, is_named=name in only):
+        objection = _objection(release, run, entry, is_named=name in only)
+        if not has_baseline(entry.result):
+            approval.also_passed += [] if objection else [entry]
+        elif objection:
             approval.left_out.append((name, objection))
         else:
             approval.taken.append(entry)

@@ -21,7 +21,7 @@ from hil.release.entry import hardware
 from hil.runner.result import Entry, Result
 from hil.runner.snapshots import is_gross, snapshot
 
-_VERSION = 1
+_VERSION = 2  # It adds `passed` and `by_class` to version 1.
 _LONGEST_NAME = 100
 _REMEDY = "Restore it from version control, or delete it and run `hil approve` again."
 
@@ -82,11 +82,12 @@ class ApprovedSnapshot:
 @dataclass(frozen=True)
 class BaselineFile:
     checks: Mapping[str, ApprovedSnapshot]
+    passed: tuple[str, ...] = ()  # The case's other checks that passed. They have no figures to compare.
 
 
-def _load(path: Path) -> Mapping[str, ApprovedSnapshot]:
+def _load(path: Path) -> BaselineFile:
     with stored.opened(path, _VERSION, _REMEDY) as data:
-        return decode(BaselineFile, data).checks
+        return decode(BaselineFile, data)
 
 
 class Baselines:
@@ -95,17 +96,20 @@ class Baselines:
         self.label = label
         self.folder = folder / file_name(label)
         self._checkout = checkout
-        self._last: tuple[Path, Mapping[str, ApprovedSnapshot]] | None = None
+        self._last: tuple[Path, BaselineFile] | None = None
         self._exists = self.folder.is_dir()
 
     def approved(self, result: Result) -> Snapshot:
         if not self._exists:
             raise NotCompared(f"there is no baseline '{self.label}'")
-        if approved := self._read(self._source(result)).get(result.subject.check):
+        file = self._read(self._source(result))
+        if approved := file.checks.get(result.subject.check):
             return approved.snapshot()
+        if result.subject.check in file.passed:
+            return Snapshot({})
         raise NotCompared(f"baseline '{self.label}' does not have it")
 
-    def approve(self, entries: Iterable[Entry]) -> dict[Path, bool]:
+    def approve(self, entries: Iterable[Entry], also_passed: Iterable[Entry] = ()) -> dict[Path, bool]:
         """Write the entries' figures, and keep the other checks in each file. Return whether each file changed."""
         by_path: dict[Path, dict[str, Entry]] = defaultdict(dict)
         sources = {}
@@ -114,16 +118,23 @@ class Baselines:
             by_path[path][entry.result.subject.check] = entry
             with suppress(NotCompared):
                 sources[path] = self._source(entry.result)
+        passed = defaultdict(set)
+        for entry in also_passed:
+            passed[self.path(entry.result)].add(entry.result.subject.check)
         before = {path: self._read(sources[path]) for path in sorted(by_path)}
         changed = {}
         for path, old in before.items():
             now = {check: ApprovedSnapshot.of(snapshot(entry)) for check, entry in by_path[path].items()}
-            new = {**old, **{check: approved.replacing(old.get(check)) for check, approved in now.items()}}
+            new = {
+                **old.checks,
+                **{check: approved.replacing(old.checks.get(check)) for check, approved in now.items()},
+            }
             if "measure" in new and not new["measure"].figures:  # approving no figures drops the old ones
                 del new["measure"]
-            changed[path] = new != old or sources[path] != path
+            file = BaselineFile(dict(sorted(new.items())), tuple(sorted({*old.passed, *passed[path]})))
+            changed[path] = file != old or sources[path] != path
             if changed[path]:
-                stored.save(path, BaselineFile(dict(sorted(new.items()))), _VERSION, indent=2)
+                stored.save(path, file, _VERSION, indent=2)
             if sources[path] != path:
                 sources[path].unlink(missing_ok=True)
         self._last, self._exists = None, self.folder.is_dir()
@@ -141,7 +152,8 @@ class Baselines:
         for kind in sorted({str(hardware(result.board)) for result in results}):
             for path in sorted((self.folder / kind).rglob("*@*.json")):
                 case, _, target = map(unquote, path.stem.rpartition("@"))
-                names = (f"{case}-{target}-{check}" for check in self._read(path) if (path, check) not in answered)
+                unanswered = (check for check in self._read(path).checks if (path, check) not in answered)
+                names = (f"{case}-{target}-{check}" for check in unanswered)
                 yield from ((name, path) for name in names if name not in unreached)
 
     def path(self, result: Result) -> Path:
@@ -161,7 +173,8 @@ class Baselines:
         ]
         if len(left) > 1 and result.job:
             model = result.job.model.sha256
-            left = [path for path in left if any(one.model == model for one in self._read(path).values())] or left
+            models = {path: {one.model for one in self._read(path).checks.values()} for path in left}
+            left = [path for path in left if model in models[path]] or left
         if len(left) > 1:
             raise NotCompared(f"several suites that are gone had a case of this name. Move its baseline to {own}")
         return left[0] if left else own
@@ -173,9 +186,9 @@ class Baselines:
             files[path.name].append(path)
         return files
 
-    def _read(self, path: Path) -> Mapping[str, ApprovedSnapshot]:
+    def _read(self, path: Path) -> BaselineFile:
         if self._last is None or self._last[0] != path:
-            self._last = path, _load(path) if path.exists() else {}
+            self._last = path, _load(path) if path.exists() else BaselineFile({})
         return self._last[1]
 
 

@@ -11,8 +11,8 @@ from hil.report.rows import CaseRow, headings, tally
 from hil.runner.result import State
 from hil.text import printable
 
-# Five lists of this size fit in GitHub's 65,536 characters for a comment.
-_MOST_FOR_A_LIST = 12_000
+# Six lists of this size fit in GitHub's 65,536 characters for a comment.
+_MOST_FOR_A_LIST = 10_000
 _LONGEST_TEXT = 400
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])")
 # Escaping does not stop a forge from linking these, or from notifying whoever they name. A zero-width space does.
@@ -35,8 +35,10 @@ def render_markdown(release: Release, gate: Gate) -> str:
     wrong += [f"- **not run** {_where(row)}: {plain(', '.join(checks))}" for row, checks in never_ran(rows)]
     changed = [f"- {_where(row)}: {plain(text)}" for row, _, text in changed_quietly(rows)]
     waived = [f"- {plain(subject.name)}: {plain(reason)}" for subject, reason in gate.waived]
+    unverified = [f"- {plain(note.name)}: {prose(note.message)}" for note in gate.unverified]
     for title, items in (
         ("What went wrong", wrong),
+        ("What the gate could not verify", unverified),
         ("Passed, but changed", changed),
         ("Known failures", _problems(release, ("known-failure",))),
         ("Skipped by the suites", waived),

@@ -13,6 +13,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from hil import __version__
 from hil.atomic import write_atomically
 from hil.diagnosis.cause import explanation_of
 from hil.release.describe import boards_of, class_tables
@@ -94,6 +95,7 @@ def _render(
             tags=_Tags([board.name for board in boards], checks),
             most_unfolded=_MOST_UNFOLDED,
             script=Markup(script),
+            version=__version__,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
     )
@@ -144,7 +146,8 @@ class _Tags:
         words = [self.board[name] for name in boards]
         for check in checks:
             subject = getattr(check, "result", check).subject
-            changed = (check.change and check.change.trend != "same") or getattr(check, "slowdown", "")
+            changed = check.worked_before or (check.change and check.change.trend != "same")
+            changed = changed or getattr(check, "slowdown", "")
             flags = "f" * (check.state != "pass") + "c" * bool(changed)
             words.append(f"{self.check[subject.check]}:{flags}")
         return " ".join(dict.fromkeys(words))

@@ -18,8 +18,8 @@ from hil.runner.slowdown import Retime, looks_far_slower, slowdown
 from hil.runner.snapshots import compared, has_baseline, setup_changes, snapshot
 from hil.suite.schema import KnownFailure
 
-# These come from a missing file or a typo, so a known failure excuses them only if it names the cause.
-_ONLY_BY_NAME = ("bad-input", "bad-model")
+# These come from a missing file, a typo or a bug, so a known failure excuses them only if it names the cause.
+_ONLY_BY_NAME = ("bad-input", "bad-model", "check-crashed")
 # These make the model useless, so a known failure that is about a lesser fault does not excuse them.
 _GRAVE = ("crash", "hang", "board-down", "kernel-fault", "npu-fault")
 _GRAVE_OUTPUTS = ("output-zero", "output-nan", "output-frozen", "stale-buffer")
@@ -87,7 +87,7 @@ def _against(baseline: Baseline, item: str, result: Result) -> Entry:
         no_result and result.board is not None and result.subject.check in BASE_JOB_CHECKS and not has_baseline(result)
     )
     if not (has_baseline(result) or shares_baseline):
-        return entry
+        return _with_earlier_pass(entry, baseline)
     held_as = replace(result, subject=replace(result.subject, check=DELEGATION.name)) if shares_baseline else result
     try:
         before, after = baseline.approved(held_as), snapshot(entry)
@@ -103,6 +103,14 @@ def _against(baseline: Baseline, item: str, result: Result) -> Entry:
         cause = Cause("bad-input", str(error), "Mend the baseline and run again.")
         return _with_verdict(entry, replace(verdict, outcome="fail", summary=str(error), causes=(cause,)))
     return _with_verdict(replace(entry, change=found), _amended(verdict, found, tuple(setup_changes(before, after))))
+
+
+def _with_earlier_pass(entry: Entry, baseline: Baseline) -> Entry:
+    """A check with no figures to compare can still be reported as having worked before."""
+    if entry.state == "fail" and entry.result.board:
+        with suppress(NotCompared, UsageError):  # The case's other checks report a damaged baseline.
+            return replace(entry, earlier=Earlier.of(baseline.label, baseline.approved(entry.result)))
+    return entry
 
 
 def _about_a_signature(main: Entry, result: Result) -> Entry:

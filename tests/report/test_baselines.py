@@ -272,3 +272,17 @@ def test_compare_finds_nothing_between_like_runs_and_refuses_unlike_ones(tmp_pat
     refused = hil(tmp_path, "compare", first, simulated)
     assert refused.status == 2
     assert "never compared" in refused.err
+
+
+def test_a_check_without_figures_worked_before_only_if_its_pass_was_approved(tmp_path):
+    write_run(tmp_path, [*passing(), entry("finds"), entry("stability", "fail")])
+    assert hil(tmp_path, "approve").status == 0
+    baselines = Baselines(tmp_path / "baselines", "default")
+    failed = {check: judged(baselines, entry(check, "fail")) for check in ("finds", "stability", "zero_copy")}
+    assert [check for check, each in failed.items() if each.worked_before] == ["finds"]
+    assert not judged(baselines, entry("finds")).earlier
+
+
+def test_a_wrong_node_is_not_set_beside_a_count_of_right_ones():
+    now, was = {"wrong_nodes": 1, "first_wrong_node": 3}, {"wrong_nodes": 0, "nodes_compared": 31}
+    assert (CHECKS["parity"].cell(now), CHECKS["parity"].earlier_cell(now, was)) == ("node 3", "no wrong node")

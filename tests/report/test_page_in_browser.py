@@ -241,6 +241,8 @@ def test_a_search_shows_only_the_names_that_match_and_finds_an_offline_board(bro
     choose(browser, search="fresh")
     assert (browser.evaluate(names), browser.evaluate(VISIBLE.format("#not-compared summary"))) == (0, 1)
     assert choose(browser, search="offline")[:2] == [1, 2]
+    choose(browser, search="not compared frésh07")
+    assert browser.evaluate(names) == 1
 
 
 def test_a_printout_has_accuracy_by_class_and_names_an_uncompared_case_once(browser, grown, tmp_path):
@@ -251,7 +253,7 @@ def test_a_printout_has_accuracy_by_class_and_names_an_uncompared_case_once(brow
 
 
 def test_the_labels_of_a_tall_picture_can_be_read_on_paper(browser, tmp_path, monkeypatch):
-    rows = [("heading", [photos.panel("caption", Image.new("RGB", (9, 9)))] * 3)] * 4
+    rows = [("heading", [photos.panel("caption", photos.LabelledPhoto(Image.new("RGB", (9, 9))))] * 3)] * 4
     monkeypatch.setattr(cards, "pictures_of", lambda *_: [Picture("worst", photos.gallery("Worst", "", rows))])
     run = write_run(tmp_path, [entry(outcome="fail")])
     hil(tmp_path, "report", "--no-allure")

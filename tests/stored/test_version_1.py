@@ -1,6 +1,7 @@
 """What two releases stored as version 1. Never regenerate these files: users have others like them."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -99,6 +100,8 @@ def test_the_later_record_passes_as_it_did(tmp_path):
     assert_kept(stored, now)
     assert hil(tmp_path, "report", "--no-allure").status == 0
     assert "top-1 by class" in next(tmp_path.glob("reports/*/release.html")).read_text()
+    for report in ("release.html", "summary.md"):
+        assert re.search(r"judged by (another version of )?hil,? 0\.1\.0", next(tmp_path.rglob(report)).read_text())
     assert hil(tmp_path, "approve", "--json").json["approved"] == 6
 
 

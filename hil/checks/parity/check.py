@@ -108,6 +108,8 @@ class Parity(BaseJobCheck[ParityExpectation, HostWork, ParityMeasurement]):
         return _in_words(_leading_figure(figures), figures)
 
     def earlier_cell(self, figures: Figures, earlier: Figures) -> str:
+        if figures.get("wrong_nodes") and earlier.get("wrong_nodes") == 0:
+            return "no wrong node"  # A count of right nodes beside a node's number would read as a fall.
         return _in_words(_leading_figure(figures), earlier)
 
     def pictures(self, result: Recorded) -> Iterator[Picture]:

@@ -24,7 +24,8 @@ function searchedParts(element) {
   const cell = element.closest(".matrix td");
   if (!cell) {
     const line = element.closest(".note p");
-    return [element, element.closest(".group")?.querySelector("summary"), line?.querySelector("b")];
+    const title = line?.closest("section").querySelector("h2");
+    return [element, element.closest(".group")?.querySelector("summary"), line?.querySelector("b"), title];
   }
   // What finds a card finds its cells too. A card's list of cases is left out, or one name would find them all.
   const cards = (cardsByRow.get(element.id) ?? []).flatMap(card => [
@@ -34,8 +35,11 @@ function searchedParts(element) {
   return [element, cell.parentElement.cells[0], cell.closest("table").rows[0].cells[cell.cellIndex], ...cards];
 }
 
+// A search ignores letter case and accents.
+const folded = text => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
+
 function textOf(item) {
-  return (item.text ??= searchedParts(item.element).map(part => part?.textContent).join(" ").toLowerCase());
+  return (item.text ??= folded(searchedParts(item.element).map(part => part?.textContent).join(" ")));
 }
 
 // A board's tag is "b3". A check's is "c2:", followed by "f" if it did not pass and "c" if it changed.
@@ -72,7 +76,7 @@ function describeMatches(shown) {
 
 // Makes the page agree with the form and with `chosen`.
 function render() {
-  const words = form.elements.search.value.toLowerCase().split(/\s+/).filter(Boolean);
+  const words = folded(form.elements.search.value).split(/\s+/).filter(Boolean);
   const isFiltering = filters().length > 0;
   const shown = items.filter(item => matches(item, words)).map(item => item.element);
   const within = new Map(); // how many of those each element holds
