@@ -10,7 +10,8 @@ from hil.checks.delegation import CHECK as DELEGATION
 
 AnyCheck = BoardCheck[Any, Any, Any]
 PYTHON_TEST = "test"  # The check's name in the result of a Python test's own assertions.
-_RESERVED_NAMES = (PYTHON_TEST, "measure", "cpu_ops")
+PYTHON_FIGURES = "measure"  # The same for the figures that a Python test gives to `board.measure`.
+_RESERVED_NAMES = (PYTHON_TEST, PYTHON_FIGURES, "cpu_ops")
 
 
 class _PlainCheck(BoardCheck[Any, Any, Any]):

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from hil.checks import NotCompared
+from hil.checks.registry import PYTHON_FIGURES
 from hil.checks.verdict import Verdict
 from hil.config.reading import Notes, joined
 from hil.diagnosis.cause import Cause
@@ -63,7 +64,7 @@ class PythonTestResults:
         verdict = figures.verdict()
         if not is_complete:
             verdict = replace(verdict, outcome="inconclusive", summary=f"{verdict.summary}; the test ended early")
-        measured = partial(self.result_of, replace(self.subject, check="measure"), verdict)
+        measured = partial(self.result_of, replace(self.subject, check=PYTHON_FIGURES), verdict)
         if verdict.figures or (is_complete and _is_approved(self._baseline, measured())):
             return self.conclude(measured)
         return None

@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote
 from hil.checks import NotCompared, Snapshot
 from hil.checks.baseline import ScoresByClass
 from hil.checks.placement import Node
-from hil.checks.registry import check_named
+from hil.checks.registry import PYTHON_FIGURES, check_named
 from hil.protocol.codec import decode
 from hil.release import stored
 from hil.release.checkout import Checkout
@@ -129,8 +129,8 @@ class Baselines:
                 **old.checks,
                 **{check: approved.replacing(old.checks.get(check)) for check, approved in now.items()},
             }
-            if "measure" in new and not new["measure"].figures:  # approving no figures drops the old ones
-                del new["measure"]
+            if PYTHON_FIGURES in new and not new[PYTHON_FIGURES].figures:  # approving no figures drops the old ones
+                del new[PYTHON_FIGURES]
             file = BaselineFile(dict(sorted(new.items())), tuple(sorted({*old.passed, *passed[path]})))
             changed[path] = file != old or sources[path] != path
             if changed[path]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hil.checks import Change, Figure, NotCompared, Snapshot
 from hil.checks.baseline import UNIT_OF
-from hil.checks.registry import BASE_JOB_CHECKS, AnyCheck, check_named
+from hil.checks.registry import BASE_JOB_CHECKS, PYTHON_FIGURES, AnyCheck, check_named
 from hil.protocol.board import BoardInfo
 from hil.protocol.evidence import Evidence
 from hil.runner.result import Entry, Result
@@ -143,5 +143,5 @@ def unlike(check: AnyCheck, before: Snapshot, after: Snapshot) -> str:
 def has_baseline(result: Result) -> bool:
     figures = {**check_named(result.subject.check).figures, **result.verdict.declared}
     # A Python test that has stopped measuring, or comparing, is still compared with its baseline.
-    is_held = result.subject.check == "measure" or any(figure.better for figure in figures.values())
+    is_held = result.subject.check == PYTHON_FIGURES or any(figure.better for figure in figures.values())
     return result.board is not None and is_held
