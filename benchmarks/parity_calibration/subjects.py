@@ -72,6 +72,10 @@ class Subject:
         return {"files": self.files[:most], **self.preparation}
 
 
+def _person_classifier(name: str, **keys: Any) -> Subject:
+    return Subject(name, "photos", 100, "person_present", **keys)
+
+
 _TUNING = (
     Subject("kws_int8", "keywords", 200, labels="keywords"),
     Subject("resnet8_int8", "photos", 64, goes_wrong_on=_GPUS),
@@ -115,15 +119,6 @@ _TUNING = (
     Subject("yolo11n_256_quant_pc_uf_pose_coco-st", "photos", 64, "boxes"),
     Subject("yolo11n_256_quant_pc_uf_od_coco-person-st", "photos", 64, "boxes"),
     Subject("yolo11n_256_quant_pc_ii_seg_coco-st", "photos", 64, "boxes"),
-)
-
-
-def _person_classifier(name: str, **keys: Any) -> Subject:
-    return Subject(name, "photos", 100, "person_present", **keys)
-
-
-# These were held out first. Some limits were then widened for them, so they count as tuning models.
-_FIRST_HELD_OUT = (
     # These are from harvard-edge/Wake_Vision. The first is hardly better than chance, so it has no score to lose.
     Subject("wv_quality_apighetti", "photos", 32),
     _person_classifier("wv_quality_anas_benalla"),
@@ -194,7 +189,7 @@ _FIRST_HELD_OUT = (
     Subject("audio_classifier_without_metadata"),
     Subject("automl_traffic_model"),
 )
-# Once a rule is changed for one of these, their rates flatter it. So docs/parity.md keeps those of the first run.
+# docs/parity.md has the rates of these. Before you change a rule for one of them, move them all to the tuning models.
 _HELD_OUT = (
     # These are from harvard-edge/Wake_Vision, and the last is from mit-han-lab/tinyengine.
     _person_classifier("wv_mcunet_320kb_int8"),
@@ -233,4 +228,4 @@ _HELD_OUT = (
     Subject("resnet_large_float"),
     Subject("mobilenet_v2_pytorch_nchw_int8"),
 )
-SUBJECTS = tuple(subject for subject in (*_TUNING, *_FIRST_HELD_OUT, *_HELD_OUT) if subject.places)
+SUBJECTS = tuple(subject for subject in (*_TUNING, *_HELD_OUT) if subject.places)
