@@ -56,5 +56,5 @@ def accuracy_suite(space: Workspace, model: Path, data: Path, delegate: str = "x
 
 
 def last_result(space: Workspace) -> Result:
-    (run,) = load_runs([], space.folder / "reports")
+    *_, run = load_runs([], space.folder / "reports")
     return run.entries[-1].result

@@ -72,7 +72,7 @@ def test_figures_are_held_to_the_baseline_and_reach_the_page(lab):
     assert "fps 30 frames/s -> 20 frames/s, against" in worse, "and memory, within its tolerance, is not named"
     lab.hil("report", "--no-allure")
     (page,) = lab.folder.glob("reports/**/*.html")
-    assert "fps 20 frames/s" in page.read_text()
+    assert "<dt>fps</dt><dd><b>20 frames/s</b>" in page.read_text()
 
 
 @pytest.mark.parametrize(
