@@ -35,7 +35,7 @@ def _timed(space: Workspace, boards: int, cases: int) -> _Seconds:
     space.hil(space.suite("warm", [case(model, "vx", inputs=inputs)]), "--hil-each-board")
     sleeping = case(model, "vx", inputs=inputs, env={"STANDIN_FAULT": "sleep=500"})
     space.hil(space.suite("timed", [sleeping] * (boards * cases)), "-n", "auto")
-    (run,) = load_runs([], space.folder / "reports")
+    *_, run = load_runs([], space.folder / "reports")
     results = [entry.result for entry in run.entries]
     first_job = min(
         result.started + result.duration_s - sum(result.evidence.phase_ms.values()) / 1000
