@@ -5,6 +5,7 @@ wanted, and `"4"` is as good as `4`.
 """
 
 import re
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
@@ -59,12 +60,11 @@ class YamlList(list[Any]):
 class _TabsAsSpaces(Reader):
     """YAML allows tabs between tokens, but ruamel's scanner refuses them. It is shown spaces, and values keep tabs."""
 
-    def __init__(self, stream: Any, loader: Any = None) -> None:
-        super().__init__(stream, loader)
-        self._scanned = ""
+    @cached_property
+    def _scanned(self) -> str:
+        return _ALIGNING_TABS.sub(lambda match: match[0].replace("\t", " "), self.buffer)
 
     def peek(self, index: int = 0) -> str:
-        self._scanned = self._scanned or _ALIGNING_TABS.sub(lambda match: match[0].replace("\t", " "), self.buffer)
         return self._scanned[self.pointer + index]
 
 

@@ -30,9 +30,9 @@ def choose(release: Release, only: Sequence[str]) -> Approval:
     """
     if (latest := release.runs[-1].header).never_began and not release.kept:
         raise UsageError(f"run {latest.id} ended before it used a board. Name an earlier run, or run pytest again.")
-    candidates = [(run, entry) for run, entry in release.kept if has_baseline(entry.result)]
+    with_baselines = [entry.result.subject.name for entry in release.entries if has_baseline(entry.result)]
     for pattern in only:
-        if not any(fnmatchcase(entry.result.subject.name, pattern) for _, entry in candidates):
+        if not any(fnmatchcase(name, pattern) for name in with_baselines):
             raise UsageError(f"--only '{pattern}' matches no check that has baselines. Try 'CASE-*'.")
     approval = Approval()
     for run, entry in release.kept:
@@ -41,7 +41,8 @@ def choose(release: Release, only: Sequence[str]) -> Approval:
             continue
         objection = _objection(release, run, entry, is_named=name in only)
         if not has_baseline(entry.result):
-            approval.also_passed += [] if objection else [entry]
+            if not objection:
+                approval.also_passed.append(entry)
         elif objection:
             approval.left_out.append((name, objection))
         else:

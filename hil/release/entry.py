@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from hil import __version__
 from hil.config.reading import Files
 from hil.protocol.board import BoardInfo
 from hil.release.folders import DEFAULT_LABEL
@@ -67,6 +68,11 @@ class Header:
     @property
     def place_in_time(self) -> tuple[float, str]:
         return self.order or self.started, self.id
+
+    @property
+    def is_of_another_version(self) -> bool:
+        """Whether another version of hil judged the run."""
+        return self.hil not in ("", __version__)
 
     @property
     def never_began(self) -> bool:

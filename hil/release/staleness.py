@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-import hil
 from hil.checks import NotCompared
 from hil.errors import UsageError
 from hil.protocol.board import BoardInfo
@@ -57,7 +56,7 @@ class Staleness:
         libraries = (each for each in _installed(entry.result) if each[1] not in ("BSP", "kernel"))
         return (
             bool(self.since(run, entry).changed.keys() - (run.header.collected.keys() - {entry.result.subject.suite}))
-            or _is_of_another_version(run)
+            or run.header.is_of_another_version
             or any(self._latest_software[board.name, fact] != value for board, fact, value in libraries)
             or self._has_another_baseline(run, entry)
         )
@@ -94,7 +93,7 @@ class Staleness:
             # Tests share modules and fixtures, so each Python test depends on every file that its run's code read.
             found.add(self._code_changes[run.header.id])
             found.unverified["Python tests"] = _UNWATCHED
-        if _is_of_another_version(run):
+        if run.header.is_of_another_version:
             found.unverified[f"run {run.header.id}"] = f"it was judged by another version of hil, {run.header.hil}"
         if manifest.code and (code := external_code_hash(subject.check)) != manifest.code:
             if code:
@@ -106,10 +105,6 @@ class Staleness:
             if board.soc != "host" and (now := self._latest_software[board.name, fact]) != was:
                 found.changed[board.name] = f"its {fact} has changed from {was} to {now}"
         return found
-
-
-def _is_of_another_version(run: Run) -> bool:
-    return run.header.hil not in ("", hil.__version__)
 
 
 def _installed(result: Result) -> Iterator[tuple[BoardInfo, str, str]]:

@@ -13,7 +13,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from hil import __version__
 from hil.atomic import write_atomically
 from hil.diagnosis.cause import explanation_of
 from hil.release.describe import boards_of, class_tables
@@ -95,7 +94,6 @@ def _render(
             tags=_Tags([board.name for board in boards], checks),
             most_unfolded=_MOST_UNFOLDED,
             script=Markup(script),
-            version=__version__,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
     )

@@ -66,9 +66,8 @@ class CheckRun:
     def job(self, case: PreparedCase) -> Job:
         """Return the check's job, and note the files that were read to make it."""
         with self._files_read.taking():
-            if external_code_hash(
-                self._check.name
-            ):  # hil cannot see what another package reads, so the check must say.
+            # hil cannot see what another package reads, so the check must say.
+            if external_code_hash(self._check.name):
                 for path in self._check.files(case.expectation_of(self._check)):
                     note(path / "**" / "*" if path.is_dir() else path)
             return case.job(self._check.name)

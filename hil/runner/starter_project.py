@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from hil.errors import UsageError, file_errors
 from hil.inputs.models import open_model
 from hil.lab.identify import Ask, detect
 from hil.lab.inventory import load_inventory
+from hil.lab.inventory.board import Board
 from hil.lab.inventory.profiles import HOST, built_in
 from hil.model import Model
 from hil.runner.first_cases import first_cases
@@ -262,19 +263,16 @@ def _as_written_today(suite: Path) -> str:
     return EDITOR_LINE + _EXAMPLE_LIMITS.sub("", text)
 
 
+def _existing_boards() -> Mapping[str, Board]:
+    return load_inventory(_BOARDS).boards if any(_BOARDS.glob("*.y*ml")) else {}
+
+
 def _inventory_targets() -> dict[str, StarterTarget]:
-    boards = load_inventory(_BOARDS).boards.values() if any(_BOARDS.glob("*.y*ml")) else ()
-    return {board.socs[0]: board_target(board) for board in boards}
-
-
-def _existing_boards() -> dict[str, tuple[str, ...]]:
-    if not any(_BOARDS.glob("*.y*ml")):
-        return {}
-    return {name: board.socs for name, board in load_inventory(_BOARDS).boards.items()}
+    return {board.socs[0]: board_target(board) for board in _existing_boards().values()}
 
 
 def _has_board(soc: str) -> bool:
-    return any(soc in socs or name == soc for name, socs in _existing_boards().items())
+    return any(soc in board.socs or name == soc for name, board in _existing_boards().items())
 
 
 def _new_board_file(name: str) -> Path:
